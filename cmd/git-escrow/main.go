@@ -1,0 +1,56 @@
+// Command git-escrow stages what a coding agent does, and releases only what
+// the policy allows or a person approves. This package is wiring and printing.
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the release build.
+var version string
+
+func main() { os.Exit(runMain(os.Args)) }
+
+func runMain(args []string) int {
+	app := newApp()
+	return report(app.RunContext(context.Background(), flagsFirst(app, args)))
+}
+
+// commands lists every command, in the order of the help text.
+func commands() []*cli.Command {
+	return slices.Concat[[]*cli.Command](
+	// One line for each file of commands.
+	)
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:                 "git-escrow",
+		Usage:                "stage what a coding agent does, and land only what is allowed or approved",
+		Version:              buildVersion(),
+		Commands:             commands(),
+		EnableBashCompletion: true,
+		Action:               needsSubcommand,
+		OnUsageError:         onUsageError,
+		ExitErrHandler:       func(*cli.Context, error) {},
+		// A comma is part of a glob or a path.
+		DisableSliceFlagSeparator: true,
+	}
+	setUsageErrors(app.Commands)
+	return app
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

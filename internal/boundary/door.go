@@ -1,0 +1,87 @@
+package boundary
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// A Door stages one kind of effect and carries it out when told to. It decides
+// nothing. Any process may be asked about any action, so a door keeps what it
+// needs in the action's stage and in the record's Detail.
+type Door interface {
+	// Name is what records call the door.
+	Name() string
+
+	// Describe rebuilds the action from its stage and reads its target afresh.
+	// It returns ErrStale if the target has moved.
+	Describe(ctx context.Context, r *ledger.Record) (*Description, error)
+
+	// Exhibit returns what a person should look at. It needs no network.
+	Exhibit(ctx context.Context, r *ledger.Record) (*Exhibit, error)
+
+	// Release carries out admitted actions: one, or several pushes to one
+	// repository, which land all or none. Nil means that they have landed.
+	// After ErrRefused or ErrStale nothing has changed. After ErrHandedOver the
+	// door calls Confirm later. After any other error they may have landed.
+	Release(ctx context.Context, admitted []Admission) error
+
+	// Landed finds out whether an interrupted release happened, and if so does
+	// what was left to do. An error means that it cannot tell.
+	Landed(ctx context.Context, a Admission) (bool, error)
+
+	// Discard drops what the door keeps for an action outside its stage.
+	Discard(ctx context.Context, r *ledger.Record) error
+}
+
+var (
+	// ErrStale means that the target is no longer where the action starts from.
+	ErrStale = errors.New("its target has moved")
+	// ErrRefused means that the other side said no, or was never reached.
+	ErrRefused = errors.New("refused")
+	// ErrHandedOver means that the forge now carries out the push by itself.
+	ErrHandedOver = errors.New("handed over to the forge")
+)
+
+// A Proposal is a staged action that a door brings to the boundary.
+type Proposal struct {
+	Action ledger.Action
+	Task   string          // the task's id, if there is one
+	Slot   string          // open actions in the same slot become stale; empty for none
+	Stage  string          // from NewStage; several proposals may share one
+	Detail json.RawMessage // comes back in the record; never a secret
+}
+
+// A Description is an action as its stage and its target stand now.
+type Description struct {
+	// Action is rebuilt from the stage. It must equal the recorded one.
+	Action ledger.Action
+	// Input holds the door's facts. The boundary adds the version, kind, actor
+	// and task, and Update.Own.
+	Input facts.Input
+	// RepoPolicy holds the files under .escrow/ on the real default branch.
+	RepoPolicy map[string][]byte
+	// Obstacle says why the action cannot be released as things are, such as a
+	// file that the user has changed. The action stays held.
+	Obstacle error
+	// AwaitsPusher means that the door cannot release the action now. An
+	// approval is stored, and is used when the action is proposed again.
+	AwaitsPusher bool
+}
+
+// An Exhibit is what a person looks at: a change between two trees, or text.
+type Exhibit struct {
+	Repo      *git.Repo
+	Base, Tip string // commits or trees; an empty one is the empty tree
+	Text      string // a request, or a summary to go above the change; secrets are masked
+}
+
+// An Admission is an action whose pass has been used.
+type Admission struct {
+	Record *ledger.Record
+	Bundle []byte // the signed attestation of a push
+}

@@ -1,0 +1,59 @@
+// Package config finds escrow's folders and reads its settings.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// Version is the version of the settings format.
+const Version = 1
+
+// Config is the operator's config.toml. A field's doc tag is its manual entry.
+type Config struct {
+	Version int `toml:"version" doc:"The version of this file's format."`
+
+	Policy
+	Limits       Limits       `toml:"limits" doc:"Past a limit, the answer is a refusal that names it."`
+	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
+	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
+	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
+}
+
+// Default returns the settings of an empty file.
+func Default() *Config {
+	return &Config{
+		Version:      Version,
+		Limits:       defaultLimits,
+		Approval:     defaultApproval,
+		Attestations: Attestations{Push: true},
+	}
+}
+
+// Load reads the operator's settings. A missing file means the defaults.
+func Load(home Home) (*Config, error) {
+	file, err := os.ReadFile(home.File())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot read the settings: %w", err)
+	}
+	c := Default()
+	if err := Decode(home.File(), file, c); err != nil {
+		return nil, err
+	}
+	if err := c.check(); err != nil {
+		return nil, fmt.Errorf("%s: %w; correct it and try again", home.File(), err)
+	}
+	return c, nil
+}
+
+func (c *Config) check() error {
+	if c.Version != Version {
+		return fmt.Errorf("version is %d, and this git-escrow reads version %d", c.Version, Version)
+	}
+	return errors.Join(
+		c.Limits.check(),
+		c.Approval.check(),
+	)
+}

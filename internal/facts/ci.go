@@ -1,0 +1,4 @@
+package facts
+
+// CI says what a change means to continuous integration.
+type CI struct{}

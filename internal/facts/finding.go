@@ -1,0 +1,58 @@
+package facts
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"example.com/git-escrow/internal/text"
+)
+
+// A Verdict is the policy's answer.
+type Verdict string
+
+// The verdicts, from the mildest to the strictest.
+const (
+	Allow Verdict = "allow"
+	Hold  Verdict = "hold"
+	Deny  Verdict = "deny"
+)
+
+// A Finding is one rule's objection to an action.
+type Finding struct {
+	Rule    string   `json:"rule"`
+	Verdict Verdict  `json:"verdict"`
+	Message string   `json:"message"`
+	Path    text.Raw `json:"path,omitempty"`
+	Line    int      `json:"line,omitempty"`
+	Job     string   `json:"job,omitempty"`
+	Commit  string   `json:"commit,omitempty"`
+	Next    string   `json:"next,omitempty"` // what the proposer can do about it
+}
+
+// Key identifies a finding in a pass. It leaves out the commit, which the
+// action's digest binds, and which a forge makes anew at each retry of a merge.
+func (f Finding) Key() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", f.Rule, f.Path, f.Job, f.Message))
+	return hex.EncodeToString(sum[:16])
+}
+
+// String gives the place, the problem and the rule on one safe line.
+func (f Finding) String() string {
+	line, source := f.Message, f.Rule
+	if f.Path != "" && f.Line > 0 {
+		line = fmt.Sprintf("%s:%d: %s", f.Path, f.Line, line)
+	} else if f.Path != "" {
+		line = fmt.Sprintf("%s: %s", f.Path, line)
+	}
+	if f.Commit != "" {
+		source += ", commit " + text.Short(f.Commit)
+	}
+	return text.Line(fmt.Sprintf("%s (%s)", line, source))
+}
+
+// A Decision is the outcome of one evaluation. The strictest finding decides.
+type Decision struct {
+	Verdict  Verdict   `json:"verdict"`
+	Findings []Finding `json:"findings"`
+}

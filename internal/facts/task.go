@@ -1,0 +1,31 @@
+package facts
+
+import (
+	"time"
+
+	"example.com/git-escrow/internal/text"
+)
+
+// A Task is what is known of the run that an action belongs to.
+type Task struct {
+	ID       string   `json:"id" doc:"The task's id."`
+	Confined bool     `json:"confined" doc:"Whether the agent ran in the sandbox."`
+	Scope    Scope    `json:"scope" doc:"What the task is for."`
+	Labels   []string `json:"labels" doc:"The labels that the task has gained: secret, untrusted."`
+	Lineage  []Event  `json:"lineage" doc:"What gave it those labels, in order."`
+	Allowed  []string `json:"allowed" doc:"Destinations that a person allowed for the rest of the task."`
+}
+
+// A Scope limits a task. An empty list sets no limit.
+type Scope struct {
+	Branches []string `json:"branches" doc:"Globs of the branches that it may push."`
+	Paths    []string `json:"paths" doc:"Globs of the paths that it may change."`
+}
+
+// An Event is one step in a task's lineage.
+type Event struct {
+	Time   time.Time `json:"time" doc:"When it happened."`
+	Kind   string    `json:"kind" doc:"read, fetch, reply or write."`
+	Source text.Raw  `json:"source" doc:"The path in the checkout, or the URL without its query."`
+	Label  string    `json:"label" doc:"The label that it gave the task, if any."`
+}

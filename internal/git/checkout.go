@@ -1,0 +1,77 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A Checkout is a repository of the user's, whose settings are trusted.
+type Checkout struct {
+	Root      string // the work tree; empty for a bare repository
+	GitDir    string
+	CommonDir string // differs from GitDir in a linked worktree
+	Format    string // "sha1" or "sha256"
+}
+
+// ErrNoRepository means that a folder is not inside a repository.
+var ErrNoRepository = errors.New("not in a git repository")
+
+// Find returns the repository that dir is in.
+func Find(ctx context.Context, dir string) (*Checkout, error) {
+	args := []string{"rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format", "--show-toplevel"}
+	out, err := call{args: args, env: append(os.Environ(), "LC_ALL=C"), dir: dir}.line(ctx)
+	// Without a work tree, git prints the first three answers and then fails.
+	if lines := append(strings.Split(out, "\n"), ""); len(lines) > 3 {
+		return &Checkout{GitDir: lines[0], CommonDir: lines[1], Format: lines[2], Root: lines[3]}, nil
+	}
+	var failed *Error
+	if err == nil || errors.As(err, &failed) && strings.Contains(failed.Stderr, "not a git repository") {
+		return nil, fmt.Errorf("%w; change to a checkout and try again", ErrNoRepository)
+	}
+	return nil, err
+}
+
+// Repo returns the checkout's objects and refs.
+func (c *Checkout) Repo() *Repo {
+	if c.GitDir == c.CommonDir {
+		return At(c.GitDir)
+	}
+	return &Repo{Dir: c.GitDir, objects: filepath.Join(c.CommonDir, "objects")}
+}
+
+// git prepares a call in the checkout, with the user's own settings.
+func (c *Checkout) git(args ...string) call {
+	if c.Root == "" {
+		return call{args: append([]string{"--git-dir=" + c.GitDir}, args...), env: userEnv(), dir: c.GitDir}
+	}
+	return call{args: append([]string{"--git-dir=" + c.GitDir, "--work-tree=" + c.Root}, args...), env: userEnv(), dir: c.Root}
+}
+
+// A Setting is one entry of git's configuration.
+type Setting struct {
+	Scope string // system, global, local, worktree or command
+	Key   string
+	Value string
+}
+
+// Settings returns the configuration in force in the checkout, in git's order:
+// of two entries with one key, the later wins.
+func (c *Checkout) Settings(ctx context.Context) ([]Setting, error) {
+	out, err := c.git("config", "--list", "--show-scope", "-z").output(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var settings []Setting
+	for fields := strings.Split(string(out), "\x00"); len(fields) > 2; fields = fields[2:] {
+		key, value, hasValue := strings.Cut(fields[1], "\n")
+		if !hasValue {
+			value = "true"
+		}
+		settings = append(settings, Setting{Scope: fields[0], Key: key, Value: value})
+	}
+	return settings, nil
+}

@@ -1,0 +1,109 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/text"
+)
+
+// An Action is the canonical description of one effect.
+type Action struct {
+	Kind    facts.Kind  `json:"kind"`
+	Actor   facts.Actor `json:"actor"`
+	Repo    text.Raw    `json:"repo"`           // the real remote or the checkout; never holds a credential
+	Target  text.Raw    `json:"target"`         // a full ref name, a checkout's path, or a method and URL
+	From    string      `json:"from"`           // the state that it starts from; empty if there is none
+	Content string      `json:"content"`        // the id or digest of the exact content; empty for a deletion
+	With    []string    `json:"with,omitempty"` // whatever else decides the effect, such as push options
+}
+
+// Digest identifies the action: SHA-256 over its fields, each after its length.
+func (a Action) Digest() string {
+	fields := append([]string{
+		"git-escrow/action/v1", string(a.Kind), a.Actor.Name, strconv.FormatBool(a.Actor.Agent),
+		string(a.Repo), string(a.Target), a.From, a.Content,
+	}, a.With...)
+	var encoded []byte
+	for _, field := range fields {
+		encoded = append(binary.BigEndian.AppendUint64(encoded, uint64(len(field))), field...)
+	}
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])
+}
+
+// A State says where an action stands.
+type State string
+
+// The states of an action.
+const (
+	Held      State = "held"      // waits for a person
+	Denied    State = "denied"    // cannot be approved
+	Admitted  State = "admitted"  // its pass is used, and it is on its way
+	Released  State = "released"  // it landed
+	Failed    State = "failed"    // the other side refused; it can be tried again
+	Unknown   State = "unknown"   // it was sent, and the outcome is not known
+	Stale     State = "stale"     // its target moved, or a newer action replaced it
+	Discarded State = "discarded" // a person dropped it
+)
+
+// Open lists the states of an action that has not ended.
+var Open = []State{Held, Admitted, Unknown, Failed}
+
+// A Record is one attempt at an action.
+type Record struct {
+	ID string `json:"id"` // 16 hex digits; people see the first 8
+	Action
+	Attempt int    `json:"attempt"`
+	State   State  `json:"state"`
+	Reason  string `json:"reason,omitempty"` // why it is in that state, where the findings do not say
+	Door    string `json:"door"`
+	Task    string `json:"task"`
+	Group   string `json:"group,omitempty"` // actions of one group are admitted together or not at all
+	Slot    string `json:"slot,omitempty"`  // a newer action in the same slot replaces this one
+
+	Stage  string          `json:"stage,omitempty"`  // the name of the folder with its content
+	Detail json.RawMessage `json:"detail,omitempty"` // the door's own notes; never a secret
+
+	facts.Decision
+	Error   string        `json:"error,omitempty"` // why the policy could not be evaluated
+	Input   string        `json:"input"`           // the digest of the document that was judged
+	Policy  string        `json:"policy"`          // the digest of the policy that judged it
+	Lineage []facts.Event `json:"lineage,omitempty"`
+	PatchID string        `json:"patch_id,omitempty"`
+
+	Approvers []string `json:"approvers,omitempty"`
+	Receipt   string   `json:"receipt,omitempty"`
+
+	ProposedAt   time.Time `json:"proposed_at"`
+	AdmittedAt   time.Time `json:"admitted_at,omitzero"`
+	DispatchedAt time.Time `json:"dispatched_at,omitzero"`
+	EndedAt      time.Time `json:"ended_at,omitzero"`
+}
+
+// Short is the id as people see it.
+func (r *Record) Short() string { return r.ID[:8] }
+
+// actionID names one attempt at the action with that digest.
+func actionID(digest string, attempt int) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "git-escrow/attempt/v1 %s %d", digest, attempt))
+	return hex.EncodeToString(sum[:8])
+}
+
+// A Task is one run of a command, which may be resumed.
+type Task struct {
+	facts.Task
+	Checkout  text.Raw  `json:"checkout"`
+	Command   string    `json:"command"` // the program's name alone; arguments may hold secrets
+	Atomic    bool      `json:"atomic"`
+	InPlace   bool      `json:"in_place"`
+	Review    bool      `json:"review"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
