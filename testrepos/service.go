@@ -1,0 +1,171 @@
+package testrepos
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A Tester is a Failer that can also skip and clean up. A *testing.T is one.
+type Tester interface {
+	Failer
+	Skipf(format string, args ...any)
+	Cleanup(func())
+}
+
+// An Account runs programs as a service's user, in a home of its own.
+type Account struct {
+	Name string
+	Home string   // removed when the test ends
+	Env  []string // the whole environment of its programs
+
+	credential *syscall.Credential // nil for the current user
+}
+
+// NewAccount returns the current user with an empty home. With unprivileged
+// set, root is replaced by nobody, for a service that refuses to run as root.
+func NewAccount(t Tester, unprivileged bool) *Account {
+	t.Helper()
+	who, err := user.Current()
+	a := &Account{}
+	if unprivileged && os.Getuid() == 0 {
+		if who, err = user.Lookup("nobody"); err == nil {
+			uid, _ := strconv.ParseUint(who.Uid, 10, 32)
+			gid, _ := strconv.ParseUint(who.Gid, 10, 32)
+			a.credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+		}
+	}
+	must(t, err)
+	// Not the test's own folder, which another user cannot enter.
+	a.Home, err = os.MkdirTemp("", "escrow-service-")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(a.Home) })
+	a.Name = who.Username
+	a.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Home, "USER=" + a.Name, "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1"}
+	a.Own(t, a.Home)
+	return a
+}
+
+// Own gives the account a file or a whole folder.
+func (a *Account) Own(t Failer, path string) {
+	t.Helper()
+	if a.credential == nil {
+		return
+	}
+	must(t, filepath.WalkDir(path, func(name string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Lchown(name, int(a.credential.Uid), int(a.credential.Gid)))
+	}))
+}
+
+// Command prepares a program to run as the account, in its home.
+func (a *Account) Command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Env = a.Home, append([]string(nil), a.Env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: a.credential}
+	return cmd
+}
+
+// Run runs a program, which must succeed, and returns its trimmed output.
+func (a *Account) Run(t Failer, program string, args ...string) string {
+	t.Helper()
+	var said bytes.Buffer
+	cmd := a.Command(program, args...)
+	cmd.Stderr = &said
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s %s: %v\n%s%s", program, strings.Join(args, " "), err, out, &said)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// StartService starts cmd and waits until ready says so. The program and its
+// children end with the test.
+func StartService(t Tester, cmd *exec.Cmd, ready func() bool) {
+	t.Helper()
+	log, err := os.CreateTemp("", "escrow-service-*.log")
+	must(t, err)
+	t.Cleanup(func() { _, _ = log.Close(), os.Remove(log.Name()) })
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setpgid = log, log, true
+	must(t, cmd.Start())
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		close(ended)
+	}()
+	t.Cleanup(func() {
+		select {
+		case <-ended:
+		default:
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+			<-ended
+		}
+	})
+	for patience := time.After(5 * time.Minute); !ready(); {
+		select {
+		case <-time.After(50 * time.Millisecond):
+			continue
+		case <-ended:
+		case <-patience:
+		}
+		said, _ := os.ReadFile(log.Name())
+		t.Fatalf("%s did not come up:\n%s", cmd.Path, said)
+	}
+}
+
+// FreeAddress returns a loopback address on which nothing listens.
+func FreeAddress(t Failer) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Listening returns a check of whether an address takes connections.
+func Listening(address string) func() bool {
+	return func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	}
+}
+
+// needProgram returns a program's path, or skips the test. Servers are often
+// in /usr/sbin, which an ordinary user's PATH lacks.
+func needProgram(t Tester, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		path, err = exec.LookPath(filepath.Join("/usr/sbin", name))
+	}
+	if err != nil {
+		t.Skipf("%s is not on PATH", name)
+	}
+	path, err = filepath.EvalSymlinks(path)
+	must(t, err)
+	return path
+}
+
+func writeFilef(t Failer, path, format string, args ...any) {
+	t.Helper()
+	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600)))
+}
+
+func must(t Failer, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
