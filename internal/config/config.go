@@ -20,6 +20,9 @@ type Config struct {
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
+	Network      Network      `toml:"network" doc:"What a task may reach."`
+	Credentials  Credentials  `toml:"credentials" doc:"What escrow adds to a task's requests, outside the sandbox."`
+	Lineage      Lineage      `toml:"lineage" doc:"Which files hold secrets, and where a task that read one may send things."`
 }
 
 // Default returns the settings of an empty file.
@@ -28,6 +31,7 @@ func Default() *Config {
 		Version:      Version,
 		Limits:       defaultLimits,
 		Approval:     defaultApproval,
+		Network:      defaultNetwork,
 		Attestations: Attestations{Push: true},
 	}
 }
@@ -55,5 +59,8 @@ func (c *Config) check() error {
 	return errors.Join(
 		c.Limits.check(),
 		c.Approval.check(),
+		c.Network.check(),
+		c.Credentials.check(),
+		c.Lineage.check(),
 	)
 }

@@ -29,6 +29,8 @@ type Input struct {
 	Files   *Files   `json:"files,omitempty" doc:"How a task's file changes came to be proposed."`
 	Request *Request `json:"request,omitempty" doc:"The HTTP request."`
 	Task    *Task    `json:"task,omitempty" doc:"The task that the action belongs to."`
+
+	Destination *Destination `json:"destination,omitempty" doc:"Where a task's push or request goes."`
 }
 
 // An Actor is whoever proposes an action. It is never taken from a commit.

@@ -1,4 +1,59 @@
 package facts
 
-// A Request is an HTTP request that a task wants to send.
-type Request struct{}
+// A Request is an HTTP request that a task wants to send. It holds no query
+// string, header value or body.
+type Request struct {
+	Method   string   `json:"method" doc:"The method, as sent."`
+	Host     string   `json:"host" doc:"The host in lower case, with the port unless that is the usual one."`
+	Path     string   `json:"path" doc:"The path as sent, with secrets masked."`
+	Segments []string `json:"segments" doc:"The path as a forgiving server reads it: split, then decoded, in lower case, with dots resolved."`
+	Flat     []string `json:"flat" doc:"The same, but decoded before it is split, so that %2F parts segments too."`
+	Plain    bool     `json:"plain" doc:"Whether the path has no empty or dot segment, no semicolon and no backslash."`
+	HasQuery bool     `json:"has_query" doc:"Whether the URL has a query string."`
+	Headers  []string `json:"headers" doc:"The names of its headers, in lower case."`
+	Override bool     `json:"override" doc:"Whether a header or a parameter asks the server to use another method."`
+	Size     int64    `json:"size" doc:"The size of the body in bytes."`
+	Shape    string   `json:"shape" doc:"What the body is: empty, json, form, git-fetch, lfs-download, other, or unreadable if it cannot be unpacked."`
+	Service  string   `json:"service" doc:"git-receive-pack if the query string asks for that service, else empty."`
+	Tunnel   string   `json:"tunnel" doc:"websocket or raw for a connection that cannot be staged, else empty."`
+	Secrets  []string `json:"secrets" doc:"The formats of the secrets in it, and known-value for one that the task read."`
+
+	LearnedFrom string `json:"learned_from" doc:"The fetched URL in whose text the task first met this destination, if any."`
+
+	Listed  Listed     `json:"listed" doc:"What the operator's and the user's settings say of the destination."`
+	GraphQL *GraphQL   `json:"graphql,omitempty" doc:"Its GraphQL operations, if it goes to a GraphQL endpoint or carries a mutation."`
+	Forge   *ForgeCall `json:"forge,omitempty" doc:"The pull request that it opens or comments on, at a host with a credential."`
+}
+
+// Listed says which lists name a request's destination.
+type Listed struct {
+	Registry   bool `json:"registry" doc:"It is a public package registry, or a mirror in the user's package settings."`
+	Reads      bool `json:"reads" doc:"It is in network.read_hosts."`
+	Writes     bool `json:"writes" doc:"It is in network.allow_writes."`
+	Tunnels    bool `json:"tunnels" doc:"It is in network.allow_tunnels."`
+	Credential bool `json:"credential" doc:"Escrow adds a credential for it."`
+	AnyRead    bool `json:"any_read" doc:"Reads are not limited to listed places: network.limit_reads is off."`
+}
+
+// GraphQL describes every operation in a request, whichever one it selects.
+type GraphQL struct {
+	Parsed    bool     `json:"parsed" doc:"Whether all of it could be read in only one way."`
+	Kinds     []string `json:"kinds" doc:"query, mutation or subscription, for each operation."`
+	Mutations []string `json:"mutations" doc:"The top-level fields of its mutations, through aliases and fragments."`
+}
+
+// A ForgeCall is a call to a forge's API that opens a pull request or comments on one.
+type ForgeCall struct {
+	Call     string   `json:"call" doc:"open or comment."`
+	Remote   string   `json:"remote" doc:"The task's remote that it is about; empty for any other repository."`
+	Branch   string   `json:"branch" doc:"The pull request's head branch; empty if that is not known, or is in a fork."`
+	Own      bool     `json:"own" doc:"The actor created that branch through escrow, or this task pushed to it."`
+	Fields   []string `json:"fields" doc:"The names of the fields that it sets."`
+	Commands bool     `json:"commands" doc:"Whether its text has a line that a forge or a bot may obey, such as /merge."`
+}
+
+// A Destination is where a task's push or request goes.
+type Destination struct {
+	Name    string `json:"name" doc:"The real remote, or the request's scheme and host. This is what a person allows for the rest of a task."`
+	Trusted bool   `json:"trusted" doc:"Whether it is in lineage.trusted."`
+}
