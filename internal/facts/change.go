@@ -14,7 +14,7 @@ type Commit struct {
 
 // A Change is what one commit, or the net change, does to one path.
 type Change struct {
-	Path    text.Raw `json:"path" doc:"The path, byte for byte."`
+	Path    text.Raw `json:"path" doc:"The path, byte for byte, unless it holds a secret: that part is masked."`
 	Folded  string   `json:"folded" doc:"The path as a forgiving file system reads it: lower case, without ignorable characters or trailing dots."`
 	Commit  string   `json:"commit" doc:"The commit that makes the change; empty if only the net change has it."`
 	Net     bool     `json:"net" doc:"Whether this is the path's entry in the net change."`
@@ -38,8 +38,10 @@ type Change struct {
 
 // A Secret says where a secret is. Its value is never a fact.
 type Secret struct {
-	Rule string `json:"rule" doc:"The format that matched, or known-value for a secret that the task read."`
-	Line int    `json:"line" doc:"The line in the new content."`
+	Rule  string `json:"rule" doc:"The format that matched, or known-value for a secret that the task read."`
+	Line  int    `json:"line" doc:"The line in the new content or the message; 0 for a name."`
+	Weak  bool   `json:"weak" doc:"Whether the format is a guess that harmless text can match, such as a random string after the word key."`
+	Where string `json:"where" doc:"content, path, message, ref, tag or option."`
 }
 
 // Hidden says where text is kept from a reader.

@@ -52,4 +52,5 @@ type Update struct {
 	Dropped    []string `json:"dropped" doc:"The commits that the ref would lose and the default branch lacks."`
 	Own        bool     `json:"own" doc:"The actor left the ref where it is, released every dropped commit, and for a deletion created the ref."`
 	Options    []string `json:"options" doc:"The push options that go to the real remote."`
+	Secrets    []Secret `json:"secrets" doc:"Secrets in the name of a new ref, in its tag objects and in the push options."`
 }

@@ -1,0 +1,176 @@
+package secrets
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+	gitleaks "github.com/zricethezav/gitleaks/v8/config"
+)
+
+// A rule is one format. The exported fields are those of gitleaks' file.
+type rule struct {
+	ID          string
+	Regex       string
+	Path        string
+	Entropy     float64
+	SecretGroup int
+	Keywords    []string
+	Allowlists  []*allowlist
+
+	index     int
+	weak      bool
+	multiline bool
+	reach     int // how far from its keyword a match can start or end
+	pattern   func() *regexp.Regexp
+	path      func() *regexp.Regexp
+}
+
+// An allowlist names what looks like a secret and is none. Those that go by the
+// path or by the rest of the line are not used: the agent writes both.
+type allowlist struct {
+	RegexTarget string
+	Regexes     []string
+	Stopwords   []string
+
+	once    sync.Once
+	pattern *regexp.Regexp
+}
+
+type ruleSet struct {
+	Allowlist allowlist
+	Rules     []*rule
+
+	keywords *keywordIndex
+}
+
+// rules reads the formats at first use. The file is part of the program, and a
+// test compiles all of it, so a failure here cannot come from any input.
+var rules = sync.OnceValue(func() *ruleSet {
+	set := &ruleSet{}
+	if err := toml.Unmarshal([]byte(gitleaks.DefaultConfig), set); err != nil {
+		panic(fmt.Sprintf("the built-in secret formats cannot be read: %v", err))
+	}
+	set.Rules = slices.DeleteFunc(set.Rules, func(r *rule) bool { return r.Regex == "" })
+	set.Rules = append(set.Rules, &rule{
+		ID: "url-password", Keywords: []string{"://"}, Entropy: 3.3,
+		Regex:      `://[\w.%+-]{0,64}:([\w.%+=~!*-]{12,200})@[\w\[]`,
+		Allowlists: []*allowlist{{Regexes: []string{`^\D+$`}, Stopwords: []string{"pass", "secret", "token"}}},
+	})
+	for i, r := range set.Rules {
+		r.index = i
+		r.prepare()
+	}
+	set.keywords = indexKeywords(set.Rules)
+	return set
+})
+
+// Pieces that gitleaks builds its patterns from.
+const (
+	namePrefix = `[\w.-]{0,50}?`
+	valueEnd   = `(?:[\x60'"\s;]|\\[nr]|$)`
+)
+
+// guesses are the formats that are too short, or too often public, to be sure
+// of. So is every format that goes by the name of a variable.
+var guesses = []string{
+	"curl-auth-header", "curl-auth-user", "facebook-access-token", "facebook-page-access-token",
+	"flutterwave-public-key", "gcp-api-key", "jwt", "jwt-base64", "kubernetes-secret-yaml",
+	"nuget-config-password", "sourcegraph-access-token", "square-access-token", "twilio-api-key",
+	"url-password", "vault-service-token", "slack-legacy-workspace-token", "octopus-deploy-api-key",
+}
+
+// sureStarts are the beginnings that settle a guess.
+var sureStarts = []string{"ATATT3", "hvs.", "sgp_", "sq0atp-"}
+
+func (r *rule) prepare() {
+	byName := strings.Contains(r.Regex, namePrefix)
+	r.weak = byName || slices.Contains(guesses, r.ID)
+	r.reach = 600
+	switch r.ID {
+	case "curl-auth-header", "curl-auth-user", "kubernetes-secret-yaml":
+		r.multiline = true
+	case "jwt":
+		r.Keywords, r.reach = []string{".ey"}, 8<<10 // "ey" alone is in every other line
+	}
+	r.pattern = sync.OnceValue(func() *regexp.Regexp {
+		if byName {
+			// The prefix finds nothing more, and is most of the cost.
+			return regexp.MustCompile(strings.ReplaceAll(r.Regex, namePrefix, ""))
+		}
+		// A token is no less one before a bracket, a comma, an @ or a NUL.
+		return regexp.MustCompile(strings.ReplaceAll(r.Regex, valueEnd, `(?:[^\w+/=-]|$)`))
+	})
+	r.path = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(r.Path) })
+}
+
+// excuses reports whether a match is a placeholder or a documented example.
+func (r *rule) excuses(value, match string) bool {
+	if entropy(value) <= r.Entropy || containsAny(strings.ToLower(value), examples) {
+		return true
+	}
+	for _, list := range r.Allowlists {
+		if list.allows(value, match) {
+			return true
+		}
+	}
+	return rules().Allowlist.allows(value, match)
+}
+
+// doubts reports whether a value may well be harmless.
+func (r *rule) doubts(value string) bool {
+	if containsAny(strings.ToLower(value), madeUp) {
+		return true
+	}
+	return r.weak && !slices.ContainsFunc(sureStarts, func(start string) bool { return strings.HasPrefix(value, start) })
+}
+
+// examples are parts of placeholders, and of the keys in the manuals of AWS,
+// GitHub, Stripe and jwt.io.
+var examples = []string{
+	"example", "xxxxxxxx", "placeholder", "redacted", "changeme", "your_", "your-",
+	"16c7e42f292c6912", "1b4a2e77838347a7", "4ec39hqlyjwdarjt", "sflkxwrjsmekkf2q",
+}
+
+// madeUp are parts of values that were typed by hand or open only a test account.
+var madeUp = []string{"abcdefgh", "12345678", "00000000", "k_test_", "dummy", "notareal"}
+
+func (a *allowlist) allows(value, match string) bool {
+	if a.RegexTarget == "line" {
+		return false
+	}
+	if containsAny(strings.ToLower(value), a.Stopwords) {
+		return true
+	}
+	if len(a.Regexes) == 0 {
+		return false
+	}
+	a.once.Do(func() { a.pattern = regexp.MustCompile("(?:" + strings.Join(a.Regexes, ")|(?:") + ")") })
+	if a.RegexTarget == "match" {
+		return a.pattern.MatchString(match)
+	}
+	return a.pattern.MatchString(value)
+}
+
+func containsAny(s string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
+}
+
+// entropy is Shannon's, in bits for each byte.
+func entropy(s string) (bits float64) {
+	var counts [256]int
+	for i := range len(s) {
+		counts[s[i]]++
+	}
+	for _, n := range counts {
+		if n > 0 {
+			share := float64(n) / float64(len(s))
+			bits -= share * math.Log2(share)
+		}
+	}
+	return bits
+}
