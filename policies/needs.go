@@ -1,0 +1,91 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+)
+
+// A subject is all that a rule can read.
+type subject struct {
+	facts.Input
+	Settings settings `json:"settings"`
+}
+
+// settings is data.settings.
+type settings struct {
+	Operator   config.Policy `json:"operator" doc:"The operator's settings."`
+	Repository config.Tuning `json:"repository" doc:"The repository's settings."`
+}
+
+// A need names a fact without which a group of rules finds nothing. A group's
+// first line lists its needs, of which one must be met:
+//
+//	# needs: update, changes.status=deleted, changes.folded=.escrow*
+//
+// A path leads through arrays. It is met by any value that is not empty, or
+// with "=" by that text, where a last "*" stands for any ending.
+type need struct {
+	path   [][]int // for each step, the index of a struct field
+	text   string
+	prefix bool
+}
+
+func parseNeeds(source string) ([]need, error) {
+	first, _, _ := strings.Cut(source, "\n")
+	list, ok := strings.CutPrefix(first, "# needs:")
+	if !ok {
+		return nil, errors.New(`the first line does not start with "# needs:"`)
+	}
+	var needs []need
+	for written := range strings.SplitSeq(list, ",") {
+		var n need
+		path, text, _ := strings.Cut(strings.TrimSpace(written), "=")
+		n.text, n.prefix = strings.CutSuffix(text, "*")
+		t := reflect.TypeFor[subject]()
+		for name := range strings.SplitSeq(path, ".") {
+			for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+				t = t.Elem()
+			}
+			known := fieldsOf(t)
+			i := slices.IndexFunc(known, func(f field) bool { return f.name == name })
+			if i < 0 {
+				return nil, fmt.Errorf("it needs %q, and there is no such fact", path)
+			}
+			n.path, t = append(n.path, known[i].Index), known[i].Type
+		}
+		needs = append(needs, n)
+	}
+	return needs, nil
+}
+
+func (s *subject) meets(n need) bool { return n.metBy(reflect.ValueOf(s).Elem(), n.path) }
+
+func (n need) metBy(v reflect.Value, path [][]int) bool {
+	there := len(path) == 0 && n.text == ""
+	switch kind := v.Kind(); {
+	case there && (kind == reflect.Slice || kind == reflect.Map):
+		return v.Len() > 0
+	case there:
+		return !v.IsZero()
+	case kind == reflect.Pointer:
+		return !v.IsNil() && n.metBy(v.Elem(), path)
+	case kind == reflect.Slice:
+		for i := range v.Len() {
+			if n.metBy(v.Index(i), path) {
+				return true
+			}
+		}
+		return false
+	case len(path) > 0:
+		return n.metBy(v.FieldByIndex(path[0]), path[1:])
+	case kind != reflect.String:
+		return fmt.Sprint(v) == n.text
+	}
+	return v.String() == n.text || n.prefix && strings.HasPrefix(v.String(), n.text)
+}

@@ -1,0 +1,141 @@
+package policies
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/format"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+)
+
+func defaultPolicy(t testing.TB) *Policy {
+	t.Helper()
+	p, err := Load(config.HomeAt(t.TempDir()), config.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func parseAll(t *testing.T, files sources) map[string]*ast.Module {
+	t.Helper()
+	modules := map[string]*ast.Module{}
+	for name, source := range files {
+		module, err := parse(name, source, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		modules[name] = module
+	}
+	return modules
+}
+
+// The pack is compiled without these checks at run time.
+func TestThePackFitsTheSchema(t *testing.T) {
+	files := embeddedSources(false)
+	delete(files, decisionFile) // its input is not an action
+	if _, err := compile(newCompiler().WithStrict(true).WithSchemas(schemaSet()).SetErrorLimit(0), parseAll(t, files)); err != nil {
+		t.Error(err)
+	}
+	if _, err := compile(newCompiler().WithStrict(true), parseAll(t, sources{decisionFile: builtIn().sources[decisionFile]})); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestThePackIsFormatted(t *testing.T) {
+	files := embeddedSources(false)
+	maps.Copy(files, embeddedSources(true))
+	for name, source := range files {
+		formatted, err := format.SourceWithOpts(name, []byte(source), format.Opts{RegoVersion: ast.RegoV1})
+		if err != nil || string(formatted) != source {
+			t.Errorf("%s is not as \"opa fmt -w\" leaves it (%v)", name, err)
+		}
+	}
+}
+
+// A helper that a group uses and does not import would be missing at run time.
+func TestEachGroupCompilesAlone(t *testing.T) {
+	p := newPack(embeddedSources(false))
+	for _, name := range p.groupNames() {
+		if _, err := p.compile([]string{name}); err != nil {
+			t.Error(err)
+		}
+	}
+	for name, source := range p.sources {
+		for line := range strings.Lines(source) {
+			if strings.Contains(line, "data.escrow") && !strings.HasPrefix(line, "import data.escrow.lib") {
+				t.Errorf("%s reaches another file other than by importing a helper: %s", name, line)
+			}
+		}
+	}
+}
+
+// inputs collects the inputs that Rego tests give to the rules.
+type inputs map[string]bool
+
+func (inputs) Enabled() bool               { return true }
+func (inputs) Config() topdown.TraceConfig { return topdown.TraceConfig{} }
+
+func (seen inputs) TraceEvent(event topdown.Event) {
+	if rule, ok := event.Node.(*ast.Rule); ok && event.Op == topdown.ExitOp && event.Input() != nil && rule.Head.Name == "findings" {
+		value, _ := ast.JSON(event.Input().Value)
+		encoded, _ := json.Marshal(value)
+		seen[string(encoded)] = true
+	}
+}
+
+// TestRego runs the pack's own tests. Each input on which a rule fires is then
+// judged by the groups that say they need it and by the whole pack, which must agree.
+func TestRego(t *testing.T) {
+	tests, files := embeddedSources(true), embeddedSources(false)
+	maps.Copy(files, tests)
+	compiled, err := compile(newCompiler().WithEnablePrintStatements(true), parseAll(t, files))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := defaultPolicy(t)
+	for _, name := range tests.names() {
+		t.Run(strings.TrimSuffix(name, "_test.rego"), func(t *testing.T) {
+			seen := inputs{}
+			results := newEvaluation(p, &facts.Input{}).runTests(t.Context(), compiled, name, seen)
+			for _, result := range results {
+				if result.Failure != nil {
+					t.Errorf("%s: %s: %v\n%s", result.Place, result.Name, result.Failure, result.Printed)
+				}
+			}
+			if name != "decision_test.rego" {
+				for encoded := range seen {
+					checkLaziness(t, p, encoded)
+				}
+			}
+		})
+	}
+}
+
+func checkLaziness(t *testing.T, p *Policy, encoded string) {
+	t.Helper()
+	var in facts.Input
+	decoder := json.NewDecoder(bytes.NewReader([]byte(encoded)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&in); err != nil {
+		t.Errorf("a test's input does not fit the facts: %v: %s", err, encoded)
+		return
+	}
+	e := newEvaluation(p, &in)
+	concerned, err := p.pack.concerned(e.subject)
+	if err != nil {
+		t.Fatal(err)
+	}
+	left := slices.DeleteFunc(p.pack.groupNames(), func(name string) bool { return slices.Contains(concerned, name) })
+	if found, err := e.packFindings(t.Context(), left); err != nil || len(found) > 0 {
+		t.Errorf("a group whose needs are not met found %v (%v) in %s", found, err, encoded)
+	}
+}

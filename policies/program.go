@@ -1,0 +1,98 @@
+package policies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/storage/inmem"
+	"github.com/open-policy-agent/opa/v1/topdown"
+)
+
+// A program is compiled Rego. Programs share nothing, so that a rule in one
+// cannot change what a rule in another finds.
+type program struct{ compiler *ast.Compiler }
+
+func parse(name, source string, annotations bool) (*ast.Module, error) {
+	module, err := ast.ParseModuleWithOpts(name, source, ast.ParserOptions{
+		RegoVersion: ast.RegoV1, Capabilities: capabilities(), ProcessAnnotation: annotations,
+	})
+	return module, plainError(err)
+}
+
+func newCompiler() *ast.Compiler {
+	return ast.NewCompiler().WithCapabilities(capabilities()).WithDefaultRegoVersion(ast.RegoV1)
+}
+
+func compile(compiler *ast.Compiler, modules map[string]*ast.Module) (*program, error) {
+	if compiler.Compile(modules); compiler.Failed() {
+		return nil, plainError(compiler.Errors)
+	}
+	return &program{compiler}, nil
+}
+
+// plainError gives each of OPA's errors one line: the place, then the problem.
+func plainError(err error) error {
+	var all ast.Errors
+	if !errors.As(err, &all) {
+		return err
+	}
+	var lines []string
+	for _, e := range all {
+		line := e.Message
+		if wrong, ok := e.Details.(*ast.RefErrInvalidDetail); ok && len(wrong.OneOf) > 0 {
+			line = fmt.Sprintf("there is no field %s; the fields are %s", wrong.Ref[wrong.Pos], joinValues(wrong.OneOf))
+		}
+		if e.Location != nil {
+			line = fmt.Sprintf("%s:%d: %s", e.Location.File, e.Location.Row, line)
+		}
+		lines = append(lines, line)
+	}
+	return errors.New(strings.Join(lines, "\n"))
+}
+
+func joinValues(values []ast.Value) string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = strings.Trim(value.String(), `"`)
+	}
+	return strings.Join(words, ", ")
+}
+
+// A scene is what a query runs against.
+type scene struct {
+	input    *ast.Term
+	settings *ast.Term
+	cache    topdown.VirtualCache // shared by the queries of one program
+	adjust   func(*topdown.Query)
+}
+
+// query returns the value of a rule, or nil if it is undefined. An error of a
+// built-in is an error here: by default OPA would let the rule go quiet.
+func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (*ast.Term, error) {
+	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), s.settings)))
+	cancel := topdown.NewCancel()
+	defer context.AfterFunc(ctx, cancel.Cancel)()
+
+	var value *ast.Term
+	const result = ast.Var("result")
+	err := storage.Txn(ctx, store, storage.TransactionParams{}, func(txn storage.Transaction) error {
+		query := topdown.NewQuery(ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(result)))).
+			WithCompiler(p.compiler).WithStore(store).WithTransaction(txn).WithInput(s.input).
+			WithBuiltins(ownBuiltins()).WithStrictBuiltinErrors(true).WithCancel(cancel).WithVirtualCache(s.cache)
+		if s.adjust != nil {
+			s.adjust(query)
+		}
+		return query.Iter(ctx, func(found topdown.QueryResult) error {
+			value = found[result]
+			return nil
+		})
+	})
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return value, err
+}

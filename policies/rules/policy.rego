@@ -1,0 +1,15 @@
+# needs: changes.folded=.escrow*
+package escrow.rules.policy
+
+import data.escrow.lib
+
+# METADATA
+# title: policy-change
+# description: A change to .escrow/ decides how later changes are judged. No setting tunes this rule.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("policy-change", change, "changes the repository's escrow policy") if {
+	some change in input.changes
+	escrow.match_path("/.escrow", change.folded)
+}

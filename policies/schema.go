@@ -1,0 +1,64 @@
+package policies
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"example.com/git-escrow/internal/facts"
+)
+
+// Schema returns the JSON Schema of the document that rules read as input.
+func Schema() map[string]any {
+	schema := schemaOf(reflect.TypeFor[facts.Input](), nil)
+	schema["$schema"] = "http://json-schema.org/draft-07/schema#"
+	schema["title"] = fmt.Sprintf("git-escrow policy input, version %d", facts.Version)
+	return schema
+}
+
+// Document returns an input as rules see it, in a form that encodes as JSON.
+func Document(in *facts.Input) (any, error) { return ast.JSON(toTerm(reflect.ValueOf(in)).Value) }
+
+func schemaSet() *ast.SchemaSet {
+	set := ast.NewSchemaSet()
+	set.Put(ast.SchemaRootRef, Schema())
+	return set
+}
+
+// schemaOf describes what toTerm makes of a type. Within lists the enclosing types.
+func schemaOf(t reflect.Type, within []reflect.Type) map[string]any {
+	switch kind := t.Kind(); {
+	case kind == reflect.Interface, slices.Contains(within, t):
+		return map[string]any{}
+	case kind == reflect.Pointer:
+		return schemaOf(t.Elem(), within)
+	case kind == reflect.String, t.Implements(textMarshaler), kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return map[string]any{"type": "string"}
+	case kind == reflect.Bool:
+		return map[string]any{"type": "boolean"}
+	case kind == reflect.Slice:
+		return map[string]any{"type": "array", "items": schemaOf(t.Elem(), within)}
+	case kind == reflect.Map:
+		return map[string]any{"type": "object", "additionalProperties": schemaOf(t.Elem(), within)}
+	case kind == reflect.Struct:
+		return structSchema(t, append(within, t))
+	case kind == reflect.Float32, kind == reflect.Float64:
+		return map[string]any{"type": "number"}
+	}
+	return map[string]any{"type": "integer"}
+}
+
+func structSchema(t reflect.Type, within []reflect.Type) map[string]any {
+	properties, required := map[string]any{}, []any{}
+	for _, f := range fieldsOf(t) {
+		property := schemaOf(f.Type, within)
+		property["description"] = f.Tag.Get("doc")
+		properties[f.name] = property
+		if !f.omitEmpty && !f.omitZero {
+			required = append(required, f.name)
+		}
+	}
+	return map[string]any{"type": "object", "properties": properties, "required": required}
+}
