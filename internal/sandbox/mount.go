@@ -3,6 +3,15 @@
 // capabilities. It knows nothing of git or of what is being guarded.
 package sandbox
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+)
+
 // A Kind says how a path appears inside.
 type Kind int
 
@@ -24,4 +33,53 @@ type Mount struct {
 	// Upper takes an overlay's changes. Work is an empty folder on the same file
 	// system. It is good for one mount, and [RemoveAll] removes it afterwards.
 	Upper, Work string
+
+	// Optional means that the sandbox does without the mount if it cannot be made.
+	Optional bool
+}
+
+func (m Mount) source() string { return cmp.Or(m.Source, m.Target) }
+
+// A File is made for the sandbox. It takes the place of whatever a mount has at
+// its path, and the host never sees it. In an overlay it counts as unchanged.
+type File struct {
+	Path    string
+	Content []byte
+	Mode    fs.FileMode // zero means 0644
+	Link    string      // makes it a symlink
+}
+
+// A Spec lists all that a sandbox holds, besides /proc and /dev.
+type Spec struct {
+	Mounts []Mount
+	Files  []File
+	// Hide lists paths on the host that no mount of a folder above them may show.
+	Hide []string
+}
+
+// A Command is a program to run inside. It is looked up on Env's PATH.
+type Command struct {
+	Args []string
+	Env  []string
+	Dir  string
+
+	// Nil is the null device.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// ErrNotFound means that a command's program is not inside.
+var ErrNotFound = errors.New("command not found")
+
+// An UnavailableError means that this machine offers no sandbox.
+type UnavailableError struct {
+	Cause  error
+	Remedy string
+}
+
+func (e *UnavailableError) Error() string { return fmt.Sprintf("%v; %s", e.Cause, e.Remedy) }
+
+// Within reports whether path is dir or lies below it. Both must be clean.
+func Within(path, dir string) bool {
+	return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/")
 }

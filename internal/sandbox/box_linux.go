@@ -1,0 +1,173 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Box is a running sandbox. It is safe for concurrent use, and runs one
+// command at a time. When this process ends, so does everything in the box.
+type Box struct {
+	first *os.Process
+	ended chan struct{}
+	ready func() error
+
+	asking sync.Mutex
+	wire   wire
+}
+
+// Start makes the namespaces, and does not wait for them: see [Box.Ready].
+func Start() (*Box, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "supervisor")
+	defer theirs.Close()
+	b := &Box{ended: make(chan struct{})}
+	if b.wire, err = newWire(os.NewFile(uintptr(pair[0]), "sandbox")); err != nil {
+		return nil, err
+	}
+	if err := b.launch(firstProcess(theirs)); err != nil {
+		_ = b.wire.conn.Close()
+		return nil, unavailable(fmt.Errorf("cannot make namespaces: %w", errors.Unwrap(err)))
+	}
+	b.ready = sync.OnceValue(func() error {
+		if _, err := b.hear(); err != nil {
+			return unavailable(err)
+		}
+		return nil
+	})
+	return b, nil
+}
+
+func firstProcess(socket *os.File) *exec.Cmd {
+	// The ids stay the same inside: if they differed, git would hash every file again.
+	uid, gid := os.Geteuid(), os.Getegid()
+	return &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{firstName}, Env: []string{}, Dir: "/",
+		Stderr: os.Stderr, ExtraFiles: []*os.File{socket},
+		SysProcAttr: &syscall.SysProcAttr{
+			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
+				unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE},
+			Pdeathsig:   unix.SIGKILL,
+			// Job control needs the box in our process group. Without a terminal
+			// it gets its own, so that "kill 0" inside stays inside.
+			Setsid: !hasTerminal(),
+		},
+	}
+}
+
+func (b *Box) launch(cmd *exec.Cmd) error {
+	started := make(chan error)
+	go func() {
+		// The parent-death signal follows the thread that started the process.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		b.first = cmd.Process
+		if started <- err; err == nil {
+			_ = cmd.Wait()
+			close(b.ended)
+		}
+	}()
+	return <-started
+}
+
+// Ready returns an [UnavailableError] if the namespaces cannot be used.
+func (b *Box) Ready() error { return b.ready() }
+
+// Build makes the root. It must be called once, before Open and Run.
+func (b *Box) Build(spec Spec) error {
+	_, err := b.ask(request{Op: opBuild, Spec: spec})
+	return err
+}
+
+// Open returns an O_PATH descriptor of a path as it is seen inside.
+func (b *Box) Open(path string) (*os.File, error) { return b.ask(request{Op: opOpen, Path: path}) }
+
+// Signal sends a signal to the running command, if there is one.
+func (b *Box) Signal(signal syscall.Signal) error {
+	_, err := b.ask(request{Op: opSignal, Signal: int(signal)})
+	return err
+}
+
+// Run runs a command and returns its status as a shell would give it. By then
+// every process that the command left behind has ended too.
+func (b *Box) Run(ctx context.Context, c Command) (int, error) {
+	streams, err := connect(c)
+	if err != nil {
+		return 0, err
+	}
+	status, err := b.run(ctx, c, streams)
+	return status, errors.Join(err, streams.finish())
+}
+
+func (b *Box) run(ctx context.Context, c Command, streams *streams) (int, error) {
+	statusOut, statusIn, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer statusOut.Close()
+	_, err = b.ask(request{Op: opStart, Args: c.Args, Env: c.Env, Path: c.Dir}, append(streams.files[:], statusIn)...)
+	_ = statusIn.Close()
+	if errors.Is(err, errNoProgram) {
+		return 0, ErrNotFound
+	} else if err != nil {
+		return 0, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = b.Signal(unix.SIGKILL) })()
+	var status [1]byte
+	if _, err := io.ReadFull(statusOut, status[:]); err != nil {
+		return 0, errEnded
+	}
+	return int(status[0]), nil
+}
+
+// Close ends every process in the box and waits for that. The mounts are gone
+// once the descriptors from Open are closed too.
+func (b *Box) Close() {
+	_ = b.first.Kill()
+	<-b.ended
+	_ = b.wire.conn.Close()
+}
+
+var errEnded = errors.New("the sandbox ended unexpectedly")
+
+func (b *Box) ask(r request, files ...*os.File) (*os.File, error) {
+	if err := b.Ready(); err != nil {
+		return nil, err
+	}
+	b.asking.Lock()
+	defer b.asking.Unlock()
+	if err := b.wire.send(r, files...); err != nil {
+		return nil, fmt.Errorf("%w: %w", errEnded, err)
+	}
+	return b.hear()
+}
+
+func (b *Box) hear() (*os.File, error) {
+	var a answer
+	files, err := b.wire.receive(&a)
+	switch {
+	case err != nil:
+		return nil, errEnded
+	case a.Error != "":
+		return nil, innerError{a}
+	case len(files) == 0:
+		return nil, nil
+	}
+	return files[0], nil
+}

@@ -1,0 +1,204 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// newBox returns a built sandbox that holds the system and more.
+func newBox(t *testing.T, more Spec) *Box {
+	t.Helper()
+	box, err := Start()
+	if err == nil {
+		t.Cleanup(box.Close)
+		err = box.Ready()
+	}
+	if err != nil {
+		t.Skipf("this machine offers no sandbox: %v", err)
+	}
+	spec := System("dev", "/home/dev")
+	spec.Add(more)
+	if err := box.Build(spec); err != nil {
+		t.Fatal(err)
+	}
+	return box
+}
+
+func shell(script string) Command {
+	return Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Env: []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}, Dir: "/"}
+}
+
+// must runs a script that has to succeed, and returns its output.
+func must(t *testing.T, box *Box, script string) string {
+	t.Helper()
+	var said strings.Builder
+	c := shell(script)
+	c.Stdout = &said
+	if status, err := box.Run(t.Context(), c); status != 0 || err != nil {
+		t.Fatalf("%s\nended with %d, %v:\n%s", script, status, err, &said)
+	}
+	return strings.TrimSpace(said.String())
+}
+
+// folder makes a folder with files whose content is their name.
+func folder(t *testing.T, names ...string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "a, b: \\c")
+	t.Cleanup(func() { _ = RemoveAll(dir) })
+	check(t, os.Mkdir(dir, 0o755))
+	for _, name := range names {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o750))
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(name+"\n"), 0o644))
+	}
+	return dir
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func names(t *testing.T, dir string) (found []string) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	check(t, err)
+	for _, entry := range entries {
+		found = append(found, entry.Name())
+	}
+	return found
+}
+
+func TestACommandHasNoPrivileges(t *testing.T) {
+	box := newBox(t, Spec{})
+	status := must(t, box, "cat /proc/self/status")
+	for _, want := range []string{"CapEff:\t0000000000000000", "CapPrm:\t0000000000000000", "CapBnd:\t0000000000000000", "CapAmb:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"} {
+		if !strings.Contains(status, want) {
+			t.Errorf("its status lacks %q:\n%s", want, status)
+		}
+	}
+	must(t, box, `for path in /usr /etc / /proc/sys/kernel/core_pattern; do test ! -w $path; done
+		test ! -e /etc/shadow; if ls /proc/1/fd/0/ || readlink /proc/1/exe; then exit 1; fi`)
+	if open := must(t, box, "exec ls /proc/self/fd"); open != "0\n1\n2\n3" {
+		t.Errorf("it has these descriptors, of which ls opened one: %q", open)
+	}
+}
+
+func TestEachKindOfMountKeepsItsPromise(t *testing.T) {
+	fixed, shared, lower, upper := folder(t, "a"), folder(t), folder(t, "a"), folder(t)
+	box := newBox(t, Spec{Mounts: []Mount{
+		{Kind: Bind, Target: "/m/shared", Source: shared},
+		{Kind: ReadOnly, Target: "/m/fixed", Source: fixed},
+		{Kind: Overlay, Target: "/m/copy", Source: lower, Upper: upper, Work: folder(t)},
+		{Kind: Memory, Target: "/m"},
+		{Target: "/m/missing", Optional: true},
+	}})
+	must(t, box, "cd /m; touch new shared/new copy/new; rm copy/a; grep a fixed/a; test ! -w fixed; test ! -e missing")
+	box.Close()
+	for dir, want := range map[string][]string{shared: {"new"}, lower: {"a"}, upper: {"a", "new"}} {
+		if got := names(t, dir); !slices.Equal(got, want) {
+			t.Errorf("%s holds %q, want %q", dir, got, want)
+		}
+	}
+}
+
+func TestFilesAndHiddenPathsLeaveNoTrace(t *testing.T) {
+	for _, kind := range []Kind{ReadOnly, Bind, Overlay} {
+		source, upper := folder(t, "dir/config", "dir/key", "state/key"), folder(t)
+		box := newBox(t, Spec{
+			Mounts: []Mount{{Kind: kind, Target: "/m", Source: source, Upper: upper, Work: folder(t)}},
+			Files:  []File{{Path: "/m/dir/config", Content: []byte("cleaned")}},
+			Hide:   []string{source + "/dir/key", source + "/state", source + "/state/key", source + "/missing"},
+		})
+		if got := must(t, box, "grep -r . /m; stat -c %a /m/dir"); got != "/m/dir/config:cleaned\n750" {
+			t.Errorf("kind %d shows %q", kind, got)
+		}
+		box.Close()
+		if real, _ := os.ReadFile(source + "/dir/config"); string(real) != "dir/config\n" || names(t, upper) != nil {
+			t.Errorf("kind %d left %q and the changes %q", kind, real, names(t, upper))
+		}
+	}
+}
+
+func TestASymlinkInAMountDoesNotLeadToTheHost(t *testing.T) {
+	shared, outside := folder(t), folder(t)
+	check(t, os.Symlink(outside, shared+"/link"))
+	newBox(t, Spec{Mounts: []Mount{{Kind: Bind, Target: "/m", Source: shared}, {Kind: Memory, Target: "/m/link/new", Optional: true}}})
+	if made := names(t, outside); made != nil {
+		t.Errorf("%q was made on the host", made)
+	}
+}
+
+func TestNothingOutlivesACommand(t *testing.T) {
+	box := newBox(t, Spec{})
+	must(t, box, "setsid sh -c 'trap \"\" TERM HUP; sleep 600' &")
+	if got := must(t, box, "set -- /proc/[0-9]*; echo $#"); got != "2" {
+		t.Errorf("there are %s processes, want the first and the shell", got)
+	}
+}
+
+func TestStatusesAreAShells(t *testing.T) {
+	box := newBox(t, Spec{})
+	for script, want := range map[string]int{"exit 7": 7, "kill -TERM $$": 143} {
+		if got, err := box.Run(t.Context(), shell(script)); got != want || err != nil {
+			t.Errorf("%s: %d, %v; want %d", script, got, err, want)
+		}
+	}
+	if _, err := box.Run(t.Context(), Command{Args: []string{"no-such-program"}, Dir: "/"}); !errors.Is(err, ErrNotFound) {
+		t.Errorf("a missing program gives %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if got, err := box.Run(ctx, shell("sleep 600")); got != 137 || err != nil {
+		t.Errorf("a cancelled command: %d, %v", got, err)
+	}
+}
+
+func TestLoopbackIsTheBoxesOwn(t *testing.T) {
+	box, other := newBox(t, Spec{}), newBox(t, Spec{})
+	address := netip.MustParseAddrPort("127.0.0.1:4000")
+	listener, err := box.Listen(address)
+	check(t, err)
+	defer listener.Close()
+	if _, err := other.Dial(address); err == nil {
+		t.Error("another box reached the listener")
+	}
+	client, err := box.Dial(address)
+	check(t, err)
+	_, err = io.WriteString(client, "hello")
+	check(t, errors.Join(err, client.Close()))
+	server, err := listener.Accept()
+	check(t, err)
+	defer server.Close()
+	if got, _ := io.ReadAll(server); string(got) != "hello" {
+		t.Errorf("the listener read %q", got)
+	}
+}
+
+func TestTheRemedyFitsTheMachine(t *testing.T) {
+	for _, c := range []struct{ file, content, want string }{
+		{"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", "doctor --apparmor"},
+		{"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "0\n", "Linux 5.12"},
+		{"/proc/sys/user/max_user_namespaces", "0\n", "user.max_user_namespaces"},
+		{"/proc/sys/kernel/unprivileged_userns_clone", "0\n", "unprivileged_userns_clone=1"},
+		{"/.dockerenv", "", "git escrow serve"},
+	} {
+		got := remedy(os.ErrPermission, func(path string) ([]byte, error) {
+			if path != c.file {
+				return nil, os.ErrNotExist
+			}
+			return []byte(c.content), nil
+		})
+		if !strings.Contains(got, c.want) {
+			t.Errorf("with %s at %q: %s", c.file, c.content, got)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// systemPaths hold programs and the files that they need, and no secret. Root
+// inside can read whatever root owns, so /etc is listed entry by entry.
+var systemPaths = []string{
+	"/usr", "/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew", "/sys/devices/system/cpu",
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
+	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
+	"/etc/maven/m2.conf", "/etc/maven/logging",
+}
+
+var etcNames = []string{
+	"alternatives", "ca-certificates", "chromium", "chromium.d", "crypto-policies", "debian_version", "fonts", "group",
+	"inputrc", "java", "java-*", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "locale.alias", "localtime", "magic",
+	"mime.types", "os-release", "perl", "protocols", "python3*", "services", "terminfo", "timezone", "vim",
+}
+
+// System returns the part of a sandbox that any program expects: the system's
+// programs and libraries, a user with an empty home, and /tmp.
+func System(user, home string) Spec {
+	spec := Spec{Mounts: []Mount{{Kind: Memory, Target: "/tmp"}, {Kind: Memory, Target: "/var/tmp"}, {Kind: Memory, Target: home}}}
+	paths := slices.Clone(systemPaths)
+	for _, dir := range []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"} {
+		if link, err := os.Readlink(dir); err == nil {
+			spec.Files = append(spec.Files, File{Path: dir, Link: link})
+		} else {
+			paths = append(paths, dir)
+		}
+	}
+	entries, _ := os.ReadDir("/etc")
+	for _, entry := range entries {
+		if slices.ContainsFunc(etcNames, func(pattern string) bool { ok, _ := filepath.Match(pattern, entry.Name()); return ok }) {
+			paths = append(paths, "/etc/"+entry.Name())
+		}
+	}
+	for _, path := range paths {
+		spec.Mounts = append(spec.Mounts, Mount{Target: path, Optional: path != "/usr"})
+	}
+	host, _ := os.Hostname()
+	spec.Files = append(spec.Files,
+		File{Path: "/etc/passwd", Content: passwd(user, home)},
+		File{Path: "/etc/hosts", Content: fmt.Appendf(nil, "127.0.0.1 localhost %s\n::1 localhost\n", host)},
+		File{Path: "/etc/nsswitch.conf", Content: []byte("passwd: files\ngroup: files\nhosts: files\n")},
+	)
+	return spec
+}
+
+// passwd lists the one user that there is inside, who on the host may be known
+// only to a directory service.
+func passwd(user, home string) []byte {
+	plain := strings.NewReplacer(":", "", "\n", "").Replace
+	shell := os.Getenv("SHELL")
+	if shell == "" {
+		shell = "/bin/sh"
+	}
+	return fmt.Appendf(nil, "%s:x:%d:%d:%[1]s:%[4]s:%[5]s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
+		plain(user), os.Geteuid(), os.Getegid(), plain(home), plain(shell))
+}
+
+// Add appends another part.
+func (s *Spec) Add(part Spec) {
+	s.Mounts = append(s.Mounts, part.Mounts...)
+	s.Files = append(s.Files, part.Files...)
+	s.Hide = append(s.Hide, part.Hide...)
+}

@@ -1,0 +1,122 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// An operation is something that the supervisor asks of the sandbox's first process.
+type operation int
+
+const (
+	opBuild  operation = iota // make the root from Spec, then give up all capabilities
+	opSocket                  // answer with a TCP socket of Family
+	opOpen                    // answer with an O_PATH descriptor of Path
+	opStart                   // start Args on three descriptors; a fourth gets its status
+	opSignal                  // send Signal to the running command
+)
+
+type request struct {
+	Op        operation
+	Spec      Spec
+	Family    int
+	Path      string
+	Args, Env []string
+	Signal    int
+}
+
+type answer struct {
+	Error string
+	Errno syscall.Errno
+}
+
+func answerFor(err error) answer {
+	if err == nil {
+		return answer{}
+	}
+	a := answer{Error: err.Error()}
+	errors.As(err, &a.Errno)
+	return a
+}
+
+// An innerError is an error from inside that keeps its error number.
+type innerError struct{ answer answer }
+
+func (e innerError) Error() string { return e.answer.Error }
+func (e innerError) Unwrap() error { return e.answer.Errno }
+
+// A wire carries messages and descriptors between the two processes. Messages
+// are gob, since JSON would alter a path or an argument that is not UTF-8.
+type wire struct{ conn *net.UnixConn }
+
+const mostFiles = 4
+
+func newWire(socket *os.File) (wire, error) {
+	defer socket.Close()
+	conn, err := net.FileConn(socket)
+	if err != nil {
+		return wire{}, err
+	}
+	return wire{conn.(*net.UnixConn)}, nil
+}
+
+func (w wire) send(message any, files ...*os.File) error {
+	var body bytes.Buffer
+	if err := gob.NewEncoder(&body).Encode(message); err != nil {
+		return err
+	}
+	var rights []byte
+	if len(files) > 0 {
+		fds := make([]int, len(files))
+		for i, file := range files {
+			fds[i] = int(file.Fd())
+		}
+		rights = unix.UnixRights(fds...)
+	}
+	if _, _, err := w.conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(body.Len())), rights, nil); err != nil {
+		return err
+	}
+	_, err := w.conn.Write(body.Bytes())
+	return err
+}
+
+func (w wire) receive(message any) ([]*os.File, error) {
+	length, rights := make([]byte, 4), make([]byte, unix.CmsgSpace(4*mostFiles))
+	n, rightsLen, _, _, err := w.conn.ReadMsgUnix(length, rights)
+	if err != nil {
+		return nil, err
+	} else if n < len(length) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	var files []*os.File
+	controls, _ := unix.ParseSocketControlMessage(rights[:rightsLen])
+	for _, control := range controls {
+		fds, _ := unix.ParseUnixRights(&control)
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "sandbox"))
+		}
+	}
+	body := make([]byte, binary.BigEndian.Uint32(length))
+	if _, err = io.ReadFull(w.conn, body); err == nil {
+		err = gob.NewDecoder(bytes.NewReader(body)).Decode(message)
+	}
+	if err != nil {
+		closeAll(files)
+		return nil, err
+	}
+	return files, nil
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
