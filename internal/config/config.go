@@ -20,6 +20,7 @@ type Config struct {
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
+	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
 	Network      Network      `toml:"network" doc:"What a task may reach."`
 	Credentials  Credentials  `toml:"credentials" doc:"What escrow adds to a task's requests, outside the sandbox."`
 	Lineage      Lineage      `toml:"lineage" doc:"Which files hold secrets, and where a task that read one may send things."`
@@ -31,6 +32,7 @@ func Default() *Config {
 		Version:      Version,
 		Limits:       defaultLimits,
 		Approval:     defaultApproval,
+		Serve:        defaultServe,
 		Network:      defaultNetwork,
 		Attestations: Attestations{Push: true},
 	}
@@ -59,6 +61,7 @@ func (c *Config) check() error {
 	return errors.Join(
 		c.Limits.check(),
 		c.Approval.check(),
+		c.Serve.check(),
 		c.Network.check(),
 		c.Credentials.check(),
 		c.Lineage.check(),
