@@ -18,6 +18,7 @@ type Config struct {
 	Policy
 	Limits       Limits       `toml:"limits" doc:"Past a limit, the answer is a refusal that names it."`
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
+	Forge        Forge        `toml:"forge" doc:"The hooks at a forge."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
 	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
@@ -34,6 +35,7 @@ func Default() *Config {
 		Approval:     defaultApproval,
 		Serve:        defaultServe,
 		Network:      defaultNetwork,
+		Forge:        defaultForge,
 		Attestations: Attestations{Push: true},
 	}
 }
@@ -61,6 +63,7 @@ func (c *Config) check() error {
 	return errors.Join(
 		c.Limits.check(),
 		c.Approval.check(),
+		c.Forge.check(),
 		c.Serve.check(),
 		c.Network.check(),
 		c.Credentials.check(),
