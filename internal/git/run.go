@@ -71,7 +71,8 @@ type heldFilesKey struct{}
 // HoldingOpen returns a context under which every git inherits files. A lock on
 // one of them then lasts as long as a git that outlives this process.
 func HoldingOpen(ctx context.Context, files ...*os.File) context.Context {
-	return context.WithValue(ctx, heldFilesKey{}, files)
+	held, _ := ctx.Value(heldFilesKey{}).([]*os.File)
+	return context.WithValue(ctx, heldFilesKey{}, slices.Concat(held, files))
 }
 
 // command prepares the process. Pass the result of Run or Wait to explain.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -76,6 +77,7 @@ type Record struct {
 	Input   string        `json:"input"`           // the digest of the document that was judged
 	Policy  string        `json:"policy"`          // the digest of the policy that judged it
 	Lineage []facts.Event `json:"lineage,omitempty"`
+	Labels  []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
 	PatchID string        `json:"patch_id,omitempty"`
 
 	Approvers []string `json:"approvers,omitempty"`
@@ -85,7 +87,15 @@ type Record struct {
 	AdmittedAt   time.Time `json:"admitted_at,omitzero"`
 	DispatchedAt time.Time `json:"dispatched_at,omitzero"`
 	EndedAt      time.Time `json:"ended_at,omitzero"`
+
+	saved int64 // one more than the log entry of the save that this copy shows; 0 if it is new
 }
+
+// IsOpen reports whether the action has not ended.
+func (r *Record) IsOpen() bool { return slices.Contains(Open, r.State) }
+
+// Saved reports whether the record is in the ledger.
+func (r *Record) Saved() bool { return r.saved != 0 }
 
 // Short is the id as people see it.
 func (r *Record) Short() string { return r.ID[:8] }

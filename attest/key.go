@@ -1,0 +1,161 @@
+// Package attest holds what escrow signs and how a stranger checks it: keys,
+// passes, attestations and their chains. It needs no ledger and no policy.
+package attest
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/crypto/ssh"
+
+	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/text"
+)
+
+// A PublicKey is an Ed25519 public key.
+type PublicKey [ed25519.PublicKeySize]byte
+
+// A Signer makes plain Ed25519 signatures.
+type Signer interface {
+	Public() PublicKey
+	Sign(message []byte) ([]byte, error)
+}
+
+func (k PublicKey) der() []byte {
+	der, _ := x509.MarshalPKIXPublicKey(ed25519.PublicKey(k[:])) // fails only for other types of key
+	return der
+}
+
+// ID is the SHA-256 digest of the key's PKIX encoding, in hex.
+func (k PublicKey) ID() string {
+	sum := sha256.Sum256(k.der())
+	return hex.EncodeToString(sum[:])
+}
+
+// PEM returns the key as cosign and OpenSSL read it.
+func (k PublicKey) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: k.der()})
+}
+
+// ParsePublicKeys reads one or more keys, as PEM blocks or SSH public key lines.
+func ParsePublicKeys(file []byte) ([]PublicKey, error) {
+	var keys []PublicKey
+	var block []byte
+	for line := range bytes.Lines(text.Normalize(file)) {
+		var parsed any
+		var err error
+		switch line = bytes.TrimSpace(line); {
+		case bytes.Contains(line, []byte("PRIVATE KEY")):
+			return nil, errors.New("that is a private key; give the public one")
+		case bytes.HasPrefix(line, []byte("-----END")):
+			parsed, err = parsePEM(append(block, line...))
+			block = nil
+		case block != nil || bytes.HasPrefix(line, []byte("-----BEGIN")):
+			block = append(append(block, line...), '\n')
+			continue
+		case len(line) == 0 || line[0] == '#':
+			continue
+		default:
+			parsed, err = parseSSH(line)
+		}
+		key, ok := parsed.(ed25519.PublicKey)
+		if err != nil || !ok {
+			return nil, errors.New("not an Ed25519 public key, as PEM or as an ssh-ed25519 line")
+		}
+		keys = append(keys, PublicKey(key))
+	}
+	if len(keys) == 0 || block != nil {
+		return nil, errors.New("it holds no whole public key")
+	}
+	return keys, nil
+}
+
+func parsePEM(encoded []byte) (any, error) {
+	block, _ := pem.Decode(encoded)
+	if block == nil {
+		return nil, errors.New("malformed PEM")
+	}
+	return x509.ParsePKIXPublicKey(block.Bytes)
+}
+
+func parseSSH(line []byte) (any, error) {
+	key, _, _, _, err := ssh.ParseAuthorizedKey(line)
+	if plain, ok := key.(ssh.CryptoPublicKey); ok && key.Type() == ssh.KeyAlgoED25519 {
+		return plain.CryptoPublicKey(), nil
+	}
+	return nil, err
+}
+
+// A Key is a private key in memory.
+type Key struct{ private ed25519.PrivateKey }
+
+// NewKey makes a key.
+func NewKey() *Key {
+	_, private, _ := ed25519.GenerateKey(nil) // the system's source of randomness never fails
+	return &Key{private}
+}
+
+// Public returns the key that checks k's signatures.
+func (k *Key) Public() PublicKey { return PublicKey(k.private[ed25519.SeedSize:]) }
+
+// Sign signs a message.
+func (k *Key) Sign(message []byte) ([]byte, error) { return ed25519.Sign(k.private, message), nil }
+
+// PEM returns the private key as PKCS #8.
+func (k *Key) PEM() []byte {
+	der, _ := x509.MarshalPKCS8PrivateKey(k.private) // fails only for other types of key
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+}
+
+// ErrPassphrase means that a private key cannot be read without its passphrase.
+var ErrPassphrase = errors.New("the key needs its passphrase")
+
+// ParseKey reads an Ed25519 private key, as PKCS #8 or in OpenSSH's format.
+// The passphrase may be nil.
+func ParseKey(file, passphrase []byte) (*Key, error) {
+	file = text.Normalize(file)
+	parsed, err := ssh.ParseRawPrivateKey(file)
+	var locked *ssh.PassphraseMissingError
+	if errors.As(err, &locked) {
+		if passphrase == nil {
+			return nil, ErrPassphrase
+		}
+		if parsed, err = ssh.ParseRawPrivateKeyWithPassphrase(file, passphrase); err != nil {
+			return nil, errors.New("the passphrase is wrong")
+		}
+	}
+	switch private := parsed.(type) {
+	case ed25519.PrivateKey:
+		return &Key{private}, nil
+	case *ed25519.PrivateKey:
+		return &Key{*private}, nil
+	}
+	return nil, errors.New("not an Ed25519 private key")
+}
+
+// OpenKey reads the key at path. At first use it makes one, with mode 0600.
+func OpenKey(path string) (*Key, error) {
+	file, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		file = NewKey().PEM()
+		if err = durable.Create(path, file); errors.Is(err, fs.ErrExist) {
+			file, err = os.ReadFile(path) // another process came first
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the signing key: %w", err)
+	}
+	key, err := ParseKey(file, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; put back a copy of the signing key", path, err)
+	}
+	return key, nil
+}

@@ -1,0 +1,79 @@
+package attest
+
+import (
+	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/text"
+)
+
+// PredicateType names escrow's predicate, and carries the version of its format.
+const PredicateType = "https://example.com/git-escrow/admission/v1"
+
+const statementType = "https://in-toto.io/Statement/v1"
+
+// A Predicate says what was judged, and on whose authority it landed. It holds
+// no secret and no local path.
+type Predicate struct {
+	Repository text.Raw `json:"repository"`
+	Ref        text.Raw `json:"ref"`
+	Old        string   `json:"old"`  // empty for a new ref
+	New        string   `json:"new"`  // empty for a deletion
+	Type       string   `json:"type"` // of the new object
+	Commits    []string `json:"commits"`
+
+	Guarded  []Guarded       `json:"guarded"`
+	Findings []facts.Finding `json:"findings"`
+	Policy   string          `json:"policy"`
+
+	Actor    facts.Actor `json:"actor"`
+	Confined bool        `json:"confined"`
+	Labels   []string    `json:"labels"`
+
+	Approvers []Approver `json:"approvers"`
+	// ReviewedAfterwards marks commits that a person looked at after they had landed.
+	ReviewedAfterwards bool `json:"reviewed_afterwards"`
+
+	Action     string    `json:"action"` // the action's digest
+	Receipt    string    `json:"receipt"`
+	Time       time.Time `json:"time"`
+	Checkpoint string    `json:"checkpoint"` // of the log, with the admission in it
+}
+
+// Guarded is a change to a path that a finding names.
+type Guarded struct {
+	Path    text.Raw `json:"path"`
+	Commit  string   `json:"commit"` // empty if only the net change has it
+	Net     bool     `json:"net"`
+	OldMode string   `json:"old_mode"`
+	OldBlob string   `json:"old_blob"`
+	NewMode string   `json:"new_mode"`
+	NewBlob string   `json:"new_blob"`
+}
+
+// An Approver is a person whose pass was used.
+type Approver struct {
+	Name string `json:"name"`
+	Key  string `json:"key"` // the id of the key that signed the pass
+}
+
+type statement[P any] struct {
+	Type          string    `json:"_type"`
+	Subject       []subject `json:"subject"`
+	PredicateType string    `json:"predicateType"`
+	Predicate     P         `json:"predicate"`
+}
+
+type subject struct {
+	Name   text.Raw          `json:"name"`
+	Digest map[string]string `json:"digest"`
+}
+
+func (p *Predicate) subject() subject {
+	kind, ok := map[string]string{"commit": "gitCommit", "tag": "gitTag", "tree": "gitTree", "blob": "gitBlob"}[p.Type]
+	if !ok {
+		// A deletion vouches for no object, so its subject is the action.
+		return subject{Name: p.Ref, Digest: map[string]string{"sha256": p.Action}}
+	}
+	return subject{Name: p.Ref, Digest: map[string]string{kind: p.New}}
+}

@@ -1,0 +1,179 @@
+// Package chain keeps attestations in git: one append-only chain of commits for
+// each key and ref, under refs/escrow/. Each commit holds one bundle and its key.
+package chain
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+)
+
+// Prefix starts the name of every chain.
+const Prefix = "refs/escrow/"
+
+const (
+	bundleFile = "bundle.json"
+	keyFile    = "key.pem"
+
+	maxBundle = 256 << 20
+	maxSmall  = 4 << 10 // a key, a tree or a commit
+)
+
+// Ref names the chain of what key attests about ref.
+func Ref(key attest.PublicKey, ref text.Raw) string {
+	sum := sha256.Sum256([]byte(key.ID() + "\n" + string(ref)))
+	return Prefix + hex.EncodeToString(sum[:20])
+}
+
+// Append writes the commit that adds an attestation after parent, which is
+// empty at a chain's start. The same arguments give the same commit.
+func Append(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
+	bundle, err1 := w.Blob(a.Bundle)
+	key, err2 := w.Blob(a.Key.PEM())
+	if err := errors.Join(err1, err2); err != nil {
+		return "", err
+	}
+	tree, err := w.Tree(git.Entry{Name: bundleFile, Mode: git.ModeFile, ID: bundle}, git.Entry{Name: keyFile, Mode: git.ModeFile, ID: key})
+	if err != nil {
+		return "", err
+	}
+	return w.Object("commit", commit(tree, parent, a))
+}
+
+func commit(tree, parent string, a *attest.Attestation) []byte {
+	if parent != "" {
+		parent = "parent " + parent + "\n"
+	}
+	who := fmt.Sprintf("git-escrow <git-escrow@invalid> %d +0000", max(0, a.Time.Unix()))
+	return fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\nAttestation, chain format 1\n", tree, parent, who, who)
+}
+
+// A Link is one commit of a chain. Nothing in it is trusted.
+type Link struct {
+	Commit, Parent string
+	Bundle, Key    []byte // nil if the commit has none
+
+	tree  git.Tree
+	plain []byte
+}
+
+// Walk visits a chain from its tip back to its start, until visit returns false.
+// A tip that is not a commit has no links.
+func Walk(objects *git.Objects, tip string, visit func(*Link) bool) error {
+	for tip != "" {
+		object, raw, err := objects.Read(tip, 1<<20)
+		if errors.Is(err, git.ErrTooLarge) || err == nil && object.Type != "commit" {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		link := &Link{Commit: tip, plain: raw}
+		lines := bytes.SplitN(raw, []byte("\n"), 3)
+		tree, _ := bytes.CutPrefix(lines[0], []byte("tree "))
+		if len(lines) < 3 || !git.IsID(string(tree)) {
+			return nil
+		}
+		if parent, ok := bytes.CutPrefix(lines[1], []byte("parent ")); ok && git.IsID(string(parent)) {
+			link.Parent = string(parent)
+		}
+		link.tree = objects.TreeByID(string(tree))
+		if link.Bundle, err = readFile(link.tree, bundleFile, maxBundle); err != nil {
+			return err
+		}
+		if link.Key, err = readFile(link.tree, keyFile, maxSmall); err != nil {
+			return err
+		}
+		if !visit(link) {
+			break
+		}
+		tip = link.Parent
+	}
+	return nil
+}
+
+func readFile(tree git.Tree, name string, limit int64) ([]byte, error) {
+	content, err := tree.ReadFile(name, limit)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, git.ErrTooLarge) {
+		return nil, nil
+	}
+	return content, err
+}
+
+// Check reports whether moving the chain called ref from old to tip only adds
+// bundles that the chain's own key signed, and returns them, newest first. It
+// says nothing of whether that key is to be trusted.
+func Check(objects *git.Objects, ref, old, tip string) ([]*attest.Attestation, error) {
+	if tip == "" {
+		return nil, errors.New("attestations cannot be deleted")
+	}
+	var added []*attest.Attestation
+	var fault error
+	at := tip
+	if at == old {
+		return nil, nil
+	}
+	err := Walk(objects, tip, func(link *Link) bool {
+		var a *attest.Attestation
+		if a, fault = link.check(ref); fault != nil {
+			fault = fmt.Errorf("commit %s is not a valid attestation: %w", text.Short(link.Commit), fault)
+			return false
+		}
+		added, at = append(added, a), link.Parent
+		return at != old
+	})
+	if err = errors.Join(err, fault); err == nil && at != old {
+		err = errors.New("attestations can only be added, by a fast-forward")
+	}
+	return added, err
+}
+
+func (l *Link) check(ref string) (*attest.Attestation, error) {
+	keys, err := attest.ParsePublicKeys(l.Key)
+	if err != nil {
+		return nil, errors.New("it has no key")
+	}
+	a, err := attest.Verify(l.Bundle, keys[0])
+	if err != nil {
+		return nil, err
+	}
+	entries, err := l.tree.List("")
+	switch {
+	case err != nil:
+		return nil, err
+	case Ref(a.Key, a.Ref) != ref:
+		return nil, errors.New("it belongs on another chain")
+	case len(entries) != 2 || !bytes.Equal(l.Key, a.Key.PEM()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
+		return nil, errors.New("it carries something besides its bundle and key")
+	}
+	return a, nil
+}
+
+// Read returns what the keys attest in the chains with these tips. Bundles of
+// other keys, and whatever else a writer put there, count for nothing.
+func Read(objects *git.Objects, tips []string, keys []attest.PublicKey) ([]*attest.Attestation, error) {
+	var found []*attest.Attestation
+	seen := map[string]bool{}
+	for _, tip := range tips {
+		err := Walk(objects, tip, func(link *Link) bool {
+			if seen[link.Commit] {
+				return false
+			}
+			seen[link.Commit] = true
+			if a, err := attest.Verify(link.Bundle, keys...); err == nil {
+				found = append(found, a)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}

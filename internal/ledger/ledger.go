@@ -1,0 +1,140 @@
+// Package ledger keeps actions, passes, receipts and the log, in SQLite or in
+// PostgreSQL. It stores what it is told, durably and in order, and decides nothing.
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"example.com/git-escrow/attest"
+)
+
+// Options say which ledger to open.
+type Options struct {
+	Dir     string             // the state folder
+	URL     string             // of PostgreSQL; empty for SQLite in Dir
+	Key     attest.Signer      // signs checkpoints
+	Retired []attest.PublicKey // keys that signed checkpoints before it
+
+	Now    func() time.Time // the clock; nil for the system's
+	Driver string           // the name of a database/sql driver to use in place of the usual one
+}
+
+// A Ledger is safe for concurrent use, also by several processes.
+type Ledger struct {
+	reader
+	opts   Options
+	db     *sql.DB
+	engine engine
+	turn   chan struct{} // writers of this process queue here, and not in the database
+
+	mu       sync.Mutex
+	verified string // the last checkpoint whose signature was checked
+	witness  witness
+}
+
+// An engine is what differs between SQLite and PostgreSQL.
+type engine interface {
+	// begin starts a transaction that no other writer can overlap.
+	begin(ctx context.Context) (*sql.Tx, error)
+	// version and setVersion read and write the schema's number; 0 is an empty database.
+	version(ctx context.Context, q querier) (int, error)
+	setVersion(ctx context.Context, tx *sql.Tx, n int) error
+	// types spells out {bytes} in a migration.
+	types(schema string) string
+	// lock takes named locks, in the order given.
+	lock(ctx context.Context, names []string, wait bool) (context.Context, func(), error)
+	// explain adds the cause and the next step to an error of the database.
+	explain(err error) error
+}
+
+// Connect opens a ledger, and makes or migrates it as needed. One from a newer
+// version is refused untouched.
+func Connect(ctx context.Context, opts Options) (*Ledger, error) {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	l := &Ledger{opts: opts, turn: make(chan struct{}, 1), witness: witnessFor(opts)}
+	var err error
+	if l.Shared() {
+		l.db, l.engine, err = openPostgres(opts)
+	} else {
+		l.db, l.engine, err = openSQLite(ctx, opts)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the ledger: %w", err)
+	}
+	l.reader = reader{l.db}
+	if err := l.migrate(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the ledger: %w", l.engine.explain(err)), l.db.Close())
+	}
+	return l, nil
+}
+
+// Shared reports whether other machines may use this ledger too.
+func (l *Ledger) Shared() bool { return l.opts.URL != "" }
+
+// Now reads the ledger's clock.
+func (l *Ledger) Now() time.Time { return l.opts.Now().UTC() }
+
+// Ping reports whether the ledger can be read.
+func (l *Ledger) Ping(ctx context.Context) error {
+	_, err := l.engine.version(ctx, l.db)
+	return l.engine.explain(err)
+}
+
+// Close ends the use of the ledger. Every finished Update is already durable.
+func (l *Ledger) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.witness.flush()
+	return l.db.Close()
+}
+
+// A Tx is the one transaction that may write, in any process.
+type Tx struct {
+	reader
+	// Now was read after the transaction won its lock.
+	Now time.Time
+
+	ledger *Ledger
+	tree   *tree // the log, once something is appended
+}
+
+// Update runs change in a transaction. Nil means that it is on disk. If change
+// fails, nothing was written. After any other error it may have been: read again.
+func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	raw, err := l.engine.begin(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot write to the ledger: %w", l.engine.explain(err))
+	}
+	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit
+	tx := &Tx{reader: reader{raw}, Now: l.Now(), ledger: l}
+	if err := change(tx); err != nil {
+		return l.engine.explain(err)
+	}
+	checkpoint, err := tx.seal(ctx)
+	if err == nil {
+		err = raw.Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write to the ledger: %w", l.engine.explain(err))
+	}
+	if checkpoint != "" {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.verified = checkpoint
+		l.witness.saw(checkpoint)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Put keeps a JSON value under a key. A shelf holds values of one kind, such as tokens.
+func (l *Ledger) Put(ctx context.Context, shelf, key string, value any) error {
+	return l.Update(ctx, func(tx *Tx) error { return tx.Put(ctx, shelf, key, value) })
+}
+
+// Put is Ledger.Put as part of a transaction.
+func (tx *Tx) Put(ctx context.Context, shelf, key string, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return tx.exec(ctx, "INSERT INTO shelves VALUES ($1, $2, $3) ON CONFLICT (shelf, name) DO UPDATE SET value = excluded.value", shelf, column(key), encoded)
+}
+
+// Delete removes a value, if there is one.
+func (l *Ledger) Delete(ctx context.Context, shelf, key string) error {
+	return l.Update(ctx, func(tx *Tx) error { return tx.Delete(ctx, shelf, key) })
+}
+
+// Delete is Ledger.Delete as part of a transaction.
+func (tx *Tx) Delete(ctx context.Context, shelf, key string) error {
+	return tx.exec(ctx, "DELETE FROM shelves WHERE shelf = $1 AND name = $2", shelf, column(key))
+}
+
+// Get reads a value, and reports whether there is one.
+func (r reader) Get(ctx context.Context, shelf, key string, into any) (bool, error) {
+	var encoded []byte
+	found, err := r.one(ctx, &encoded, "SELECT value FROM shelves WHERE shelf = $1 AND name = $2", shelf, column(key))
+	if found {
+		err = json.Unmarshal(encoded, into)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot read the ledger: %w", err)
+	}
+	return found, nil
+}
+
+// List returns the values on a shelf, in the order of their keys.
+func List[T any](ctx context.Context, l *Ledger, shelf string) ([]*T, error) {
+	return decodeAll[T](ctx, l.reader, "SELECT value FROM shelves WHERE shelf = $1 ORDER BY name", shelf)
+}
+
+const taskShelf = "tasks"
+
+// SaveTask writes a task whole. Use UpdateTask once others may change it too.
+func (l *Ledger) SaveTask(ctx context.Context, t *Task) error { return l.Put(ctx, taskShelf, t.ID, t) }
+
+// UpdateTask changes a task in one transaction.
+func (l *Ledger) UpdateTask(ctx context.Context, id string, change func(*Task) error) error {
+	return l.Update(ctx, func(tx *Tx) error {
+		t, err := tx.Task(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := change(t); err != nil {
+			return err
+		}
+		return tx.Put(ctx, taskShelf, t.ID, t)
+	})
+}
+
+// DeleteTask forgets a task. Its actions stay on record.
+func (l *Ledger) DeleteTask(ctx context.Context, id string) error {
+	return l.Delete(ctx, taskShelf, id)
+}
+
+// Task returns the one task whose id starts with prefix.
+func (r reader) Task(ctx context.Context, prefix string) (*Task, error) {
+	exact := &Task{}
+	if found, err := r.Get(ctx, taskShelf, prefix, exact); found || err != nil {
+		return exact, err
+	}
+	start := column(strings.ToLower(prefix))
+	found, err := decodeAll[Task](ctx, r, "SELECT value FROM shelves WHERE shelf = $1 AND substr(name, 1, $2) = $3 LIMIT 2", taskShelf, len(start), start)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0 || prefix == "":
+		return nil, fmt.Errorf("task %q %w; \"git escrow status --all\" lists the ids", prefix, ErrNotFound)
+	case len(found) > 1:
+		return nil, fmt.Errorf("%q starts more than one id, such as %s and %s; give more of it", prefix, found[0].ID, found[1].ID)
+	}
+	return found[0], nil
+}
+
+// Tasks returns every task, oldest first.
+func (l *Ledger) Tasks(ctx context.Context) ([]*Task, error) {
+	tasks, err := List[Task](ctx, l, taskShelf)
+	slices.SortStableFunc(tasks, func(a, b *Task) int { return a.StartedAt.Compare(b.StartedAt) })
+	return tasks, err
+}
