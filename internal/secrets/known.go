@@ -119,6 +119,14 @@ func (k *Known) Scan(content []byte) []facts.Secret {
 	return found
 }
 
+// Contains reports whether content holds a known value in any form.
+func (k *Known) Contains(content []byte) (found bool) {
+	if k.Len() > 0 {
+		Scanner{Known: k, Only: map[string]bool{KnownRule: true}}.Within(content, 0, len(content), func(Match) { found = true })
+	}
+	return found
+}
+
 // Redact returns s with each secret masked, known or of a known format.
 func (k *Known) Redact(s string) string {
 	if len(s) < MinKnown {

@@ -5,6 +5,7 @@ package secrets
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"strings"
 
@@ -32,13 +33,18 @@ func (m Match) Fact(where string) facts.Secret {
 // Scan returns the secrets of a known format in content, each value once.
 func Scan(content []byte) []facts.Secret { return (*Known)(nil).Scan(content) }
 
-// Values returns the distinct secrets in content, for a Known to look for.
-func Values(content []byte) []string {
-	var values []string
-	for _, m := range Distinct(Scanner{}.Find(content)) {
-		values = append(values, m.Value)
+// ScanReader is Known.Scan for a stream of any length, of which it lists at
+// most the first thousand secrets of each rule. Known may be nil.
+func ScanReader(r io.Reader, known *Known) ([]facts.Secret, error) {
+	var kept Collector
+	if err := (Scanner{Known: known}).Stream(r, kept.Add); err != nil {
+		return nil, err
 	}
-	return values
+	found := []facts.Secret{}
+	for _, m := range kept.Matches {
+		found = append(found, m.Fact("content"))
+	}
+	return found, nil
 }
 
 // Redact returns s with each secret of a known format masked.
@@ -55,6 +61,33 @@ func Distinct(matches []Match) []Match {
 		}
 	}
 	return first
+}
+
+// A Collector keeps the first match of each value, in bounded memory. No flood
+// of one rule can crowd out another.
+type Collector struct {
+	Matches []Match
+	Full    bool // some rule had more values than were kept
+
+	values map[Match]map[string]bool // by rule and weakness
+}
+
+// Add offers a match.
+func (c *Collector) Add(m Match) {
+	const most = 1000
+	kind := Match{Rule: m.Rule, Weak: m.Weak}
+	if c.values == nil {
+		c.values = map[Match]map[string]bool{}
+	}
+	if c.values[kind] == nil {
+		c.values[kind] = map[string]bool{}
+	}
+	if values := c.values[kind]; !values[m.Value] && len(values) == most {
+		c.Full = true
+	} else if !values[m.Value] {
+		values[m.Value] = true
+		c.Matches = append(c.Matches, m)
+	}
 }
 
 // Cover returns content with the matches masked. It keeps every line end, so

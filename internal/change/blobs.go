@@ -1,0 +1,93 @@
+package change
+
+import (
+	"bytes"
+	"io"
+	"slices"
+
+	"example.com/git-escrow/internal/git"
+)
+
+const (
+	// maxWhole is the size up to which a blob is held in memory. A larger one is streamed.
+	maxWhole = 2 << 20
+	// maxCachedBlobs is half of the memory that blobs may take.
+	maxCachedBlobs = 16 << 20
+)
+
+type blob struct {
+	id      string
+	size    int64
+	content []byte // nil past maxWhole
+}
+
+// A blobCache keeps the blobs of the last commits, since one commit's new
+// content is often the next one's old.
+type blobCache struct {
+	recent, older map[string]blob
+	size          int
+}
+
+func (c *blobCache) get(id string) (blob, bool) {
+	if b, ok := c.recent[id]; ok {
+		return b, true
+	}
+	b, ok := c.older[id]
+	return b, ok
+}
+
+func (c *blobCache) put(b blob) {
+	if c.recent == nil || c.size > maxCachedBlobs {
+		c.recent, c.older, c.size = map[string]blob{}, c.recent, 0
+	}
+	c.recent[b.id] = b
+	c.size += len(b.content) + 128
+}
+
+// fetch reads blobs into the cache, in two exchanges with git for all of them:
+// the sizes come first, so that git never unpacks a blob that is not read.
+func (r *reader) fetch(ids []string) error {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		_, ok := r.blobs.get(id)
+		return ok
+	})
+	var small []string
+	err := r.objects.StatEach(ids, func(object git.Object) error {
+		if err := object.Expect("blob"); err != nil {
+			return err
+		} else if object.Size > maxWhole {
+			r.blobs.put(blob{id: object.ID, size: object.Size})
+		} else {
+			small = append(small, object.ID)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.objects.StreamEach(small, func(object git.Object, content io.Reader) error {
+		b := blob{id: object.ID, size: object.Size, content: make([]byte, object.Size)}
+		if _, err := io.ReadFull(content, b.content); err != nil {
+			return err
+		}
+		r.blobs.put(b)
+		return nil
+	})
+}
+
+func (r *reader) blob(id string) (blob, error) {
+	if b, ok := r.blobs.get(id); ok {
+		return b, nil
+	}
+	err := r.fetch([]string{id})
+	b, _ := r.blobs.get(id)
+	return b, err
+}
+
+// open hands a blob's content to read, from memory or from git.
+func (r *reader) open(b blob, read func(io.Reader) error) error {
+	if b.content != nil {
+		return read(bytes.NewReader(b.content))
+	}
+	return r.objects.StreamEach([]string{b.id}, func(_ git.Object, content io.Reader) error { return read(content) })
+}

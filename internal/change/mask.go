@@ -1,0 +1,130 @@
+package change
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/text"
+)
+
+// name returns a name with its secrets masked, and those that reach into its
+// new part, which starts at fresh.
+//
+// A known value is masked only together with a finding. Otherwise a task could
+// hide a guarded name from the rules, by reading a file that has it as a value.
+func (r *reader) name(name string, fresh int, where string) (masked string, found []facts.Secret) {
+	if len(name) < secrets.MinKnown {
+		return name, nil
+	}
+	matches := slices.DeleteFunc(secrets.Scanner{Known: r.Known}.Find([]byte(name)), func(m secrets.Match) bool {
+		return m.End <= fresh && (m.Weak || m.Rule == secrets.KnownRule)
+	})
+	for _, m := range secrets.Distinct(matches) {
+		if m.Line = 0; m.End > fresh {
+			found = append(found, m.Fact(where))
+		}
+	}
+	// A guess stays, as the rules may let it pass and must then see the real name.
+	matches = slices.DeleteFunc(matches, func(m secrets.Match) bool { return m.Weak })
+	return string(secrets.Cover([]byte(name), matches)), found
+}
+
+// mask reports the secrets in a change's path, and takes all secrets out of
+// its facts. Those that its content adds are given.
+func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) {
+	fresh := d.Fresh
+	if r.underMasked(d.Path) {
+		fresh = 0 // an earlier commit has added the name, with a finding
+	}
+	path, found := r.name(d.Path, fresh, "path")
+	if path != d.Path {
+		c.Path, c.Folded = text.Raw(path), Fold(path)
+	}
+	if fresh == d.Fresh {
+		c.Secrets = append(c.Secrets, found...)
+	}
+	if len(found) > 0 && path != d.Path {
+		r.masked[firstMasked(d.Path, path)] = true
+	}
+	redact := func(s string) string {
+		if len(found) > 0 || slices.ContainsFunc(added, func(m secrets.Match) bool { return m.Rule == secrets.KnownRule }) {
+			s = r.Known.Redact(s)
+		}
+		for _, m := range added {
+			s = strings.ReplaceAll(s, m.Value, secrets.Mask)
+		}
+		return secrets.Redact(s)
+	}
+	c.Link, c.Collides = text.Raw(redact(string(c.Link))), text.Raw(redact(string(c.Collides)))
+	rewriteStrings(reflect.ValueOf(&c.CI).Elem(), redact)
+	rewriteStrings(reflect.ValueOf(&c.Manifest).Elem(), redact)
+}
+
+// firstMasked returns path up to the end of its first name that is masked.
+func firstMasked(path, masked string) string {
+	i := 0
+	for i < min(len(path), len(masked)) && path[i] == masked[i] {
+		i++
+	}
+	if end := strings.IndexByte(path[i:], '/'); end >= 0 {
+		return path[:i+end]
+	}
+	return path
+}
+
+func (r *reader) underMasked(path string) bool {
+	for len(r.masked) > 0 && !r.masked[path] {
+		end := strings.LastIndexByte(path, '/')
+		if end < 0 {
+			return false
+		}
+		path = path[:end]
+	}
+	return len(r.masked) > 0
+}
+
+// rewriteStrings changes every string that can be reached from v. Facts about
+// CI and manifests quote their files, and gain fields that this must not miss.
+func rewriteStrings(v reflect.Value, rewrite func(string) string) {
+	switch v.Kind() {
+	case reflect.String:
+		if s := rewrite(v.String()); s != v.String() && v.CanSet() {
+			v.SetString(s)
+		}
+	case reflect.Pointer:
+		if !v.IsNil() {
+			rewriteStrings(v.Elem(), rewrite)
+		}
+	case reflect.Interface:
+		if !v.IsNil() && v.CanSet() {
+			v.Set(rewritten(v.Elem(), rewrite))
+		}
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			rewriteStrings(field, rewrite)
+		}
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			rewriteStrings(v.Index(i), rewrite)
+		}
+	case reflect.Map:
+		if !v.IsNil() && v.CanSet() {
+			fresh := reflect.MakeMapWithSize(v.Type(), v.Len())
+			for key, value := range v.Seq2() {
+				fresh.SetMapIndex(rewritten(key, rewrite), rewritten(value, rewrite))
+			}
+			v.Set(fresh)
+		}
+	}
+}
+
+func rewritten(v reflect.Value, rewrite func(string) string) reflect.Value {
+	settable := reflect.New(v.Type()).Elem()
+	settable.Set(v)
+	rewriteStrings(settable, rewrite)
+	return settable
+}

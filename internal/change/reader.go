@@ -1,0 +1,140 @@
+package change
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+)
+
+// A reader serves one call. All its objects come through one git process.
+type reader struct {
+	Options
+	ctx        context.Context
+	repo       *git.Repo
+	objects    *git.Objects
+	comparer   *git.Comparer
+	annotators []annotator
+
+	trees    map[string]string // by commit
+	blobs    blobCache
+	readings map[string]*reading
+	masked   map[string]bool // the new names that hold a secret
+}
+
+// An annotator adds what changes mean to the tools that read those files.
+type annotator interface {
+	Annotate(before, after git.Tree, changes []facts.Change) error
+}
+
+func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
+	r := &reader{
+		Options: o, ctx: ctx, repo: repo, objects: repo.Objects(ctx),
+		trees: map[string]string{}, readings: map[string]*reading{}, masked: map[string]bool{},
+	}
+	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
+	r.comparer.Fold = Fold
+	r.annotators = []annotator{}
+	return r
+}
+
+func (r *reader) close() { r.objects.Close() }
+
+// A net change lies between two commits or trees. If mainNow is set, what
+// came in from the default branch is left out of it.
+type net struct {
+	from, to string
+	// Where to and from fork off the default branch.
+	mainNow, mainThen string
+}
+
+// content returns the facts of some commits, and of the net change.
+func (r *reader) content(nodes []git.Node, whole net) (facts.Input, error) {
+	in := facts.Input{Version: facts.Version, Kind: facts.KindPush, Changes: []facts.Change{}}
+	var err error
+	if in.Commits, err = r.commits(nodes); err != nil {
+		return facts.Input{}, err
+	}
+	for _, node := range nodes {
+		own, err := r.ownChanges(node)
+		if err != nil {
+			return facts.Input{}, r.explain(err)
+		}
+		in.Changes = append(in.Changes, own...)
+	}
+	if len(nodes) == 1 && whole.isJust(nodes[0]) {
+		for i := range in.Changes {
+			in.Changes[i].Net = true
+		}
+		return in, nil
+	}
+	sum, err := r.netChanges(whole)
+	if err != nil {
+		return facts.Input{}, r.explain(err)
+	}
+	in.Changes = withNet(in.Changes, sum)
+	return in, nil
+}
+
+func (n net) isJust(node git.Node) bool {
+	return n.to == node.ID && n.mainNow == "" &&
+		(n.from == "" && len(node.Parents) == 0 || slices.Equal(node.Parents, []string{n.from}))
+}
+
+// ownChanges returns the paths in which a commit differs from all its parents.
+func (r *reader) ownChanges(node git.Node) ([]facts.Change, error) {
+	trees, err := r.treesOf(append([]string{node.ID}, node.Parents...))
+	if err != nil {
+		return nil, err
+	}
+	comparison := git.Comparison{After: trees[0]}
+	if len(trees) > 1 {
+		comparison.Before, comparison.Others = trees[1], trees[2:]
+	}
+	if len(comparison.Others) > 0 {
+		comparison.Skip = func(_, after git.Entry, others []git.Entry) bool { return slices.Contains(others, after) }
+	}
+	changes, err := r.changes(comparison)
+	for i := range changes {
+		changes[i].Commit = node.ID
+	}
+	return changes, err
+}
+
+func (r *reader) netChanges(whole net) ([]facts.Change, error) {
+	trees, err := r.treesOf([]string{whole.from, whole.to, whole.mainNow, whole.mainThen})
+	if err != nil {
+		return nil, err
+	}
+	comparison := git.Comparison{Before: trees[0], After: trees[1]}
+	if whole.mainNow != "" {
+		comparison.Others = trees[2:]
+		comparison.Skip = func(before, after git.Entry, main []git.Entry) bool { return after == main[0] && before == main[1] }
+	}
+	// The commits have been counted, and their sum is not counted against them.
+	r.comparer.Allow(r.Limits.PushPaths)
+	return r.changes(comparison)
+}
+
+// withNet adds the net change to the commits' changes. Where one commit's
+// change says all that the net change does, it stands for both.
+func withNet(changes, sum []facts.Change) []facts.Change {
+	last := make(map[string]int, len(changes))
+	for i, c := range changes {
+		last[string(c.Path)] = i
+	}
+	for _, c := range sum {
+		if i, ok := last[string(c.Path)]; ok {
+			own := changes[i]
+			if own.Commit = ""; reflect.DeepEqual(own, c) {
+				changes[i].Net = true
+				continue
+			}
+		}
+		c.Net = true
+		changes = append(changes, c)
+	}
+	return changes
+}
