@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 )
 
@@ -13,6 +14,16 @@ import (
 // binary files included. An empty base is the empty tree. Read must read it all.
 func (r *Repo) Patch(ctx context.Context, base, tip string, read func(io.Reader) error) error {
 	return r.patch(ctx, base, tip, read, "--binary")
+}
+
+// PatchedPath returns the path that a "diff --git" line of a Patch names.
+func PatchedPath(header string) (path string, ok bool) {
+	both := strings.TrimPrefix(header, "diff --git ")
+	path = both[:len(both)/2] // without renames, the halves differ in one letter
+	if strings.HasPrefix(path, `"`) {
+		path, _ = strconv.Unquote(path) // empty if it fails
+	}
+	return strings.CutPrefix(path, "a/")
 }
 
 func (r *Repo) patch(ctx context.Context, base, tip string, read func(io.Reader) error, flags ...string) error {

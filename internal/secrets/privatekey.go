@@ -24,20 +24,21 @@ func privateKey(matches []Match, data []byte, at int) (_ []Match, tried int) {
 	}
 	from := at + len(header)
 	body, _, closed := bytes.Cut(data[from:min(len(data), at+overlap)], []byte("-----"))
-	material, start, end := keyMaterial(body)
+	material, lines := keyMaterial(body)
 	const shortestKey, shortestUnclosed = 60, 120
 	abridged := !closed || bytes.Contains(body, []byte("..."))
 	if len(material) < shortestKey || abridged && len(material) < shortestUnclosed || entropy(material) < 4.5 {
 		return matches, from
 	}
-	return append(matches, Match{Rule: privateKeyRule, Start: from + start, End: from + end, Value: material}), from + end
+	start, end := from+lines[0].Start, from+lines[len(lines)-1].End
+	return append(matches, Match{Rule: privateKeyRule, Start: start, End: end, Value: material}), end
 }
 
 // keyMaterial joins the lines of base64 in body, and says where they lie.
-func keyMaterial(body []byte) (material string, start, end int) {
+func keyMaterial(body []byte) (material string, lines []Match) {
 	const shortestLine, widestGap = 32, 300
 	var joined strings.Builder
-	lastWasFull := false
+	end, lastWasFull := 0, false
 	for i := 0; i < len(body) && i-end < widestGap; i++ {
 		if body[i] == '\\' && !bytes.HasPrefix(body[i:], []byte(`\/`)) {
 			i++ // an escaped line end
@@ -52,16 +53,36 @@ func keyMaterial(body []byte) (material string, start, end int) {
 			continue
 		}
 		full := len(run) >= shortestLine && bytes.ContainsAny(run, "ghijklmnopqrstuvwxyz")
-		if full || lastWasFull && len(run) > 1 {
-			if joined.Len() == 0 {
-				start = from
-			}
+		// The last line is shorter, and still whole groups of four.
+		if full || lastWasFull && (len(run)%4 == 0 || len(run) > 8) {
+			lines = append(lines, Match{Start: from, End: i})
 			joined.Write(bytes.ReplaceAll(run, []byte(`\`), nil))
-			end, lastWasFull = i, full
+			end = i
 		}
+		lastWasFull = full
 		i--
 	}
-	return joined.String(), start, end
+	return joined.String(), lines
+}
+
+// keyLines cuts each private key into its lines of material. Whatever lies
+// between them is no secret, and masking it could keep code from a reviewer.
+func keyLines(content []byte, matches []Match) (parts []Match) {
+	for _, m := range matches {
+		var material string
+		var lines []Match
+		if m.Rule == privateKeyRule {
+			material, lines = keyMaterial(content[m.Start:m.End])
+		}
+		if material != m.Value || len(lines) == 0 {
+			parts = append(parts, m)
+			continue
+		}
+		for _, line := range lines {
+			parts = append(parts, Match{Start: m.Start + line.Start, End: m.Start + line.End})
+		}
+	}
+	return parts
 }
 
 func isBase64(c byte) bool { return isAlnum(c) || c == '+' || c == '/' || c == '=' }

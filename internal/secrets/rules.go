@@ -113,6 +113,10 @@ func (r *rule) excuses(value, match string) bool {
 	if entropy(value) <= r.Entropy || containsAny(strings.ToLower(value), examples) {
 		return true
 	}
+	// These two patterns take nearly anything, and a mask must not cover code.
+	if r.ID == "curl-auth-user" && strings.ContainsAny(value, " \t\n$`;|&") || r.ID == "nuget-config-password" && strings.Contains(value, `"`) {
+		return true
+	}
 	for _, list := range r.Allowlists {
 		if list.allows(value, match) {
 			return true

@@ -98,7 +98,7 @@ func Cover(content []byte, matches []Match) []byte {
 	}
 	var out []byte
 	done := 0
-	for _, m := range slices.SortedFunc(slices.Values(matches), byStart) {
+	for _, m := range slices.SortedFunc(slices.Values(keyLines(content, matches)), byStart) {
 		if m.End <= done {
 			continue
 		}
