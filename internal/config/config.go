@@ -22,6 +22,7 @@ type Config struct {
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
 	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
+	Sandbox      Sandbox      `toml:"sandbox" doc:"What a task gets besides its checkout and your toolchains."`
 	Network      Network      `toml:"network" doc:"What a task may reach."`
 	Credentials  Credentials  `toml:"credentials" doc:"What escrow adds to a task's requests, outside the sandbox."`
 	Lineage      Lineage      `toml:"lineage" doc:"Which files hold secrets, and where a task that read one may send things."`
@@ -65,6 +66,7 @@ func (c *Config) check() error {
 		c.Approval.check(),
 		c.Forge.check(),
 		c.Serve.check(),
+		c.Sandbox.check(),
 		c.Network.check(),
 		c.Credentials.check(),
 		c.Lineage.check(),

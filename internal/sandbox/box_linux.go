@@ -131,7 +131,7 @@ func (b *Box) run(ctx context.Context, c Command, streams *streams) (int, error)
 	defer context.AfterFunc(ctx, func() { _ = b.Signal(unix.SIGKILL) })()
 	var status [1]byte
 	if _, err := io.ReadFull(statusOut, status[:]); err != nil {
-		return 0, errEnded
+		return 0, ErrEnded
 	}
 	return int(status[0]), nil
 }
@@ -144,8 +144,6 @@ func (b *Box) Close() {
 	_ = b.wire.conn.Close()
 }
 
-var errEnded = errors.New("the sandbox ended unexpectedly")
-
 func (b *Box) ask(r request, files ...*os.File) (*os.File, error) {
 	if err := b.Ready(); err != nil {
 		return nil, err
@@ -153,7 +151,7 @@ func (b *Box) ask(r request, files ...*os.File) (*os.File, error) {
 	b.asking.Lock()
 	defer b.asking.Unlock()
 	if err := b.wire.send(r, files...); err != nil {
-		return nil, fmt.Errorf("%w: %w", errEnded, err)
+		return nil, fmt.Errorf("%w: %w", ErrEnded, err)
 	}
 	return b.hear()
 }
@@ -163,7 +161,7 @@ func (b *Box) hear() (*os.File, error) {
 	files, err := b.wire.receive(&a)
 	switch {
 	case err != nil:
-		return nil, errEnded
+		return nil, ErrEnded
 	case a.Error != "":
 		return nil, innerError{a}
 	case len(files) == 0:

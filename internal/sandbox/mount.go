@@ -71,6 +71,9 @@ type Command struct {
 // ErrNotFound means that a command's program is not inside.
 var ErrNotFound = errors.New("command not found")
 
+// ErrEnded means that a sandbox was ended from outside.
+var ErrEnded = errors.New("the sandbox ended unexpectedly")
+
 // An UnavailableError means that this machine offers no sandbox.
 type UnavailableError struct {
 	Cause  error

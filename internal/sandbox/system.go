@@ -17,6 +17,9 @@ var systemPaths = []string{
 	"/etc/maven/m2.conf", "/etc/maven/logging",
 }
 
+// usrLinks lead into /usr on most systems, and are folders on the rest.
+var usrLinks = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
+
 var etcNames = []string{
 	"alternatives", "ca-certificates", "chromium", "chromium.d", "crypto-policies", "debian_version", "fonts", "group",
 	"inputrc", "java", "java-*", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "locale.alias", "localtime", "magic",
@@ -28,7 +31,7 @@ var etcNames = []string{
 func System(user, home string) Spec {
 	spec := Spec{Mounts: []Mount{{Kind: Memory, Target: "/tmp"}, {Kind: Memory, Target: "/var/tmp"}, {Kind: Memory, Target: home}}}
 	paths := slices.Clone(systemPaths)
-	for _, dir := range []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"} {
+	for _, dir := range usrLinks {
 		if link, err := os.Readlink(dir); err == nil {
 			spec.Files = append(spec.Files, File{Path: dir, Link: link})
 		} else {

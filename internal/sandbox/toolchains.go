@@ -1,0 +1,146 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// managers are the folders, in a home, where version managers keep toolchains.
+var managers = []string{
+	".asdf", ".bun/bin", ".nodenv", ".nvm", ".pyenv", ".rbenv", ".rustup", ".rvm", ".sdkman", ".tool-versions", ".volta",
+	".local/share/fnm", ".local/share/mise", ".local/share/pipx", ".local/share/uv/python", ".local/share/uv/tools",
+}
+
+// toolchainVariables name folders that hold a toolchain.
+var toolchainVariables = []string{
+	"ANDROID_HOME", "ASDF_DATA_DIR", "ASDF_DIR", "CONDA_PREFIX", "DOTNET_ROOT", "GEM_HOME", "GIT_EXEC_PATH", "GOROOT", "JAVA_HOME",
+	"MISE_DATA_DIR", "NVM_DIR", "PYENV_ROOT", "RBENV_ROOT", "RUSTUP_HOME", "SDKMAN_DIR", "VIRTUAL_ENV", "VOLTA_HOME",
+}
+
+// companions are what a program in bin expects beside that folder.
+var companions = []string{"lib", "lib64", "libexec", "include", "share", "boot"}
+
+// installations are files that mark their folder as one toolchain and nothing else.
+var installations = []string{"pyvenv.cfg", "conda-meta", "go.env", "lib/jvm.cfg", "lib/rustlib", "bin/m2.conf"}
+
+// Toolchains returns read-only mounts that make the programs on PATH, and the
+// given ones, work inside as they do here. Nothing in the workspace is looked
+// at: a command may have put a symlink there.
+func Toolchains(home, workspace string, programs ...string) []Mount {
+	f := &finder{home: home, workspace: workspace, seen: map[string]bool{}}
+	for _, name := range managers {
+		f.add(filepath.Join(home, name))
+	}
+	for _, variable := range toolchainVariables {
+		f.add(filepath.Clean(os.Getenv(variable)))
+	}
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		f.addFolderOfPrograms(filepath.Clean(dir))
+	}
+	for _, program := range programs {
+		f.addProgram(program)
+	}
+	var mounts []Mount
+	for _, path := range f.found {
+		if !slices.ContainsFunc(f.found, func(other string) bool { return other != path && Within(path, other) }) {
+			mounts = append(mounts, Mount{Target: path, Optional: true})
+		}
+	}
+	return mounts
+}
+
+type finder struct {
+	home, workspace string
+	found           []string
+	seen            map[string]bool
+}
+
+// inSystem reports whether [System] shows a path already.
+func inSystem(path string) bool {
+	within := func(dir string) bool { return Within(path, dir) }
+	return slices.ContainsFunc(systemPaths, within) || slices.ContainsFunc(usrLinks, within) || within("/etc/alternatives")
+}
+
+func (f *finder) ours(path string) bool { return filepath.IsAbs(path) && !Within(path, f.workspace) }
+
+// tooWide reports whether a folder holds much besides programs.
+func (f *finder) tooWide(dir string) bool {
+	real, _ := filepath.EvalSymlinks(dir)
+	realHome, _ := filepath.EvalSymlinks(f.home)
+	return slices.ContainsFunc([]string{f.home, realHome, f.workspace, "/tmp", "/etc", "/var/tmp", "/run", f.home + "/.config", f.home + "/.local/share"},
+		func(wide string) bool { return Within(wide, dir) || real != "" && Within(wide, real) })
+}
+
+func (f *finder) shown(path string) bool {
+	return inSystem(path) || slices.ContainsFunc(f.found, func(dir string) bool { return Within(path, dir) })
+}
+
+func (f *finder) add(path string) {
+	if f.ours(path) && !f.shown(path) && exists(path) && !f.tooWide(path) {
+		f.found = append(f.found, path)
+	}
+}
+
+func (f *finder) addFolderOfPrograms(dir string) {
+	if !f.ours(dir) || f.seen[dir] || inSystem(dir) && !Within(dir, "/usr/local") {
+		return
+	}
+	f.seen[dir] = true
+	f.add(dir)
+	f.addInstallation(dir)
+	shown := f.shown(dir)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !shown || entry.Type()&fs.ModeSymlink != 0 {
+			f.addProgram(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// addInstallation adds what belongs with a folder of programs.
+func (f *finder) addInstallation(dir string) {
+	prefix := filepath.Dir(dir)
+	if name := filepath.Base(dir); name != "bin" && name != "sbin" || f.shown(prefix) {
+		return
+	}
+	if slices.ContainsFunc(installations, func(mark string) bool { return exists(filepath.Join(prefix, mark)) }) {
+		f.add(prefix)
+	}
+	f.add(dir)
+	for _, name := range companions {
+		f.add(filepath.Join(prefix, name))
+	}
+}
+
+// addProgram adds a program, each link on the way to it, and its package.
+func (f *finder) addProgram(path string) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return
+	}
+	for f.ours(path) && !f.seen[path] {
+		f.seen[path] = true
+		if modules, _, ok := strings.Cut(path, "/node_modules/"); ok {
+			f.add(modules + "/node_modules")
+		} else if Within(path, "/opt") && strings.Count(path, "/") > 2 && filepath.Base(filepath.Dir(path)) != "bin" {
+			f.add(filepath.Dir(path)) // an application that keeps all its files beside its program
+		}
+		f.addInstallation(filepath.Dir(path))
+		f.add(path)
+		link, err := os.Readlink(path)
+		if err != nil {
+			return
+		}
+		if !filepath.IsAbs(link) {
+			link = filepath.Join(filepath.Dir(path), link)
+		}
+		path = filepath.Clean(link)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
