@@ -25,3 +25,9 @@ agent if not input.actor.agent == false
 
 # For tests: {"rule verdict", ...}.
 summary(findings) := {concat(" ", [found.rule, found.verdict]) | some found in findings}
+
+# The roles of the files that a tool on the user's machine runs or obeys by itself.
+host_roles := {
+	"agent-settings", "agent-instructions", "editor-settings", "editor-script", "dev-container", "git-hook", "hook-config",
+	"git-settings", "shell-hook", "registry-config", "install-hook", "python-startup", "settings-folder",
+}

@@ -1,0 +1,149 @@
+package manifest
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// readWhole is for a file in which any change counts, but for its line ends.
+func readWhole(f *file) error {
+	f.put(item{kind: kindContent, value: f.mode + fingerprint(strings.TrimSpace(string(f.content)))})
+	return nil
+}
+
+func readSettings(f *file, document node) { f.settings("", document) }
+
+// settings notes each value below a node under its dotted name. The order in a
+// list of plain values counts only for a command's words.
+func (f *file) settings(name string, value node) {
+	if !value.exists() {
+		return
+	}
+	value.walk(strings.Fields(name), "", func(keys []string, at string, leaf node) {
+		it := item{kind: kindSetting, name: strings.Join(keys, "."), id: at, value: leaf.text(), shown: outline(leaf.text())}
+		if leaf.table() != nil || len(keys) == 0 && !leaf.exists() {
+			return // an empty table sets nothing
+		}
+		if list, position, inList := cutLast(at, "/"); inList && !strings.HasSuffix(position, ".") && !isCommand(keys) {
+			it.id = list + "=" + it.value
+		}
+		f.put(it)
+	})
+}
+
+func isCommand(keys []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return containsAny(strings.ToLower(key), "command", "args", "flags") })
+}
+
+// outline keeps of a setting's value only what cannot be a password.
+func outline(value string) string {
+	if _, err := strconv.ParseBool(value); err == nil {
+		return strings.ToLower(value)
+	}
+	if address := addresses().FindString(value); address != "" {
+		return hostOf(address)
+	}
+	return ""
+}
+
+// readINI reads lines of "name = value", "name: value" or "name value".
+func readINI(f *file) error {
+	section := ""
+	for number, line := range codeLines([]byte(strings.NewReplacer("\r", "\n", "\n//", "\n registry //").Replace("\n" + string(f.content))[1:])) {
+		if line[0] == ';' || line == "---" {
+			continue
+		}
+		if line[0] == '[' && strings.HasSuffix(line, "]") {
+			section = strings.ToLower(strings.Trim(line, "[] ")) + "."
+			continue
+		}
+		name, value, ok := strings.Cut(line, "=")
+		if !ok {
+			name, value, _ = strings.Cut(line, " ")
+		}
+		name = strings.ToLower(strings.Trim(name, `"': `))
+		value = strings.ReplaceAll(strings.Trim(value, `"' `), `\:`, ":")
+		f.put(item{kind: kindSetting, name: section + name, value: unversioned(value), shown: outline(value), line: number})
+	}
+	return nil
+}
+
+// readTasks notes the tasks that VS Code starts when the folder opens. One can
+// depend on any other, so each stands for the whole file.
+func readTasks(f *file, document node) {
+	whole := ""
+	document.walk(nil, "", func(keys []string, _ string, leaf node) {
+		if len(keys) > 0 && keys[len(keys)-1] == "runOn" && !strings.EqualFold(leaf.text(), "default") && whole == "" {
+			whole = fingerprint(document.text())
+			f.put(item{kind: kindAutorun, name: "runOn", value: whole})
+		}
+	})
+}
+
+func readWorkspace(f *file, document node) {
+	f.settings("", document.get("settings"))
+	f.settings("", document.get("extensions"))
+	readTasks(f, document.get("tasks"))
+}
+
+func readDevContainer(f *file, document node) {
+	for key, value := range document.fields() {
+		switch key {
+		case "image":
+			f.put(item{kind: kindSetting, name: key, value: withoutTag(value.text())})
+		case "features":
+			for feature := range value.fields() {
+				f.put(item{kind: kindSetting, name: "features." + withoutTag(feature)})
+			}
+		default:
+			f.settings(key, value)
+		}
+	}
+}
+
+func withoutTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if name, tag, ok := cutLast(image, ":"); ok && !strings.Contains(tag, "/") {
+		return name
+	}
+	return image
+}
+
+// readMise leaves out tool versions and tasks, which run only when asked.
+func readMise(f *file, document node) {
+	for key, value := range document.fields() {
+		if key != "tools" && key != "tasks" && key != "min_version" {
+			f.settings(key, value)
+		}
+	}
+	document.get("tools").walk(nil, "", func(keys []string, _ string, leaf node) {
+		if len(keys) > 0 && strings.Contains(keys[0], ":") {
+			f.put(item{kind: kindSetting, name: "tools." + keys[0]})
+		}
+		if len(keys) > 1 && keys[len(keys)-1] != "version" || containsAny(leaf.text(), "{{", ":") {
+			f.put(item{kind: kindSetting, name: "tools." + strings.Join(keys, "."), value: leaf.text()})
+		}
+	})
+}
+
+func readPreCommit(f *file, document node) {
+	for _, repo := range document.get("repos").list() {
+		address := strings.TrimSuffix(strings.TrimSuffix(repo.get("repo").text(), "/"), ".git")
+		if address != "local" && address != "meta" && address != "builtin" {
+			f.put(item{kind: kindHook, name: strings.ToLower(address)})
+			f.add(kindHookVersion, strings.ToLower(address), repo.get("rev").text())
+		}
+		for _, hook := range repo.get("hooks").list() {
+			name, language := hook.get("id").text(), hook.get("language").text()
+			if entry := hook.get("entry"); entry.exists() && language != "fail" && language != "pygrep" {
+				f.put(item{kind: kindHook, name: name, value: entry.text() + " " + hook.get("args").text()})
+			}
+			for _, dependency := range hook.get("additional_dependencies").list() {
+				if spec := dependency.text(); strings.Contains(spec, ":") {
+					f.source(name, spec)
+				}
+			}
+		}
+	}
+}
