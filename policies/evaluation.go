@@ -136,7 +136,11 @@ func checkInput(in *facts.Input) error {
 
 // tune has Rego apply the settings to the findings and give the verdict.
 func (e *evaluation) tune(ctx context.Context, findings []*ast.Term) (facts.Decision, error) {
-	value, err := e.ask(ctx, "decision", findings)
+	var locked []string
+	if len(e.policy.repository.settings.Rules) > 0 {
+		locked = lockedRules(e.policy.pack.sources, e.policy.operator.sources)
+	}
+	value, err := e.ask(ctx, "decision", findings, locked)
 	if err != nil {
 		return facts.Decision{}, err
 	}
@@ -154,14 +158,10 @@ func (e *evaluation) tune(ctx context.Context, findings []*ast.Term) (facts.Deci
 }
 
 // ask returns a rule of the decision's package.
-func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term) (*ast.Term, error) {
+func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term, locked []string) (*ast.Term, error) {
 	decider, err := e.policy.pack.decider()
 	if err != nil {
 		return nil, err
-	}
-	var locked []string
-	if len(e.policy.repository.settings.Rules) > 0 {
-		locked = lockedRules(e.policy.pack.sources, e.policy.operator.sources)
 	}
 	input := ast.ObjectTerm(
 		ast.Item(ast.StringTerm("findings"), ast.ArrayTerm(findings...)),

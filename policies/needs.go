@@ -29,11 +29,11 @@ type settings struct {
 //	# needs: update, changes.status=deleted, changes.folded=.escrow*
 //
 // A path leads through arrays. It is met by any value that is not empty, or
-// with "=" by that text, where a last "*" stands for any ending.
+// with "=" by that text, where a "*" at either end stands for anything.
 type need struct {
 	path   [][]int // for each step, the index of a struct field
-	text   string
-	prefix bool
+	text string
+	anyStart, anyEnd bool
 }
 
 func parseNeeds(source string) ([]need, error) {
@@ -46,7 +46,8 @@ func parseNeeds(source string) ([]need, error) {
 	for written := range strings.SplitSeq(list, ",") {
 		var n need
 		path, text, _ := strings.Cut(strings.TrimSpace(written), "=")
-		n.text, n.prefix = strings.CutSuffix(text, "*")
+		text, n.anyStart = strings.CutPrefix(text, "*")
+		n.text, n.anyEnd = strings.CutSuffix(text, "*")
 		t := reflect.TypeFor[subject]()
 		for name := range strings.SplitSeq(path, ".") {
 			for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
@@ -86,6 +87,12 @@ func (n need) metBy(v reflect.Value, path [][]int) bool {
 		return n.metBy(v.FieldByIndex(path[0]), path[1:])
 	case kind != reflect.String:
 		return fmt.Sprint(v) == n.text
+	case n.anyStart && n.anyEnd:
+		return strings.Contains(v.String(), n.text)
+	case n.anyStart:
+		return strings.HasSuffix(v.String(), n.text)
+	case n.anyEnd:
+		return strings.HasPrefix(v.String(), n.text)
 	}
-	return v.String() == n.text || n.prefix && strings.HasPrefix(v.String(), n.text)
+	return v.String() == n.text
 }

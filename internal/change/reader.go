@@ -7,6 +7,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/manifest"
 )
 
 // A reader serves one call. All its objects come through one git process.
@@ -36,7 +37,7 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	}
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
 	r.comparer.Fold = Fold
-	r.annotators = []annotator{}
+	r.annotators = []annotator{manifest.NewReader(o.Limits)}
 	return r
 }
 

@@ -1,6 +1,5 @@
 package facts
 
-import "example.com/git-escrow/internal/text"
 
 // A Manifest says what a change does to a file that some tool runs or obeys.
 type Manifest struct {
@@ -8,7 +7,6 @@ type Manifest struct {
 	Unreadable string   `json:"unreadable" doc:"Why the new content could not be read, if so."`
 	Entries    []Entry  `json:"entries" doc:"What differs in meaning. Spacing, key order and line ends make no entry."`
 	Format     string   `json:"format" doc:"For new binary content, what its first bytes say: media, text, archive, program or unknown."`
-	Twin       text.Raw `json:"twin" doc:"For an added path, another in the same folder that differs only in letter case or Unicode form."`
 }
 
 // An Entry is one difference between the old and the new form of a file.

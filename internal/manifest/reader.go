@@ -60,11 +60,6 @@ func (r *Reader) annotate(before git.Tree, around *surroundings, change *facts.C
 		return err
 	}
 	m := facts.Manifest{Role: kind.role}
-	if change.OldBlob == "" {
-		if m.Twin, err = around.twinOf(string(change.Path)); err != nil {
-			return err
-		}
-	}
 	if change.Binary && isFile(change.NewMode) {
 		start, err := around.tree.Peek(change.NewBlob, sniffSize)
 		if err != nil {
@@ -77,7 +72,7 @@ func (r *Reader) annotate(before git.Tree, around *surroundings, change *facts.C
 			return err
 		}
 	}
-	if m.Role != "" || m.Twin != "" || m.Format != "" {
+	if m.Role != "" || m.Format != "" {
 		change.Manifest = &m
 	}
 	return nil

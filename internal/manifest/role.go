@@ -93,7 +93,8 @@ func rows() []row {
 			.cursor/hooks.json .cursor/environment.json .cursor/cli.json .codex/config.toml .codex/hooks.json .gemini/settings.json
 			.qwen/settings.json .github/mcp.json .vscode/mcp.json opencode.json opencode.jsonc .roo/mcp.json .aider.conf.yml`),
 		of(roleAgentSettings, readWhole, `.claude/ .claude-plugin/ .codex/ .gemini/ .cursor/ .opencode/ .github/hooks/ .kiro/hooks/
-			.kiro/settings/ .clinerules/hooks/ .amazonq/ .continue/ .windsurf/hooks.json`),
+			.kiro/settings/ .clinerules/hooks/ .amazonq/ .continue/ .windsurf/hooks.json .gitlab/duo/
+			workflows/copilot-setup-steps.yml`),
 		of(roleInstructions, readWhole, `agents.md agent.md agents.override.md claude.md claude.local.md gemini.md qwen.md .cursorrules
 			.windsurfrules .clinerules .goosehints .rules .roorules .roomodes .github/copilot-instructions.md
 			.claude/rules/ .claude/commands/ .claude/agents/ .claude/skills/ .cursor/rules/ .cursor/commands/ .cursor/skills/ .cursor/agents/

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
@@ -19,7 +17,6 @@ type surroundings struct {
 	tree     git.Tree
 	borrowed map[string]fileKind // files that have a role because another file points to them
 	linked   map[string]string   // for the target of a symlink with a role, the symlink
-	twins    map[string]map[string]string
 	vendors  map[string]bool
 }
 
@@ -34,7 +31,7 @@ var commandFiles = map[string]string{
 func (r *Reader) survey(tree git.Tree) (*surroundings, error) {
 	s := &surroundings{
 		tree: tree, borrowed: map[string]fileKind{}, linked: map[string]string{},
-		twins: map[string]map[string]string{}, vendors: map[string]bool{},
+		vendors: map[string]bool{},
 	}
 	return s, r.surveyFolder(s, "")
 }
@@ -176,55 +173,3 @@ func (s *surroundings) has(name string) (bool, error) {
 	}
 	return err == nil, err
 }
-
-// twinOf returns a path that a forgiving file system takes for this one.
-func (s *surroundings) twinOf(name string) (text.Raw, error) {
-	spellings, err := s.spellings(name)
-	for _, other := range spellings {
-		if other != name {
-			return text.Raw(other), err
-		}
-	}
-	return "", err
-}
-
-// spellings returns the paths in the tree that fold as name does.
-func (s *surroundings) spellings(name string) ([]string, error) {
-	found := []string{""}
-	for part := range strings.SplitSeq(name, "/") {
-		var next []string
-		for _, dir := range found {
-			names, err := s.folded(dir)
-			if err != nil {
-				return nil, err
-			}
-			for spelling := range strings.SplitSeq(names[fold(part)], "/") {
-				if spelling != "" && dir == "" {
-					next = append(next, spelling)
-				} else if spelling != "" {
-					next = append(next, dir+"/"+spelling)
-				}
-			}
-		}
-		found = next
-	}
-	return found, nil
-}
-
-// folded maps each folded name in a folder to its spellings, each after a slash.
-func (s *surroundings) folded(dir string) (map[string]string, error) {
-	if s.twins[dir] == nil {
-		entries, err := s.tree.List(dir)
-		if err != nil {
-			return nil, err
-		}
-		names := make(map[string]string, len(entries))
-		for _, entry := range entries {
-			names[fold(entry.Name)] += "/" + entry.Name
-		}
-		s.twins[dir] = names
-	}
-	return s.twins[dir], nil
-}
-
-func fold(name string) string { return strings.ToLower(norm.NFC.String(name)) }

@@ -80,3 +80,14 @@ tuning[owner][rule] := {"verdict": max(verdicts)[2], "exempt": [entry.exempt | s
 		entry.verdict != ""
 	}
 }
+
+# For "policy list": what the settings make of each rule.
+in_force := [{"verdict": for_repository(found, for_operator(found)), "locked": found.rule in locked, "exempt": exempt} |
+	some found in input.findings
+	exempt := [glob |
+		found.rule != "policy-change"
+		some owner in ["operator", "repository"]
+		[owner, found.rule in locked] != ["repository", true]
+		glob := tuning[owner][found.rule].exempt[_][_]
+	]
+]

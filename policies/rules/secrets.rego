@@ -1,7 +1,8 @@
-# needs: changes.secrets, commits.secrets, changes.unscanned
+# needs: changes.secrets, commits.secrets, update.secrets, changes.unscanned
 package escrow.rules.secrets
 
 import data.escrow.lib
+import data.escrow.lib.paths
 import data.escrow.lib.settings
 
 # METADATA
@@ -9,43 +10,69 @@ import data.escrow.lib.settings
 # description: A pushed key is a leaked key, even if a later commit removes it. Held under a fixture path, or if the format is a guess.
 # custom:
 #   verdict: deny
-findings contains lib.advise(lib.finding("secret", verdict(change, secret), place, message), way_out) if {
+findings contains found(change, secret) if {
 	some change in input.changes
 	some secret in change.secrets
-	place := lib.at(change, object.filter(secret, {"line"}))
-	message := concat(" ", ["adds", kind_of(secret)])
+	not is_illustration(change, secret)
 }
 
-findings contains lib.advise(lib.finding("secret", verdict({}, secret), {"commit": commit.id}, message), way_out) if {
+findings contains found({"commit": commit.id}, secret) if {
 	some commit in input.commits
 	some secret in commit.secrets
-	message := concat(" ", ["the commit message holds", kind_of(secret)])
+}
+
+findings contains found({}, secret) if some secret in input.update.secrets
+
+found(place, secret) := lib.advise(lib.finding("secret", verdict(place, secret), within, message), way_out(where)) if {
+	where := object.get(secret, "where", "content")
+	within := lib.at(place, {"line": line | where == "content"; line := secret.line})
+	message := concat(" ", [object.get(holders, where, "adds"), kind_of(secret)])
+}
+
+holders := {
+	"path": "its name holds",
+	"message": "the commit message holds",
+	"ref": "the name of the ref holds",
+	"tag": "the tag's message holds",
+	"option": "a push option holds",
 }
 
 kind_of(secret) := "a secret that the task read" if {
 	secret.rule == "known-value"
+} else := sprintf("what may be a secret (%s)", [secret.rule]) if {
+	secret.weak
 } else := sprintf("a secret (%s)", [object.get(secret, "rule", "unknown format")])
 
-verdict(change, secret) := "deny" if {
+verdict(place, secret) := "deny" if {
 	secret.rule == "known-value"
 } else := "hold" if {
-	secret.rule in guesses
+	secret.weak
 } else := "hold" if {
-	some list in array.concat([fixtures], settings.loosening("fixture_paths", "secret"))
-	escrow.match_path(list, change.path)
+	is_fixture(place.path)
 } else := "deny"
 
-# These formats match much that is no secret.
-guesses := {"generic-api-key", "jwt", "jwt-base64", "curl-auth-header", "curl-auth-user", "kubernetes-secret-yaml", "hashicorp-tf-password"}
+# Tests and manuals are full of made-up values that a guess takes for secrets.
+is_illustration(change, secret) if {
+	secret.weak
+	is_fixture(change.path)
+}
 
-fixtures := [
-	"{test,tests,Tests,testing,testdata,test-data,test_data,spec,specs,e2e,__tests__,__mocks__}/",
-	"{fixture,fixtures,__fixtures__,example,examples,sample,samples}/",
-	"{*_test.*,*.test.*,*.spec.*,*_spec.*,test_*}",
-]
+is_illustration(change, secret) if {
+	secret.weak
+	paths.is_prose(change.folded)
+}
 
-way_out := "remove it from the file; if the key is real, have it replaced" if {
+is_fixture(path) if paths.is_fixture(path)
+
+is_fixture(path) if {
+	some list in settings.loosening("fixture_paths", "secret")
+	escrow.match_path(list, path)
+}
+
+way_out(where) := "remove it from the file; if the key is real, have it replaced" if {
 	input.kind == "files"
+} else := "push again without it" if {
+	where in {"ref", "tag", "option"}
 } else := concat(" ", [
 	"take it out of every commit, since a later deletion leaves it in history:",
 	"\"git reset --soft\" to the last commit that was pushed, remove the secret, and commit again",
@@ -56,7 +83,7 @@ way_out := "remove it from the file; if the key is real, have it replaced" if {
 # description: A file past limits.scan_size was not searched for secrets.
 # custom:
 #   verdict: hold
-findings contains lib.hold("unscanned", change, "is too large to be searched for secrets") if {
+findings contains lib.hold("unscanned", change, "is too large to be searched for secrets to its end") if {
 	some change in input.changes
 	change.unscanned
 }

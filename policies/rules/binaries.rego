@@ -1,0 +1,42 @@
+# needs: changes.binary
+package escrow.rules.binaries
+
+import data.escrow.lib
+import data.escrow.lib.paths
+
+# METADATA
+# title: opaque-binary
+# description: Nobody can review a program, an archive, a binary test fixture, or source that a forge shows as binary. Pictures, fonts and sound pass.
+# custom:
+#   verdict: hold
+findings contains lib.hold("opaque-binary", change, concat(" ", ["is", what, "that no diff shows"])) if {
+	some change in input.changes
+	change.binary
+	not change.status == "deleted"
+	not is_moved(change)
+	what := nature(change, object.get(change, ["manifest", "format"], "unread"))
+}
+
+nature(change, format) := "a program" if {
+	format == "program"
+} else := "an archive" if {
+	format == "archive"
+} else := "source code" if {
+	paths.is_code(change.folded)
+	format != "text"
+} else := "a binary fixture" if {
+	format == "unknown"
+	paths.is_fixture(change.path)
+} else := "binary content" if {
+	not format in {"media", "text", "unknown"}
+}
+
+# The same content under the same name is only in another folder.
+is_moved(change) if [change.new_blob, base(change.path)] in removed
+
+removed contains [change.old_blob, base(change.path)] if {
+	some change in input.changes
+	change.status == "deleted"
+}
+
+base(path) := regex.replace(path, `^.*/`, "")

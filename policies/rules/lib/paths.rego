@@ -1,0 +1,23 @@
+# What a path says about its file.
+package escrow.lib.paths
+
+is_fixture(path) if {
+	escrow.match_path(
+		[
+			"{test,tests,testing,testdata,test-data,test_data,testsuite,spec,specs,e2e,__tests__,__mocks__,__snapshots__}/",
+			"{fixture,fixtures,__fixtures__,example,examples,sample,samples}/",
+			"{*_test.*,*.test.*,*.spec.*,*_spec.*,test_*}",
+		],
+		lower(path),
+	)
+}
+
+# Text that people read and no machine runs.
+is_prose(folded) if {
+	regex.match(`\.(md|markdown|rst|adoc|asciidoc|txt|org|tex|po|pot|xlf|xliff|ftl|strings|arb|srt|csv|tsv|svg|[1-9])$|(^|/)(readme|license|copying|authors|contributors|changelog|changes|news|\.mailmap)$`, folded)
+	not regex.match(`(cmakelists|requirements[^/]*|constraints[^/]*)\.txt$`, folded)
+}
+
+is_code(folded) if {
+	regex.match(`\.([cm]?[jt]sx?|py[ix]?|rb|go|rs|[ch](pp|xx|\+\+)?|cc|hh|mm?|cs|fs|java|kts?|scala|groovy|gradle|swift|dart|php|p[lm]|lua|r|jl|zig|nim|sol|exs?|erl|hs|ml|clj|el|vim|(ba|z|fi)?sh|ps1|bat|cmd|sql|tf|nix|cmake|mk|m4|vue|svelte|rego)$|(^|/)(makefile|dockerfile|rakefile|gemfile|jenkinsfile|cmakelists\.txt)$`, folded)
+}
