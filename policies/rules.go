@@ -20,6 +20,7 @@ type Rule struct {
 	Verdict string   `json:"verdict"` // the same, after the settings
 	Exempt  []string `json:"exempt"`
 	Locked  bool     `json:"locked"` // a repository cannot loosen it
+	Tunable bool `json:"tunable"` // false if no setting changes it
 	Origin  string   `json:"origin"` // built-in, operator or repository
 	File    string   `json:"file"`
 	Line    int      `json:"line"`

@@ -29,12 +29,14 @@ findings contains {"rule": "broken-policy", "verdict": "hold", "message": messag
 }
 
 # No setting can let a change to the policy through, or make its repair impossible.
+fixed := {"policy-change", "broken-policy"}
+
 for_operator(found) := found.verdict if {
-	found.rule == "policy-change"
+	found.rule in fixed
 } else := apply(tuning.operator[found.rule], found, found.verdict)
 
 for_repository(found, before) := before if {
-	found.rule == "policy-change"
+	found.rule in fixed
 } else := after if {
 	after := apply(tuning.repository[found.rule], found, before)
 	may_become(found.rule, before, after)
@@ -82,10 +84,11 @@ tuning[owner][rule] := {"verdict": max(verdicts)[2], "exempt": [entry.exempt | s
 }
 
 # For "policy list": what the settings make of each rule.
-in_force := [{"verdict": for_repository(found, for_operator(found)), "locked": found.rule in locked, "exempt": exempt} |
+in_force := [{"verdict": for_repository(found, for_operator(found)), "tunable": tunable, "locked": found.rule in locked, "exempt": exempt} |
 	some found in input.findings
+	tunable := count({found.rule} & fixed) == 0
 	exempt := [glob |
-		found.rule != "policy-change"
+		tunable
 		some owner in ["operator", "repository"]
 		[owner, found.rule in locked] != ["repository", true]
 		glob := tuning[owner][found.rule].exempt[_][_]
