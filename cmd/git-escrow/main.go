@@ -24,7 +24,9 @@ func runMain(args []string) int {
 // commands lists every command, in the order of the help text.
 func commands() []*cli.Command {
 	return slices.Concat[[]*cli.Command](
-	// One line for each file of commands.
+		// One line for each file of commands.
+		checkCommands(),
+		policyCommands(),
 	)
 }
 
