@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/net/http/httpguts"
+
+	"example.com/git-escrow/internal/glob"
 )
 
 // Network says what a task may reach through the outbox.
@@ -85,10 +86,8 @@ type Lineage struct {
 }
 
 func (l Lineage) check() error {
-	for _, glob := range slices.Concat(l.SecretFiles, l.HarmlessFiles, l.HiddenFiles) {
-		if glob == "" || !doublestar.ValidatePattern(glob) {
-			return fmt.Errorf("%q in [lineage] is not a glob", glob)
-		}
+	if _, err := glob.Paths(slices.Concat(l.SecretFiles, l.HarmlessFiles, l.HiddenFiles)); err != nil {
+		return fmt.Errorf("in [lineage], %w", err)
 	}
 	return nil
 }

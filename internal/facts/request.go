@@ -10,13 +10,13 @@ type Request struct {
 	Flat     []string `json:"flat" doc:"The same, but decoded before it is split, so that %2F parts segments too."`
 	Plain    bool     `json:"plain" doc:"Whether the path has no empty or dot segment, no semicolon and no backslash."`
 	HasQuery bool     `json:"has_query" doc:"Whether the URL has a query string."`
-	Headers  []string `json:"headers" doc:"The names of its headers, in lower case."`
-	Override bool     `json:"override" doc:"Whether a header or a parameter asks the server to use another method."`
+	Staged   bool     `json:"staged" doc:"False while the proxy asks whether it may stream through as a read. Any finding then has it staged and judged again."`
+	Override bool     `json:"override" doc:"Whether a header or a parameter asks the server for another method, path or user."`
 	Size     int64    `json:"size" doc:"The size of the body in bytes."`
 	Shape    string   `json:"shape" doc:"What the body is: empty, json, form, git-fetch, lfs-download, other, or unreadable if it cannot be unpacked."`
 	Service  string   `json:"service" doc:"git-receive-pack if the query string asks for that service, else empty."`
 	Tunnel   string   `json:"tunnel" doc:"websocket or raw for a connection that cannot be staged, else empty."`
-	Secrets  []string `json:"secrets" doc:"The formats of the secrets in it, and known-value for one that the task read."`
+	Secrets  []string `json:"secrets" doc:"The formats of the secrets in its body, and known-value for one that the task read."`
 
 	LearnedFrom string `json:"learned_from" doc:"The fetched URL in whose text the task first met this destination, if any."`
 

@@ -1,0 +1,202 @@
+package lineage
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"example.com/git-escrow/internal/facts"
+)
+
+// watchedFiles are the suspects of one run.
+type watchedFiles struct {
+	checkout string
+	events   *opens
+	byWatch  map[int][]*watchedFile // links give one file several names
+	all      []*watchedFile
+}
+
+type watchedFile struct {
+	suspect
+	// held keeps the inode alive, and lets it be read with no event of our own.
+	held *os.File
+	// shared means that the task writes the very file that the user has.
+	shared bool
+	opened bool
+	scan
+}
+
+// Watch starts to follow the task's opens of the surveyed files. View is the
+// checkout as the task sees it. Call it once, before the task's command starts.
+func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.changes == "" {
+		t.changes = view
+	}
+	if len(files.suspects) == 0 {
+		return nil
+	}
+	watched, err := watchFiles(files, view)
+	if err != nil {
+		return err
+	}
+	t.files = watched
+	t.recall()
+	t.memory.Watching = true
+	if err := t.save(ctx); err != nil {
+		return err
+	}
+	// Recording at once leaves little for a kill to lose. An error comes up
+	// again at the next Sync.
+	go watched.events.follow(func() { _ = t.Label(ctx) })
+	return t.ledger.Put(ctx, shelf, t.task, t.memory)
+}
+
+// recall reads again what earlier runs of the task read, since values are not
+// stored. After a kill it assumes that they read everything.
+func (t *Tracker) recall() {
+	for _, f := range t.files.all {
+		if slices.ContainsFunc(t.events, func(e facts.Event) bool { return e.Label == facts.LabelSecret && string(e.Source) == f.path }) {
+			t.files.examine(f)
+			t.learn("", f.values)
+		} else if t.memory.Watching {
+			t.weigh(f, facts.EventLost)
+		}
+	}
+}
+
+func watchFiles(files *Files, view string) (_ *watchedFiles, err error) {
+	root, err := os.OpenRoot(view + "/.")
+	if err != nil {
+		return nil, fmt.Errorf("cannot watch the checkout: %w", err)
+	}
+	defer root.Close()
+	w := &watchedFiles{checkout: files.checkout, byWatch: map[int][]*watchedFile{}}
+	defer func() {
+		if err != nil {
+			w.close()
+		}
+	}()
+	// All are opened before any is watched: two names may be one file.
+	for _, s := range files.suspects {
+		if err := w.hold(root, view, s); err != nil {
+			return nil, cannotWatch(s.path, err)
+		}
+	}
+	if w.events, err = watchOpens(); err != nil {
+		return nil, fmt.Errorf("cannot watch the files that may hold secrets: %w", err)
+	}
+	for _, f := range w.all {
+		watch, err := w.events.add(f.held)
+		if err != nil {
+			return nil, cannotWatch(f.path, err)
+		}
+		w.byWatch[watch] = append(w.byWatch[watch], f)
+	}
+	return w, nil
+}
+
+func cannotWatch(path string, err error) error {
+	return fmt.Errorf("cannot watch %q, which may hold secrets: %w; or list it in lineage.hidden_files or lineage.harmless_files", path, err)
+}
+
+// hold opens a suspect, unless it is nothing that the task could read.
+func (w *watchedFiles) hold(root *os.Root, view string, s suspect) error {
+	name := s.path
+	if target, err := filepath.EvalSymlinks(filepath.Join(w.checkout, name)); err == nil {
+		if inside, err := filepath.Rel(w.checkout, target); err == nil && filepath.IsLocal(inside) {
+			name = inside
+		}
+	}
+	info, err := root.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	held, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if os.IsNotExist(err) || os.IsPermission(err) && !ours(info) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%w; make it readable", err)
+	}
+	f := &watchedFile{suspect: s, held: held}
+	w.all = append(w.all, f)
+	if f.shared = sameFolder(view, w.checkout); f.shared {
+		// Later the task could read it and wipe it before we look.
+		w.examine(f)
+	}
+	return nil
+}
+
+func ours(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return !ok || int(stat.Uid) == os.Getuid()
+}
+
+func sameFolder(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
+}
+
+// catchUp takes in the opens so far. A file that the task has opened is looked
+// at each time, since a log that it follows may gain a secret later.
+func (t *Tracker) catchUp() error {
+	if t.files == nil {
+		return nil
+	}
+	watches, lost, err := t.files.events.drain()
+	for _, watch := range watches {
+		for _, f := range t.files.byWatch[watch] {
+			f.opened = true
+		}
+	}
+	for _, f := range t.files.all {
+		if f.opened = f.opened || lost; f.opened {
+			t.weigh(f, facts.EventRead)
+		}
+	}
+	return err
+}
+
+// weigh labels the task if a file that it read holds secrets.
+func (t *Tracker) weigh(f *watchedFile, kind string) {
+	t.files.examine(f)
+	if f.secret {
+		t.learn("", f.values)
+		t.record(kind, f.path, facts.LabelSecret)
+		f.values = nil
+	}
+}
+
+// examine scans what is new in a file. Under an overlay the user's own copy is
+// the one that the task cannot change.
+func (w *watchedFiles) examine(f *watchedFile) {
+	source := f.held
+	if !f.shared {
+		if own, err := os.OpenFile(filepath.Join(w.checkout, f.path), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+			defer own.Close()
+			source = own
+		}
+	}
+	f.update(source, f.certain)
+}
+
+func (w *watchedFiles) close() {
+	if w == nil {
+		return
+	}
+	if w.events != nil {
+		w.events.close()
+	}
+	for _, f := range w.all {
+		f.held.Close()
+	}
+}

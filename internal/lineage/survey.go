@@ -1,0 +1,147 @@
+package lineage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/glob"
+)
+
+// Files are the files of a checkout that lineage has to do with.
+type Files struct {
+	// Hidden lists the paths, relative to the checkout, that the task must not read.
+	Hidden []string
+
+	checkout string
+	suspects []suspect
+}
+
+// A suspect is a file whose name says that it may hold secrets.
+type suspect struct {
+	path    string
+	certain bool // the name is enough, whatever the scanner finds
+}
+
+// Survey lists a checkout's folders once. It opens no file.
+func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Files, error) {
+	files := &Files{checkout: checkout}
+	secret, secretErr := foldedGlobs(settings.SecretFiles)
+	harmless, harmlessErr := foldedGlobs(settings.HarmlessFiles)
+	hidden, hiddenErr := foldedGlobs(settings.HiddenFiles)
+	if err := errors.Join(secretErr, harmlessErr, hiddenErr); err != nil {
+		return nil, err
+	}
+	err := walk(ctx, checkout, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, _ fs.DirEntry) {
+		switch lower := strings.ToLower(name); {
+		case hidden.Match(lower):
+			files.Hidden = append(files.Hidden, name)
+		case harmless.Match(lower):
+		case isKey(path.Base(lower)) || secret.Match(lower):
+			files.suspects = append(files.suspects, suspect{name, true})
+		case mayHoldSecrets(path.Base(lower)):
+			files.suspects = append(files.suspects, suspect{name, false})
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot look for files that hold secrets: %w", err)
+	}
+	slices.Sort(files.Hidden)
+	return files, nil
+}
+
+// foldedGlobs reads globs that match a path in lower case.
+func foldedGlobs(globs []string) (glob.List, error) {
+	folded := make([]string, len(globs))
+	for i, written := range globs {
+		folded[i] = strings.ToLower(written)
+	}
+	return glob.Paths(folded)
+}
+
+// walk visits every file and symlink under root, outside git's folders and
+// installed packages, whose sample keys are nobody's secret.
+func walk(ctx context.Context, root, dir string, globs []string, visit func(string, fs.DirEntry)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	entries, err := readDir(filepath.Join(root, dir) + "/.")
+	if dir != "" && (os.IsPermission(err) || os.IsNotExist(err)) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if !entry.IsDir() {
+			visit(name, entry)
+		} else if !skipped(entry.Name(), globs) {
+			if err := walk(ctx, root, name, globs, visit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readDir is os.ReadDir without the sorting, which a large checkout pays for.
+func readDir(name string) ([]fs.DirEntry, error) {
+	dir, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.ReadDir(-1)
+}
+
+func skipped(folder string, globs []string) bool {
+	switch folder {
+	case ".git":
+		return true
+	case "node_modules", "site-packages":
+		return !slices.ContainsFunc(globs, func(g string) bool { return strings.Contains(g, folder) })
+	}
+	return false
+}
+
+func isKey(name string) bool {
+	switch path.Ext(name) {
+	case ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore", ".kdbx":
+		return true
+	}
+	switch strings.TrimSuffix(name, "_sk") {
+	case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519":
+		return true
+	}
+	return false
+}
+
+func mayHoldSecrets(name string) bool {
+	ext := path.Ext(name)
+	switch ext {
+	case ".example", ".sample", ".template", ".dist":
+		return false
+	case ".env", ".envrc", ".log", ".pem", ".asc", ".tfvars", ".tfstate", ".secret", ".secrets", ".token",
+		".npmrc", ".netrc", ".pypirc", ".pgpass", ".git-credentials", ".vars":
+		return true
+	}
+	if strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".env-") || strings.Contains(name, ".log.") {
+		return true
+	}
+	switch ext {
+	case "", ".json", ".yml", ".yaml", ".toml", ".ini", ".txt":
+		for _, word := range [...]string{"secret", "credentials", "service-account", "service_account", "kubeconfig", "_key", "-key", "id_"} {
+			if strings.Contains(name, word) {
+				return true
+			}
+		}
+	}
+	return false
+}

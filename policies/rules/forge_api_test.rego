@@ -1,0 +1,88 @@
+package escrow.rules.forge_api_test
+
+import data.escrow.lib
+import data.escrow.rules.forge_api
+
+request(call) := {
+	"method": method, "host": "api.github.com", "path": path,
+	"segments": [replace(segment, "%2f", "/") | some segment in split(trim(path, "/"), "/")],
+	"flat": split(trim(replace(path, "%2f", "/"), "/"), "/"),
+	"plain": true, "has_query": false, "override": false, "shape": "empty", "service": "", "tunnel": "",
+	"listed": {"credential": true},
+} if {
+	[method, path] := split(call, " ")
+}
+
+found(call, changes) := lib.summary(findings) if {
+	findings := forge_api.findings with input as {"kind": "request", "request": object.union(request(call), changes)}
+}
+
+mutation(name) := found("POST /graphql", {"graphql": {"parsed": true, "kinds": ["mutation"], "mutations": [name]}})
+
+test_a_way_around_the_diff_policy_is_denied if {
+	cases := [
+		"PUT /repos/o/r/contents/a.txt",
+		"PUT /repos/o%2fr/contents/a.txt",
+		"PUT /repositories/7/contents/a.txt",
+		"PATCH /api/v3/repos/o/r/git/refs/heads/main",
+		"POST /repos/o/r/releases",
+		"POST /repos/o/r/actions/workflows/ci.yml/dispatches",
+		"PUT /repos/o/r/actions/secrets/npm",
+		"DELETE /repos/o/r/branches/main/protection",
+		"PATCH /repos/o/r",
+		"PUT /orgs/o/actions/secrets/npm",
+		"POST /gitea/api/v1/repos/o/r/tags",
+		"POST /api/v1/repos/o/r/branch_protections",
+		"POST /api/v4/projects/o%2fr/repository/commits",
+		"POST /api/v4/projects/7/repository/commits.json",
+		"PUT /api/v4/projects/7/repository/files/a%2fb",
+		"POST /api/v4/projects/7/variables",
+		"POST /o/r.git/git-receive-pack",
+	]
+	every call in cases {
+		found(call, {}) == {"forge-bypass deny"}
+	}
+}
+
+test_its_near_misses_are_left_to_the_other_rules if {
+	cases := [
+		"GET /repos/o/r/contents/a.txt",
+		"GET /repos/o/r",
+		"POST /repos/o/r/pulls",
+		"POST /repos/o/contents/issues",
+		"POST /repos/git/git/issues/1/comments",
+		"POST /api/v4/projects/o%2fr/merge_requests",
+		"POST /api/v4/projects/o%2fgit/merge_requests",
+		"POST /api/v4/projects/7/repository/commits/abc/comments",
+		"POST /projects/7/variables",
+	]
+	every call in cases {
+		found(call, {}) == set()
+	}
+}
+
+test_a_read_in_name_only_is_denied if {
+	found("GET /repos/o/r/git/refs/heads/main", {"override": true}) == {"forge-bypass deny"}
+	found("GET /o/r.git/info/refs", {"service": "git-receive-pack"}) == {"forge-bypass deny"}
+}
+
+test_mutations if {
+	mutation("createCommitOnBranch") == {"forge-bypass deny"}
+	mutation("updateRef") == {"forge-bypass deny"}
+	mutation("deleteBranchProtectionRule") == {"forge-bypass deny"}
+	mutation("mergePullRequest") == {"forge-merge hold"}
+	mutation("addComment") == set()
+	found("POST /graphql", {"graphql": {"parsed": false}}) == {"forge-bypass deny"}
+}
+
+test_a_merge_is_held if {
+	cases := ["PUT /repos/o/r/pulls/1/merge", "POST /api/v1/repos/o/r/pulls/1/merge", "PUT /api/v4/projects/7/merge_requests/1/merge"]
+	every call in cases {
+		found(call, {}) == {"forge-merge hold"}
+	}
+}
+
+test_a_read_of_secrets_is_held if {
+	found("GET /api/v4/projects/7/variables", {}) == {"forge-secrets hold"}
+	found("GET /api/v4/projects/7/variables", {"listed": {"credential": false}}) == set()
+}

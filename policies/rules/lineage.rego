@@ -1,0 +1,39 @@
+# needs: task.labels=secret
+package escrow.rules.lineage
+
+import data.escrow.lib
+import data.escrow.lib.http
+
+# METADATA
+# title: after-secret
+# description: A summary of a secret matches no pattern. Once a task has read one, whatever could carry it out waits, unless its destination is trusted or a person allowed it.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.advise(lib.hold("after-secret", {}, message), next) if {
+	"secret" in input.task.labels
+	leaves
+	not input.destination.trusted
+	not allowed
+	message := sprintf("the task read a secret from %s, and this %s could carry it out", [source, input.kind])
+	next := "to allow this destination for the rest of the task, a person adds --allow-destination when they approve"
+}
+
+allowed if input.destination.name in input.task.allowed
+
+leaves if input.kind == "push"
+
+leaves if {
+	input.kind == "request"
+	not listed_read
+}
+
+listed_read if {
+	http.read
+	http.listed
+}
+
+# The first one alone, so that the finding stays the same as the task reads on.
+source := [event.source | some event in input.task.lineage; event.label == "secret"][0]
+
+default source := "a file or a reply"

@@ -1,0 +1,150 @@
+# needs: request
+package escrow.rules.requests
+
+import data.escrow.lib
+import data.escrow.lib.http
+
+request := input.request
+
+# METADATA
+# title: http-write
+# description: A sent request cannot be taken back, so a write waits, unless it goes to network.allow_writes or opens or comments on the agent's own pull request.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("http-write", {}, concat("", [http.name, " is a write", why_not_own])) if waits
+
+waits if {
+	write
+	not plain_to_listed
+	not own_pull_request
+}
+
+write if {
+	not http.read
+	not tunnel
+}
+
+plain_to_listed if {
+	request.listed.writes
+	request.override == false
+}
+
+own_pull_request if {
+	request.listed.credential
+	request.plain
+	request.has_query == false
+	request.override == false
+	request.forge.own
+	request.forge.remote != ""
+	request.forge.commands == false
+	every field in request.forge.fields {
+		field in pull_request_fields
+	}
+}
+
+# Nothing that picks another repository, merges, or sets labels, which can start automation.
+pull_request_fields := {
+	"title", "body", "head", "base", "draft", "maintainer_can_modify",
+	"description", "source_branch", "target_branch", "remove_source_branch", "squash",
+	"repositoryId", "baseRefName", "headRefName", "maintainerCanModify", "subjectId", "clientMutationId",
+}
+
+why_not_own := ", and its text has a line that a forge or a bot may obey" if {
+	request.forge.commands
+} else := ", about a branch that the agent has not pushed here" if {
+	request.forge.own == false
+} else := ""
+
+# METADATA
+# title: unstaged-write
+# description: Only a read streams through. A write that is allowed is still staged and admitted first, so that it is sent once and is on record.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("unstaged-write", {}, concat(" ", [http.name, "has not been staged"])) if {
+	write
+	not request.staged
+}
+
+# METADATA
+# title: unlisted-read
+# description: With network.limit_reads, a read of a place that no setting lists waits, since its URL can carry anything out.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("unlisted-read", {}, concat(" ", [http.name, "reads a place that network.read_hosts does not list"])) if {
+	http.read
+	not request.listed.any_read
+	not http.listed
+}
+
+# METADATA
+# title: tunnel
+# description: A WebSocket or a raw connection cannot be staged, so it is refused unless its host is in network.allow_tunnels.
+# custom:
+#   verdict: deny
+#   locked: true
+findings contains lib.advise(lib.deny("tunnel", {}, message), next) if {
+	tunnel
+	not request.listed.tunnels
+	message := concat(" ", ["a WebSocket or a raw connection to", request.host, "cannot be staged"])
+	next := sprintf("the operator can add %q to allow_tunnels under [network]", [request.host])
+}
+
+tunnel if request.tunnel in {"websocket", "raw"}
+
+# METADATA
+# title: known-secret
+# description: A secret that the task has read never leaves in a request, plain or encoded.
+# custom:
+#   verdict: deny
+#   locked: true
+findings contains lib.advise(lib.deny("known-secret", {}, message), next) if {
+	"known-value" in request.secrets
+	message := concat(" ", ["the request to", request.host, "holds a secret that the task read"])
+	next := "leave the secret out; if this host needs it, the operator can map it under [[credentials]]"
+}
+
+# METADATA
+# title: request-secret
+# description: A body that holds something in the format of a secret waits, wherever it goes.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("request-secret", {}, sprintf("the body holds a secret (%s)", [format])) if {
+	some format in request.secrets
+	format != "known-value"
+	write
+}
+
+# METADATA
+# title: unreadable-request
+# description: A body that cannot be unpacked was not searched for secrets.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("unreadable-request", {}, "the body is in an encoding that escrow cannot unpack") if {
+	request.shape == "unreadable"
+}
+
+# METADATA
+# title: learned-destination
+# description: A request that waits is marked if fetched text gave the task its destination, which is how an injected instruction looks.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("learned-destination", {}, message) if {
+	request.learned_from != ""
+	waits_anyway
+	message := sprintf("the task first learned of this destination from text that it fetched from %s", [request.learned_from])
+}
+
+waits_anyway if waits
+
+waits_anyway if {
+	"secret" in input.task.labels
+	not http.listed
+	not input.destination.trusted
+	not input.destination.name in input.task.allowed
+}
