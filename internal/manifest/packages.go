@@ -1,11 +1,13 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"strings"
 
 	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/module"
 )
 
 // dependencyTables reads the form that Cargo, Poetry, uv, Pipenv and pub share:
@@ -71,7 +73,7 @@ func readPubspec(f *file, document node) {
 
 // readGoModule reads the syntax alone, so that a directive of a later Go is no error.
 func readGoModule(f *file) error {
-	parsed, err := modfile.ParseLax(f.path, f.content, func(_, _ string) (string, error) { return "v0.0.0", nil })
+	parsed, err := modfile.ParseLax(f.path, f.content, anyVersion)
 	var problems modfile.ErrorList
 	if errors.As(err, &problems) && len(problems) > 0 {
 		return malformed("go.mod syntax", problems[0].Pos.Line)
@@ -98,6 +100,12 @@ func readGoModule(f *file) error {
 		}
 	}
 	return nil
+}
+
+// anyVersion stands in for the go command, which takes a branch's name as a version.
+func anyVersion(name, _ string) (string, error) {
+	_, major, _ := module.SplitPathVersion(name)
+	return cmp.Or(module.PathMajorPrefix(major), "v0") + ".0.0", nil
 }
 
 var majorVersion = pattern(`/v\d+$`)

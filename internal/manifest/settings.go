@@ -38,7 +38,7 @@ func isCommand(keys []string) bool {
 
 // outline keeps of a setting's value only what cannot be a password.
 func outline(value string) string {
-	if _, err := strconv.ParseBool(value); err == nil {
+	if _, err := strconv.ParseBool(value); err == nil || value == "none" {
 		return strings.ToLower(value)
 	}
 	if address := addresses().FindString(value); address != "" {

@@ -29,9 +29,8 @@ findings contains lib.hold("build-code", entry, manifest.does(entry, "the build'
 
 usual_backends := {"setuptools.build_meta", "hatchling.build", "flit_core.buildapi", "poetry.core.masonry.api", "pdm.backend", "uv_build"}
 
-# A new Python project has to name a backend.
+# These run no code of the project's, and every Python project has one.
 is_usual(entry) if {
-	entry.new_file
 	entry.name == "build-backend"
 	entry.new in usual_backends
 }

@@ -111,7 +111,7 @@ is_harmless(entry) if {
 	)
 }
 
-is_harmless(entry) if [lower(entry.name), entry.new] in {["ignore-scripts", "true"], ["ignorescripts", "true"], ["enablescripts", "false"]}
+is_harmless(entry) if [lower(entry.name), entry.new] in {["ignore-scripts", "true"], ["ignorescripts", "true"], ["enablescripts", "false"], ["allow-git", "none"]}
 
 # A checksum goes with the version, and can only refuse a download.
 is_harmless(entry) if {
