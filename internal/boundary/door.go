@@ -71,6 +71,13 @@ type Description struct {
 	// AwaitsPusher means that the door cannot release the action now. An
 	// approval is stored, and is used when the action is proposed again.
 	AwaitsPusher bool
+
+	// Remote has the real remote's refs, its chains among them, for a push.
+	Remote *git.Repo
+	// Chains may give the tips of those chains by ref, to spare a git.
+	Chains map[string]string
+	// PatchID identifies a push's patch across a rebase. It is called for a hold.
+	PatchID func(context.Context) (string, error)
 }
 
 // An Exhibit is what a person looks at: a change between two trees, or text.
@@ -84,4 +91,6 @@ type Exhibit struct {
 type Admission struct {
 	Record *ledger.Record
 	Bundle []byte // the signed attestation of a push
+
+	chains *chainState
 }

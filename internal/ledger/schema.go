@@ -26,6 +26,7 @@ CREATE INDEX actions_by_digest ON actions (digest);
 CREATE INDEX actions_by_state ON actions (state, first_entry);
 CREATE INDEX actions_by_task ON actions (task) WHERE task IS NOT NULL;
 CREATE INDEX actions_by_unit ON actions (unit) WHERE unit IS NOT NULL;
+CREATE INDEX actions_by_slot ON actions (slot, state) WHERE slot IS NOT NULL;
 CREATE INDEX actions_by_stage ON actions (stage) WHERE stage IS NOT NULL;
 
 CREATE TABLE passes (nonce TEXT PRIMARY KEY, digest TEXT NOT NULL, issued {number} NOT NULL, pass {bytes} NOT NULL);

@@ -1,0 +1,181 @@
+package boundary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// admit is the one way to the state "admitted". In one durable transaction it
+// checks passes, revocations and the quota, uses up the nonces, and writes the
+// receipts, the attestations and the log entries (invariant 5). The caller has
+// just judged the items under their targets' locks, and dispatches only after
+// nil. A *shortfall means that a person is needed, and nothing was written.
+func (b *Boundary) admit(ctx context.Context, items []*item) error {
+	return b.update(ctx, items, func(c *change) error {
+		for _, it := range items {
+			if err := b.admitOne(ctx, c, it); err != nil {
+				return err
+			}
+			if err := c.replaceEarlier(ctx, it); err != nil {
+				return err
+			}
+		}
+		return c.staleLeftUnits(ctx, items)
+	})
+}
+
+func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
+	if revoked, err := c.IsRevoked(ctx, ledger.AnAgent, it.Actor.Name); err != nil {
+		return err
+	} else if revoked {
+		return fmt.Errorf("%q is revoked, and nothing of it is released; the operator can lift that with \"git escrow revoke agent --lift\"", it.Actor.Name)
+	}
+	if it.resumable {
+		var short *shortfall
+		// Only its proposer, by asking again, gets a new pass for it without a person.
+		if err := b.resume(ctx, c, it); !errors.As(err, &short) || !it.proposed {
+			return err
+		}
+	}
+	if !it.Saved() {
+		if err := c.Number(ctx, it.Record); err != nil {
+			return err
+		}
+	}
+	passes, err := b.passesFor(ctx, c, it.Record)
+	if err != nil {
+		return err
+	}
+	if err := b.checkAdmissionQuota(ctx, c, it.Actor); err != nil {
+		return err
+	}
+	receipt := ledger.Receipt{ID: randomID(), Action: it.ID, Actor: it.Actor.Name, Time: c.Now, Passes: passes}
+	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, nil
+	var entry ledger.Entry
+	for _, p := range passes {
+		entry.Nonces = append(entry.Nonces, p.Nonce)
+	}
+	for _, a := range approversOf(passes) {
+		it.Approvers = append(it.Approvers, a.Name)
+	}
+	if receipt.Bundle, err = b.enterAdmitted(ctx, c, it, entry, passes); err != nil {
+		return err
+	}
+	return c.AddReceipt(ctx, receipt)
+}
+
+// passesFor returns the passes that admit an action: people's, or else one from the policy.
+func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record) ([]attest.Pass, error) {
+	grants, err := b.storedGrants(ctx, c, r)
+	if err != nil {
+		return nil, err
+	}
+	if len(grants) == 0 && r.Verdict == facts.Allow {
+		p := Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, policyPassTTL)
+		if err := p.Sign(b.Key()); err != nil {
+			return nil, err
+		}
+		g, err := b.checkPass(ctx, c, r, p)
+		if err != nil {
+			return nil, err
+		}
+		grants = append(grants, g)
+	}
+	passes := make([]attest.Pass, len(grants))
+	for i, g := range grants {
+		passes[i] = g.Pass
+	}
+	return passes, b.enough(r, grants)
+}
+
+// resume lets an action that did not land go on under its receipt, while the
+// passes of that receipt are good and cover what the policy finds today.
+func (b *Boundary) resume(ctx context.Context, c *change, it *item) error {
+	receipt, err := b.stillCovered(ctx, c, it.Record)
+	if err != nil {
+		return err
+	}
+	bundle, err := b.enterAdmitted(ctx, c, it, ledger.Entry{Event: ledger.Resumed}, receipt.Passes)
+	if err != nil {
+		return err
+	}
+	return c.ReplaceBundle(ctx, receipt.ID, bundle)
+}
+
+func (b *Boundary) stillCovered(ctx context.Context, c *change, r *ledger.Record) (*ledger.Receipt, error) {
+	receipt, err := c.Receipt(ctx, r.Receipt)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := b.grants(ctx, c, r, receipt.Passes)
+	if err != nil {
+		return nil, err
+	}
+	if b.enough(r, grants) != nil {
+		return nil, &shortfall{"its release was interrupted and did not happen, and its pass is no longer good"}
+	}
+	return receipt, nil
+}
+
+// enterAdmitted saves the record as admitted, and returns the attestation of a push.
+func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e ledger.Entry, passes []attest.Pass) ([]byte, error) {
+	enter(it.Record, ledger.Admitted, "", c.Now)
+	if err := c.keepEvidence(ctx, it); err != nil {
+		return nil, err
+	}
+	if err := c.save(ctx, it.Record, e); err != nil || it.Kind != facts.KindPush {
+		return nil, err
+	}
+	checkpoint, err := c.Checkpoint()
+	if err != nil {
+		return nil, err
+	}
+	p := NewPredicate(it.Repo, &it.desc.Input, it.Findings)
+	p.Policy, p.Approvers = it.Policy, approversOf(passes)
+	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
+	it.bundle, err = attest.Sign(b.Key(), p)
+	return it.bundle, err
+}
+
+func approversOf(passes []attest.Pass) []attest.Approver {
+	approvers := []attest.Approver{}
+	for _, p := range passes {
+		if p.Role != attest.RolePolicy && !slices.ContainsFunc(approvers, func(a attest.Approver) bool { return a.Name == p.Issuer }) {
+			approvers = append(approvers, attest.Approver{Name: p.Issuer, Key: p.Key})
+		}
+	}
+	return approvers
+}
+
+func (b *Boundary) checkAdmissionQuota(ctx context.Context, c *change, actor facts.Actor) error {
+	if !actor.Agent {
+		return nil
+	}
+	most := b.Settings().Limits.AdmissionsPerHour
+	n, err := c.AdmissionsSince(ctx, actor.Name, c.Now.Add(-time.Hour))
+	if err == nil && n >= most {
+		err = &config.LimitError{What: fmt.Sprintf("%q has had too many admissions in the last hour", actor.Name), Setting: "admissions_per_hour", Limit: most}
+	}
+	return err
+}
+
+// checkHeldQuota runs after a new hold is saved, and after those that it replaces have ended.
+func (b *Boundary) checkHeldQuota(ctx context.Context, c *change, actor facts.Actor) error {
+	if !actor.Agent {
+		return nil
+	}
+	most := b.Settings().Limits.HeldActions
+	n, err := c.Count(ctx, ledger.Filter{States: []ledger.State{ledger.Held}, Actor: actor.Name})
+	if err == nil && n > most {
+		err = &config.LimitError{What: fmt.Sprintf("%q has too many actions that wait for a person", actor.Name), Setting: "held_actions", Limit: most}
+	}
+	return err
+}

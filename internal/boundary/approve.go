@@ -1,0 +1,197 @@
+package boundary
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// ErrNewFindings means that an action is not as its approver saw it.
+var ErrNewFindings = errors.New("the policy now finds something that was not shown; look at it again")
+
+// Examine reads an action's target and judges it again, for a person to look at.
+// It returns the action's whole unit. An *Ended error means that it is stale,
+// denied or over.
+func (b *Boundary) Examine(ctx context.Context, id string) ([]*ledger.Record, error) {
+	return b.withWaiting(ctx, id, b.keepJudgement)
+}
+
+// Shown identifies what a person sees of a unit: its actions, attempts and findings.
+func Shown(unit []*ledger.Record) string {
+	hash := sha256.New()
+	for _, r := range unit {
+		p := Draft(r, "", "", time.Time{}, 0)
+		fmt.Fprintln(hash, p.Action, p.Attempt, p.After, p.Findings)
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// Approve signs a pass for each record of a unit, as it was shown, and submits them.
+func (b *Boundary) Approve(ctx context.Context, unit []*ledger.Record, by Issuer) ([]*ledger.Record, error) {
+	passes := make([]attest.Pass, len(unit))
+	for i, r := range unit {
+		passes[i] = Draft(r, by.Name, by.Role, b.ledger.Now(), b.Settings().Approval.PassTTL.Duration)
+		if err := passes[i].Sign(by.Signer); err != nil {
+			return nil, err
+		}
+	}
+	return b.Submit(ctx, unit[0].ID, passes)
+}
+
+// Submit takes a person's passes for an action's unit, judges it once more, and
+// releases it if they are enough. Each record's state says what became of it.
+// One that is still held has a Reason, unless it only waits for its pusher.
+func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) ([]*ledger.Record, error) {
+	unit, err := b.withWaiting(ctx, id, func(ctx context.Context, items []*item) error {
+		if cause := obstacle(items); cause != nil {
+			return errors.Join(cause, b.keepJudgement(ctx, items))
+		}
+		var short *shortfall
+		err := b.update(ctx, nil, func(c *change) (err error) {
+			short, err = b.addPasses(ctx, c, items, passes)
+			return err
+		})
+		switch {
+		case errors.Is(err, ErrNewFindings):
+			return errors.Join(err, b.keepJudgement(ctx, items))
+		case err != nil:
+			return err
+		case short != nil:
+			return b.hold(ctx, items, short.reason)
+		case awaitsPusher(items):
+			return b.hold(ctx, items, "")
+		}
+		return b.decide(ctx, items)
+	})
+	if err == nil && unit[0].Kind == facts.KindPush && unit[0].State == ledger.Released {
+		unit = append(unit, b.reconsiderFiles(ctx, unit[0].Task)...)
+	}
+	return unit, err
+}
+
+// withWaiting calls next with a unit that a person may approve, locked and judged afresh.
+func (b *Boundary) withWaiting(ctx context.Context, id string, next func(context.Context, []*item) error) ([]*ledger.Record, error) {
+	r, err := b.ledger.Record(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	ctx, items, unlock, err := b.lockUnit(ctx, r, b.ledger.Lock)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if slices.ContainsFunc(items, (*item).interrupted) {
+		if err := b.finish(ctx, items); err != nil {
+			return nil, err
+		}
+		if items, err = b.readUnit(ctx, r.ID); err != nil {
+			return nil, err
+		}
+	}
+	if len(items) == 0 {
+		if r, err = b.ledger.Record(ctx, r.ID); err != nil {
+			return nil, err
+		}
+		return nil, ended(r)
+	}
+	if err := b.checkApprovable(ctx, items); err != nil {
+		return nil, err
+	}
+	if err := b.judgeAgain(ctx, items); err != nil {
+		return nil, err
+	}
+	if err := next(ctx, items); err != nil {
+		return nil, err
+	}
+	return recordsOf(items), nil
+}
+
+func (b *Boundary) checkApprovable(ctx context.Context, items []*item) error {
+	first := items[0].Record
+	if first.State == ledger.Admitted {
+		return fmt.Errorf("%s needs no approval: it lands when the same push is made again", first.Short())
+	}
+	if !ofTask(first) {
+		return nil
+	}
+	task, err := b.ledger.Task(ctx, first.Task)
+	if err != nil {
+		return err
+	}
+	if task.EndedAt.IsZero() {
+		return fmt.Errorf("task %.8s lands whole, and has not ended; wait for it, or end it with \"git escrow run --resume %.8[1]s -- true\"", task.ID)
+	}
+	return b.checkWhole(ctx, first)
+}
+
+// keepJudgement records a fresh judgement of items whose state stays as it is.
+func (b *Boundary) keepJudgement(ctx context.Context, items []*item) error {
+	return b.update(ctx, items, func(c *change) error {
+		for _, it := range items {
+			reason := it.Reason
+			if it.desc.Obstacle != nil {
+				reason = it.desc.Obstacle.Error()
+			}
+			if err := c.move(ctx, it, it.State, reason); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// addPasses stores one good pass for each item, and returns what they still lack.
+func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, passes []attest.Pass) (short *shortfall, err error) {
+	helps := false
+	for _, it := range items {
+		i := slices.IndexFunc(passes, func(p attest.Pass) bool { return p.Attempt == it.ID && p.Role != attest.RolePolicy })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no pass for %s, which is a part of this; look at it again", it.Short())
+		}
+		g, err := b.checkPass(ctx, c, it.Record, passes[i])
+		switch {
+		case err != nil:
+			return nil, err
+		case g.After != it.Receipt:
+			return nil, fmt.Errorf("%s was sent after it was shown, and is now %s; look at it again", it.Short(), it.State)
+		case slices.ContainsFunc(it.Findings, func(f facts.Finding) bool { return !g.accepted[f.Key()] }):
+			return nil, fmt.Errorf("%s: %w", it.Short(), ErrNewFindings)
+		}
+		helps = helps || strictest(items) == facts.Allow || slices.ContainsFunc(it.Findings, g.covers)
+		if err := c.AddPass(ctx, g.Pass); err != nil {
+			return nil, err
+		}
+		if _, err := b.passesFor(ctx, c, it.Record); err != nil && !errors.As(err, &short) {
+			return nil, err
+		}
+	}
+	if !helps {
+		return nil, fmt.Errorf("%q approves none of the rules that hold %s; ask another approver", passes[0].Issuer, items[0].Short())
+	}
+	return short, nil
+}
+
+// reconsiderFiles judges a task's held files again after one of its pushes has
+// landed, so that nobody approves one edit twice. It returns those that left.
+func (b *Boundary) reconsiderFiles(ctx context.Context, task string) (released []*ledger.Record) {
+	if task == "" {
+		return nil
+	}
+	// Whatever goes wrong here, the files stay held, and approving them says why.
+	held, _ := b.ledger.Records(ctx, ledger.Filter{Task: task, States: []ledger.State{ledger.Held}})
+	for _, r := range held {
+		if r.Kind == facts.KindFiles && r.Group == "" && r.Verdict == facts.Hold {
+			if unit, err := b.reconsider(ctx, r); err == nil && len(unit) == 1 && unit[0].State == ledger.Released {
+				released = append(released, unit[0])
+			}
+		}
+	}
+	return released
+}

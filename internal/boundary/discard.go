@@ -1,0 +1,59 @@
+package boundary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/git-escrow/internal/ledger"
+)
+
+// Discard drops an action that has not landed, with the rest of its atomic push.
+// Its content stays in its stage until gc. The reason is for its proposer to read.
+func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
+	r, err := b.ledger.Record(ctx, id)
+	if err != nil {
+		return err
+	}
+	ctx, items, unlock, err := b.lockUnit(ctx, r, b.ledger.Lock)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if len(items) == 0 || ofTask(r) {
+		if r, err = b.ledger.Record(ctx, r.ID); err != nil {
+			return err
+		}
+		door, err := b.Door(r)
+		if err != nil {
+			return err
+		}
+		items = []*item{{Record: r, door: door}}
+	}
+	for _, it := range items {
+		if it.interrupted() {
+			_, _ = b.landed(ctx, it) // if nobody can tell, the person's word ends it
+		}
+		if it.State == ledger.Released {
+			return fmt.Errorf("%s has landed, and cannot be discarded", it.Short())
+		} else if it.State == ledger.Discarded {
+			return nil
+		}
+	}
+	err = b.update(ctx, items, func(c *change) error {
+		for _, it := range items {
+			enter(it.Record, ledger.Discarded, reason, c.Now)
+			if err := c.save(ctx, it.Record, ledger.Entry{By: by}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, it := range items {
+		err = errors.Join(err, it.door.Discard(ctx, it.Record))
+	}
+	return err
+}

@@ -1,0 +1,180 @@
+package boundary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/policies"
+)
+
+// An item is a record on its way through the boundary, with what has been
+// found out about it under its target's lock.
+type item struct {
+	*ledger.Record
+	door Door
+
+	desc   *Description
+	input  []byte // the document that was judged
+	policy *policies.Policy
+	chains chainState
+
+	proposed   bool   // its proposer is here now
+	freshStage bool   // its stage is not yet safe from a crash
+	leftGroup  string // the unit that it belonged to before it was proposed again
+	resumable  bool   // it was admitted, and is known not to have landed
+	bundle     []byte
+}
+
+func recordsOf(items []*item) []*ledger.Record {
+	records := make([]*ledger.Record, len(items))
+	for i, it := range items {
+		records[i] = it.Record
+	}
+	return records
+}
+
+func (it *item) interrupted() bool { return it.State == ledger.Admitted || it.State == ledger.Unknown }
+
+// enter changes a record's state, in memory.
+func enter(r *ledger.Record, state ledger.State, reason string, now time.Time) {
+	const most = 4 << 10
+	reason = secrets.Redact(reason)
+	r.State, r.Reason, r.EndedAt = state, reason[:min(len(reason), most)], time.Time{}
+	if !r.IsOpen() {
+		r.EndedAt = now
+	}
+}
+
+// lockName includes the door, since a shadow remote's release may meet a
+// forge's hook that shares this ledger.
+func lockName(door string, a ledger.Action) string {
+	if a.Kind == facts.KindRequest {
+		return "request " + a.Digest() // requests to one URL start from no common state
+	}
+	return fmt.Sprintf("target %q %q %q", door, a.Repo, a.Target)
+}
+
+type locker func(context.Context, ...string) (context.Context, func(), error)
+
+// lockUnit locks the targets of an action and of those that stand or fall with
+// it, and reads them again. The unit is empty if the action has ended.
+func (b *Boundary) lockUnit(ctx context.Context, r *ledger.Record, lock locker) (context.Context, []*item, func(), error) {
+	names := []string{lockName(r.Door, r.Action)}
+	for {
+		locked, unlock, err := lock(ctx, names...)
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		items, err := b.readUnit(locked, r.ID)
+		if err != nil {
+			unlock()
+			return nil, nil, nil, err
+		}
+		had := len(names)
+		for _, it := range items {
+			if name := lockName(it.Door, it.Action); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+		if len(names) == had {
+			return locked, items, unlock, nil
+		}
+		unlock()
+	}
+}
+
+func (b *Boundary) readUnit(ctx context.Context, id string) ([]*item, error) {
+	r, err := b.ledger.Record(ctx, id)
+	if err != nil || !r.IsOpen() {
+		return nil, err
+	}
+	records, err := b.Unit(ctx, r)
+	items := make([]*item, len(records))
+	for i, member := range records {
+		door, missing := b.Door(member)
+		items[i], err = &item{Record: member, door: door}, errors.Join(err, missing)
+	}
+	return items, err
+}
+
+// A change is a transaction that remembers which records it saved.
+type change struct {
+	*ledger.Tx
+	saved []*ledger.Record
+}
+
+func (c *change) save(ctx context.Context, r *ledger.Record, e ledger.Entry) error {
+	if e.Event == "" {
+		c.saved = append(c.saved, r)
+	}
+	return c.Save(ctx, r, e)
+}
+
+// update runs a transaction on items. If it fails, they are as they were.
+func (b *Boundary) update(ctx context.Context, items []*item, do func(*change) error) error {
+	before := make([]ledger.Record, len(items))
+	for i, it := range items {
+		before[i] = *it.Record
+	}
+	c := &change{}
+	if err := b.ledger.Update(ctx, func(tx *ledger.Tx) error { c.Tx = tx; return do(c) }); err != nil {
+		for i, it := range items {
+			*it.Record = before[i]
+		}
+		return err
+	}
+	for _, r := range c.saved {
+		for _, changed := range b.watchers {
+			changed(*r)
+		}
+	}
+	return nil
+}
+
+// move puts items in a state, on record.
+func (b *Boundary) move(ctx context.Context, items []*item, state ledger.State, reason string) error {
+	return b.update(ctx, items, func(c *change) error {
+		for _, it := range items {
+			if err := c.move(ctx, it, state, reason); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *change) move(ctx context.Context, it *item, state ledger.State, reason string) error {
+	var e ledger.Entry
+	if it.Saved() && it.State == state {
+		e.Event = ledger.Judged
+	}
+	enter(it.Record, state, reason, c.Now)
+	if err := c.keepEvidence(ctx, it); err != nil {
+		return err
+	}
+	return c.save(ctx, it.Record, e)
+}
+
+// keepEvidence stores what a judgement was made from, so that it can be replayed.
+func (c *change) keepEvidence(ctx context.Context, it *item) (err error) {
+	if it.input == nil {
+		return nil
+	}
+	if it.Input, err = c.PutBlob(ctx, it.input); err != nil {
+		return err
+	}
+	if known, err := c.HasBlob(ctx, it.Policy); err != nil {
+		return err
+	} else if !known {
+		if _, err := c.PutBlob(ctx, it.policy.Snapshot()); err != nil {
+			return err
+		}
+	}
+	return c.keepChains(ctx, it)
+}

@@ -1,0 +1,200 @@
+package boundary
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/secrets"
+)
+
+// Judge evaluates a document, with no side effect.
+func (b *Boundary) Judge(ctx context.Context, in *facts.Input, repoPolicy map[string][]byte) (facts.Decision, error) {
+	in.Version = facts.Version
+	return b.Policy().With(repoPolicy).Evaluate(ctx, in)
+}
+
+// An evaluationError is a policy that gave no verdict.
+type evaluationError struct{ error }
+
+func (e evaluationError) Unwrap() error { return e.error }
+
+// judge rebuilds an action from its stage, reads its target, and asks today's
+// policy. It writes nothing. The caller holds the target's lock.
+func (b *Boundary) judge(ctx context.Context, it *item) error {
+	desc, err := it.door.Describe(ctx, it.Record)
+	if err != nil {
+		return err
+	}
+	if desc.Action.Digest() != it.Digest() {
+		return errors.New("the staged content is not what was proposed; discard it, and propose it again")
+	}
+	in := &desc.Input
+	in.Version, in.Kind, in.Actor = facts.Version, it.Kind, it.Actor
+	if in.Task, err = b.taskFacts(ctx, it); err != nil {
+		return err
+	}
+	if u := in.Update; u != nil && (u.Kind == "rewrite" || u.Kind == "delete") {
+		if u.Own, err = b.ledger.Owns(ctx, it.Action, u.Old, u.Dropped, u.New == ""); err != nil {
+			return err
+		}
+	}
+	if desc.Remote != nil {
+		if it.chains, err = b.inspectChains(ctx, desc.Remote, it.Repo, desc.Chains); err != nil {
+			return err
+		}
+	}
+	if it.input, err = json.Marshal(in); err != nil {
+		return err
+	}
+	it.desc, it.policy = desc, b.Policy().With(desc.RepoPolicy)
+	it.Policy = it.policy.Digest()
+	decision, err := it.policy.Evaluate(ctx, in)
+	if err != nil {
+		return evaluationError{err}
+	}
+	it.Decision, it.Error = decision, ""
+	return nil
+}
+
+// taskFacts returns the action's task. Its lineage is what the task had done
+// when the action was proposed, and never shrinks when another task proposes it.
+func (b *Boundary) taskFacts(ctx context.Context, it *item) (*facts.Task, error) {
+	if it.Task == "" {
+		return nil, nil
+	}
+	task, err := b.ledger.Task(ctx, it.Task)
+	if err != nil {
+		return nil, err
+	}
+	if it.proposed {
+		it.Labels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(it.Labels, task.Labels))))
+		earlier := it.Lineage
+		for _, event := range task.Lineage {
+			same := func(e facts.Event) bool { return e.Time.Equal(event.Time) && e.Kind == event.Kind && e.Source == event.Source }
+			if !slices.ContainsFunc(earlier, same) {
+				it.Lineage = append(it.Lineage, event)
+			}
+		}
+	}
+	task.Labels, task.Lineage = append([]string{}, it.Labels...), append([]facts.Event{}, it.Lineage...)
+	return &task.Task, nil
+}
+
+// strictest returns the verdict of a unit.
+func strictest(items []*item) facts.Verdict {
+	verdict := facts.Allow
+	for _, it := range items {
+		switch it.Verdict {
+		case facts.Allow:
+		case facts.Hold:
+			verdict = facts.Hold
+		default:
+			return facts.Deny
+		}
+	}
+	return verdict
+}
+
+// obstacle says why a unit that was judged cannot be released as things are.
+func obstacle(items []*item) error {
+	for _, it := range items {
+		if it.desc.Obstacle != nil {
+			return it.desc.Obstacle
+		}
+	}
+	return nil
+}
+
+func awaitsPusher(items []*item) bool {
+	return slices.ContainsFunc(items, func(it *item) bool { return it.desc.AwaitsPusher })
+}
+
+// refuse puts on record that an action was not judged or not admitted, and returns why.
+func (b *Boundary) refuse(ctx context.Context, it *item, cause error) error {
+	if errors.Is(cause, ledger.ErrAltered) {
+		return cause
+	}
+	r := *it.Record
+	hideSecrets(&r)
+	r.Decision, r.Input, r.Policy = facts.Decision{}, "", ""
+	// The refusal stands whether or not it can be written down.
+	_ = b.ledger.Note(context.WithoutCancel(ctx), ledger.Entry{Event: ledger.Refused, Reason: secrets.Redact(cause.Error())}.About(&r))
+	return cause
+}
+
+// hideSecrets masks the names in a record that will never be released.
+func hideSecrets(r *ledger.Record) {
+	r.Target, r.Slot, r.With = redact(r.Target), redact(r.Slot), slices.Clone(r.With)
+	for i := range r.With {
+		r.With[i] = redact(r.With[i])
+	}
+}
+
+func redact[S ~string](s S) S { return S(secrets.Redact(string(s))) }
+
+// Observe judges an action and logs the verdict. It holds and releases nothing,
+// and the record that it returns is not kept.
+func (b *Boundary) Observe(ctx context.Context, door Door, p Proposal) (*ledger.Record, error) {
+	it := b.newItem(door, "", p)
+	if err := b.judge(ctx, it); err != nil {
+		return nil, b.refuse(ctx, it, err)
+	}
+	hideSecrets(it.Record)
+	return it.Record, b.update(ctx, nil, func(c *change) error {
+		if err := c.keepEvidence(ctx, it); err != nil {
+			return err
+		}
+		_, err := c.Append(ctx, ledger.Entry{Event: ledger.Observed}.About(it.Record))
+		return err
+	})
+}
+
+// judgeAgain judges a unit that is on record. If its target has moved or the
+// policy now denies it, that is recorded, and the error says so.
+func (b *Boundary) judgeAgain(ctx context.Context, items []*item) error {
+	for _, it := range items {
+		err := b.judge(ctx, it)
+		if errors.Is(err, ErrStale) {
+			if it.Receipt != "" {
+				// A release that seemed to fail may be what moved the target.
+				if landed, _ := b.landed(ctx, it); landed {
+					return ended(it.Record)
+				}
+			}
+			if failed := b.update(ctx, items, func(c *change) error { return c.stale(ctx, it.Record, err.Error()) }); failed != nil {
+				return failed
+			}
+			return ended(it.Record)
+		} else if err != nil {
+			return b.refuse(ctx, it, fmt.Errorf("cannot judge %s, which stays %s: %w", it.Short(), it.State, err))
+		}
+	}
+	if strictest(items) != facts.Deny {
+		return nil
+	}
+	if err := b.deny(ctx, items); err != nil {
+		return err
+	}
+	return ended(items[slices.IndexFunc(items, func(it *item) bool { return it.Verdict == facts.Deny })].Record)
+}
+
+// An Ended is the error for an action that can no longer be approved.
+type Ended struct{ Record *ledger.Record }
+
+func ended(r *ledger.Record) error { return &Ended{r} }
+
+func (e *Ended) Error() string {
+	r := e.Record
+	switch r.State {
+	case ledger.Denied:
+		return fmt.Sprintf("%s is denied, and a denial cannot be approved; \"git escrow show %[1]s\" says what to change", r.Short())
+	case ledger.Stale:
+		return fmt.Sprintf("%s is stale, so nothing landed: %s; have it proposed again", r.Short(), r.Reason)
+	}
+	return fmt.Sprintf("%s was already %s", r.Short(), r.State)
+}

@@ -1,0 +1,151 @@
+package boundary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// Recover deals with each action that was admitted and not finished, and that no
+// live process is releasing. It records what has landed, finishes what has not
+// while its pass is good, and returns the rest to a person. It returns the
+// records whose state changed. It never renews a pass.
+func (b *Boundary) Recover(ctx context.Context) ([]*ledger.Record, error) {
+	records, err := b.ledger.Records(ctx, ledger.Filter{States: interrupted})
+	if err != nil {
+		return nil, err
+	}
+	var changed []*ledger.Record
+	var faults []error
+	done := map[string]bool{}
+	for _, r := range records {
+		if _, known := b.doors[r.Door]; !known || r.Group != "" && done[r.Group] {
+			continue
+		}
+		done[r.Group] = true
+		moved, err := b.recoverUnit(ctx, r)
+		if changed = append(changed, moved...); err != nil && !errors.Is(err, ledger.ErrBusy) {
+			faults = append(faults, fmt.Errorf("cannot recover %s yet: %w", r.Short(), err))
+		}
+	}
+	return changed, errors.Join(faults...)
+}
+
+func (b *Boundary) recoverUnit(ctx context.Context, r *ledger.Record) (changed []*ledger.Record, err error) {
+	ctx, items, unlock, err := b.lockUnit(ctx, r, b.ledger.TryLock)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	before := make([]ledger.State, len(items))
+	for i, it := range items {
+		before[i] = it.State
+	}
+	err = b.finish(ctx, items)
+	for i, it := range items {
+		if it.State != before[i] {
+			changed = append(changed, it.Record)
+		}
+	}
+	return changed, err
+}
+
+// askTimeout bounds one question to the other side, since any command may be waiting behind it.
+const askTimeout = time.Minute
+
+// finish recovers the interrupted items of a unit, whose locks the caller holds.
+func (b *Boundary) finish(ctx context.Context, items []*item) error {
+	var unsent []*item
+	var blocked *item
+	for _, it := range items {
+		if it.interrupted() {
+			asking, stop := context.WithTimeout(ctx, askTimeout)
+			landed, cannotTell := b.landed(asking, it)
+			stop()
+			if it.resumable = !landed && cannotTell == nil; it.resumable {
+				unsent = append(unsent, it)
+			}
+		}
+		if blocked == nil && !it.resumable && it.State != ledger.Released {
+			blocked = it
+		}
+	}
+	switch {
+	case len(unsent) == 0:
+		return nil
+	case blocked != nil:
+		return b.move(ctx, unsent, ledger.Failed, fmt.Sprintf("it was not sent, since %s did not land", blocked.Short()))
+	}
+	if err := b.checkWhole(ctx, unsent[0].Record); errors.As(err, new(*Ended)) {
+		return b.move(ctx, unsent, ledger.Failed, "it was not sent: "+err.Error())
+	} else if err != nil {
+		return err
+	}
+	return b.sendAgain(ctx, unsent)
+}
+
+// sendAgain goes on with admitted items that are known not to have landed.
+func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
+	desc, err := items[0].door.Describe(ctx, items[0].Record)
+	if errors.Is(err, ErrNoStage) || err == nil && desc.AwaitsPusher {
+		return b.awaitPusher(ctx, items)
+	}
+	err = b.judgeAgain(ctx, items)
+	if errors.As(err, new(*Ended)) {
+		// The rest of an atomic push has ended with it; the rest of a task has not.
+		rest := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.interrupted() || !ofTask(it.Record) })
+		return b.move(ctx, rest, ledger.Failed, "it was not sent: "+err.Error())
+	}
+	if err == nil {
+		err = b.decide(ctx, items)
+	}
+	if err != nil && items[0].interrupted() {
+		return errors.Join(err, b.move(ctx, items, ledger.Failed, "its release was interrupted and did not happen: "+err.Error()))
+	}
+	return err
+}
+
+// awaitPusher deals with items that only their pusher can send. They stay
+// admitted while their passes are good: a forge may still be at work, and the
+// same push may come again.
+func (b *Boundary) awaitPusher(ctx context.Context, items []*item) error {
+	return b.update(ctx, items, func(c *change) error {
+		var short *shortfall
+		if _, err := b.stillCovered(ctx, c, items[0].Record); !errors.As(err, &short) {
+			return err
+		}
+		state, reason := ledger.Held, short.reason
+		if strictest(items) == facts.Allow {
+			state, reason = ledger.Stale, "it was allowed but did not land, and only its pusher can send it again"
+		}
+		for _, it := range items {
+			if err := c.move(ctx, it, state, reason); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Wait returns an action once it is neither held nor on its way. If ctx ends
+// first, it returns the action as it stands, and the cause.
+func (b *Boundary) Wait(ctx context.Context, id string) (*ledger.Record, error) {
+	tick := time.NewTicker(200 * time.Millisecond)
+	defer tick.Stop()
+	for {
+		r, err := b.ledger.Record(context.WithoutCancel(ctx), id)
+		if err != nil || r.State != ledger.Held && r.State != ledger.Admitted {
+			return r, err
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return r, context.Cause(ctx)
+		}
+	}
+}

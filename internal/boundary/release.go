@@ -1,0 +1,162 @@
+package boundary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// release dispatches admitted items in order, and stops at the first that does
+// not land. Their states then tell the truth even if the ledger cannot be
+// written: it still says "admitted", and recovery finds out the rest.
+func (b *Boundary) release(ctx context.Context, items []*item) {
+	// An action that is half sent is worse than one that its proposer no longer waits for.
+	ctx = context.WithoutCancel(ctx)
+	for len(items) > 0 {
+		var batch []*item
+		batch, items = nextBatch(items)
+		if !b.dispatch(ctx, batch) && len(items) > 0 {
+			b.conclude(ctx, items, ledger.Failed, fmt.Sprintf("it was not sent, since %s did not land", batch[0].Short()))
+			return
+		}
+	}
+}
+
+// nextBatch takes the first item, and the other pushes to its repository with it.
+func nextBatch(items []*item) (batch, rest []*item) {
+	first := items[0]
+	for _, it := range items {
+		if it == first || it.Kind == facts.KindPush && it.Door == first.Door && it.Repo == first.Repo {
+			batch = append(batch, it)
+		} else {
+			rest = append(rest, it)
+		}
+	}
+	return batch, rest
+}
+
+// dispatch reports whether the batch has landed, or is in a forge's hands.
+func (b *Boundary) dispatch(ctx context.Context, batch []*item) bool {
+	admitted := make([]Admission, len(batch))
+	for i, it := range batch {
+		it.DispatchedAt = b.ledger.Now()
+		admitted[i] = Admission{Record: it.Record, Bundle: it.bundle, chains: &it.chains}
+	}
+	switch err := batch[0].door.Release(ctx, admitted); {
+	case errors.Is(err, ErrHandedOver):
+		return true
+	case err == nil:
+		b.conclude(ctx, batch, ledger.Released, "")
+	case errors.Is(err, ErrStale):
+		b.conclude(ctx, batch, ledger.Stale, err.Error())
+	case errors.Is(err, ErrRefused):
+		b.conclude(ctx, batch, ledger.Failed, err.Error())
+	default:
+		for _, it := range batch {
+			it.Reason = err.Error()
+			if landed, cannotTell := b.landed(ctx, it); !landed && cannotTell == nil {
+				b.conclude(ctx, []*item{it}, ledger.Failed, err.Error())
+			}
+		}
+	}
+	return !slices.ContainsFunc(batch, func(it *item) bool { return it.State != ledger.Released })
+}
+
+// landed asks the door about an admitted action. It records a release that has
+// happened, and the state "unknown" if the door cannot tell.
+func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
+	receipt, err := b.ledger.Receipt(ctx, it.Receipt)
+	if err != nil {
+		return false, err
+	}
+	it.bundle, it.chains = receipt.Bundle, chainState{}
+	landed, err := it.door.Landed(ctx, Admission{Record: it.Record, Bundle: it.bundle, chains: &it.chains})
+	switch {
+	case err == nil && landed:
+		b.conclude(ctx, []*item{it}, ledger.Released, "")
+	case err != nil && it.State == ledger.Admitted:
+		reason := err.Error()
+		if it.Reason != "" && it.Reason != reason {
+			reason = it.Reason + "; " + reason
+		}
+		b.conclude(ctx, []*item{it}, ledger.Unknown, reason)
+	}
+	return landed && err == nil, err
+}
+
+// conclude records the outcome of a dispatch.
+func (b *Boundary) conclude(ctx context.Context, items []*item, state ledger.State, reason string) {
+	ctx = context.WithoutCancel(ctx)
+	var err error
+	if state != ledger.Released {
+		err = b.keepStages(ctx, items)
+	}
+	err = errors.Join(err, b.update(ctx, items, func(c *change) error {
+		for _, it := range items {
+			enter(it.Record, state, reason, c.Now)
+			if err := c.save(ctx, it.Record, ledger.Entry{}); err != nil {
+				return err
+			}
+			if state == ledger.Released && it.Kind == facts.KindPush {
+				if err := b.addLanding(ctx, c, it); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}))
+	if err != nil {
+		slog.WarnContext(ctx, "the outcome of a release is not on record yet; the next command finds it out", "action", items[0].Short(), "error", err)
+		for _, it := range items {
+			enter(it.Record, state, reason, b.ledger.Now())
+		}
+	}
+}
+
+func (b *Boundary) addLanding(ctx context.Context, c *change, it *item) error {
+	a, err := attest.Verify(it.bundle, b.keys.Trusted()...)
+	if errors.Is(err, attest.ErrUntrusted) {
+		return nil // its key was revoked since, so the attestation counts for nothing
+	} else if err != nil {
+		return err
+	}
+	name := chain.Ref(a.Key, a.Ref)
+	landing := ledger.Landing{Repo: it.Repo, Ref: it.Target, Actor: it.Actor.Name, Old: a.Old, New: a.New, Commits: a.Commits, Chain: name, Receipt: it.Receipt}
+	if err := c.AddLanding(ctx, landing); err != nil {
+		return err
+	}
+	return c.SawChain(ctx, it.Repo, name, ledger.SeenChain{Tip: it.chains.extended, Ours: true})
+}
+
+// Confirm records that an action which was handed over to a forge has landed.
+// It is an error if the door finds that it has not.
+func (b *Boundary) Confirm(ctx context.Context, door Door, id string) error {
+	r, err := b.ledger.Record(ctx, id)
+	if err != nil {
+		return err
+	}
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(r.Door, r.Action))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if r, err = b.ledger.Record(ctx, r.ID); err != nil || r.State == ledger.Released {
+		return err
+	}
+	// Recovery may have given up on a slow forge, so any state with a receipt will do.
+	if r.Receipt == "" {
+		return fmt.Errorf("%s was never admitted", r.Short())
+	}
+	landed, err := b.landed(ctx, &item{Record: r, door: door})
+	if err == nil && !landed {
+		err = fmt.Errorf("%s has not landed", r.Short())
+	}
+	return err
+}
