@@ -1,0 +1,41 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+)
+
+// open opens the boundary with every door, and first finishes whatever a crash
+// left half done. The caller closes it.
+func open(c *cli.Context) (*boundary.Boundary, error) {
+	b, err := openAsItIs(c)
+	if err != nil {
+		return nil, err
+	}
+	recovered, err := b.Recover(c.Context)
+	for _, r := range recovered {
+		say("the release of %s was interrupted; it is now %s", r.Short(), r.State)
+	}
+	if err != nil {
+		say("%v", err)
+	}
+	return b, nil
+}
+
+// openAsItIs is open without recovery.
+func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
+	home, err := config.FindHome()
+	if err != nil {
+		return nil, err
+	}
+	b, err := boundary.Open(c.Context, home)
+	if err != nil {
+		return nil, err
+	}
+	b.Register(
+	// One line for each door.
+	)
+	return b, nil
+}
