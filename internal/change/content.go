@@ -150,15 +150,18 @@ func (r *reader) readEdit(e edit) (*reading, error) {
 	if slices.Contains(e.earlier, b.id) {
 		return found, nil
 	}
-	from, to, err := r.edited(b, e.earlier)
-	if err == nil {
-		var kept secrets.Collector
-		err = r.scan(b, from, to, secrets.Scanner{Known: r.Known, Path: e.path}, kept.Add)
-		found.matches, found.unscanned = kept.Matches, found.unscanned || kept.Full
+	var before blob
+	if len(e.earlier) > 0 {
+		if before, err = r.blob(e.earlier[0]); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		found.hidden, err = r.hidden(b, head, from, to, e.earlier)
+	var kept secrets.Collector
+	if err := r.scan(before.content, b, secrets.Scanner{Known: r.Known, Path: e.path}, kept.Add); err != nil {
+		return nil, err
 	}
+	found.matches, found.unscanned = kept.Matches, found.unscanned || kept.Full
+	found.hidden, err = r.hidden(before.content, b, e.earlier)
 	return found, err
 }
 
@@ -181,29 +184,10 @@ func isUTF16(head []byte) bool {
 	return bytes.HasPrefix(head, []byte{0xff, 0xfe}) || bytes.HasPrefix(head, []byte{0xfe, 0xff})
 }
 
-// edited returns the part of b that lies between what it shares with its
-// earlier version at the start and at the end.
-func (r *reader) edited(b blob, earlier []string) (from, to int, err error) {
-	if b.content == nil || len(earlier) == 0 {
-		return 0, len(b.content), nil
-	}
-	before, err := r.blob(earlier[0])
-	old, now := before.content, b.content
-	const step = 64
-	for from+step <= min(len(old), len(now)) && bytes.Equal(old[from:from+step], now[from:from+step]) {
-		from += step
-	}
-	old, now = old[from:], now[from:]
-	for min(len(old), len(now)) >= step && bytes.Equal(old[len(old)-step:], now[len(now)-step:]) {
-		old, now = old[:len(old)-step], now[:len(now)-step]
-	}
-	return from, from + len(now), err
-}
-
-// scan finds the secrets in part of a blob, or in all of one that is streamed.
-func (r *reader) scan(b blob, from, to int, scanner secrets.Scanner, found func(secrets.Match)) error {
+// scan finds the secrets in a blob. It may pass over lines that before has too.
+func (r *reader) scan(before []byte, b blob, scanner secrets.Scanner, found func(secrets.Match)) error {
 	if b.content != nil {
-		scanner.Within(b.content, from, to, found)
+		scanner.Added(before, b.content, found)
 		return nil
 	}
 	return r.open(b, func(content io.Reader) error { return scanner.Stream(content, found) })
@@ -238,7 +222,7 @@ func (r *reader) alreadyThere(differences []git.Difference, readings []*reading)
 		for _, id := range earlierBlobs(d) {
 			b, err := r.blob(id)
 			if err == nil && b.size <= int64(r.Limits.ScanSize) {
-				err = r.scan(b, 0, len(b.content), secrets.Scanner{Known: r.Known, Path: d.Path, Only: rules}, note)
+				err = r.scan(nil, b, secrets.Scanner{Known: r.Known, Path: d.Path, Only: rules}, note)
 			}
 			if err != nil {
 				return nil, err

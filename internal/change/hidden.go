@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/text"
 )
 
 const (
@@ -22,15 +23,10 @@ const (
 	maxOldLines = 1 << 18
 )
 
-// hidden returns the first added line of each kind of hidden text. Only the
-// lines in from:to can be new.
-func (r *reader) hidden(b blob, head []byte, from, to int, earlier []string) ([]facts.Hidden, error) {
-	if b.content != nil && !isUTF16(head) {
-		from = bytes.LastIndexByte(b.content[:from], '\n') + 1
-		rest, _, _ := bytes.Cut(b.content[to:], []byte("\n"))
-		if !mayHide(b.content[from : to+len(rest)]) {
-			return nil, nil
-		}
+// hidden returns the first added line of each kind of hidden text.
+func (r *reader) hidden(before []byte, b blob, earlier []string) ([]facts.Hidden, error) {
+	if _, _, edited := text.Edited(before, b.content); b.content != nil && !isUTF16(b.content) && !mayHide(edited) {
+		return nil, nil
 	}
 	seed, old := maphash.MakeSeed(), map[uint64]bool{}
 	firsts := func() (found []facts.Hidden, err error) {

@@ -2,6 +2,7 @@ package change
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -28,19 +29,25 @@ const (
 
 var byteOrderMark = []byte("\uFEFF")
 
-// mayHide is a quick test that most text fails.
+// mayHide is a quick test that most text fails: it looks for a character that
+// is not ASCII, and for a long gap.
 func mayHide(content []byte) bool {
-	gap := 0
-	for _, c := range content {
-		if c == ' ' || c == '\t' {
-			if gap += columns(rune(c)); gap >= offScreen {
-				return true
-			}
-		} else if gap = 0; c >= utf8.RuneSelf {
+	const (
+		high      = 0x8080808080808080
+		beyond    = 0x5f5f5f5f5f5f5f5f // added to ASCII, sets the high bit of all but blanks and controls
+		leastRuns = offScreen/tabWidth/8 - 1
+	)
+	runs := 0 // of eight blanks
+	for ; len(content) >= 8; content = content[8:] {
+		word := binary.LittleEndian.Uint64(content)
+		if runs++; (word+beyond)&high != 0 {
+			runs = 0
+		}
+		if word&high != 0 || runs >= leastRuns {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(content, func(c byte) bool { return c >= utf8.RuneSelf })
 }
 
 func columns(blank rune) int {
@@ -124,14 +131,16 @@ func flagLength(runes []rune) int {
 func pushesOffScreen(runes []rune) bool {
 	gap := 0
 	for _, r := range runes {
-		if unicode.IsSpace(r) {
+		if r == '\t' || unicode.Is(unicode.Zs, r) {
 			gap += columns(r)
 			continue
 		}
-		if gap >= offScreen && r != '\\' && (r != '|' || !slices.Contains(runes[:min(len(runes), 8)], '|')) {
+		if gap >= offScreen && r != '\r' && r != '\\' && (r != '|' || !slices.Contains(runes[:min(len(runes), 8)], '|')) {
 			return true
 		}
-		gap = 0
+		if r >= ' ' && isVisible(r) {
+			gap = 0
+		}
 	}
 	return false
 }

@@ -52,7 +52,7 @@ func (r *reader) showsSecret(d git.Difference) (shows bool, err error) {
 		}
 		b, err := r.blob(entry.ID)
 		if err == nil {
-			err = r.scan(b, 0, len(b.content), secrets.Scanner{Known: r.Known, Path: d.Path}, func(m secrets.Match) { shows = shows || !m.Weak })
+			err = r.scan(nil, b, secrets.Scanner{Known: r.Known, Path: d.Path}, func(m secrets.Match) { shows = shows || !m.Weak })
 		}
 		if err != nil {
 			return false, err

@@ -8,6 +8,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/manifest"
+	"example.com/git-escrow/internal/secrets"
 )
 
 // A reader serves one call. All its objects come through one git process.
@@ -35,6 +36,7 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 		Options: o, ctx: ctx, repo: repo, objects: repo.Objects(ctx),
 		trees: map[string]string{}, readings: map[string]*reading{}, masked: map[string]bool{},
 	}
+	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
 	r.comparer.Fold = Fold
 	r.annotators = []annotator{manifest.NewReader(o.Limits)}

@@ -3,9 +3,9 @@ package secrets
 import "strings"
 
 // A keywordIndex finds the places where a rule is worth trying. It looks up
-// each pair of bytes, and unlike an automaton costs nothing to build.
+// every three bytes, and unlike an automaton costs next to nothing to build.
 type keywordIndex struct {
-	slots   [1 << 10]uint16 // by pair: an index into buckets, or 0
+	slots   [1 << 15]uint16 // by triple: an index into buckets, or 0
 	buckets [][]keyword
 }
 
@@ -14,34 +14,42 @@ type keyword struct {
 	rule *rule
 }
 
-// pair ignores case, and confuses some other bytes, which hasPrefixFold sorts out.
-func pair(a, b byte) int { return int(a&31)<<5 | int(b&31) }
+// roll moves a triple on by one byte. It ignores case, and confuses some other
+// bytes, which hasPrefixFold sorts out.
+func roll(triple uint, c byte) uint { return (triple<<5 | uint(c&31)) & (1<<15 - 1) }
 
 func indexKeywords(all []*rule) *keywordIndex {
 	index := &keywordIndex{buckets: make([][]keyword, 1)}
 	for _, r := range all {
 		for _, text := range r.Keywords {
-			slot := &index.slots[pair(text[0], text[1])]
-			if *slot == 0 {
-				*slot = uint16(len(index.buckets))
-				index.buckets = append(index.buckets, nil)
+			for third := range byte(32) {
+				if len(text) == 2 || text[2]&31 == third {
+					index.add(roll(roll(roll(0, text[0]), text[1]), third), keyword{strings.ToLower(text), r})
+				}
 			}
-			index.buckets[*slot] = append(index.buckets[*slot], keyword{strings.ToLower(text), r})
 		}
 	}
 	return index
 }
 
-// each calls found for every keyword that starts in data[from:to], in order.
-func (x *keywordIndex) each(data []byte, from, to int, found func(at int, r *rule)) {
-	for at := from; at < min(to, len(data)-1); at++ {
-		slot := x.slots[pair(data[at], data[at+1])]
-		if slot == 0 {
+func (x *keywordIndex) add(triple uint, k keyword) {
+	if x.slots[triple] == 0 {
+		x.slots[triple] = uint16(len(x.buckets))
+		x.buckets = append(x.buckets, nil)
+	}
+	x.buckets[x.slots[triple]] = append(x.buckets[x.slots[triple]], k)
+}
+
+// each calls found for every keyword in data, in order.
+func (x *keywordIndex) each(data []byte, found func(at int, r *rule)) {
+	var triple uint
+	for i, c := range data {
+		if triple = roll(triple, c); x.slots[triple] == 0 || i < 2 {
 			continue
 		}
-		for _, k := range x.buckets[slot] {
-			if hasPrefixFold(data[at:], k.text) {
-				found(at, k.rule)
+		for _, k := range x.buckets[x.slots[triple]] {
+			if hasPrefixFold(data[i-2:], k.text) {
+				found(i-2, k.rule)
 			}
 		}
 	}

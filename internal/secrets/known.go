@@ -35,6 +35,7 @@ const (
 type Known struct {
 	mu     sync.RWMutex
 	values map[string]bool
+	widest int // the length of the longest value that is looked for
 	exact  needles
 	loose  needles // for squeezed text
 }
@@ -60,6 +61,7 @@ func (k *Known) Add(values ...string) {
 
 func (k *Known) learn(value string) {
 	plain := []byte(value[max(0, len(value)-maxKnown):])
+	k.widest = max(k.widest, len(plain))
 	reversed := slices.Clone(plain)
 	slices.Reverse(reversed)
 	quoted, _ := json.Marshal(string(plain)) // a string always has a JSON form
@@ -110,6 +112,16 @@ func (k *Known) Len() int {
 	return len(k.values)
 }
 
+// reach is how much room a known value can take, once encoded and spread out.
+func (k *Known) reach() int {
+	if k == nil {
+		return 0
+	}
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return min(overlap, 16*k.widest)
+}
+
 // Scan returns the secrets in content, known or of a known format, each value once.
 func (k *Known) Scan(content []byte) []facts.Secret {
 	found := []facts.Secret{}
@@ -122,7 +134,7 @@ func (k *Known) Scan(content []byte) []facts.Secret {
 // Contains reports whether content holds a known value in any form.
 func (k *Known) Contains(content []byte) (found bool) {
 	if k.Len() > 0 {
-		Scanner{Known: k, Only: map[string]bool{KnownRule: true}}.Within(content, 0, len(content), func(Match) { found = true })
+		Scanner{Known: k, Only: map[string]bool{KnownRule: true}}.Each(content, func(Match) { found = true })
 	}
 	return found
 }

@@ -48,9 +48,11 @@ type ruleSet struct {
 	keywords *keywordIndex
 }
 
-// rules reads the formats at first use. The file is part of the program, and a
-// test compiles all of it, so a failure here cannot come from any input.
-var rules = sync.OnceValue(func() *ruleSet {
+var rules = sync.OnceValue(readRules)
+
+// readRules compiles no pattern: each waits for its keyword. The file is part
+// of the program and a test compiles all of it, so no input can make this fail.
+func readRules() *ruleSet {
 	set := &ruleSet{}
 	if err := toml.Unmarshal([]byte(gitleaks.DefaultConfig), set); err != nil {
 		panic(fmt.Sprintf("the built-in secret formats cannot be read: %v", err))
@@ -67,7 +69,12 @@ var rules = sync.OnceValue(func() *ruleSet {
 	}
 	set.keywords = indexKeywords(set.Rules)
 	return set
-})
+}
+
+// Prepare reads the formats now, for a caller who is about to wait anyway.
+func Prepare() { rules() }
+
+const usualReach = 600
 
 // Pieces that gitleaks builds its patterns from.
 const (
@@ -90,10 +97,12 @@ var sureStarts = []string{"ATATT3", "hvs.", "sgp_", "sq0atp-"}
 func (r *rule) prepare() {
 	byName := strings.Contains(r.Regex, namePrefix)
 	r.weak = byName || slices.Contains(guesses, r.ID)
-	r.reach = 600
+	r.reach = usualReach
 	switch r.ID {
 	case "curl-auth-header", "curl-auth-user", "kubernetes-secret-yaml":
 		r.multiline = true
+	case "vault-service-token":
+		r.Keywords = []string{"hvs.", " s.", `"s.`, "'s.", "=s.", "\ns."} // "s." alone ends many a name
 	case "jwt":
 		r.Keywords, r.reach = []string{".ey"}, 8<<10 // "ey" alone is in every other line
 	}

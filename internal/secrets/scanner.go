@@ -26,23 +26,21 @@ type Scanner struct {
 // Find returns every match in content, in order.
 func (s Scanner) Find(content []byte) []Match {
 	var matches []Match
-	s.Within(content, 0, len(content), func(m Match) { matches = append(matches, m) })
+	s.Each(content, func(m Match) { matches = append(matches, m) })
 	return matches
 }
 
-// Within calls found for each match that touches content[from:to], and perhaps
-// for some near it.
-func (s Scanner) Within(content []byte, from, to int, found func(Match)) {
-	margin := 1 << 10
-	if s.Known.Len() > 0 || bytes.IndexByte(content, 0) >= 0 || bytes.Contains(content, []byte("-----")) {
-		margin = overlap
+// Each calls found for every match in content, in order.
+func (s Scanner) Each(content []byte, found func(Match)) { s.scanPart(content, 0, 1, found) }
+
+// scanPart scans whole lines, which lie at offset in the content and start on
+// the given line. It returns the line that they end on.
+func (s Scanner) scanPart(part []byte, offset, line int, found func(Match)) int {
+	for from := 0; from < len(part); from += chunk {
+		left, to := max(0, from-overlap), min(len(part), from+chunk)
+		line = s.window(part[left:min(len(part), to+overlap)], from-left, to-left, offset+left, line, found)
 	}
-	from, to = max(0, from-margin), min(len(content), to+margin)
-	line := 1 + bytes.Count(content[:from], newline)
-	for ; from < to; from += chunk {
-		left, end := max(0, from-overlap), min(to, from+chunk)
-		line = s.window(content[left:min(len(content), end+overlap)], from-left, end-left, left, line, found)
-	}
+	return line
 }
 
 // Stream calls found for each match in r. It needs the same small amount of
@@ -101,7 +99,7 @@ func (s Scanner) search(data []byte) (matches []Match) {
 	}
 	set := rules()
 	var tried []int // by rule: keywords before this offset need no other try
-	set.keywords.each(data, 0, len(data), func(at int, r *rule) {
+	set.keywords.each(data, func(at int, r *rule) {
 		if tried == nil {
 			tried = make([]int, len(set.Rules))
 		}

@@ -25,7 +25,7 @@ func Values(content []byte) []string {
 		}
 	}
 	content = text.Normalize(content)
-	Scanner{}.Within(content, 0, len(content), func(m Match) { add(m.Value) })
+	Scanner{}.Each(content, func(m Match) { add(m.Value) })
 	for line := range bytes.Lines(content) {
 		for _, value := range settingValues(line) {
 			if isTelling(value) {
