@@ -1,0 +1,303 @@
+package pipeline
+
+import (
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/facts"
+)
+
+const (
+	gitlabGlobals  = "default include stages variables workflow spec image services cache before_script after_script"
+	gitlabDefaults = "after_script artifacts before_script cache hooks id_tokens image interruptible retry services tags timeout"
+	gitlabKeys     = gitlabDefaults + ` allow_failure coverage dast_configuration dependencies environment except extends identity inherit inputs
+		manual_confirmation needs only pages parallel publish release resource_group rules run script secrets stage start_in trigger variables when`
+
+	// includesJob stands for whatever comes from files in other places.
+	includesJob = "include"
+)
+
+func (g *gitlabReader) readJobs() {
+	var nodes []*node
+	for _, f := range g.top.entries() {
+		if isAny(f.key, gitlabGlobals) || strings.HasPrefix(f.key, ".") || !f.value.isMap() {
+			continue
+		}
+		n := g.dereferenced(g.withDefaults(g.extended(f.key, 0)), 0)
+		if !g.spend(n) || !g.spend(g.top.exact("variables")) || !g.spend(g.top.exact("workflow")) {
+			return
+		}
+		j := &job{path: f.value.file, parts: map[string]string{}}
+		j.ID, j.Line = f.key, f.line
+		g.readJob(j, n)
+		g.file.jobs, nodes = append(g.file.jobs, j), append(nodes, n)
+	}
+	g.linkStages(nodes)
+	g.readExternal()
+	for i, n := range nodes {
+		g.readChildren(g.file.jobs[i], n)
+	}
+}
+
+func (g *gitlabReader) withDefaults(n *node) *node {
+	if n == nil {
+		return nil
+	}
+	out := *n
+	out.fields = slices.Clone(n.fields)
+	inherit := n.exact("inherit").exact("default")
+	for _, f := range slices.Concat(g.top.exact("default").entries(), g.top.entries()) {
+		wanted := inherit == nil || inherit.text == "true" || slices.Contains(inherit.texts(), f.key)
+		if g.budget--; isAny(f.key, gitlabDefaults) && wanted && out.exact(f.key) == nil {
+			out.fields, out.weight = append(out.fields, f), out.weight+f.value.weight
+		}
+	}
+	return &out
+}
+
+func (g *gitlabReader) readJob(j *job, n *node) {
+	variables := merge(g.top.exact("variables"), n.exact("variables"))
+	if variables == nil {
+		variables = g.top.exact("variables")
+	}
+	for _, f := range n.entries() {
+		if !isAny(f.key, gitlabKeys) {
+			j.note("unknown-key", f.key, f.line)
+		}
+		if !isAny(f.key, "timeout interruptible retry coverage extends script before_script after_script") {
+			j.parts[f.key] = f.value.sum(nil)
+		}
+	}
+	for _, parent := range n.exact("extends").texts() {
+		if g.top.exact(parent) == nil { // from elsewhere, so that its name is all there is
+			j.parts["extends"] += parent + " "
+		}
+	}
+	workflow := g.dereferenced(g.top.exact("workflow"), 0)
+	j.parts["variables"], j.parts["the workflow's rules"] = variables.sum(nil), workflow.exact("rules").sum(nil)
+	j.parts["include"] = digest(g.settings...)
+	for _, scalar := range slices.Concat(n.scalars(), variables.scalars(), workflow.scalars()) {
+		if !slices.Contains(j.sources, scalar.file) {
+			j.sources = append(j.sources, scalar.file)
+		}
+	}
+	j.sources = set(j.sources, []string{j.path})
+	j.Triggers, j.events = []facts.Trigger{{Event: "pipeline", Line: j.Line}}, map[string]event{"pipeline": {}}
+	j.Conditional = n.exact("rules") != nil || n.exact("only") != nil || n.exact("except") != nil || n.exact("when").str() == "manual"
+	readGitlabRights(j, n)
+	readGitlabMachines(j, n, variables)
+	readGitlabScripts(j, n, variables)
+	if rules := n.exact("rules").list(); n.exact("allow_failure").str() == "true" || isAny(n.exact("when").str(), "manual never") ||
+		len(rules) > 0 && len(rules[0].entries()) == 1 && rules[0].exact("when").str() == "never" {
+		soften(j.Traits)
+	}
+}
+
+func readGitlabRights(j *job, n *node) {
+	environment := n.exact("environment")
+	if j.Environment = environment.str(); environment.isMap() {
+		j.Environment = environment.exact("name").str()
+	}
+	for _, f := range n.exact("secrets").entries() {
+		j.Secrets = append(j.Secrets, f.key)
+	}
+	for _, key := range []string{"id_tokens", "identity"} {
+		if tokens := n.exact(key); !tokens.empty() {
+			j.Permissions = []facts.Permission{{Scope: "id-token", Level: "write", Line: tokens.line}}
+		}
+	}
+	if n.exact("release") != nil {
+		j.note("publishes", "release", j.Line)
+	} else if j.ID == "pages" || !n.exact("pages").empty() && n.exact("pages").text != "false" {
+		j.note("publishes", "pages", j.Line)
+	}
+	for _, cache := range n.exact("cache").list() {
+		if len(cache.entries()) > 0 && cache.exact("policy").str() != "push" {
+			j.note("restores-cache", "cache", cache.line)
+		}
+	}
+	for _, need := range n.exact("needs").list() {
+		if need.exact("project") != nil || need.exact("pipeline") != nil {
+			j.note("foreign-artifact", "needs", need.line)
+		}
+	}
+}
+
+func readGitlabMachines(j *job, n, variables *node) {
+	for _, tag := range n.exact("tags").scalars() {
+		label := strings.ToLower(tag.text)
+		j.Runners = append(j.Runners, facts.Runner{Label: label, Hosted: hasAnyPrefix(label, "saas- gitlab-org"), Line: tag.line})
+	}
+	for _, image := range slices.Concat(n.exact("image").list(), n.exact("services").list()) {
+		if image.isMap() {
+			image = image.exact("name")
+		}
+		if !image.empty() {
+			j.Images = append(j.Images, imageUse(expandVariables(image.text, variables), image.line))
+		}
+	}
+}
+
+func variableText(variables *node, name string) (string, bool) {
+	value := variables.exact(name)
+	if value.isMap() {
+		value = value.exact("value")
+	}
+	return value.str(), value != nil
+}
+
+// expandVariables puts in the variables that the pipeline sets.
+func expandVariables(s string, variables *node) string {
+	return os.Expand(s[:min(len(s), maxWord)], func(name string) string {
+		if value, found := variableText(variables, name); found && len(value) < maxWord {
+			return value
+		}
+		return "$" + name
+	})
+}
+
+func variableNames(s string) (names []string) {
+	os.Expand(s, func(name string) string {
+		names = append(names, name)
+		return ""
+	})
+	return names
+}
+
+func readGitlabScripts(j *job, n, variables *node) {
+	sh := newShell(func(name string) (word, bool) {
+		if value, found := variableText(variables, name); found && !strings.Contains(value, "$") {
+			return word{text: value}, true
+		} else if secretLike(name) && !found {
+			j.Secrets = append(j.Secrets, name)
+			return word{"*", []string{"secrets." + name}}, true
+		}
+		return word{}, false
+	})
+	for _, key := range []string{"hooks", "before_script", "script", "after_script"} {
+		for _, line := range n.exact(key).scalars() {
+			first, name := len(sh.commands), ""
+			if sh.run(line.text, line.line); len(sh.commands) > first {
+				name = programName(sh.commands[first].words[0])
+			}
+			if sum := shellSum(line.text); sum != shellSum("") {
+				j.Steps, j.steps = append(j.Steps, facts.Step{Name: name, Line: line.line}), append(j.steps, key+sum)
+			}
+		}
+	}
+	j.commands, j.Traits, j.parts["steps"] = sh.commands, append(j.Traits, sh.traits...), digest(j.steps...)
+	for _, f := range variables.entries() {
+		value, _ := variableText(variables, f.key)
+		if isAny(f.key, "CI_DEBUG_TRACE CI_DEBUG_SERVICES") && value != "false" {
+			j.note("unsafe-setting", f.key, f.line)
+		}
+		for _, name := range variableNames(value) {
+			if secretLike(name) && (name == f.key || variables.exact(name) == nil) {
+				j.Secrets = append(j.Secrets, name)
+			}
+		}
+	}
+	j.Secrets = set(j.Secrets)
+}
+
+// secretLike reports whether a variable that the pipeline does not set is named
+// like a secret. GitLab gives a job the project's variables without being asked.
+func secretLike(name string) bool {
+	if name != strings.ToUpper(name) || isAny(name, "CI_JOB_TOKEN CI_REGISTRY_PASSWORD CI_DEPENDENCY_PROXY_PASSWORD") {
+		return false
+	}
+	return hasAny(strings.Split(name, "_"), "TOKEN PASSWORD PASSWD PASS PASSPHRASE SECRET KEY APIKEY CREDENTIALS PAT WEBHOOK KUBECONFIG") &&
+		!containsAny(name, "PUBLIC CACHE")
+}
+
+// linkStages gives each job what it waits for. Without needs, that is every job
+// of an earlier stage, and only those that leave artifacts can reach into it.
+func (g *gitlabReader) linkStages(nodes []*node) {
+	stages := []string{"build", "test", "deploy"}
+	if listed := g.dereferenced(g.top.exact("stages"), 0).texts(); len(listed) > 0 {
+		stages = listed
+	}
+	stages = slices.Concat([]string{".pre"}, stages, []string{".post"})
+	order := make([]int, len(nodes))
+	for i, n := range nodes {
+		if order[i] = slices.Index(stages, n.exact("stage").str()); n.exact("stage") == nil {
+			order[i] = slices.Index(stages, "test")
+		}
+	}
+	for i, n := range nodes {
+		j := g.file.jobs[i]
+		for _, need := range slices.Concat(n.exact("needs").list(), n.exact("dependencies").list()) {
+			j.Needs = append(j.Needs, strings.ToLower(need.text+need.exact("job").str()))
+		}
+		if j.Needs = set(j.Needs); n.exact("needs") != nil || n.exact("dependencies") != nil {
+			continue
+		}
+		for k, earlier := range nodes {
+			artifacts := earlier.exact("artifacts")
+			leaves := artifacts.exact("paths") != nil || artifacts.exact("untracked") != nil || artifacts.exact("reports").exact("dotenv") != nil
+			if g.budget--; g.budget > 0 && order[k] < order[i] && leaves {
+				j.waits = append(j.waits, strings.ToLower(g.file.jobs[k].ID))
+			}
+		}
+		if g.budget < 0 {
+			return
+		}
+	}
+}
+
+// readExternal stands one job in for the includes from elsewhere. They can alter
+// any job, so it counts as called by them all.
+func (g *gitlabReader) readExternal() {
+	if len(g.external) == 0 {
+		return
+	}
+	j := &job{path: g.external[0].file, parts: map[string]string{}}
+	j.ID, j.Line = includesJob, g.external[0].line
+	for _, entry := range g.external {
+		use := includeUse(entry)
+		j.Actions, j.sources = append(j.Actions, use), set(j.sources, []string{entry.file})
+		j.parts["include"] = digest(j.parts["include"], entry.sum(nil))
+		if use.Owner == "" && containsAny(use.Name, "sast secret-detection scanning dast") {
+			j.note("scanner", use.Name, entry.line)
+		}
+	}
+	for _, other := range g.file.jobs {
+		other.callees = append(other.callees, j)
+	}
+	g.file.jobs = append(g.file.jobs, j)
+}
+
+func includeUse(entry *node) facts.Use {
+	if template := entry.exact("template"); template != nil {
+		return facts.Use{Name: strings.ToLower(template.text), Pin: "version", Line: entry.line}
+	} else if project := entry.exact("project"); project != nil {
+		return actionUse(project.text+"@"+entry.exact("ref").str(), entry.line)
+	} else if component := entry.exact("component"); component != nil {
+		return actionUse("https://"+component.text, entry.line)
+	}
+	use := facts.Use{Name: unknownHost, Owner: unknownHost, Pin: "branch", Line: entry.line}
+	if u, err := url.Parse(entry.text + entry.exact("remote").str()); err == nil && u.Host != "" {
+		use = actionUse("https://"+u.Host+u.EscapedPath(), entry.line)
+	}
+	if entry.exact("integrity") != nil {
+		use.Pin = "hash"
+	}
+	return use
+}
+
+// readChildren notes the pipelines that a job starts from files of this repository.
+func (g *gitlabReader) readChildren(j *job, n *node) {
+	for _, entry := range n.exact("trigger").exact("include").list() {
+		names, local := g.localIncludes(entry)
+		if !local && entry.exact("artifact") == nil {
+			j.Actions = append(j.Actions, includeUse(entry))
+		}
+		for _, name := range names {
+			if child := g.load(g.snapshot, place{name, "gitlab", kindPipeline}); child != nil && child != g.file {
+				j.callees = append(j.callees, child.jobs...)
+			}
+		}
+	}
+}
