@@ -5,6 +5,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox"
 )
 
 // open opens the boundary with every door, and first finishes whatever a crash
@@ -35,7 +36,8 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		return nil, err
 	}
 	b.Register(
-	// One line for each door.
+		// One line for each door.
+		outbox.NewDoor(b),
 	)
 	return b, nil
 }

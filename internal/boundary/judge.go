@@ -35,6 +35,7 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	}
 	in := &desc.Input
 	in.Version, in.Kind, in.Actor = facts.Version, it.Kind, it.Actor
+	in.Destination = b.destination(it.Task, it.Action)
 	if in.Task, err = b.taskFacts(ctx, it); err != nil {
 		return err
 	}
@@ -75,7 +76,9 @@ func (b *Boundary) taskFacts(ctx context.Context, it *item) (*facts.Task, error)
 		it.Labels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(it.Labels, task.Labels))))
 		earlier := it.Lineage
 		for _, event := range task.Lineage {
-			same := func(e facts.Event) bool { return e.Time.Equal(event.Time) && e.Kind == event.Kind && e.Source == event.Source }
+			same := func(e facts.Event) bool {
+				return e.Time.Equal(event.Time) && e.Kind == event.Kind && e.Source == event.Source
+			}
 			if !slices.ContainsFunc(earlier, same) {
 				it.Lineage = append(it.Lineage, event)
 			}

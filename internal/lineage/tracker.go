@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/secrets"
@@ -47,7 +46,7 @@ type memory struct {
 }
 
 // Open starts or resumes the lineage of a task that the ledger has.
-func Open(ctx context.Context, l *ledger.Ledger, _ config.Lineage, task string) (*Tracker, error) {
+func Open(ctx context.Context, l *ledger.Ledger, task string) (*Tracker, error) {
 	record, err := l.Task(ctx, task)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,92 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"maps"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	pieceSize = 256 << 10
+	// So much of a reply is looked through if it does not say that it is text.
+	unlabelledText = 1 << 20
+)
+
+var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+// deliver gives the task a reply. Lineage sees each piece of text before the task does.
+func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, status int, header http.Header, body io.Reader) {
+	tracker, place, settings := p.session.Lineage, r.place(), p.door.boundary.Settings()
+	if r.notes.Mirror || isPublicRegistry(place) {
+		// Packages are full of sample keys and links that nobody reads.
+		tracker.Fetch(place.Authority(), place.Origin().String())
+		stream(w, status, header, body, nil)
+		return
+	}
+	fetch := tracker.Fetch(place.Authority(), r.source())
+	kind, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
+	// The keys in a page that anyone can load are nobody's secret.
+	public := isWebPage(kind) && p.door.credentialFor(place) == nil && !settings.Network.AllowPrivate.CoverAddress(place) &&
+		r.header.Get("Authorization") == "" && r.header.Get("Cookie") == ""
+	budget := unlabelledText
+	if isText(kind) {
+		budget = int(settings.Limits.ScanSize)
+	}
+	fetch.See([]byte(header.Get("Location")+"\n"), true)
+	stream(w, status, header, body, func(piece []byte) error {
+		if !isText(kind) && bytes.IndexByte(piece[:min(len(piece), 1024)], 0) >= 0 {
+			budget = 0
+		}
+		if budget <= 0 {
+			return nil
+		}
+		budget -= len(piece)
+		fetch.See(piece, public)
+		return tracker.Label(ctx)
+	})
+}
+
+func isText(kind string) bool {
+	return strings.HasPrefix(kind, "text/") ||
+		slices.ContainsFunc([]string{"json", "xml", "yaml", "toml", "javascript", "urlencoded", "pem-file"},
+			func(suffix string) bool { return strings.HasSuffix(kind, suffix) })
+}
+
+func isWebPage(kind string) bool {
+	return kind == "text/html" || kind == "text/css" || strings.HasSuffix(kind, "javascript")
+}
+
+// stream passes a reply on in flat memory. If it breaks off, so does the
+// connection, so that the client cannot take a part for the whole.
+func stream(w http.ResponseWriter, status int, header http.Header, body io.Reader, see func([]byte) error) {
+	w.Header()["Content-Type"] = nil // or net/http would guess one
+	maps.Copy(w.Header(), header)
+	w.WriteHeader(status)
+	control, buffer := http.NewResponseController(w), pieces.Get().(*[pieceSize]byte)
+	defer pieces.Put(buffer)
+	if header.Get("Content-Length") == "" {
+		_ = control.Flush() // a stream of events may be silent for long
+	}
+	for {
+		n, err := body.Read(buffer[:])
+		if n > 0 {
+			if see != nil && see(buffer[:n]) != nil {
+				panic(http.ErrAbortHandler)
+			}
+			if _, err := w.Write(buffer[:n]); err != nil || control.Flush() != nil {
+				panic(http.ErrAbortHandler)
+			}
+		}
+		if err == io.EOF {
+			return
+		} else if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+}

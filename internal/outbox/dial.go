@@ -1,0 +1,234 @@
+package outbox
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
+
+	"example.com/git-escrow/internal/config"
+)
+
+const dialWait = 30 * time.Second
+
+// A network is the way from this machine to the world.
+type network struct {
+	settings func() config.Network
+	resolver *net.Resolver
+	upstream func(*url.URL) (*url.URL, error)
+	roots    func() *x509.CertPool
+}
+
+func upstreamOf(env environment) func(*url.URL) (*url.URL, error) {
+	all := env.first("ALL_PROXY", "all_proxy")
+	settings := httpproxy.Config{
+		HTTPProxy: env.first("http_proxy", "HTTP_PROXY"), HTTPSProxy: env.first("https_proxy", "HTTPS_PROXY"),
+		NoProxy: env.first("no_proxy", "NO_PROXY"),
+	}
+	if settings.HTTPProxy == "" && settings.HTTPSProxy == "" {
+		settings.HTTPProxy, settings.HTTPSProxy = all, all
+	}
+	return settings.ProxyFunc()
+}
+
+// rootsOf trusts what the user's tools trust outside the sandbox.
+func rootsOf(env environment) *x509.CertPool {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	for _, file := range env.extraRoots() {
+		if certificates, err := os.ReadFile(file); err == nil {
+			roots.AppendCertsFromPEM(certificates)
+		}
+	}
+	return roots
+}
+
+type (
+	reachKey    struct{}
+	upstreamKey struct{}
+)
+
+// withReach marks a request for a host that the user's own settings name, which
+// may therefore be private.
+func withReach(ctx context.Context, named bool) context.Context {
+	return context.WithValue(ctx, reachKey{}, named)
+}
+
+// mayBePrivate reports whether a host may resolve to any address.
+func (n *network) mayBePrivate(ctx context.Context, place config.Place) bool {
+	named, _ := ctx.Value(reachKey{}).(bool)
+	return named || n.settings().AllowPrivate.CoverAddress(place)
+}
+
+// checkAddress refuses a private address that the operator has not listed.
+func (n *network) checkAddress(place config.Place, address netip.Addr) error {
+	dialled := place
+	dialled.Host = address.Unmap().String()
+	if !isPrivate(address) && !isOwn(address) || n.settings().AllowPrivate.CoverAddress(dialled) {
+		return nil
+	}
+	return refuse(http.StatusForbidden, "%s is on loopback or a private network; the operator can add %q to allow_private under [network]",
+		place.Authority(), place.Address())
+}
+
+// checkName refuses what is private by its very name. It asks no resolver,
+// since a lookup carries the name out before anything has been judged.
+func (n *network) checkName(ctx context.Context, place config.Place) error {
+	address, err := netip.ParseAddr(place.Host)
+	if place.Host == "localhost" {
+		address, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	if err != nil || n.mayBePrivate(ctx, place) {
+		return nil
+	}
+	return n.checkAddress(place, address)
+}
+
+// direct connects to a place. The address is checked on the socket, between
+// the lookup and the connection, so a name cannot change its answer in between.
+func (n *network) direct(ctx context.Context, place config.Place) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialWait, Resolver: n.resolver}
+	if !n.mayBePrivate(ctx, place) {
+		dialer.Control = func(_, address string, _ syscall.RawConn) error {
+			dialled, err := netip.ParseAddrPort(address)
+			if err != nil {
+				return err
+			}
+			return n.checkAddress(place, dialled.Addr())
+		}
+	}
+	return dialer.DialContext(ctx, "tcp", place.Address())
+}
+
+// route returns the upstream proxy for a place, or nil. What that proxy dials
+// cannot be seen, so the name is checked as it resolves here, if it does.
+func (n *network) route(ctx context.Context, place config.Place) (*url.URL, error) {
+	via, err := n.upstream(&url.URL{Scheme: place.Scheme, Host: place.Authority()})
+	if err != nil {
+		return nil, fmt.Errorf("the proxy variables of escrow's own environment cannot be read")
+	}
+	if via == nil || n.mayBePrivate(ctx, place) {
+		return via, nil
+	}
+	lookup, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	addresses, _ := n.resolver.LookupNetIP(lookup, "ip", place.Host)
+	for _, address := range addresses {
+		if err := n.checkAddress(place, address); err != nil {
+			return nil, err
+		}
+	}
+	return via, nil
+}
+
+// A client sends requests under the address guard. It follows no redirect.
+type client struct {
+	network   *network
+	transport *http.Transport
+}
+
+// newClient makes a client. One for writes keeps no connection, because
+// net/http sends a request again by itself when a kept one turns out closed.
+func (n *network) newClient(forWrites bool) *client {
+	transport := &http.Transport{
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			via, _ := r.Context().Value(upstreamKey{}).(*url.URL)
+			return via, nil
+		},
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			via, _ := ctx.Value(upstreamKey{}).(*url.URL)
+			host, port, _ := net.SplitHostPort(address)
+			if via != nil {
+				ctx = withReach(ctx, true)
+			}
+			scheme := map[string]string{"80": "http", "443": "https"}[port]
+			return n.direct(ctx, config.Place{Scheme: scheme, Host: host, Port: port})
+		},
+		TLSClientConfig:       &tls.Config{RootCAs: n.roots()},
+		TLSHandshakeTimeout:   dialWait,
+		ResponseHeaderTimeout: n.settings().ReplyWait.Duration,
+		DisableCompression:    true,
+		DisableKeepAlives:     forWrites,
+		MaxIdleConnsPerHost:   32,
+		IdleConnTimeout:       time.Minute,
+	}
+	return &client{network: n, transport: transport}
+}
+
+func (c *client) do(out *http.Request) (*http.Response, error) {
+	via, err := c.network.route(out.Context(), config.PlaceOf(out.URL))
+	if err != nil {
+		return nil, err
+	}
+	return c.transport.RoundTrip(out.WithContext(context.WithValue(out.Context(), upstreamKey{}, via)))
+}
+
+// open connects to a place for a tunnel, through the upstream proxy if there is one.
+func (n *network) open(ctx context.Context, place config.Place) (net.Conn, error) {
+	via, err := n.route(ctx, place)
+	switch {
+	case err != nil:
+		return nil, err
+	case via == nil:
+		return n.direct(ctx, place)
+	case via.Scheme == "socks5" || via.Scheme == "socks5h":
+		dialer, err := proxy.FromURL(via, &net.Dialer{Timeout: dialWait})
+		if err != nil {
+			return nil, err
+		}
+		return dialer.Dial("tcp", place.Address())
+	}
+	conn, err := n.direct(withReach(ctx, true), config.PlaceOf(via))
+	if err != nil {
+		return nil, err
+	}
+	if via.Scheme == "https" {
+		conn = tls.Client(conn, &tls.Config{RootCAs: n.roots(), ServerName: via.Hostname()})
+	}
+	return connectThrough(conn, via, place)
+}
+
+func connectThrough(conn net.Conn, via *url.URL, place config.Place) (net.Conn, error) {
+	connect := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: place.Address()}, Host: place.Address(), Header: http.Header{}}
+	if password, _ := via.User.Password(); via.User != nil {
+		connect.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
+	}
+	_ = conn.SetDeadline(time.Now().Add(dialWait))
+	reader, err := bufio.NewReader(conn), connect.Write(conn)
+	if err == nil {
+		var reply *http.Response
+		//nolint:bodyclose // the body is the tunnel
+		if reply, err = http.ReadResponse(reader, connect); err == nil && reply.StatusCode != http.StatusOK {
+			err = fmt.Errorf("the upstream proxy answered %d", reply.StatusCode)
+		}
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &peekedConn{Conn: conn, reader: reader}, conn.SetDeadline(time.Time{})
+}
+
+// isOwn reports whether an address is one of this machine's, however public.
+func isOwn(address netip.Addr) bool {
+	own, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, err := netip.ParsePrefix(a.String())
+		return err == nil && prefix.Addr().Unmap() == address.Unmap()
+	})
+}

@@ -1,0 +1,110 @@
+package outbox
+
+import (
+	"bytes"
+	_ "embed"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// An environment is a list of NAME=VALUE.
+type environment []string
+
+// first returns the first of the named variables that is set.
+func (e environment) first(names ...string) string {
+	for _, name := range names {
+		for _, entry := range slices.Backward(e) {
+			if value, ok := strings.CutPrefix(entry, name+"="); ok && value != "" {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
+// extraRoots lists the certificate files that the user's tools are told to trust.
+func (e environment) extraRoots() (files []string) {
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"} {
+		if file := e.first(name); file != "" && !slices.Contains(files, file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+const (
+	bundleFile = "ca-bundle.pem"
+	extraFile  = "ca.pem"
+	nodeFile   = "proxy.cjs"
+)
+
+//go:embed proxy.cjs
+var nodePreload []byte
+
+// Files returns the files that the sandbox needs, by name. None is a secret.
+func (p *Proxy) Files() map[string][]byte {
+	var system, extra []byte
+	var systemFile string
+	for _, systemFile = range []string{
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+	} {
+		if system, _ = os.ReadFile(systemFile); len(system) > 0 {
+			break
+		}
+	}
+	// Tunnelled hosts show their real certificates, so the real roots go in too.
+	for _, file := range p.door.environment.extraRoots() {
+		if file != systemFile {
+			content, _ := os.ReadFile(file)
+			extra = append(extra, certificatesIn(content)...)
+		}
+	}
+	extra = append(p.authority.pem(), extra...)
+	return map[string][]byte{extraFile: extra, bundleFile: slices.Concat(extra, system), nodeFile: nodePreload}
+}
+
+// certificatesIn leaves out any key that a file keeps beside its certificates.
+func certificatesIn(file []byte) (kept []byte) {
+	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+	for _, part := range bytes.Split(file, []byte(begin))[1:] {
+		if certificate, _, found := bytes.Cut(part, []byte(end)); found {
+			kept = slices.Concat(kept, []byte(begin), certificate, []byte(end+"\n"))
+		}
+	}
+	return kept
+}
+
+// Env returns the variables that send the sandbox's programs to the proxy at
+// address, given that Files are in dir.
+func (p *Proxy) Env(address, dir string) []string {
+	var env []string
+	set := func(value string, names ...string) {
+		for _, name := range names {
+			env = append(env, name+"="+value)
+		}
+	}
+	set("http://"+address, "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "ESCROW_PROXY",
+		"npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY")
+	set("127.0.0.1,localhost,::1", "NO_PROXY", "no_proxy")
+	set(filepath.Join(dir, bundleFile), "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
+		"CARGO_HTTP_CAINFO", "npm_config_cafile", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "HEX_CACERTS_PATH")
+	set(filepath.Join(dir, extraFile), "NODE_EXTRA_CA_CERTS")
+	set(`--require="`+filepath.Join(dir, nodeFile)+`"`, "NODE_OPTIONS")
+	return slices.Concat(env, p.mirrors.env, p.ghEnv())
+}
+
+// ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
+func (p *Proxy) ghEnv() []string {
+	env := []string{
+		"GH_TOKEN=" + placeholder, "GH_ENTERPRISE_TOKEN=" + placeholder,
+		"GH_NO_UPDATE_NOTIFIER=1", "GH_NO_EXTENSION_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false",
+	}
+	for _, r := range p.remotes {
+		if host := r.webHost(); host != "" && strings.Count(r.path, "/") == 1 {
+			return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
+		}
+	}
+	return env
+}

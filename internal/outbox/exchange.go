@@ -1,0 +1,117 @@
+package outbox
+
+import (
+	"context"
+	"net/http"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+)
+
+// exchange answers one request. After an error nothing has been written to w.
+func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *config.Place) error {
+	ctx := in.Context()
+	r, err := p.receive(in, through)
+	if err != nil {
+		return err
+	}
+	if p.models.CoverAddress(r.place()) {
+		return p.toModel(w, in, r)
+	}
+	if err := p.door.network.checkName(withReach(ctx, r.notes.Mirror), r.place()); err != nil {
+		return err
+	}
+	if !isPublicRegistry(r.place()) && !r.notes.Mirror || p.door.credentialFor(r.place()) != nil {
+		acceptOnlyGzip(r.header)
+	}
+	var done func()
+	r.body, done, err = p.readBody(w, in)
+	defer done()
+	if err != nil {
+		return err
+	}
+	// The whole request is here before the labels are read, so whatever went
+	// into it was read before.
+	if err := p.examine(ctx, r, in.Host); err != nil {
+		return err
+	}
+	if r.notes.tunnel != "" {
+		return p.upgrade(ctx, w, r, false)
+	}
+	decision, err := p.judge(ctx, r)
+	if err != nil {
+		return err
+	}
+	if decision.Verdict == facts.Allow && !r.notes.Exposed {
+		return p.read(ctx, w, r)
+	}
+	// A client that hangs up must not leave a proposal or a send half done.
+	return p.stage(context.WithoutCancel(ctx), w, r)
+}
+
+// examine brings the task's labels up to date, and notes what its lineage says of a request.
+func (p *Proxy) examine(ctx context.Context, r *request, spelledHost string) error {
+	if err := p.session.Lineage.Label(ctx); err != nil {
+		return err
+	}
+	if err := p.withhold(r, spelledHost); err != nil {
+		return err
+	}
+	r.notes.LearnedFrom = p.session.Lineage.Visit(r.place())
+	return nil
+}
+
+// judge asks whether a request may go as it is, without being staged.
+func (p *Proxy) judge(ctx context.Context, r *request) (facts.Decision, error) {
+	request, err := p.door.facts(r)
+	if err != nil {
+		return facts.Decision{}, err
+	}
+	return p.door.boundary.JudgeRequest(ctx, p.session.Task, r.action(p.session.Actor), request)
+}
+
+// read sends a request that the policy lets through, and streams its reply.
+func (p *Proxy) read(ctx context.Context, w http.ResponseWriter, r *request) error {
+	if err := p.journal.add(eventRead, r); err != nil {
+		return err
+	}
+	reply, c, err := p.fetch(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	return p.relay(ctx, w, r, reply, c)
+}
+
+// fetch sends a read, with the credential for its host.
+func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credential, error) {
+	out, err := r.outgoing(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := p.door.credential(ctx, r.place())
+	if err != nil {
+		return nil, nil, refuse(http.StatusBadGateway, "%v", err)
+	}
+	c.add(out.Header)
+	if _, set := out.Header["Idempotency-Key"]; !set {
+		// This sends no header. It lets net/http try a read again on a fresh connection.
+		out.Header["Idempotency-Key"] = nil
+	}
+	reply, err := p.reads().do(out)
+	if err != nil {
+		return nil, nil, cannotReach(r.place(), err)
+	}
+	return reply, c, nil
+}
+
+func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, r *request, reply *http.Response, c *credential) error {
+	header, body, err := cleanReply(reply, c)
+	if err != nil {
+		return refuse(http.StatusBadGateway, "%v", err)
+	}
+	p.deliver(ctx, w, r, reply.StatusCode, header, body)
+	return nil
+}
+
+func placeOf(out *http.Request) config.Place { return config.PlaceOf(out.URL) }

@@ -1,0 +1,120 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/secrets"
+)
+
+const mostReplyShown = 16 << 10
+
+// Exhibit returns the request, and its reply if one is kept, with secrets masked.
+func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Exhibit, error) {
+	var out strings.Builder
+	// The stage goes once its action has ended.
+	if r, err := d.load(ctx, record); err == nil {
+		d.showRequest(&out, record, r)
+	} else if slices.Contains(ledger.Open, record.State) {
+		return nil, err
+	} else {
+		fmt.Fprintln(&out, record.Target)
+	}
+	reply, body, err := d.openReply(record.ID)
+	if reply != nil {
+		defer body.Close()
+		showReply(&out, reply, body)
+	}
+	return &boundary.Exhibit{Text: out.String()}, err
+}
+
+func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
+	target := r.source()
+	if r.url.RawQuery != "" {
+		target += "?" + maskedQuery(r.url.RawQuery)
+	}
+	fmt.Fprintln(out, r.method, target)
+	showHeader(out, r.header)
+	if r.notes.Exposed {
+		fmt.Fprintln(out, "(a masked copy; the request itself was not kept)")
+	} else if r.header.Get("Idempotency-Key") == "" {
+		fmt.Fprintf(out, "Idempotency-Key: %s (escrow adds this)\n", idempotencyKey(record))
+	}
+	if mapping := d.credentialFor(r.place()); mapping != nil {
+		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)
+	}
+	content, _ := r.content(d.boundary.Settings().Limits.RequestSize)
+	showBody(out, content)
+}
+
+func showReply(out io.Writer, reply *keptReply, body io.Reader) {
+	fmt.Fprintf(out, "\nThe reply: %d %s\n", reply.Status, http.StatusText(reply.Status))
+	showHeader(out, reply.Header)
+	if reply.Problem != "" {
+		fmt.Fprintf(out, "(its body was not kept: %s)\n", reply.Problem)
+	}
+	// A secret is masked before the cut, which could leave half of it.
+	start, _ := io.ReadAll(io.LimitReader(body, 2*mostReplyShown))
+	if len(start) > mostReplyShown {
+		start = []byte(secrets.Redact(string(start)))
+		start = append(bytes.ToValidUTF8(start[:min(len(start), mostReplyShown)], nil), "\n(the rest is not shown)"...)
+	}
+	showBody(out, start)
+}
+
+func showHeader(out io.Writer, header http.Header) {
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[name] {
+			if namesSecret(name) {
+				value = hidden(value)
+			}
+			fmt.Fprintln(out, secrets.Redact(name+": "+value))
+		}
+	}
+}
+
+// showBody shows text whole, since a person approves all of it.
+func showBody(out io.Writer, content []byte) {
+	switch {
+	case len(content) == 0:
+	case utf8.Valid(content) && bytes.IndexByte(content, 0) < 0:
+		fmt.Fprintf(out, "\n%s\n", strings.TrimSuffix(secrets.Redact(string(content)), "\n"))
+	default:
+		fmt.Fprintf(out, "\n(%s that is not text, SHA-256 %x; its readable lines follow)\n", config.Size(len(content)), sha256.Sum256(content))
+		for line := range strings.Lines(secrets.Redact(string(content))) {
+			if utf8.ValidString(line) && len(strings.TrimSpace(line)) >= 4 && !strings.Contains(line, "\x00") {
+				fmt.Fprintln(out, strings.TrimRight(line, "\r\n"))
+			}
+		}
+	}
+}
+
+func maskedQuery(query string) string {
+	pairs := strings.Split(query, "&")
+	for i, pair := range pairs {
+		if name, value, found := strings.Cut(pair, "="); found && (namesSecret(name) || name == "key" || name == "sig") {
+			pairs[i] = name + "=" + hidden(value)
+		}
+	}
+	return secrets.Redact(strings.Join(pairs, "&"))
+}
+
+func namesSecret(name string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc([]string{"authorization", "cookie", "token", "secret", "password", "api-key", "api_key", "apikey", "signature"},
+		func(word string) bool { return strings.Contains(name, word) })
+}
+
+// hidden gives the length, so that a mask cannot pass off a payload as a login.
+func hidden(value string) string { return fmt.Sprintf("[secret, %d bytes]", len(value)) }

@@ -1,0 +1,168 @@
+package outbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/parser"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/secrets"
+)
+
+const mostGraphQLTokens = 50_000
+
+// A graphQL is every document in a request. Servers differ in where they look
+// for the query and which operation they run, so all of them count.
+type graphQL struct {
+	parsed    bool
+	kinds     []string
+	mutations []*ast.Field
+	variables map[string]json.RawMessage
+}
+
+// graphQL returns nil unless the request goes to a GraphQL endpoint or carries a mutation.
+func (r *request) graphQL(content []byte) *graphQL {
+	parts, _ := segments(r.url.EscapedPath(), true)
+	endpoint := slices.ContainsFunc(parts[max(0, len(parts)-2):], func(part string) bool {
+		return part == "graphql" || part == "graphql.json" || part == "gql"
+	})
+	queries := parameters(r.url.RawQuery)["query"]
+	// A page or a package may be called graphql too.
+	if len(content) == 0 && len(queries) == 0 && (r.method == http.MethodGet || r.method == http.MethodHead) {
+		return nil
+	}
+	if !endpoint && len(queries) == 0 && !bytes.Contains(content, []byte("mutation")) {
+		return nil
+	}
+	g := &graphQL{parsed: true}
+	for _, query := range queries {
+		g.addDocument(query)
+	}
+	g.addBody(r, content)
+	if !endpoint && len(g.mutations) == 0 {
+		return nil
+	}
+	g.parsed = g.parsed && len(g.kinds) > 0
+	return g
+}
+
+func (g *graphQL) addBody(r *request, content []byte) {
+	var batch []json.RawMessage
+	switch {
+	case len(content) == 0:
+	case r.mediaType() == "application/graphql":
+		g.addDocument(string(content))
+	case json.Unmarshal(content, &batch) == nil:
+		for _, one := range batch {
+			g.addCall(jsonObject(one))
+		}
+	default:
+		g.addCall(r.fields(content))
+	}
+}
+
+func (g *graphQL) addCall(fields map[string]json.RawMessage, ok bool) {
+	for name, value := range fields {
+		switch name {
+		case "query", "variables", "operationName":
+		case "extensions":
+			// A persisted query runs whatever the server has under its hash.
+			ok = ok && !bytes.Contains(value, []byte("persistedQuery")) && !bytes.Contains(value, []byte(`\u`))
+		default:
+			ok = false
+		}
+	}
+	g.parsed = g.parsed && ok
+	g.variables, _ = jsonObject(fields["variables"])
+	g.addDocument(stringField(fields, "query"))
+}
+
+func (g *graphQL) addDocument(query string) {
+	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: query}, mostGraphQLTokens)
+	if err != nil || len(document.Operations) == 0 {
+		g.parsed = false
+		return
+	}
+	for _, operation := range document.Operations {
+		g.kinds = append(g.kinds, string(operation.Operation))
+		if operation.Operation == ast.Mutation {
+			g.addFields(document, operation.SelectionSet, map[string]bool{})
+		}
+	}
+}
+
+func (g *graphQL) addFields(document *ast.QueryDocument, selections ast.SelectionSet, spread map[string]bool) {
+	for _, selection := range selections {
+		switch s := selection.(type) {
+		case *ast.Field:
+			g.mutations = append(g.mutations, s)
+		case *ast.InlineFragment:
+			g.addFields(document, s.SelectionSet, spread)
+		case *ast.FragmentSpread:
+			if spread[s.Name] {
+				continue
+			}
+			spread[s.Name] = true
+			for _, fragment := range document.Fragments {
+				if fragment.Name == s.Name {
+					g.addFields(document, fragment.SelectionSet, spread)
+				}
+			}
+		}
+	}
+}
+
+func (g *graphQL) facts() *facts.GraphQL {
+	if g == nil {
+		return nil
+	}
+	found := &facts.GraphQL{Parsed: g.parsed, Kinds: g.kinds}
+	for _, field := range g.mutations {
+		found.Mutations = append(found.Mutations, shownName(field.Name))
+	}
+	return found
+}
+
+// input returns the fields of the input object of a request's only mutation.
+func (g *graphQL) input() (mutation string, fields map[string]json.RawMessage, ok bool) {
+	if g == nil || !g.parsed || len(g.kinds) != 1 || len(g.mutations) != 1 {
+		return "", nil, false
+	}
+	field := g.mutations[0]
+	if len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
+		return "", nil, false
+	}
+	fields, ok = jsonObject(g.value(field.Arguments[0].Value))
+	return field.Name, fields, ok
+}
+
+// value returns a value as JSON, or nil if that takes more than reading it off.
+func (g *graphQL) value(v *ast.Value) json.RawMessage {
+	switch v.Kind {
+	case ast.Variable:
+		return g.variables[v.Raw]
+	case ast.StringValue, ast.BlockValue, ast.EnumValue:
+		encoded, _ := json.Marshal(v.Raw)
+		return encoded
+	case ast.ObjectValue:
+		var members []string
+		for _, child := range v.Children {
+			members = append(members, `"`+child.Name+`":`+string(g.value(child.Value)))
+		}
+		return json.RawMessage("{" + strings.Join(members, ",") + "}")
+	case ast.ListValue:
+		return nil
+	}
+	return json.RawMessage(v.Raw)
+}
+
+// shownName makes a name from a request's body fit for the record.
+func shownName(name string) string {
+	name = secrets.Redact(name)
+	return strings.ToValidUTF8(name[:min(len(name), 100)], "")
+}

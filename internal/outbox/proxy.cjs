@@ -1,0 +1,49 @@
+// Node ignores the proxy variables unless a program asks for them. This file is
+// loaded first and sends its connections to escrow's proxy. It is a convenience
+// and no barrier: the sandbox has no other way out.
+"use strict";
+
+const net = require("net");
+const tls = require("tls");
+const proxy = /^http:\/\/([^:]+):(\d+)$/.exec(process.env.ESCROW_PROXY || "");
+
+// Returns "host:port" for a connection that leaves the sandbox.
+function outside({ host, port, path, socket }) {
+  if (!host || !port || path || socket) return undefined;
+  if (/^(localhost|127\.\d+\.\d+\.\d+|::1?|0\.0\.0\.0)$/i.test(host) || host === require("os").hostname()) return undefined;
+  return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+// Reads (options, listener), (port, host, options, listener) and their shorter forms.
+function parse(args) {
+  const given = Array.isArray(args[0]) ? args[0] : args;
+  const address = /^\d+$/.test(typeof given[0] === "object" ? "" : given[0]) ? { port: given[0] } : {};
+  if (typeof given[1] === "string") address.host = given[1];
+  const options = Object.assign(address, given.find((arg) => arg && typeof arg === "object"));
+  return [options, given.find((arg) => typeof arg === "function")];
+}
+
+if (proxy) {
+  const { connect } = net.Socket.prototype;
+  const connectSecurely = tls.connect;
+
+  // The proxy does not answer this CONNECT, so the socket needs no unwrapping.
+  const open = (socket, target, options, listener) => {
+    connect.call(socket, { host: proxy[1], port: Number(proxy[2]), signal: options.signal }, listener);
+    socket.write(`CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\nEscrow-Quiet: 1\r\n\r\n`);
+    return socket;
+  };
+
+  net.Socket.prototype.connect = function (...args) {
+    const [options, listener] = parse(args);
+    const target = this instanceof tls.TLSSocket ? undefined : outside(options);
+    return target ? open(this, target, options, listener) : connect.apply(this, args);
+  };
+
+  tls.connect = function (...args) {
+    const [options, listener] = parse(args);
+    const target = outside(options);
+    if (!target) return connectSecurely.apply(this, args);
+    return connectSecurely({ ...options, socket: open(new net.Socket(), target, options) }, listener);
+  };
+}

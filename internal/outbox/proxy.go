@@ -1,0 +1,223 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/text"
+)
+
+// A Session is one run of a task.
+type Session struct {
+	Actor   facts.Actor
+	Task    string // the id of a task that the ledger has
+	Atomic  bool
+	Lineage *lineage.Tracker
+	Remotes []Remote
+	// Models lists the agent's model hosts as config.ParsePlace reads them.
+	// They are tunnelled unread, even on a private address.
+	Models []string
+}
+
+// A Remote is a real remote of the task's checkout.
+type Remote struct{ Name, URL string }
+
+// A Proxy serves one session.
+type Proxy struct {
+	door        *Door
+	session     Session
+	checkout    text.Raw
+	remotes     []remote
+	models      config.Places
+	mirrors     *mirrors
+	authority   *authority
+	journal     *journal
+	reads       func() *client
+	largeBodies chan struct{}
+
+	server  *http.Server
+	arrived *queue
+	ctx     context.Context // ends at Close
+	stop    context.CancelFunc
+
+	mu   sync.Mutex
+	busy sync.WaitGroup
+}
+
+type connKey struct{}
+
+// Proxy makes the proxy of a session. Close it to put its reads on record.
+func (d *Door) Proxy(session Session) (*Proxy, error) {
+	task, err := d.boundary.Ledger().Task(context.Background(), session.Task)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		door: d, session: session, checkout: task.Checkout, remotes: parseRemotes(session.Remotes),
+		mirrors: findMirrors(d.environment), journal: newJournal(d.boundary.Ledger(), session, task.Checkout),
+		reads:       sync.OnceValue(func() *client { return d.network.newClient(false) }),
+		largeBodies: make(chan struct{}, 4), arrived: newQueue(),
+	}
+	for _, model := range session.Models {
+		place, err := config.ParsePlace(model)
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the agent's model host: %w", err)
+		}
+		p.models = append(p.models, place.Origin())
+	}
+	if p.authority, err = newAuthority(session.Task); err != nil {
+		return nil, fmt.Errorf("cannot make the task's certificate authority: %w", err)
+	}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.server = &http.Server{
+		Handler:                      http.HandlerFunc(p.serveHTTP),
+		ReadHeaderTimeout:            d.boundary.Settings().Network.BodyWait.Duration,
+		MaxHeaderBytes:               mostHeaderBytes,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0), // the terminal is the agent's
+		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
+		ConnContext:                  func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
+	}
+	go func() { _ = p.server.Serve(p.arrived) }()
+	return p, nil
+}
+
+// Serve answers the proxy requests that arrive on l, until Close.
+func (p *Proxy) Serve(l net.Listener) error {
+	return p.accept(l, func(conn net.Conn) { p.arrived.add(&clientConn{Conn: conn}) })
+}
+
+// Loopback lists the mirrors and model hosts on this machine's loopback. Clients
+// dial such an address without asking a proxy, so each needs ServeDirect inside.
+func (p *Proxy) Loopback() (addresses []string) {
+	for _, place := range slices.Concat(p.models, p.mirrors.places) {
+		if place.Host == "localhost" {
+			place.Host = "127.0.0.1"
+		}
+		if place.Loopback() && (place.Port != "" || place.Scheme != "") && !slices.Contains(addresses, place.Address()) {
+			addresses = append(addresses, place.Address())
+		}
+	}
+	return addresses
+}
+
+// ServeDirect takes each connection on l as one opened to address, until Close.
+func (p *Proxy) ServeDirect(l net.Listener, address string) error {
+	place, err := parseOrigin("https", address)
+	if err != nil {
+		return err
+	}
+	return p.accept(l, func(conn net.Conn) { p.carry(conn, place, func(error) {}) })
+}
+
+func (p *Proxy) accept(l net.Listener, serve func(net.Conn)) error {
+	defer context.AfterFunc(p.ctx, func() { l.Close() })()
+	for {
+		conn, err := l.Accept()
+		switch {
+		case p.ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		case err != nil: // out of descriptors, most likely
+			time.Sleep(50 * time.Millisecond)
+		case !p.enter():
+			conn.Close()
+		default:
+			go func() {
+				defer p.busy.Done()
+				serve(conn)
+			}()
+		}
+	}
+}
+
+// enter counts work that Close waits for. It reports false once Close has begun.
+func (p *Proxy) enter() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return false
+	}
+	p.busy.Add(1)
+	return true
+}
+
+// Close ends every connection, waits for what is being proposed or sent, and
+// logs the reads that are not on record yet. Nothing is proposed after it.
+func (p *Proxy) Close(ctx context.Context) error {
+	p.mu.Lock()
+	p.stop()
+	p.mu.Unlock()
+	p.server.Close()
+	p.arrived.Close()
+	p.busy.Wait()
+	return p.journal.flush(context.WithoutCancel(ctx))
+}
+
+// Notices returns what the user should hear about the session's network.
+func (p *Proxy) Notices() []string { return p.journal.notices() }
+
+func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	if !p.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer p.busy.Done()
+	conn := r.Context().Value(connKey{}).(*clientConn)
+	err := conn.checkFraming(r)
+	switch {
+	case err != nil:
+	case r.Method == http.MethodConnect && conn.through == nil:
+		err = p.connect(w, r, conn)
+	default:
+		err = p.exchange(w, r, conn.through)
+	}
+	if err != nil {
+		p.journal.refused(err)
+		answerError(w, err)
+	}
+}
+
+// A queue is a listener for connections that have been accepted already.
+type queue struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func newQueue() *queue { return &queue{conns: make(chan net.Conn), closed: make(chan struct{})} }
+
+func (q *queue) add(conn net.Conn) {
+	select {
+	case q.conns <- conn:
+	case <-q.closed:
+		conn.Close()
+	}
+}
+
+func (q *queue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *queue) Close() error {
+	q.once.Do(func() { close(q.closed) })
+	return nil
+}
+
+func (*queue) Addr() net.Addr { return &net.TCPAddr{} }

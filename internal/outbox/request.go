@@ -1,0 +1,175 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+const stageVersion = 1
+
+// A request is what will be sent, apart from the credential and the idempotency key.
+type request struct {
+	method string
+	url    *url.URL
+	header http.Header
+	body   []byte
+	notes  notes
+}
+
+// notes are what only the task's own process knows about a request.
+type notes struct {
+	Checkout    text.Raw         `json:"checkout"`
+	Mirror      bool             `json:"mirror"`  // the user's package settings name its host
+	Exposed     bool             `json:"exposed"` // it held a known secret, so only a masked copy is kept
+	LearnedFrom string           `json:"learned_from"`
+	Forge       *facts.ForgeCall `json:"forge"`
+	ForgeRepo   string           `json:"forge_repo"` // the name of the remote that Forge is about
+	ForgeBranch string           `json:"forge_branch"`
+	tunnel      string
+}
+
+// head is a staged request without its body.
+type head struct {
+	Version int                   `json:"version"`
+	Method  string                `json:"method"`
+	URL     text.Raw              `json:"url"`
+	Header  map[string][]text.Raw `json:"header"`
+	Notes   notes                 `json:"notes"`
+}
+
+func (r *request) place() config.Place { return config.PlaceOf(r.url) }
+
+// source is the URL as the record has it: with no query and no secret.
+func (r *request) source() string { return r.place().Origin().String() + maskedPath(r.url) }
+
+func (r *request) action(actor facts.Actor) ledger.Action {
+	return ledger.Action{
+		Kind: facts.KindRequest, Actor: actor, Repo: r.notes.Checkout,
+		Target:  text.Raw(r.method + " " + r.source()),
+		Content: r.digest(r.header, r.body),
+	}
+}
+
+func (r *request) digest(header http.Header, body []byte) string {
+	sum := sha256.New()
+	writeFields(sum, r.method, r.url.String(), fmt.Sprint(r.notes.Exposed, len(header)))
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		writeFields(sum, name, fmt.Sprint(len(header[name])))
+		writeFields(sum, header[name]...)
+	}
+	sum.Write(body)
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+func writeFields(sum hash.Hash, fields ...string) {
+	for _, field := range fields {
+		fmt.Fprintf(sum, "%d:%s", len(field), field)
+	}
+}
+
+// likeness is the same for a request and its retry, in which a client makes up
+// a new date, trace id or multipart boundary.
+func (r *request) likeness(actor facts.Actor) string {
+	header, body := r.header.Clone(), r.body
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return volatile(strings.ToLower(name)) })
+	if kind, params, _ := mime.ParseMediaType(header.Get("Content-Type")); params["boundary"] != "" {
+		header.Set("Content-Type", kind)
+		body = bytes.ReplaceAll(body, []byte("--"+params["boundary"]), []byte("--"))
+	}
+	action := r.action(actor)
+	action.Content = r.digest(header, body)
+	return action.Digest()
+}
+
+func volatile(header string) bool {
+	switch header {
+	case "date", "user-agent", "accept-encoding", "baggage", "npm-session":
+		return true
+	}
+	return slices.ContainsFunc([]string{"trace", "request-id", "correlation", "retry", "attempt"},
+		func(word string) bool { return strings.Contains(header, word) })
+}
+
+// save writes the request into a stage.
+func (r *request) save(dir string) error {
+	h := head{Version: stageVersion, Method: r.method, URL: text.Raw(r.url.String()), Header: map[string][]text.Raw{}, Notes: r.notes}
+	for name, values := range r.header {
+		for _, value := range values {
+			h.Header[name] = append(h.Header[name], text.Raw(value))
+		}
+	}
+	encoded, err := json.Marshal(h)
+	return errors.Join(err,
+		os.WriteFile(filepath.Join(dir, "request.json"), encoded, 0o600),
+		os.WriteFile(filepath.Join(dir, "body"), r.body, 0o600))
+}
+
+// load reads a record's request back from its stage.
+func (d *Door) load(ctx context.Context, record *ledger.Record) (*request, error) {
+	dir, err := d.boundary.StageDir(ctx, record.Stage)
+	if err != nil {
+		return nil, err
+	}
+	r, err := loadFrom(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the staged request: %w", err)
+	}
+	return r, nil
+}
+
+func loadFrom(dir string) (*request, error) {
+	encoded, err := os.ReadFile(filepath.Join(dir, "request.json"))
+	if err != nil {
+		return nil, err
+	}
+	var h head
+	if err := json.Unmarshal(encoded, &h); err != nil {
+		return nil, err
+	}
+	if h.Version != stageVersion {
+		return nil, fmt.Errorf("it has version %d, and this git-escrow reads version %d; upgrade", h.Version, stageVersion)
+	}
+	r := &request{method: h.Method, header: http.Header{}, notes: h.Notes}
+	for name, values := range h.Header {
+		for _, value := range values {
+			r.header[name] = append(r.header[name], string(value))
+		}
+	}
+	if r.url, err = url.Parse(string(h.URL)); err != nil {
+		return nil, errors.New("its URL is damaged")
+	}
+	r.body, err = os.ReadFile(filepath.Join(dir, "body"))
+	return r, err
+}
+
+// outgoing makes the request that goes on the wire.
+func (r *request) outgoing(ctx context.Context) (*http.Request, error) {
+	out, err := http.NewRequestWithContext(withReach(ctx, r.notes.Mirror), r.method, r.url.String(), bytes.NewReader(r.body))
+	if err != nil {
+		return nil, errors.New("the request cannot be put together")
+	}
+	out.Header = r.header.Clone()
+	if _, set := out.Header["User-Agent"]; !set {
+		out.Header["User-Agent"] = []string{""} // or Go would add its own
+	}
+	return out, nil
+}

@@ -1,0 +1,139 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/ledger"
+)
+
+const (
+	sendShelf   = "outbox-sends"
+	sendVersion = 1
+)
+
+// A send is what the ledger knows about a request's journey. It is written
+// before the first byte leaves, so its absence proves that nothing arrived.
+type send struct {
+	Version int  `json:"version"`
+	Status  int  `json:"status"`  // 0 until a reply comes
+	Relayed bool `json:"relayed"` // the task was waiting, and reads the reply itself
+}
+
+// outcome says what a reply proves. Nil means that the request has landed.
+func (s send) outcome() error {
+	answer := fmt.Sprintf("the server answered %d %s", s.Status, http.StatusText(s.Status))
+	switch {
+	case s.Version > sendVersion:
+		return errors.New("a newer git-escrow sent it; upgrade")
+	case s.Status == 0:
+		return errors.New("no reply came, so it may or may not have arrived")
+	case s.Relayed || s.Status < http.StatusBadRequest:
+		return nil
+	case s.Status < http.StatusInternalServerError || s.Status == http.StatusNotImplemented || s.Status == http.StatusServiceUnavailable:
+		return fmt.Errorf("%w: %s", boundary.ErrRefused, answer)
+	}
+	return fmt.Errorf("%s, so it may or may not have taken effect", answer)
+}
+
+// waitingKey holds the digest of the action whose sender waits for the reply.
+type waitingKey struct{}
+
+// Release sends each request once, in order, and keeps its reply.
+func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
+	for _, a := range admitted {
+		if err := d.release(ctx, a.Record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Door) release(ctx context.Context, record *ledger.Record) error {
+	store := d.boundary.Ledger()
+	var before send
+	sentBefore, err := store.Get(ctx, sendShelf, record.ID, &before)
+	if err != nil {
+		return err
+	}
+	// This try did nothing, which settles nothing about an earlier one.
+	unsent := func(cause error) error {
+		if sentBefore && !errors.Is(before.outcome(), boundary.ErrRefused) {
+			return fmt.Errorf("it was not sent again, and the first try may have arrived: %w", cause)
+		}
+		return fmt.Errorf("%w: nothing was sent: %w", boundary.ErrRefused, errors.Join(cause, d.forget(context.WithoutCancel(ctx), record.ID)))
+	}
+	sending, cancel := context.WithTimeout(ctx, d.boundary.Settings().Network.ReplyWait.Duration)
+	defer cancel()
+	var connected atomic.Bool
+	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	r, out, c, err := d.prepare(sending, record)
+	if err != nil {
+		return unsent(err)
+	}
+	state := send{Version: sendVersion, Relayed: ctx.Value(waitingKey{}) == record.Digest()}
+	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendShelf, record.ID, state)); err != nil {
+		return unsent(err)
+	}
+	reply, err := d.network.newClient(true).do(out)
+	if err != nil && !connected.Load() {
+		return unsent(cannotReach(r.place(), err))
+	} else if err != nil {
+		return fmt.Errorf("%w (%s)", state.outcome(), cause(err))
+	}
+	defer reply.Body.Close()
+	// The status is known, whatever becomes of the rest of the reply.
+	state.Status = reply.StatusCode
+	_ = store.Put(context.WithoutCancel(ctx), sendShelf, record.ID, state)
+	_ = d.keepReply(record.ID, reply, c)
+	return state.outcome()
+}
+
+// prepare reads the request from its stage, and adds all that escrow ever adds.
+func (d *Door) prepare(ctx context.Context, record *ledger.Record) (*request, *http.Request, *credential, error) {
+	r, err := d.load(ctx, record)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if r.notes.Exposed || r.action(record.Actor).Digest() != record.Digest() {
+		return nil, nil, nil, errors.New("the staged request is not the one that was made")
+	}
+	out, err := r.outgoing(ctx)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if out.Header.Get("Idempotency-Key") == "" {
+		out.Header.Set("Idempotency-Key", idempotencyKey(record))
+	}
+	c, err := d.credential(ctx, r.place())
+	c.add(out.Header)
+	return r, out, c, err
+}
+
+// idempotencyKey is the same for every try of one attempt, and for no other
+// attempt, on this machine or another.
+func idempotencyKey(record *ledger.Record) string {
+	return fmt.Sprintf("escrow-%s-%x", record.ID, record.ProposedAt.Unix())
+}
+
+// Landed says no only with proof: nothing was sent, or the server refused it.
+func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
+	var state send
+	if sent, err := d.boundary.Ledger().Get(ctx, sendShelf, a.Record.ID, &state); err != nil || !sent {
+		return false, err
+	}
+	err := state.outcome()
+	if errors.Is(err, boundary.ErrRefused) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (d *Door) forget(ctx context.Context, id string) error {
+	return errors.Join(d.dropReply(id), d.boundary.Ledger().Delete(ctx, sendShelf, id))
+}
