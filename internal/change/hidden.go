@@ -60,13 +60,17 @@ func (r *reader) hidden(before []byte, b blob, earlier []string) ([]facts.Hidden
 // hidingLines calls visit for each kind of hidden text on each line of a blob.
 // It trims the line, so that other indentation or line ends make no new one.
 func (r *reader) hidingLines(b blob, visit func(kind string, number int, line []byte)) error {
-	head, err := r.head(b)
-	if err != nil {
-		return err
-	}
-	binary := bytes.IndexByte(head, 0) >= 0 || isUTF16(head)
-	err = r.open(b, func(content io.Reader) error { return findHidden(content, binary, visit) })
-	if err != nil || !isUTF16(head) || isBinary(head) {
+	wide := false
+	err := r.open(b, func(content io.Reader) error {
+		buffered := bufio.NewReaderSize(content, sniffed)
+		head, err := buffered.Peek(int(min(b.size, sniffed)))
+		if err != nil {
+			return err
+		}
+		wide = isUTF16(head) && !isBinary(head)
+		return findHidden(buffered, wide || isBinary(head), visit)
+	})
+	if err != nil || !wide {
 		return err
 	}
 	return r.open(b, func(content io.Reader) error {

@@ -50,18 +50,27 @@ func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) 
 	if len(found) > 0 && path != d.Path {
 		r.masked[firstMasked(d.Path, path)] = true
 	}
-	redact := func(s string) string {
-		if len(found) > 0 || slices.ContainsFunc(added, func(m secrets.Match) bool { return m.Rule == secrets.KnownRule }) {
-			s = r.Known.Redact(s)
-		}
-		for _, m := range added {
-			s = strings.ReplaceAll(s, m.Value, secrets.Mask)
-		}
-		return secrets.Redact(s)
-	}
+	redact := r.redactor(c, added)
 	c.Link, c.Collides = text.Raw(redact(string(c.Link))), text.Raw(redact(string(c.Collides)))
 	rewriteStrings(reflect.ValueOf(&c.CI).Elem(), redact)
 	rewriteStrings(reflect.ValueOf(&c.Manifest).Elem(), redact)
+}
+
+// redactor returns what masks the text that a change's facts quote. The agent
+// chooses values, so none may blank a word that the rules look for unnoticed:
+// known values count once one is reported, and a guess must have a digit.
+func (r *reader) redactor(c *facts.Change, added []secrets.Match) func(string) string {
+	if slices.ContainsFunc(c.Secrets, func(s facts.Secret) bool { return s.Rule == secrets.KnownRule }) {
+		r.reported = r.Known
+	}
+	return func(s string) string {
+		for _, m := range added {
+			if !m.Weak || strings.ContainsAny(m.Value, "0123456789") {
+				s = strings.ReplaceAll(s, m.Value, secrets.Mask)
+			}
+		}
+		return r.reported.Redact(s)
+	}
 }
 
 // firstMasked returns path up to the end of its first name that is masked.
@@ -87,8 +96,9 @@ func (r *reader) underMasked(path string) bool {
 	return len(r.masked) > 0
 }
 
-// rewriteStrings changes every string that can be reached from v. Facts about
-// CI and manifests quote their files, and gain fields that this must not miss.
+// rewriteStrings changes every string that can be reached from v, and leaves no
+// list nil. Facts about CI and manifests quote their files, and gain fields that
+// this must not miss.
 func rewriteStrings(v reflect.Value, rewrite func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
@@ -107,7 +117,10 @@ func rewriteStrings(v reflect.Value, rewrite func(string) string) {
 		for _, field := range v.Fields() {
 			rewriteStrings(field, rewrite)
 		}
-	case reflect.Slice, reflect.Array:
+	case reflect.Slice:
+		if v.IsNil() && v.CanSet() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
 		for i := range v.Len() {
 			rewriteStrings(v.Index(i), rewrite)
 		}

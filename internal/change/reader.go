@@ -24,6 +24,7 @@ type reader struct {
 	blobs    blobCache
 	readings map[string]*reading
 	masked   map[string]bool // the new names that hold a secret
+	reported *secrets.Known  // Known, once one of its values is a fact
 }
 
 // An annotator adds what changes mean to the tools that read those files.

@@ -34,7 +34,8 @@ type Objects struct {
 func (r *Repo) Objects(ctx context.Context) *Objects {
 	o := &Objects{trees: map[string][]Entry{}}
 	o.start = func() error {
-		cmd, explain := r.git("cat-file", "--batch-command").command(ctx)
+		// Past the threshold git streams a packed blob, and does not hold it whole.
+		cmd, explain := r.git("-c", "core.bigFileThreshold=8m", "cat-file", "--batch-command").command(ctx)
 		in, err := cmd.StdinPipe()
 		if err != nil {
 			return err

@@ -82,6 +82,10 @@ func (s Scanner) window(data []byte, from, to, offset, line int, found func(Matc
 		narrow := withoutNULs(data)
 		matches = append(matches, narrow.locate(s.search(narrow.text))...)
 	}
+	if decoded := decodedText(data); len(decoded.text) > 0 {
+		sure := slices.DeleteFunc(s.search(decoded.text), func(m Match) bool { return m.Weak })
+		matches = append(matches, decoded.locate(sure)...)
+	}
 	for _, m := range withoutEchoes(matches) {
 		if from <= m.Start && m.Start < to {
 			line += bytes.Count(data[from:m.Start], newline)

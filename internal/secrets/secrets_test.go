@@ -84,6 +84,8 @@ func TestFormats(t *testing.T) {
 		"a key in JSON":         {fmt.Sprintf(`{"k": %q}`, rsa), "private-key:1"},
 		"a key with no footer":  {strings.TrimSuffix(rsa, footer), "private-key:2"},
 		"the shortest key":      {key(random, "PRIVATE KEY", 48), "private-key:2"},
+		"in base64":             {"\nauth: " + base64.StdEncoding.EncodeToString([]byte("me:"+pat)), "github-pat:2"},
+		"a key in base64":       {string(pem.EncodeToMemory(&pem.Block{Type: "DATA", Bytes: []byte(rsa)})), "private-key:2"},
 		"a public key":          {key(random, "PUBLIC KEY", 300), ""},
 		"code that reads keys":  {"if s.startswith('" + header + "'):\n    body = strip_the_armour_from_the_private_key(s)\n    assert s.endswith('" + footer + "')", ""},
 		"an abridged key":       {header + "\n" + draw(random, alnum, 64) + "\n...\n" + footer, ""},
@@ -377,6 +379,7 @@ func FuzzScan(f *testing.F) {
 	f.Add([]byte("a\n"), []byte("a\n"+token(random)))
 	f.Add([]byte(""), []byte(key(random, "PRIVATE KEY", 100)))
 	f.Add([]byte("\xff\xfe"), []byte(widen(token(random), 0, 1)))
+	f.Add([]byte(""), pem.EncodeToMemory(&pem.Block{Bytes: []byte("a long enough text, then " + token(random))}))
 	f.Add([]byte("password=a%2"), []byte(`curl -u me:k3J9xQ \u00 %25 x://a:b@c 68756e74657232212121`))
 	known := new(Known)
 	known.Add("hunter2!!!")
