@@ -8,6 +8,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/manifest"
+	"example.com/git-escrow/internal/pipeline"
 	"example.com/git-escrow/internal/secrets"
 )
 
@@ -40,7 +41,7 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
 	r.comparer.Fold = Fold
-	r.annotators = []annotator{manifest.NewReader(o.Limits)}
+	r.annotators = []annotator{pipeline.NewReader(o.Limits), manifest.NewReader(o.Limits)}
 	return r
 }
 

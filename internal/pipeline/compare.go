@@ -6,10 +6,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/secrets"
 )
-
-const maxName = 120
 
 // A pair is one job before and after. Either can be nil.
 type pair struct{ old, new *job }
@@ -31,7 +28,8 @@ func pairJobs(olds, news []*job) (pairs []pair) {
 			continue
 		}
 		if k := slices.IndexFunc(gone, p.new.resembles); k >= 0 {
-			pairs[i].old, gone = gone[k], slices.Delete(gone, k, k+1)
+			pairs[i].old = gone[k]
+			gone = slices.Delete(gone, k, k+1)
 		}
 	}
 	for _, j := range gone {
@@ -52,7 +50,7 @@ func (j *job) resembles(other *job) bool {
 func (p pair) differences() (names []string) {
 	for _, name := range set(slices.Collect(maps.Keys(p.old.parts)), slices.Collect(maps.Keys(p.new.parts))) {
 		if p.old.parts[name] != p.new.parts[name] {
-			names = append(names, clean(name))
+			names = append(names, name)
 		}
 	}
 	for name, same := range map[string]bool{
@@ -107,14 +105,6 @@ func matched(keys, others []string) []bool {
 	return found
 }
 
-// clean makes a name from a CI file fit to be a fact.
-func clean(s string) string {
-	if s = secrets.Redact(s); len(s) > maxName {
-		return strings.ToValidUTF8(s[:maxName], "") + "..."
-	}
-	return s
-}
-
 // mapped returns a changed copy of a list, and never nil.
 func mapped[T any](list []T, change func(i int, item *T)) []T {
 	list = append([]T{}, list...)
@@ -124,17 +114,13 @@ func mapped[T any](list []T, change func(i int, item *T)) []T {
 	return list
 }
 
-func cleanAll(names []string) []string {
-	return mapped(names, func(_ int, name *string) { *name = clean(*name) })
-}
-
 func exportTraits(traits []facts.Trait, found []bool) []facts.Trait {
-	return mapped(traits, func(i int, t *facts.Trait) { t.Detail, t.Matched = clean(t.Detail), found[i] })
+	return mapped(traits, func(i int, t *facts.Trait) { t.Matched = found[i] })
 }
 
 // jobChange returns the facts of a pair, and whether anything differs.
 func (c *comparison) jobChange(p pair, path string) (facts.JobChange, bool) {
-	change := facts.JobChange{Differs: []string{}}
+	change := facts.JobChange{}
 	if p.old != nil && p.new != nil {
 		if change.Differs = p.differences(); len(change.Differs) == 0 {
 			return change, false
@@ -189,21 +175,14 @@ func (c *comparison) export(j, other *job) *facts.Job {
 	if other == nil {
 		other = &job{}
 	}
+	c.quoted = append(append(c.quoted, j.path), j.sources...)
 	out := j.Job
-	out.ID, out.Environment = clean(j.ID), clean(j.Environment)
-	out.Privileges, out.Outsiders = set(j.Privileges), set(j.Outsiders)
-	out.Secrets, out.Needs = cleanAll(j.Secrets), cleanAll(j.Needs)
-	out.Triggers = mapped(j.Triggers, func(_ int, t *facts.Trigger) { t.Event, t.Filters = clean(t.Event), cleanAll(t.Filters) })
-	out.Permissions = mapped(j.Permissions, func(_ int, p *facts.Permission) { p.Scope = clean(p.Scope) })
-	out.Runners = mapped(j.Runners, func(_ int, r *facts.Runner) { r.Known, r.Label = c.old.known["runner "+r.Label], clean(r.Label) })
-	uses := func(sort string, list []facts.Use) []facts.Use {
-		return mapped(list, func(_ int, u *facts.Use) {
-			u.Known, u.Name, u.Owner, u.Ref = c.old.known[sort+u.Owner], clean(u.Name), clean(u.Owner), clean(u.Ref)
-		})
-	}
-	out.Images, out.Actions = uses("image ", j.Images), uses("action ", j.Actions)
+	out.Triggers = slices.Clone(j.Triggers)
+	out.Runners = mapped(j.Runners, func(_ int, r *facts.Runner) { r.Known = c.old.known["runner "+r.Label] })
+	out.Images = mapped(j.Images, func(_ int, u *facts.Use) { u.Known = c.old.known["image "+u.Owner] })
+	out.Actions = mapped(j.Actions, func(_ int, u *facts.Use) { u.Known = c.old.known["action "+u.Owner] })
 	kept := matched(j.steps, other.steps)
-	out.Steps = mapped(j.Steps, func(i int, s *facts.Step) { s.Name, s.Matched = clean(s.Name), kept[i] })
+	out.Steps = mapped(j.Steps, func(i int, s *facts.Step) { s.Matched = kept[i] })
 	out.Traits = exportTraits(j.Traits, matched(traitKeys(j.Traits), traitKeys(other.Traits)))
 	return &out
 }

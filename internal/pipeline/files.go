@@ -14,7 +14,10 @@ const maxCallers = 20
 
 // runBy returns the jobs that run a part of a file that changes, and what those parts now do.
 func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
-	callers := []facts.Caller{}
+	if len(c.new.runs[name])+len(c.old.runs[name]) == 0 {
+		return nil, nil
+	}
+	var callers []facts.Caller
 	var was, now []facts.Trait
 	told, counted := map[[2]string]bool{}, map[string]bool{}
 	for _, r := range slices.Concat(c.new.runs[name], c.old.runs[name]) {
@@ -34,8 +37,7 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 		return cmp.Or(min(1, len(b.Privileges))-min(1, len(a.Privileges)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Job, b.Job))
 	})
 	callers = slices.CompactFunc(callers, func(a, b facts.Caller) bool { return a.Path == b.Path && a.Job == b.Job })
-	callers = mapped(callers[:min(len(callers), maxCallers)], func(_ int, c *facts.Caller) { c.Job, c.Part = clean(c.Job), clean(c.Part) })
-	return callers, exportTraits(now, matched(traitKeys(now), traitKeys(was)))
+	return callers[:min(len(callers), maxCallers)], exportTraits(now, matched(traitKeys(now), traitKeys(was)))
 }
 
 // part returns the part of a file that a job runs, or an empty one.
@@ -93,7 +95,7 @@ func (c *comparison) describeSettings(ci *facts.CI, at place) {
 		had[s.Kind+s.value] = true
 	}
 	for _, s := range powerfulSettings(now.root) {
-		s.Detail, s.Matched = clean(s.Detail), had[s.Kind+s.value]
+		s.Matched = had[s.Kind+s.value]
 		ci.Traits = append(ci.Traits, s.Trait)
 	}
 }

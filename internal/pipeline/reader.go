@@ -14,7 +14,6 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 )
 
 const (
@@ -72,6 +71,7 @@ type comparison struct {
 	before, after *view
 	old, new      *snapshot
 	changes       []facts.Change
+	quoted        []string        // the files that the facts in hand take names from
 	changed       map[string]bool // made at first use
 	moves         map[string]string
 	sources       map[string]bool // by build folder: whether its sources change
@@ -93,7 +93,7 @@ func (c *comparison) describe(name string) *facts.CI {
 	}
 	ci := &facts.CI{
 		System: at.system, Kind: at.kind, Edit: "other", Switches: switches,
-		Jobs: []facts.JobChange{}, Traits: traits, RunBy: runBy, Bundle: bundle,
+		Traits: traits, RunBy: runBy, Bundle: bundle,
 	}
 	switch at.kind {
 	case kindWorkflow, kindAction, kindPipeline:
@@ -104,6 +104,7 @@ func (c *comparison) describe(name string) *facts.CI {
 	if untraced && ci.Unreadable == "" {
 		ci.Unreadable = "the repository's jobs run too much to tell whether they run this file"
 	}
+	c.scrub(ci, name)
 	return ci
 }
 
@@ -111,8 +112,7 @@ func explain(problem error) string {
 	if problem == nil {
 		return ""
 	}
-	reason := secrets.Redact(problem.Error())
-	return strings.ToValidUTF8(reason[:min(len(reason), 3*maxName)], "")
+	return problem.Error()
 }
 
 // fileIn returns a CI file with its jobs linked, or an empty one. A file that

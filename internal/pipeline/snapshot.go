@@ -68,7 +68,8 @@ func (r *Reader) snapshot(tree git.Tree) (*snapshot, error) {
 	i := slices.IndexFunc(r.recent, func(s *snapshot) bool { return slices.Equal(s.roots, roots) && v.looksLike(s.depends) })
 	var s *snapshot
 	if i >= 0 {
-		s, r.recent = r.recent[i], slices.Delete(r.recent, i, i+1)
+		s = r.recent[i]
+		r.recent = slices.Delete(r.recent, i, i+1)
 	} else {
 		s = v.build(roots)
 	}
