@@ -84,7 +84,7 @@ func TestFormats(t *testing.T) {
 		"a key in JSON":         {fmt.Sprintf(`{"k": %q}`, rsa), "private-key:1"},
 		"a key with no footer":  {strings.TrimSuffix(rsa, footer), "private-key:2"},
 		"the shortest key":      {key(random, "PRIVATE KEY", 48), "private-key:2"},
-		"in base64":             {"\nauth: " + base64.StdEncoding.EncodeToString([]byte("me:"+pat)), "github-pat:2"},
+		"in base64":             {"\nlogin: " + base64.StdEncoding.EncodeToString([]byte("me:"+pat)), "github-pat:2"},
 		"a key in base64":       {string(pem.EncodeToMemory(&pem.Block{Type: "DATA", Bytes: []byte(rsa)})), "private-key:2"},
 		"a public key":          {key(random, "PUBLIC KEY", 300), ""},
 		"code that reads keys":  {"if s.startswith('" + header + "'):\n    body = strip_the_armour_from_the_private_key(s)\n    assert s.endswith('" + footer + "')", ""},
