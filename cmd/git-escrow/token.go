@@ -1,0 +1,128 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/server"
+)
+
+func tokenCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:  "token",
+		Usage: "let agents use the shadow remotes of \"serve\"",
+		Subcommands: []*cli.Command{{
+			Name:      "add",
+			Usage:     "print a new token, this once; only its hash is kept",
+			ArgsUsage: "AGENT",
+			Flags: []cli.Flag{
+				&cli.StringSliceFlag{Name: "repo", Usage: "the token opens the repository `NAME`"},
+				&cli.StringFlag{Name: "ttl", Usage: "the token expires after `DURATION`, such as 12h or 30d", DefaultText: "never"},
+			},
+			Action: addToken,
+		}, {
+			Name: "list", Usage: "list the tokens, without their secrets", Flags: []cli.Flag{jsonFlag}, Action: listTokens,
+		}, {
+			Name: "revoke", Usage: "end a token, or all of an agent's", ArgsUsage: "ID|AGENT", Action: revokeTokens,
+		}},
+	}}
+}
+
+func addToken(c *cli.Context) error {
+	if err := wantArgs(c, 1, 1); err != nil {
+		return err
+	}
+	if len(c.StringSlice("repo")) == 0 {
+		return usagef(c, "a token needs at least one --repo NAME")
+	}
+	ttl, err := ageFlag(c, "ttl")
+	if err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	secret, _, err := server.AddToken(c.Context, b.Ledger(), c.Args().First(), c.StringSlice("repo"), ttl, boundary.LocalPerson())
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Println(secret)
+	return err
+}
+
+// ageFlag reads a length of time that may be given in days. It is 0 if the flag is not set.
+func ageFlag(c *cli.Context, name string) (time.Duration, error) {
+	if !c.IsSet(name) {
+		return 0, nil
+	}
+	written, unit := strings.ToLower(strings.TrimSpace(c.String(name))), time.Duration(1)
+	if days, ok := strings.CutSuffix(written, "d"); ok && strings.Trim(days, "0123456789.") == "" {
+		written, unit = days+"h", 24
+	}
+	const century = 100 * 365 * 24 * time.Hour
+	age, err := time.ParseDuration(written)
+	if err != nil || age <= 0 || age > century/unit {
+		return 0, usagef(c, "--%s needs a length of time such as 12h or 30d, and not %q", name, c.String(name))
+	}
+	return age * unit, nil
+}
+
+func listTokens(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	tokens, err := server.Tokens(c.Context, b.Ledger())
+	switch {
+	case err != nil:
+		return err
+	case c.Bool(jsonFlag.Name):
+		return printJSON(tokens)
+	case len(tokens) == 0:
+		say("there are no tokens; make one with: git escrow token add AGENT --repo NAME")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tAGENT\tREPOSITORIES\tEXPIRES")
+	for _, token := range tokens {
+		expires := token.ExpiresAt.Local().Format("2006-01-02 15:04")
+		if token.ExpiresAt.IsZero() {
+			expires = "never"
+		} else if token.Expired(b.Ledger().Now()) {
+			expires = "expired"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", token.ID, token.Agent, strings.Join(token.Repos, ","), expires)
+	}
+	return table.Flush()
+}
+
+func revokeTokens(c *cli.Context) error {
+	if err := wantArgs(c, 1, 1); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	tokens, err := server.RevokeTokens(c.Context, b.Ledger(), c.Args().First(), boundary.LocalPerson())
+	if err != nil {
+		return err
+	}
+	for _, token := range tokens {
+		say("revoked token %s of %s", token.ID, token.Agent)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package server
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"example.com/git-escrow/internal/secrets"
+)
+
+// A recorder notes what became of a request.
+type recorder struct {
+	http.ResponseWriter
+	status int
+	bytes  int64
+	agent  string
+}
+
+func (r *recorder) WriteHeader(status int) {
+	r.status = status
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	n, err := r.ResponseWriter.Write(p)
+	r.bytes += int64(n)
+	return n, err
+}
+
+// Unwrap lets http.ResponseController flush and set deadlines.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+func noteAgent(w http.ResponseWriter, agent string) {
+	if r, ok := w.(*recorder); ok {
+		r.agent = agent
+	}
+}
+
+// logged writes a line for each request. It leaves out queries and headers, where
+// secrets travel. Health checks and git's first try without a token are routine.
+func (s *Server) logged(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		started, seen, level := time.Now(), &recorder{ResponseWriter: w}, slog.LevelInfo
+		next(seen, r)
+		status := cmp.Or(seen.status, http.StatusOK)
+		switch {
+		case status >= http.StatusInternalServerError:
+			level = slog.LevelWarn
+		case r.URL.Path == "/healthz", status == http.StatusUnauthorized && r.Header.Get("Authorization") == "":
+			return
+		}
+		s.log.Log(r.Context(), level, "request", "method", r.Method, "path", secrets.Redact(r.URL.Path), "status", status,
+			"agent", seen.agent, "from", r.RemoteAddr, "bytes", seen.bytes, "ms", time.Since(started).Milliseconds())
+	}
+}

@@ -1,0 +1,161 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote"
+)
+
+// Repositories and tokens live in the ledger, so every node sees the same.
+const (
+	repoShelf  = "repos"
+	tokenShelf = "tokens"
+	version    = 1
+)
+
+// A Repo is a real remote that the service stands in for.
+type Repo struct {
+	Version        int       `json:"version"`
+	Name           string    `json:"name"`
+	URL            text.Raw  `json:"url"` // never holds a credential
+	CredentialFile text.Raw  `json:"credential_file,omitempty"`
+	SSHKey         text.Raw  `json:"ssh_key,omitempty"`
+	AddedAt        time.Time `json:"added_at"`
+}
+
+// Session returns a use of the repository by nobody yet.
+func (r *Repo) Session() shadowremote.Session {
+	return shadowremote.Session{Name: r.Name, URL: string(r.URL), CredentialFile: string(r.CredentialFile), SSHKey: string(r.SSHKey)}
+}
+
+// RepoKey returns the name under which a repository is kept, however it was typed.
+func RepoKey(name string) string { return strings.TrimSuffix(strings.ToLower(name), ".git") }
+
+// NewRepo checks what an operator typed. Relative paths start from the current folder.
+func NewRepo(name, url, credentialFile, sshKey string) (*Repo, error) {
+	if ok, _ := regexp.MatchString(`^[a-z0-9][a-z0-9._-]{0,99}(/[a-z0-9][a-z0-9._-]{0,99}){0,4}$`, RepoKey(name)); !ok || strings.Contains(RepoKey(name), ".git/") {
+		return nil, fmt.Errorf("%q cannot name a repository; use letters, digits, dots, dashes and slashes, as in team/widget", name)
+	}
+	if _, login := git.SplitLogin(url); login != (git.Login{}) || strings.Contains(url, "://") && strings.Contains(url, "?") {
+		return nil, errors.New("the URL holds a login or a query, and URLs are stored; give it without, and put USER:TOKEN in a file for --credential-file")
+	}
+	if url == "" || url[0] == '-' || strings.ContainsFunc(url, text.Hidden) {
+		return nil, fmt.Errorf("%q is not a URL or a path", url)
+	}
+	here, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	files := []string{credentialFile, sshKey}
+	for i, file := range files {
+		if file == "" {
+			continue
+		}
+		if _, err := os.Stat(file); err != nil {
+			return nil, fmt.Errorf("cannot use %s: %w", text.Line(file), errors.Unwrap(err))
+		}
+		if files[i], err = filepath.Abs(file); err != nil {
+			return nil, err
+		}
+	}
+	return &Repo{
+		Version: version, Name: RepoKey(name), URL: text.Raw(git.AbsoluteURL(url, here)),
+		CredentialFile: text.Raw(files[0]), SSHKey: text.Raw(files[1]),
+	}, nil
+}
+
+// AddRepo registers a repository. Adding one again, at the same remote, replaces
+// its credentials and keeps its tokens.
+func AddRepo(ctx context.Context, l *ledger.Ledger, repo *Repo, by string) error {
+	return l.Update(ctx, func(tx *ledger.Tx) error {
+		var earlier Repo
+		found, err := tx.Get(ctx, repoShelf, repo.Name, &earlier)
+		if err != nil {
+			return err
+		}
+		if found && git.RepoName(string(earlier.URL)) != git.RepoName(string(repo.URL)) {
+			return fmt.Errorf("%q is %s already; choose another name, or run \"git escrow repo remove %s\"", repo.Name, text.Line(earlier.URL), repo.Name)
+		}
+		repo.AddedAt = l.Now()
+		if err := tx.Put(ctx, repoShelf, repo.Name, repo); err != nil {
+			return err
+		}
+		return tx.Note(ctx, ledger.Entry{Event: "repo-added", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
+	})
+}
+
+// FindRepo returns nil if there is no repository of that name.
+func FindRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
+	var repo Repo
+	found, err := l.Get(ctx, repoShelf, RepoKey(name), &repo)
+	if err != nil || !found {
+		return nil, err
+	}
+	return &repo, checkVersion("repository", repo.Version)
+}
+
+// Repos lists the repositories by name.
+func Repos(ctx context.Context, l *ledger.Ledger) ([]*Repo, error) {
+	return ledger.List[Repo](ctx, l, repoShelf)
+}
+
+// RemoveRepo stops serving a repository. Tokens lose it first, so that they do not
+// open whatever gets the name next. Its held pushes stay, and can be approved.
+func RemoveRepo(ctx context.Context, l *ledger.Ledger, name, by string) error {
+	repo, err := needRepo(ctx, l, name)
+	if err != nil {
+		return err
+	}
+	tokens, err := Tokens(ctx, l)
+	if err != nil {
+		return err
+	}
+	return l.Update(ctx, func(tx *ledger.Tx) error {
+		for _, listed := range tokens {
+			if err := dropScope(ctx, tx, listed.Hash, repo.Name); err != nil {
+				return err
+			}
+		}
+		if err := tx.Delete(ctx, repoShelf, repo.Name); err != nil {
+			return err
+		}
+		return tx.Note(ctx, ledger.Entry{Event: "repo-removed", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
+	})
+}
+
+func dropScope(ctx context.Context, tx *ledger.Tx, hash, repo string) error {
+	var token Token
+	if found, err := tx.Get(ctx, tokenShelf, hash, &token); err != nil || !found || !slices.Contains(token.Repos, repo) {
+		return err
+	}
+	if token.Repos = slices.DeleteFunc(token.Repos, func(name string) bool { return name == repo }); len(token.Repos) == 0 {
+		return tx.Delete(ctx, tokenShelf, hash)
+	}
+	return tx.Put(ctx, tokenShelf, hash, token)
+}
+
+func needRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
+	repo, err := FindRepo(ctx, l, name)
+	if err == nil && repo == nil {
+		err = fmt.Errorf("there is no repository %q; \"git escrow repo list\" shows them, and \"git escrow repo add\" adds one", name)
+	}
+	return repo, err
+}
+
+func checkVersion(what string, found int) error {
+	if found != version {
+		return fmt.Errorf("the %s is stored in format %d, and this git-escrow reads format %d; upgrade it", what, found, version)
+	}
+	return nil
+}

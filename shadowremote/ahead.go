@@ -1,0 +1,61 @@
+package shadowremote
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/git"
+)
+
+// StageFrom stages the push of tip to ref that the session's checkout would make
+// now, so that it can be judged ahead. The caller drops the proposal's stage.
+func (d *Door) StageFrom(ctx context.Context, s Session, ref, tip string) (proposal boundary.Proposal, err error) {
+	p := &push{handler: &handler{Door: d, session: s, remote: d.remoteOf(s)}, pushRequest: &pushRequest{}}
+	if p.real, err = p.remote.sync(ctx, time.Now(), s.Progress); err != nil {
+		return proposal, err
+	}
+	if p.real.IDs[ref] == tip {
+		return proposal, fmt.Errorf("%q is there already on the real remote; there is nothing to push", ref)
+	}
+	if p.stage.name, p.stage.dir, err = d.b.NewStage(); err != nil {
+		return proposal, err
+	}
+	mirror := p.remote.mirror(p.real.format)
+	if err = p.stage.link(ctx, mirror, nil); err == nil && tip != "" {
+		err = p.stage.fillFrom(ctx, mirror, s.Checkout.Repo(), tip, p.real.tips())
+	}
+	if err != nil {
+		d.b.DropStage(ctx, p.stage.name)
+		return proposal, err
+	}
+	return p.proposal(git.RefUpdate{Ref: ref, New: tip}), nil
+}
+
+// fillFrom takes a checkout's objects as it would a client's.
+func (st stage) fillFrom(ctx context.Context, mirror, checkout *git.Repo, tip string, known []string) error {
+	scratch := filepath.Join(st.dir, scratchPrefix+"pack")
+	defer os.RemoveAll(scratch)
+	if err := os.MkdirAll(filepath.Join(scratch, "pack"), 0o700); err != nil {
+		return err
+	}
+	if err := mirror.Borrowing(checkout).WithObjects(scratch).PackInto(ctx, scratch, []string{tip}, known); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(scratch)
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == ".pack" {
+			pack, err := os.Open(filepath.Join(scratch, file.Name()))
+			if err != nil {
+				return err
+			}
+			defer pack.Close()
+			return st.fill(ctx, mirror, bufio.NewReader(pack), false)
+		}
+	}
+	return err
+}

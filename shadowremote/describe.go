@@ -1,0 +1,161 @@
+package shadowremote
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+// Describe reads the push from its stage, against the real remote as it is now.
+func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.Description, error) {
+	note, r, err := d.about(record)
+	if err != nil {
+		return nil, err
+	}
+	s, err := r.expect(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	update := git.RefUpdate{Ref: string(record.Target), Old: record.From, New: record.Content}
+	if s.format != note.Format {
+		return nil, fmt.Errorf("%s now uses %s object ids: %w", r.name, s.format, boundary.ErrStale)
+	}
+	if err := checkName(update, s); err != nil {
+		return nil, fmt.Errorf("cannot push %q: %w", update.Ref, err)
+	}
+	st, err := d.stageOf(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	mirror := r.mirror(s.format)
+	repo, options := st.over(mirror), change.Options{Limits: d.b.Settings().Limits, Known: d.known(record.Task)}
+	described := &boundary.Description{Action: record.Action, Remote: mirror, Chains: s.chains()}
+	described.Action.Repo = text.Raw(git.RepoName(string(note.Source.URL))) // a path may lead elsewhere by now
+	described.Input, err = change.Push(ctx, repo, change.Update{
+		Ref: update.Ref, Old: update.Old, New: update.New, DefaultRef: s.defaultRef(update.Ref), Options: record.With,
+	}, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.describeLFS(ctx, st, repo, record, described.Input.Changes, options); err != nil {
+		return nil, err
+	}
+	described.PatchID = func(ctx context.Context) (string, error) {
+		if described.Input.Update.Peeled != "commit" {
+			return "", nil
+		}
+		base, err := patchBase(ctx, repo, update, s)
+		if err != nil {
+			return "", err
+		}
+		return repo.PatchID(ctx, base, update.New)
+	}
+	described.RepoPolicy, err = r.repoPolicy(ctx, s)
+	return described, err
+}
+
+// expect returns the real remote's refs, or ErrStale unless the record's ref is
+// where the push starts from.
+func (r *remote) expect(ctx context.Context, record *ledger.Record) (*snapshot, error) {
+	ref := string(record.Target)
+	if pusher(ctx) != nil {
+		if s, err := r.recent(ctx, time.Now().Add(-reuse)); err != nil || s.IDs[ref] == record.From {
+			return s, err
+		}
+	}
+	s, err := r.sync(ctx, time.Now(), nil)
+	if err == nil && s.IDs[ref] != record.From {
+		return nil, movedError(record, s.IDs[ref])
+	}
+	return s, err
+}
+
+func movedError(record *ledger.Record, now string) error {
+	where := "is now at " + text.Short(now)
+	if now == "" {
+		where = "is gone"
+	}
+	return fmt.Errorf("%w: %s %s on the real remote; fetch, and push again", boundary.ErrStale, text.Line(record.Target), where)
+}
+
+// patchBase returns where a push's own work starts. After a rebase that is no
+// longer the ref's old place, but where the work leaves the default branch.
+func patchBase(ctx context.Context, repo *git.Repo, u git.RefUpdate, s *snapshot) (string, error) {
+	if fork, err := repo.ForkPoint(ctx, u.Old, u.New); err != nil || fork != "" && fork == u.Old {
+		return fork, err
+	}
+	return repo.ForkPoint(ctx, u.New, s.IDs[s.defaultRef(u.Ref)])
+}
+
+// A repoPolicy is the policy files of one commit.
+type repoPolicy struct {
+	commit string
+	files  map[string][]byte
+}
+
+// repoPolicy returns the policy files on the real default branch.
+func (r *remote) repoPolicy(ctx context.Context, s *snapshot) (map[string][]byte, error) {
+	commit := s.IDs[s.defaultRef("")]
+	if cached := r.policy.Load(); cached != nil && cached.commit == commit {
+		return cached.files, nil
+	}
+	files, err := change.RepoPolicy(ctx, r.mirror(s.format), commit)
+	if err == nil {
+		r.policy.Store(&repoPolicy{commit: commit, files: files})
+	}
+	return files, err
+}
+
+// Exhibit returns the push's net change. It needs neither the network nor the
+// mirror. Once a push has landed and its stage is gone, the mirror serves.
+func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Exhibit, error) {
+	note, r, err := d.about(record)
+	if err != nil {
+		return nil, err
+	}
+	var notes []string
+	if len(record.With) > 0 {
+		notes = append(notes, fmt.Sprintf("push options: %q", record.With))
+	}
+	textOnly := func(line string) *boundary.Exhibit {
+		return &boundary.Exhibit{Text: strings.Join(append(notes, line), "\n")}
+	}
+	if record.Content == "" {
+		return textOnly(fmt.Sprintf("deletes %s, which is at %s", text.Line(record.Target), text.Short(record.From))), nil
+	}
+	repo := r.mirror(note.Format)
+	if !exists(repo.Dir) {
+		if repo, err = d.emptyRepo(ctx, note.Format); err != nil {
+			return nil, err
+		}
+	}
+	if st, err := d.stageOf(ctx, record); err == nil && exists(st.objects()) {
+		repo = st.over(repo)
+	}
+	objects := repo.Objects(ctx)
+	defer objects.Close()
+	tip, err := objects.Stat(record.Content + "^{}")
+	switch {
+	case err != nil && record.State != ledger.Held:
+		return textOnly("its content is no longer kept here"), nil
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the staged push: %w", err)
+	case tip.Type == "blob":
+		return textOnly(fmt.Sprintf("names the file %s, of %d bytes, and no commit", text.Short(tip.ID), tip.Size)), nil
+	}
+	exhibit := &boundary.Exhibit{Repo: repo, Tip: tip.ID, Text: strings.Join(notes, "\n")}
+	if old, err := objects.Stat(record.From + "^{commit}"); record.From != "" && err == nil {
+		exhibit.Base = old.ID
+	} else if _, err := objects.Stat(note.DefaultTip); err == nil && tip.Type == "commit" {
+		exhibit.Base, err = repo.ForkPoint(ctx, tip.ID, note.DefaultTip)
+		return exhibit, err
+	}
+	return exhibit, nil
+}

@@ -1,0 +1,109 @@
+// Package shadowremote is the door for pushes. It speaks smart HTTP to the stock
+// git client, in place of a real remote.
+//
+// Fetches are answered from a mirror, a cache that holds only what the real
+// remote has. A push is received into a stage of its own, proposed to the
+// boundary, and answered with "ok" only once the real remote has it.
+package shadowremote
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/secrets"
+)
+
+// DoorName is what records call this door.
+const DoorName = "shadowremote"
+
+// A Door stages pushes and releases them to real remotes. It is safe for
+// concurrent use, and several processes may have one over the same state.
+type Door struct {
+	b *boundary.Boundary
+
+	slots    chan struct{} // one for each request that may start git
+	draining chan struct{}
+	drain    sync.Once
+	busy     sync.RWMutex // read-locked for the length of each push
+	remotes  sync.Map     // source → *remote
+	lineages sync.Map     // task id → Lineage
+}
+
+// NewDoor returns the door. It starts nothing.
+func NewDoor(b *boundary.Boundary) *Door {
+	return &Door{b: b, slots: make(chan struct{}, b.Settings().Serve.MaxRequests), draining: make(chan struct{})}
+}
+
+// DoorOf returns the door that is registered with b, or else registers one.
+func DoorOf(b *boundary.Boundary) *Door {
+	registered, _ := b.Door(&ledger.Record{ID: "00000000", Door: DoorName})
+	door, ok := registered.(*Door)
+	if !ok {
+		door = NewDoor(b)
+		b.Register(door)
+	}
+	return door
+}
+
+// A Session is one actor's use of one real remote.
+type Session struct {
+	Actor  facts.Actor
+	Task   string // the task's id, if there is one
+	Atomic bool   // pushes are staged until the task's group is settled
+
+	Name string // what the pusher calls the remote, such as "origin"
+	URL  string // the real remote; a login in it is used, and never recorded
+
+	// The real remote is reached with the user's own set-up, and any of these.
+	Checkout       *git.Checkout // its settings apply, and a first mirror borrows its objects
+	CredentialFile string        // holds a token, or USER:TOKEN, for HTTP
+	SSHKey         string        // a private key file
+
+	Lineage  Lineage   // may be nil
+	Progress io.Writer // hears of long work that the client cannot be told of; may be nil
+}
+
+// Lineage is what a task has read so far.
+type Lineage interface {
+	// Sync makes sure that the task's labels are in the ledger.
+	Sync(ctx context.Context) error
+	// Known returns the secret values that the task has read.
+	Known() *secrets.Known
+}
+
+// Name returns DoorName.
+func (*Door) Name() string { return DoorName }
+
+// Discard has nothing to do: all that the door keeps of a push is in its stage.
+func (*Door) Discard(context.Context, *ledger.Record) error { return nil }
+
+// Drain stops pushes from waiting for a person, now and from now on, and returns
+// once those in flight have ended, or ctx has. Call it before closing the boundary.
+func (d *Door) Drain(ctx context.Context) error {
+	d.drain.Do(func() { close(d.draining) })
+	idle := make(chan struct{})
+	go func() {
+		d.busy.Lock()
+		defer d.busy.Unlock()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// known returns the secret values that a task of this process has read.
+func (d *Door) known(task string) *secrets.Known {
+	if lineage, ok := d.lineages.Load(task); ok {
+		return lineage.(Lineage).Known()
+	}
+	return nil
+}

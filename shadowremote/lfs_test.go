@@ -1,0 +1,125 @@
+package shadowremote
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/testrepos"
+)
+
+// lfsWorld has one Git LFS file on main. Reach names the real remote, and may replace it.
+func lfsWorld(t *testing.T, reach func(*world) string) *world {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		t.Skip("git-lfs is not on PATH")
+	}
+	w := bareWorld(t, "")
+	w.mate.Env = append(w.mate.Env, "HOME="+t.TempDir())
+	w.mate.Git("lfs", "install")
+	w.mate.Git("config", "--global", "lfs.locksverify", "false")
+	w.mate.Git("lfs", "track", "*.bin")
+	s := w.session("bot")
+	s.URL = reach(w)
+	w.mate.Git("remote", "set-url", "origin", s.URL)
+	w.teammate(testrepos.Files{"first.bin": "the first model\n"})
+	w.connect(s)
+	return w
+}
+
+func onDisk(w *world) string { return "file://" + w.origin.Dir }
+
+func oidOf(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
+func (w *world) hasLFS(content string) bool { return exists(git.LFSPath(w.origin.Dir, oidOf(content))) }
+
+func (w *world) reads(clone *testrepos.Repo, name, want string) {
+	w.Helper()
+	content, err := os.ReadFile(filepath.Join(clone.Dir, name))
+	w.check(err)
+	w.equal(name, string(content), want)
+}
+
+func (w *world) status(method, url, body string) int {
+	w.Helper()
+	request, err := http.NewRequest(method, url, strings.NewReader(body))
+	w.check(err)
+	reply, err := http.DefaultClient.Do(request)
+	w.check(err)
+	reply.Body.Close()
+	return reply.StatusCode
+}
+
+func TestLFSUploadsWaitWithTheirPush(t *testing.T) {
+	t.Parallel()
+	w := lfsWorld(t, onDisk)
+	w.reads(w.agent, "first.bin", "the first model\n")
+
+	w.agent.Commit("Add a model", testrepos.Files{"clean.bin": "a clean model\n"})
+	w.agent.Git("switch", "--quiet", "--create", "risky")
+	const held = "a held model\n"
+	w.agent.Write(testrepos.Files{"held.bin": held})
+	w.risky()
+	w.agent.Try("push", "origin", "topic", "risky")
+	w.landed(topic)
+	w.equal("the clean object is there", w.hasLFS("a clean model\n"), true)
+	w.equal("the held object is there", w.hasLFS(held), false)
+	address := fmt.Sprintf("%s/info/lfs/objects/%s/%d", w.serve(w.session("other")), oidOf(held), len(held))
+	w.equal("another agent's download", w.status(http.MethodGet, address, ""), http.StatusNotFound)
+
+	record := w.hold("risky")
+	w.check(os.RemoveAll(filepath.Join(w.home().State, uploadsDir)))
+	w.start()
+	w.approve(record)
+	w.equal("the approved object is there", w.hasLFS(held), true)
+}
+
+func TestNoPointerLandsWithoutItsObject(t *testing.T) {
+	t.Parallel()
+	w := lfsWorld(t, onDisk)
+	w.agent.Git("mv", "first.bin", "moved.bin")
+	w.agent.Commit("Move the model", nil)
+	w.push("--no-verify", "topic")
+
+	const content = "never uploaded\n"
+	w.agent.Commit("Add a model", testrepos.Files{"second.bin": content})
+	w.refused("second.bin", "--no-verify", "topic")
+	address := fmt.Sprintf("%s/info/lfs/objects/%s/%d", w.url, oidOf(content), len(content))
+	for _, wrong := range []string{strings.ToUpper(content), content[1:], content + "more"} {
+		w.equal("an upload of other content", w.status(http.MethodPut, address, wrong), http.StatusUnprocessableEntity)
+	}
+	w.refused("second.bin", "--no-verify", "topic")
+	w.push("topic")
+	w.equal("the object is there", w.hasLFS(content), true)
+}
+
+func TestAnLFSObjectIsScanned(t *testing.T) {
+	t.Parallel()
+	w := lfsWorld(t, onDisk)
+	content := "token = '" + testrepos.MadeUpToken() + "'\n"
+	w.agent.Commit("Add a dump", testrepos.Files{"dump.bin": content})
+	w.says(w.refused("denied", "topic"), "dump.bin")
+	w.equal("the object is there", w.hasLFS(content), false)
+}
+
+func TestLFSAtAForge(t *testing.T) {
+	t.Parallel()
+	gitea := testrepos.StartGitea(t)
+	dev := gitea.User(t, "dev")
+	real := dev.Remote(dev.CreateRepo(t, "models"))
+	w := lfsWorld(t, func(*world) string { return real })
+	w.reads(w.agent, "first.bin", "the first model\n")
+	content := "\x00" + rand.Text()
+	w.agent.Commit("Add a model", testrepos.Files{"second.bin": content})
+	w.agent.Env = append(w.agent.Env, "GIT_TRACE=1", "GIT_CURL_VERBOSE=1", "GIT_TRACE_REDACT=0")
+	said := w.push("topic")
+	w.says(said, "objects/batch", "/compare/") // the link to open a pull request
+	w.equal("the agent saw the token", strings.Contains(said, dev.Token), false)
+	w.reads(w.clone(real, "--branch=topic"), "second.bin", content)
+}

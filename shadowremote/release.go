@@ -1,0 +1,228 @@
+package shadowremote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/text"
+)
+
+// A release is admitted pushes to one real remote, on their way there.
+type release struct {
+	*Door
+	remote   *remote
+	upstream *git.Upstream
+	admitted []boundary.Admission
+	real     *snapshot
+	stages   []stage   // one for each admission
+	repo     *git.Repo // the mirror, with the stages
+	scratch string // takes the attestations' objects
+	said     []string  // the real remote's last words, if no pusher hears them
+}
+
+// Release sends admitted pushes and their attestations to the real remote, as one
+// atomic compare-and-swap push. The pack is a fresh one, never the client's. Nil
+// means that the remote has the commits. After ErrRefused or ErrStale no ref has
+// moved. After any other error they may have: ask Landed.
+func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
+	ctx, stop := context.WithTimeoutCause(ctx, transferTimeout, errNoAnswer)
+	defer stop()
+	// The boundary has just had them described, so the latest listing will do.
+	rel, err := d.prepare(ctx, admitted, time.Time{})
+	if err != nil {
+		return notSent(err)
+	}
+	defer os.RemoveAll(rel.scratch)
+	if err := rel.uploadLFS(ctx); err != nil { // first, so that no pointer lands without its object
+		return notSent(err)
+	}
+	if err = rel.send(ctx); errors.Is(err, errChainMoved) {
+		if rel.real, err = rel.remote.sync(ctx, time.Now(), nil); err != nil {
+			return notSent(err)
+		}
+		err = rel.send(ctx)
+	}
+	if err == nil {
+		// What cannot be put back now is found missing again at the next push.
+		_ = d.b.RestoreChains(ctx, rel.repo, admitted[0], func(update git.RefUpdate) (bool, error) {
+			err := rel.push(ctx, []git.RefUpdate{update}, nil)
+			return err == nil, err
+		})
+	}
+	return err
+}
+
+// A refusal is a release that moved no ref. Its text is the cause alone.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{boundary.ErrRefused, r.error} }
+
+func notSent(cause error) error { return refusal{cause} }
+
+var errChainMoved = notSent(errors.New("its chain of attestations moved on the real remote meanwhile"))
+
+func (d *Door) prepare(ctx context.Context, admitted []boundary.Admission, since time.Time) (rel *release, err error) {
+	rel = &release{Door: d, admitted: admitted}
+	first := admitted[0].Record
+	if _, rel.remote, err = d.about(first); err != nil {
+		return nil, err
+	}
+	if rel.upstream, err = rel.remote.upstream(ctx); err != nil {
+		return nil, err
+	}
+	if rel.real, err = rel.remote.recent(ctx, since); err != nil {
+		return nil, err
+	}
+	rel.repo = rel.remote.mirror(rel.real.format)
+	for _, a := range admitted {
+		if a.Record.Repo != first.Repo || !slices.Equal(a.Record.With, first.With) {
+			return nil, errors.New("pushes that land as one need the same remote and the same push options; push them with the same options")
+		}
+		st, err := d.stageOf(ctx, a.Record)
+		if errors.Is(err, boundary.ErrNoStage) && !since.IsZero() {
+			continue // the real remote alone can tell whether it has landed
+		} else if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(rel.stages, st) {
+			rel.repo = st.over(rel.repo)
+		}
+		rel.stages = append(rel.stages, st)
+	}
+	if rel.scratch, err = os.MkdirTemp(filepath.Dir(rel.repo.Dir), scratchPrefix); err != nil {
+		return nil, err
+	}
+	rel.repo = rel.repo.WithObjects(rel.scratch)
+	return rel, nil
+}
+
+func (rel *release) refs() (updates []git.RefUpdate) {
+	for _, a := range rel.admitted {
+		updates = append(updates, git.RefUpdate{Ref: string(a.Record.Target), Old: a.Record.From, New: a.Record.Content})
+	}
+	return updates
+}
+
+// chains writes the attestations, and returns the moves of their refs.
+func (rel *release) chains(ctx context.Context) (updates []git.RefUpdate, err error) {
+	for _, a := range rel.admitted {
+		update, err := rel.b.ExtendChain(ctx, rel.repo, a)
+		if err != nil {
+			return nil, fmt.Errorf("cannot write the attestation: %w", err)
+		}
+		if update.Ref != "" {
+			updates = append(updates, update)
+		}
+	}
+	return updates, nil
+}
+
+func (rel *release) send(ctx context.Context) error {
+	chains, err := rel.chains(ctx)
+	if err != nil {
+		return notSent(err)
+	}
+	refs := rel.refs()
+	err = rel.push(ctx, append(refs, chains...), rel.admitted[0].Record.With)
+	if !errors.Is(err, git.ErrNoAtomic) {
+		return err
+	}
+	if len(refs) > 1 {
+		return notSent(errors.New("the real remote cannot take several refs as all or none; push them one at a time"))
+	}
+	// The ref goes first: an attestation must never be there without it. One
+	// that stays behind is in the ledger, and goes with the ref's next push.
+	if err := rel.push(ctx, refs, rel.admitted[0].Record.With); err != nil {
+		return err
+	}
+	if err := rel.push(ctx, chains, nil); err != nil {
+		rel.hear(ctx, "escrow: the push has landed without its attestation: "+err.Error())
+	}
+	return nil
+}
+
+// push moves refs on the real remote, all or none, and then in the mirror.
+func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options []string) error {
+	adoption := rel.startAdoption(ctx, updates)
+	defer adoption.end()
+	rel.said = nil
+	mentionsChain := false
+	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
+		mentionsChain = mentionsChain || strings.Contains(line, chain.Prefix)
+		rel.hear(ctx, line)
+	}})
+	var failed *git.Error
+	switch {
+	case errors.Is(err, git.ErrNoAtomic):
+		return err
+	case git.NeverReached(err) && errors.As(err, &failed):
+		return notSent(fmt.Errorf("cannot push to the real remote: %s", rel.redact(gist(failed.Stderr))))
+	case err != nil:
+		return fmt.Errorf("the real remote did not confirm the push: %s", rel.redact(err.Error()))
+	case len(rejections) > 0:
+		return rel.explain(ctx, rejections, mentionsChain)
+	}
+	adoption.finish(ctx)
+	return nil
+}
+
+// hear passes on a line of the real remote's, such as the link to open a pull request.
+func (rel *release) hear(ctx context.Context, line string) {
+	const most = 20
+	if line = rel.redact(line); pusher(ctx) != nil {
+		pusher(ctx).x.say(line)
+	} else if line != "" {
+		rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
+	}
+}
+
+func (rel *release) redact(said string) string {
+	if password := rel.upstream.Login.Password; password != "" {
+		said = strings.ReplaceAll(said, password, secrets.Mask)
+	}
+	return secrets.Redact(said)
+}
+
+// explain says why the real remote took nothing.
+func (rel *release) explain(ctx context.Context, rejections []git.Rejection, mentionsChain bool) error {
+	// A race that is lost on the remote's side is worded in many ways, so look.
+	now, err := rel.remote.list(ctx, time.Now())
+	if err != nil {
+		now = rel.real
+	}
+	var own, attestation git.Rejection
+	for _, rejection := range rejections {
+		i := slices.IndexFunc(rel.admitted, func(a boundary.Admission) bool { return string(a.Record.Target) == rejection.Ref })
+		switch {
+		case i >= 0 && now.IDs[rejection.Ref] != rel.admitted[i].Record.From:
+			return movedError(rel.admitted[i].Record, now.IDs[rejection.Ref])
+		case rejection.Along:
+		case i >= 0:
+			own = rejection
+		default:
+			attestation = rejection
+		}
+	}
+	if own.Ref == "" && attestation.Moved {
+		return errChainMoved
+	}
+	reason := own.Reason
+	if own.Ref == "" {
+		reason = attestation.Reason
+	}
+	reason = text.Line(strings.Join(append([]string{rel.redact(reason)}, rel.said...), "; "))
+	if attestation.Ref != "" && (own.Ref == "" || mentionsChain) {
+		reason += "; if it takes no refs under " + chain.Prefix + ", the operator can keep attestations in the ledger with attestations.push = false"
+	}
+	return notSent(fmt.Errorf("the real remote refused it: %s", reason))
+}

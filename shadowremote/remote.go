@@ -1,0 +1,249 @@
+package shadowremote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/text"
+)
+
+// reuse is how long the listing behind an advertisement also serves the request
+// that follows it. A release is a compare-and-swap, so it cannot act on old news.
+const reuse = time.Second
+
+// forgeNamespaces are refs that a forge makes by itself, often by the hundred
+// thousand. A mirror takes one only when a client asks for it.
+var forgeNamespaces = []string{
+	"refs/pull/", "refs/merge-requests/", "refs/pull-requests/", "refs/changes/", "refs/cache-automerge/",
+	"refs/keep-around/", "refs/pipelines/", "refs/environments/",
+}
+
+// mirrored reports whether a mirror always has the ref.
+func mirrored(ref string) bool { return ref != "HEAD" && !hasAnyPrefix(ref, forgeNamespaces) }
+
+func hasAnyPrefix(s string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+// A remote is a real remote, as this process knows it.
+type remote struct {
+	name   string // see git.RepoName
+	source source
+	home   config.Home
+
+	login      atomic.Pointer[git.Login] // from a session's URL
+	configured atomic.Pointer[git.Upstream]
+
+	listing    chan struct{}            // held while the remote is asked for its refs
+	listed     atomic.Pointer[snapshot] // the latest answer
+	synced     atomic.Pointer[snapshot] // the latest answer that the mirror is known to match
+	mirrorHead atomic.Pointer[string]   // what this process last made the mirror's HEAD
+	policy     atomic.Pointer[repoPolicy]
+}
+
+func (d *Door) remoteAt(src source) *remote {
+	found, ok := d.remotes.Load(src)
+	if !ok {
+		found, _ = d.remotes.LoadOrStore(src, &remote{
+			name: git.RepoName(string(src.URL)), source: src, home: d.b.Home(), listing: make(chan struct{}, 1),
+		})
+	}
+	return found.(*remote)
+}
+
+func (d *Door) remoteOf(s Session) *remote {
+	src, login := s.source()
+	r := d.remoteAt(src)
+	if login != (git.Login{}) {
+		r.login.Store(&login)
+	}
+	return r
+}
+
+// A snapshot is the real remote's refs. It is never changed once it is shared.
+type snapshot struct {
+	git.Listing
+	head   string // the branch that HEAD names, born or not; empty if HEAD is detached
+	format string
+	asked  time.Time // it is no older than this
+}
+
+// defaultRef returns the default branch, for the judgement of an update of ref.
+// A bare repository's HEAD often names a branch that nobody ever pushed. The one
+// that people use then counts as the default too.
+func (s *snapshot) defaultRef(ref string) string {
+	if s.head != "" && (s.head == ref || s.IDs[s.head] != "") {
+		return s.head
+	}
+	for _, usual := range []string{"refs/heads/main", "refs/heads/master"} {
+		if s.IDs[usual] != "" {
+			return usual
+		}
+	}
+	return cmp.Or(s.head, "refs/heads/main")
+}
+
+// matches reports whether a mirror with those refs has just what the snapshot has.
+func (s *snapshot) matches(local *git.Listing) bool {
+	within := func(a, b map[string]string) bool {
+		for ref, id := range a {
+			if b[ref] != id && mirrored(ref) {
+				return false
+			}
+		}
+		return true
+	}
+	return local != nil && within(s.IDs, local.IDs) && within(local.IDs, s.IDs)
+}
+
+// with returns the snapshot with the refs that a mirror has fetched since.
+func (s *snapshot) with(local *git.Listing, asked time.Time) *snapshot {
+	merge := func(listed, fetched map[string]string) map[string]string {
+		merged := maps.Clone(fetched)
+		maps.DeleteFunc(merged, func(ref, _ string) bool { return !mirrored(ref) })
+		for ref, id := range listed {
+			if !mirrored(ref) {
+				merged[ref] = id
+			}
+		}
+		return merged
+	}
+	newer := *s
+	newer.IDs, newer.Peeled, newer.asked = merge(s.IDs, local.IDs), merge(s.Peeled, local.Peeled), asked
+	if id := newer.IDs[s.head]; id != "" {
+		newer.IDs["HEAD"] = id
+	}
+	return &newer
+}
+
+// after returns the snapshot with updates that have landed since.
+func (s *snapshot) after(updates []git.RefUpdate) *snapshot {
+	newer := *s
+	newer.IDs = maps.Clone(s.IDs)
+	for _, u := range updates {
+		if newer.IDs[u.Ref] = u.New; u.New == "" {
+			delete(newer.IDs, u.Ref)
+		}
+	}
+	return &newer
+}
+
+// chains returns the tips of the chains of attestations.
+func (s *snapshot) chains() map[string]string {
+	tips := map[string]string{}
+	for ref, id := range s.IDs {
+		if strings.HasPrefix(ref, chain.Prefix) {
+			tips[ref] = id
+		}
+	}
+	return tips
+}
+
+// list returns the real remote's refs as of since or later. Callers that wait at
+// the same time share one answer.
+func (r *remote) list(ctx context.Context, since time.Time) (*snapshot, error) {
+	if s := r.listed.Load(); s != nil && !s.asked.Before(since) {
+		return s, nil
+	}
+	select {
+	case r.listing <- struct{}{}:
+		defer func() { <-r.listing }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	last := r.listed.Load()
+	if last != nil && !last.asked.Before(since) {
+		return last, nil
+	}
+	// Most often the mirror is current. Finding that out meanwhile costs no time.
+	local := make(chan *git.Listing, 1)
+	go func() { local <- r.mirrorRefs(ctx, last) }()
+	s, err := r.ask(ctx)
+	if refs := <-local; err == nil && s.matches(refs) && s.format == last.format && r.headIs(s) {
+		r.synced.Store(s)
+	}
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	r.listed.Store(s)
+	return s, nil
+}
+
+func (r *remote) ask(ctx context.Context) (*snapshot, error) {
+	ctx, stop := context.WithTimeoutCause(ctx, listTimeout, errNoAnswer)
+	defer stop()
+	u, err := r.upstream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &snapshot{asked: time.Now(), format: "sha1"}
+	listing, err := u.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Listing, s.head = *listing, listing.Symbolic["HEAD"]
+	if s.IDs["HEAD"] == "" {
+		scratch, err := r.home.Dir(mirrorsDir)
+		if err == nil {
+			s.head, s.format, err = u.Unborn(ctx, scratch)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range s.IDs {
+		if len(id) == 64 {
+			s.format = "sha256"
+		}
+		break
+	}
+	return s, nil
+}
+
+// How long the real remote may take.
+const (
+	listTimeout     = 2 * time.Minute
+	transferTimeout = 2 * time.Hour
+)
+
+var errNoAnswer = errors.New("the real remote took too long to answer")
+
+// explain turns a failure to read the real remote into a sentence with a next step.
+func (r *remote) explain(err error) error {
+	var failed *git.Error
+	if !errors.As(err, &failed) {
+		return fmt.Errorf("cannot read %s: %w", text.Line(r.name), err)
+	}
+	said := secrets.Redact(gist(failed.Stderr))
+	if git.SignInFailed(err) {
+		return fmt.Errorf("%s refused escrow's credentials (%s); check them where escrow runs, outside the agent", text.Line(r.name), said)
+	}
+	return fmt.Errorf("cannot read %s (%s); check its address and the connection, and try again", text.Line(r.name), said)
+}
+
+// gist returns the first lines of what git said, which hold the cause.
+func gist(said string) string {
+	var kept []string
+	for line := range strings.Lines(said) {
+		line = line[strings.LastIndex(strings.TrimRight(line, "\r\n"), "\r")+1:]
+		line = strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(line, "fatal: "), "error: "))
+		if strings.HasPrefix(line, "Could not read from remote") && len(kept) > 0 || len(kept) == 4 {
+			break
+		}
+		if line != "" && !strings.Contains(line, "% (") && !strings.HasPrefix(line, "Warning: Permanently added") {
+			kept = append(kept, strings.TrimSuffix(line, "."))
+		}
+	}
+	return text.Line(strings.Join(kept, "; "))
+}
