@@ -90,7 +90,9 @@ func (w *world) listen(handler http.Handler) string {
 	return server.URL
 }
 
-func (w *world) serve(s Session) string { return w.listen(w.door.Handler(s)) + "/any/prefix/origin.git" }
+func (w *world) serve(s Session) string {
+	return w.listen(w.door.Handler(s)) + "/any/prefix/origin.git"
+}
 
 // connect gives the agent a clone through the session.
 func (w *world) connect(s Session, flags ...string) {
@@ -227,9 +229,11 @@ func (w *world) reread(record *ledger.Record) *ledger.Record {
 
 // tryApprove approves a push as a person would, and returns what became of it.
 func (w *world) tryApprove(record *ledger.Record) (*ledger.Record, error) {
+	person, err := w.b.IssuerFor(w.b.Key())
+	w.check(err)
 	unit, err := w.b.Examine(w.Context(), record.ID)
 	if err == nil {
-		_, err = w.b.Approve(w.Context(), unit, ISSUER)
+		_, err = w.b.Approve(w.Context(), unit, person)
 	}
 	return w.reread(record), err
 }

@@ -27,6 +27,9 @@ func commands() []*cli.Command {
 		// One line for each file of commands.
 		checkCommands(),
 		policyCommands(),
+		serveCommands(),
+		repoCommands(),
+		tokenCommands(),
 	)
 }
 

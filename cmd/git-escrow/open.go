@@ -6,6 +6,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/shadowremote"
 )
 
 // open opens the boundary with every door, and first finishes whatever a crash
@@ -37,6 +38,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	}
 	b.Register(
 		// One line for each door.
+		shadowremote.NewDoor(b),
 		outbox.NewDoor(b),
 	)
 	return b, nil

@@ -91,7 +91,7 @@ func AddRepo(ctx context.Context, l *ledger.Ledger, repo *Repo, by string) error
 		if err := tx.Put(ctx, repoShelf, repo.Name, repo); err != nil {
 			return err
 		}
-		return tx.Note(ctx, ledger.Entry{Event: "repo-added", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
+		return note(ctx, tx, ledger.Entry{Event: "repo-added", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
 	})
 }
 
@@ -130,7 +130,7 @@ func RemoveRepo(ctx context.Context, l *ledger.Ledger, name, by string) error {
 		if err := tx.Delete(ctx, repoShelf, repo.Name); err != nil {
 			return err
 		}
-		return tx.Note(ctx, ledger.Entry{Event: "repo-removed", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
+		return note(ctx, tx, ledger.Entry{Event: "repo-removed", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
 	})
 }
 
@@ -158,4 +158,9 @@ func checkVersion(what string, found int) error {
 		return fmt.Errorf("the %s is stored in format %d, and this git-escrow reads format %d; upgrade it", what, found, version)
 	}
 	return nil
+}
+
+func note(ctx context.Context, tx *ledger.Tx, e ledger.Entry) error {
+	_, err := tx.Append(ctx, e)
+	return err
 }

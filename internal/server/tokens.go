@@ -60,7 +60,7 @@ func AddToken(ctx context.Context, l *ledger.Ledger, agent string, repos []strin
 		if err := tx.Put(ctx, tokenShelf, token.Hash, token); err != nil {
 			return err
 		}
-		return tx.Note(ctx, token.entry("token-added", by))
+		return note(ctx, tx, token.entry("token-added", by))
 	})
 }
 
@@ -96,7 +96,7 @@ func RevokeTokens(ctx context.Context, l *ledger.Ledger, which, by string) ([]*T
 			if err := tx.Delete(ctx, tokenShelf, token.Hash); err != nil {
 				return err
 			}
-			if err := tx.Note(ctx, token.entry("token-revoked", by)); err != nil {
+			if err := note(ctx, tx, token.entry("token-revoked", by)); err != nil {
 				return err
 			}
 		}
