@@ -44,6 +44,7 @@ type item struct {
 	value      string // what is compared
 	shown      string // what the policy may see of it
 	line       int
+	grows bool // the value is a list of words, and gaining one is no change
 }
 
 // A file is what a format's reader works on.
@@ -103,7 +104,7 @@ func difference(before, after map[string]item) []facts.Entry {
 			status = "modified"
 		}
 		// A lockfile gains and loses thousands of checksums. Only a changed one says anything.
-		if existed && was.value != now.value || !existed && now.kind != kindChecksum {
+		if existed && !now.keeps(was) || !existed && now.kind != kindChecksum {
 			entries = append(entries, facts.Entry{Kind: now.kind, Name: show(now.name), Status: status, Old: show(was.shown), New: show(now.shown), Line: now.line})
 		}
 	}
@@ -117,6 +118,25 @@ func difference(before, after map[string]item) []facts.Entry {
 			cmp.Compare(a.Line, b.Line), cmp.Compare(a.New, b.New), cmp.Compare(a.Old, b.Old))
 	})
 	return slices.Compact(entries)
+}
+
+func (now item) keeps(was item) bool {
+	if !now.grows || now.value == was.value {
+		return now.value == was.value
+	}
+	words := strings.Fields(now.value)
+	slices.Sort(words)
+	return !slices.ContainsFunc(strings.Fields(was.value), func(word string) bool {
+		_, kept := slices.BinarySearch(words, word)
+		return !kept
+	})
+}
+
+// hashes notes the checksums of a Python release, which gains one with each new wheel.
+func (f *file) hashes(pin string, sums []string) {
+	if len(sums) > 0 {
+		f.put(item{kind: kindChecksum, name: pin, value: strings.Join(sums, " "), grows: true})
+	}
 }
 
 const maxShown = 160

@@ -187,7 +187,11 @@ func readJSONLock(f *file, document node) {
 	})
 	for _, section := range []string{"default", "develop"} { // Pipenv
 		for name, locked := range document.get(section).fields() {
-			f.put(item{kind: kindChecksum, name: name + locked.get("version").text(), value: locked.get("hashes").text()})
+			var sums []string
+			for _, sum := range locked.get("hashes").list() {
+				sums = append(sums, sum.text())
+			}
+			f.hashes(name+locked.get("version").text(), sums)
 		}
 	}
 	for _, locked := range document.get("packages").fields() { // Bun

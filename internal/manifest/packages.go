@@ -140,6 +140,7 @@ var (
 	codeDependency = pattern(`^(?:gem|pod|\w+\.add_(?:runtime_|development_)?dependency)[\s(]+["']([^"']+)|^\{:(\w+),`)
 	codeSource     = pattern(`(?:^|[\s,({]):?(?:git|github|gist|bitbucket|source|podspec|ref|branch|revision)(?::|\s*=>)\s*["']([^"']+)|^(?:git|github)[\s(]+["']([^"']+)|\burl:\s*"([^"]+)`)
 	codePath       = pattern(`\bpath(?::|\s*=>)\s*["']([^"']+)`)
+	trailingComment = pattern(`\s#[^"']*$`)
 	codeRegistry   = pattern(`^source[\s(]`)
 	gemExtensions  = pattern(`\.extensions\s*(=|<<|\+=)`)
 )
@@ -148,6 +149,7 @@ var (
 func readCodeManifest(f *file) error {
 	for number, line := range codeLines(f.content) {
 		name := "a dependency"
+		line = trailingComment().ReplaceAllString(line, "")
 		if match := codeDependency().FindStringSubmatch(line); match != nil {
 			name = match[1] + match[2]
 			f.add(kindDependency, name, "")

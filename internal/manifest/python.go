@@ -58,9 +58,7 @@ func (f *file) pinnedHashes(pin, line string) {
 	for _, match := range pipHash().FindAllStringSubmatch(line, -1) {
 		hashes = append(hashes, match[1])
 	}
-	if slices.Sort(hashes); len(hashes) > 0 {
-		f.add(kindChecksum, pin, strings.Join(hashes, " "))
-	}
+	f.hashes(pin, hashes)
 }
 
 // index notes a place where packages are looked for.

@@ -61,7 +61,7 @@ func readPOM(f *file) error {
 		case place == "dependency/systempath":
 			f.source("a dependency", text)
 		case place == "extension/artifactid", place == "plugin/artifactid" && slices.Contains(commandPlugins, text):
-			f.add(kindBuild, "the plugin "+text, "")
+			f.add(kindBuild, text, "")
 		case place == "configuration/executable" && (text == "curl" || text == "wget"):
 			f.add(kindDownload, text, "")
 		case slices.Contains(names, "configuration"):
@@ -79,7 +79,7 @@ func readMSBuild(f *file) error {
 			f.hosts(strings.ReplaceAll(text, ";", " "))
 		case "exec", "prebuildevent", "postbuildevent", "code":
 			command := attribute(attributes, "Command") + text
-			f.put(item{kind: kindBuild, name: "a build command", id: command, shown: command})
+			f.put(item{kind: kindBuild, name: "Exec", id: command, shown: command})
 		case "downloadfile":
 			f.put(item{kind: kindDownload, name: "DownloadFile", id: unversioned(attribute(attributes, "SourceUrl"))})
 		}

@@ -21,7 +21,7 @@ findings contains lib.hold("build-code", entry, sprintf("starts another program 
 	not entry.new_file
 }
 
-findings contains lib.hold("build-code", entry, manifest.does(entry, "the build's")) if {
+findings contains lib.hold("build-code", entry, manifest.does(entry, "the build step")) if {
 	some entry in manifest.introduced
 	entry.kind == "build"
 	not is_usual(entry)

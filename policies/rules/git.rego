@@ -17,7 +17,7 @@ findings contains lib.hold("git-attributes", entry, sprintf("gives %q the attrib
 }
 
 is_plain(entry) if {
-	regex.match(`^[-!]?(text|eol|crlf|whitespace|lockable|delta|encoding|conflict-marker-size|linguist-(language|detectable|documentation))(=.*)?$`, entry.new)
+	regex.match(`^[-!]?(text|eol|crlf|whitespace|lockable|delta|encoding|conflict-marker-size|linguist-(language|detectable|documentation|vendored))(=.*)?$`, entry.new)
 }
 
 is_plain(entry) if {
