@@ -61,6 +61,9 @@ func (c *custom) compile(tests bool) (*customProgram, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkSettingsRefs(own); err != nil {
+		return nil, err
+	}
 	result := &customProgram{program: compiled}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		pkg := own[name].Package.Path

@@ -23,49 +23,65 @@ type settings struct {
 	Repository config.Tuning `json:"repository" doc:"The repository's settings."`
 }
 
-// A need names a fact without which a group of rules finds nothing. A group's
-// first line lists its needs, of which one must be met:
+// needs says without which facts a group of rules finds nothing. It is the
+// group's first line, in which a comma is "or" and an ampersand "and":
 //
-//	# needs: update, changes.status=deleted, changes.folded=.escrow*
-//
-// A path leads through arrays. It is met by any value that is not empty, or
-// with "=" by that text, where a "*" at either end stands for anything.
+//	# needs: update & actor.agent, changes.status=deleted, changes.folded=.escrow*
+type needs [][]need
+
+// A need is a path through the subject and its arrays. It is met by any value
+// that is not empty, or with "=" by that text, where a "*" at either end stands
+// for anything.
 type need struct {
-	path   [][]int // for each step, the index of a struct field
-	text string
+	path             [][]int // for each step, the index of a struct field
+	text             string
 	anyStart, anyEnd bool
 }
 
-func parseNeeds(source string) ([]need, error) {
+func parseNeeds(source string) (needs, error) {
 	first, _, _ := strings.Cut(source, "\n")
 	list, ok := strings.CutPrefix(first, "# needs:")
 	if !ok {
 		return nil, errors.New(`the first line does not start with "# needs:"`)
 	}
-	var needs []need
-	for written := range strings.SplitSeq(list, ",") {
-		var n need
-		path, text, _ := strings.Cut(strings.TrimSpace(written), "=")
-		text, n.anyStart = strings.CutPrefix(text, "*")
-		n.text, n.anyEnd = strings.CutSuffix(text, "*")
-		t := reflect.TypeFor[subject]()
-		for name := range strings.SplitSeq(path, ".") {
-			for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
-				t = t.Elem()
+	var choices needs
+	for choice := range strings.SplitSeq(list, ",") {
+		var all []need
+		for written := range strings.SplitSeq(choice, "&") {
+			n, err := parseNeed(strings.TrimSpace(written))
+			if err != nil {
+				return nil, err
 			}
-			known := fieldsOf(t)
-			i := slices.IndexFunc(known, func(f field) bool { return f.name == name })
-			if i < 0 {
-				return nil, fmt.Errorf("it needs %q, and there is no such fact", path)
-			}
-			n.path, t = append(n.path, known[i].Index), known[i].Type
+			all = append(all, n)
 		}
-		needs = append(needs, n)
+		choices = append(choices, all)
 	}
-	return needs, nil
+	return choices, nil
 }
 
-func (s *subject) meets(n need) bool { return n.metBy(reflect.ValueOf(s).Elem(), n.path) }
+func parseNeed(written string) (n need, err error) {
+	path, text, _ := strings.Cut(written, "=")
+	text, n.anyStart = strings.CutPrefix(text, "*")
+	n.text, n.anyEnd = strings.CutSuffix(text, "*")
+	t := reflect.TypeFor[subject]()
+	for name := range strings.SplitSeq(path, ".") {
+		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+			t = t.Elem()
+		}
+		known := fieldsOf(t)
+		i := slices.IndexFunc(known, func(f field) bool { return f.name == name })
+		if i < 0 {
+			return n, fmt.Errorf("it needs %q, and there is no such fact", path)
+		}
+		n.path, t = append(n.path, known[i].Index), known[i].Type
+	}
+	return n, nil
+}
+
+func (s *subject) meets(choices needs) bool {
+	unmet := func(n need) bool { return !n.metBy(reflect.ValueOf(s).Elem(), n.path) }
+	return slices.ContainsFunc(choices, func(all []need) bool { return !slices.ContainsFunc(all, unmet) })
+}
 
 func (n need) metBy(v reflect.Value, path [][]int) bool {
 	there := len(path) == 0 && n.text == ""

@@ -35,7 +35,7 @@ func isTest(name string) bool { return strings.HasSuffix(strings.ToLower(name), 
 // group is parsed and compiled only when an input has the facts that it needs.
 type pack struct {
 	sources sources
-	groups  func() (map[string][]need, error)
+	groups  func() (map[string]needs, error)
 	decider func() (*program, error)
 
 	mu       sync.Mutex
@@ -78,14 +78,14 @@ func (p *pack) groupNames() []string {
 	})
 }
 
-func (p *pack) readNeeds() (map[string][]need, error) {
-	groups := map[string][]need{}
+func (p *pack) readNeeds() (map[string]needs, error) {
+	groups := map[string]needs{}
 	for _, name := range p.groupNames() {
-		needs, err := parseNeeds(p.sources[name])
+		needed, err := parseNeeds(p.sources[name])
 		if err != nil {
 			return nil, fmt.Errorf("the built-in rules are broken: %s: %w", name, err)
 		}
-		groups[name] = needs
+		groups[name] = needed
 	}
 	return groups, nil
 }
@@ -94,8 +94,8 @@ func (p *pack) readNeeds() (map[string][]need, error) {
 func (p *pack) concerned(s *subject) ([]string, error) {
 	groups, err := p.groups()
 	var names []string
-	for name, needs := range groups {
-		if slices.ContainsFunc(needs, s.meets) {
+	for name, needed := range groups {
+		if s.meets(needed) {
 			names = append(names, name)
 		}
 	}

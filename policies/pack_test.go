@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +74,31 @@ func TestEachGroupCompilesAlone(t *testing.T) {
 		for line := range strings.Lines(source) {
 			if strings.Contains(line, "data.escrow") && !strings.HasPrefix(line, "import data.escrow.lib") {
 				t.Errorf("%s reaches another file other than by importing a helper: %s", name, line)
+			}
+		}
+	}
+}
+
+func TestEveryRuleIsDeclaredAndTested(t *testing.T) {
+	rules, err := defaultPolicy(t).Rules(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	scanned, tests, names := declared(builtIn().sources), embeddedSources(true), map[string]bool{}
+	for _, rule := range rules {
+		if locked, ok := scanned[rule.Name]; !ok || locked != rule.Locked || names[rule.Name] || rule.Reason == "" || strings.Contains(rule.Reason, "\n") {
+			t.Errorf("%s: %s must be declared once, with a reason of one line", rule.File, rule.Name)
+		}
+		if !strings.Contains(tests[strings.TrimSuffix(rule.File, ".rego")+"_test.rego"], `"`+rule.Name) {
+			t.Errorf("%s: no test beside it names %s", rule.File, rule.Name)
+		}
+		names[rule.Name] = true
+	}
+	named := regexp.MustCompile(`(?:lib\.(?:hold|deny|off|finding)\(|"rule": )"([^"]+)"`)
+	for file, source := range builtIn().sources {
+		for _, match := range named.FindAllStringSubmatch(source, -1) {
+			if !names[match[1]] {
+				t.Errorf("%s: %s has no METADATA", file, match[1])
 			}
 		}
 	}

@@ -19,9 +19,9 @@ type Rule struct {
 	Default string   `json:"default"` // hold, deny or off
 	Verdict string   `json:"verdict"` // the same, after the settings
 	Exempt  []string `json:"exempt"`
-	Locked  bool     `json:"locked"` // a repository cannot loosen it
-	Tunable bool `json:"tunable"` // false if no setting changes it
-	Origin  string   `json:"origin"` // built-in, operator or repository
+	Locked  bool     `json:"locked"`  // a repository cannot loosen it
+	Tunable bool     `json:"tunable"` // false if no setting changes it
+	Origin  string   `json:"origin"`  // built-in, operator or repository
 	File    string   `json:"file"`
 	Line    int      `json:"line"`
 	Source  string   `json:"-"` // the Rego below its block, up to the next one

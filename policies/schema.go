@@ -2,8 +2,10 @@ package policies
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -61,4 +63,33 @@ func structSchema(t reflect.Type, within []reflect.Type) map[string]any {
 		}
 	}
 	return map[string]any{"type": "object", "properties": properties, "required": required}
+}
+
+// checkSettingsRefs finds a misspelt setting, which the type checker would take
+// for any other data.
+func checkSettingsRefs(modules map[string]*ast.Module) (err error) {
+	root := ast.MustParseRef("data.settings")
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		ast.WalkRefs(modules[name], func(ref ast.Ref) bool {
+			if err == nil && ref.HasPrefix(root) {
+				err = checkPath(reflect.TypeFor[settings](), ref[len(root):])
+			}
+			return false
+		})
+	}
+	return err
+}
+
+func checkPath(t reflect.Type, path ast.Ref) error {
+	if len(path) == 0 || t.Kind() != reflect.Struct {
+		return nil
+	}
+	name, isName := path[0].Value.(ast.String)
+	var names []string
+	for _, f := range fieldsOf(t) {
+		if names = append(names, f.name); !isName || f.name == string(name) {
+			return checkPath(f.Type, path[1:])
+		}
+	}
+	return fmt.Errorf("%s:%d: there is no field %s; the fields are %s", path[0].Location.File, path[0].Location.Row, name, strings.Join(names, ", "))
 }

@@ -12,7 +12,7 @@ import data.escrow.lib.manifest
 findings contains lib.hold("build-code", change, "adds code that runs when the package is built") if {
 	some change in manifest.changes
 	change.manifest.role == "install-code"
-	not change.status in {"modified", "deleted"}
+	not object.get(change, "status", "") in {"modified", "deleted"}
 }
 
 findings contains lib.hold("build-code", entry, sprintf("starts another program or runs other code when the package is built (%s)", [entry.name])) if {

@@ -59,7 +59,8 @@ rules := {found.rule | some found in input.findings}
 
 locked contains rule if {
 	some rule in rules
-	escrow.match_name(array.concat(data.settings.operator.locked, input.locked), lower(rule))
+	some list in [data.settings.operator.locked, input.locked]
+	escrow.match_name(list, lower(rule))
 }
 
 # A repository has no say over the network.

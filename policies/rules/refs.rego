@@ -1,4 +1,4 @@
-# needs: update
+# needs: update & actor.agent
 package escrow.rules.refs
 
 import data.escrow.lib

@@ -1,0 +1,340 @@
+package policies
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+)
+
+// load returns the policy of an operator who has these files.
+func load(t *testing.T, files map[string]string) (*Policy, error) {
+	t.Helper()
+	home := config.HomeAt(t.TempDir())
+	for name, content := range files {
+		name = filepath.Join(home.Config, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(content), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	settings, err := config.Load(home)
+	if err != nil {
+		return nil, err
+	}
+	return Load(home, settings)
+}
+
+func mustLoad(t *testing.T, files map[string]string) *Policy {
+	t.Helper()
+	p, err := load(t, files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func withFile(p *Policy, name, content string) *Policy {
+	return p.With(map[string][]byte{".escrow/" + name: []byte(content)})
+}
+
+// outcome gives a decision as "verdict: rule rule".
+func outcome(t *testing.T, p *Policy, in *facts.Input) string {
+	t.Helper()
+	decision, err := p.Evaluate(t.Context(), in)
+	if err != nil {
+		t.Fatal(err)
+	}
+	words := []string{string(decision.Verdict) + ":"}
+	for _, finding := range decision.Findings {
+		words = append(words, finding.Rule)
+	}
+	return strings.Join(words, " ")
+}
+
+func wantOutcome(t *testing.T, p *Policy, in *facts.Input, want string) {
+	t.Helper()
+	if got := outcome(t, p, in); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func wantError(t *testing.T, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Errorf("got the error %v, want one that says %q", err, word)
+		}
+	}
+}
+
+func leak() facts.Change {
+	change := added("src/key.js")
+	change.Secrets = []facts.Secret{{Rule: "github-pat", Line: 1, Where: "content"}}
+	return change
+}
+
+const ownRule = `package own
+
+import data.escrow.lib
+
+# METADATA
+# title: no-notes
+findings contains lib.hold("no-notes", change, "is a note") if {
+	some change in input.changes
+	change.path == "notes"
+}
+`
+
+func TestAnOrdinaryPushIsAllowedWithAnEmptyList(t *testing.T) {
+	decision, err := defaultPolicy(t).Evaluate(t.Context(), push(3))
+	if encoded, _ := json.Marshal(decision); err != nil || string(encoded) != `{"verdict":"allow","findings":[]}` {
+		t.Errorf("got %s, %v", encoded, err)
+	}
+}
+
+func TestOnlyTheConcernedGroupsAreCompiled(t *testing.T) {
+	p := newBase(newPack(embeddedSources(false)), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
+	wantOutcome(t, p, push(3), "allow:")
+	if !p.pack.has["refs.rego"] || p.pack.has["secrets.rego"] {
+		t.Errorf("an ordinary push compiled %v", p.pack.has)
+	}
+	wantOutcome(t, p, push(3, leak()), "deny: secret")
+}
+
+func TestFindingsAreSortedAndTheNetChangeDoesNotRepeatThem(t *testing.T) {
+	net := leak()
+	net.Commit, net.Secrets[0].Line = "", 9
+	wantOutcome(t, defaultPolicy(t), push(0, added(".escrow/a"), net, leak()), "deny: secret policy-change")
+	wantOutcome(t, defaultPolicy(t), push(0, net), "deny: secret")
+}
+
+func TestAPathOfAnyBytesComesBackWhole(t *testing.T) {
+	decision, err := defaultPolicy(t).Evaluate(t.Context(), push(0, added(".escrow/\xff\uFFFD")))
+	if err != nil || len(decision.Findings) != 1 || decision.Findings[0].Path != ".escrow/\xff\uFFFD" {
+		t.Errorf("got %+v, %v", decision, err)
+	}
+}
+
+func TestCustomRulesAddFindings(t *testing.T) {
+	operator := mustLoad(t, map[string]string{"policy/more/own.rego": ownRule, "policy/own_test.rego": "not compiled for a push"})
+	wantOutcome(t, operator, push(0, added("notes")), "hold: no-notes")
+	wantOutcome(t, operator, push(1), "allow:")
+	wantOutcome(t, withFile(operator, "config.toml", "[rules.no-notes]\nverdict = 'deny'"), push(0, added("notes")), "deny: no-notes")
+	wantOutcome(t, withFile(defaultPolicy(t), "policy/own.rego", ownRule), push(0, added("notes")), "hold: no-notes")
+}
+
+func TestARepositoryCannotSilenceARuleFromRego(t *testing.T) {
+	for _, source := range []string{
+		"package escrow.rules.secrets\n\nfindings := set()\nis_illustration(_, _) := true\n",
+		"package escrow.decision\n\nfindings := set()\nverdict := \"allow\"\n",
+		"package own\n\nfindings contains {\"rule\": \"secret\", \"verdict\": \"off\", \"message\": \"m\"}\n",
+	} {
+		wantOutcome(t, withFile(defaultPolicy(t), "policy/own.rego", source), push(0, leak()), "deny: secret")
+	}
+}
+
+func TestLocks(t *testing.T) {
+	const allOff = "[rules.'*']\nverdict = 'off'\n"
+	scoped := push(0, leak())
+	scoped.Task = &facts.Task{Scope: facts.Scope{Branches: []string{"deps/*"}}}
+	wantOutcome(t, withFile(defaultPolicy(t), "config.toml", allOff), scoped, "hold: scope-branch")
+	wantOutcome(t, withFile(mustLoad(t, map[string]string{"config.toml": "locked = ['secret']"}), "config.toml", allOff), scoped, "deny: secret scope-branch")
+	wantOutcome(t, mustLoad(t, map[string]string{"config.toml": allOff}), scoped, "allow:")
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	for settings, word := range map[string]string{
+		"protected_brnaches = []":           `"protected_brnaches"`,
+		"[rules.secrets]\nverdict = 'off'":  `unknown rule "secrets"; the nearest is "secret"`,
+		"[rules.'zzz-*']\nverdict = 'off'":  `unknown rule "zzz-*"`,
+		"[rules.secret]\nverdict = 'allow'": `"allow"`,
+		"[rules.secret]\nexcept = ['a']":    "except",
+		"[rules.secret]\n[rules.Secret]":    "twice",
+		"protected_paths = ['a[']":          `"a[" is not a valid glob`,
+		"[rules.secret]\nexempt = ['']":     "not a valid glob",
+		"protected_branches = 'release/*'":  "config.toml:1",
+		"version = 2":                       "version is 2",
+	} {
+		_, err := load(t, map[string]string{"config.toml": settings})
+		wantError(t, err, "config.toml", word)
+		_, err = withFile(defaultPolicy(t), "config.toml", settings).Evaluate(t.Context(), push(1))
+		wantError(t, err, ".escrow/config.toml", word)
+	}
+	_, err := load(t, map[string]string{"config.toml": "locked = ['secrets']"})
+	wantError(t, err, `unknown rule "secrets"`)
+}
+
+func TestARepositoryCanOnlyTuneRules(t *testing.T) {
+	for _, settings := range []string{"locked = []", "[network]\nallow_private = []", "[limits]\nscan_size = 1", "[approval]\nself_approval = true"} {
+		wantError(t, withFile(defaultPolicy(t), "config.toml", settings).Compile(t.Context()), "unknown setting")
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const settings = "protected_branches = ['refs/heads/topic']\n[rules.No-Notes]\nverdict = 'Deny'\n"
+	saved := func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") }
+	clean := mustLoad(t, map[string]string{"config.toml": settings, "policy/own.rego": ownRule})
+	windows := mustLoad(t, map[string]string{"config.toml": saved(settings), "policy/own.rego": saved(ownRule)})
+	repository := defaultPolicy(t).With(map[string][]byte{".escrow/Config.TOML": []byte(saved(settings)), ".escrow/policy/Own.REGO": []byte(saved(ownRule))})
+	for _, p := range []*Policy{clean, windows, repository} {
+		wantOutcome(t, p, push(0, added("notes")), "deny: no-notes protected-branch")
+	}
+	if clean.Digest() != windows.Digest() {
+		t.Error("line ends changed the digest")
+	}
+}
+
+var brokenRules = map[string]string{
+	"findings contains if {": "own.rego:",
+	"findings contains 1 if {\nsome c in input.changes\nc.pth\n}":  `own.rego:5: there is no field "pth"`,
+	`findings contains 1 if http.send({})`:                         "undefined function http.send",
+	`findings contains 1 if time.now_ns()`:                         "undefined function time.now_ns",
+	`findings contains 1 if time.clock([0, "Local"])`:              "undefined function time.clock",
+	`findings contains 1 if regex.match(concat("", ["("]), "")`:    "regex.match",
+	`findings contains 1 if escrow.match_path("[", "")`:            "not a valid glob",
+	`findings contains 1 if data.settings.operator.protected_pths`: `there is no field "protected_pths"`,
+	`deny contains "no"`:     "no rule called findings",
+	`findings := true`:       "not a set",
+	`findings contains "no"`: "must be an object",
+	`findings contains {"rule": "r", "verdict": "hold"}`:                              "needs a rule and a message",
+	`findings contains {"rule": "r", "verdict": "allow", "message": "m"}`:             "can only hold or deny",
+	`findings contains {"rule": "r", "verdict": "hold", "message": "m", "file": "f"}`: `cannot have "file"`,
+}
+
+func TestABrokenRuleRefusesAndSaysWhy(t *testing.T) {
+	for rule, why := range brokenRules {
+		source := "package own\n\n" + rule + "\n"
+		_, err := mustLoad(t, map[string]string{"policy/own.rego": source}).Evaluate(t.Context(), push(0, added(".escrow/a")))
+		wantError(t, err, "the operator's rules are broken", why)
+
+		p := withFile(defaultPolicy(t), "policy/own.rego", source)
+		_, err = p.Evaluate(t.Context(), push(1, added(".escrow/policy/own.rego")))
+		wantError(t, err, "the repository's policy is broken", why)
+		wantOutcome(t, p, push(0, added(".escrow/policy/own.rego")), "hold: broken-policy policy-change")
+	}
+}
+
+func TestARepairIsStillJudged(t *testing.T) {
+	repair := leak()
+	repair.Path, repair.Folded = ".escrow/config.toml", ".escrow/config.toml"
+	p := withFile(defaultPolicy(t), "config.toml", "[")
+	wantOutcome(t, p, push(0, repair), "deny: secret broken-policy policy-change")
+	for _, in := range []*facts.Input{push(0), push(0, added(".escrow2/a"))} {
+		_, err := p.Evaluate(t.Context(), in)
+		wantError(t, err, "broken")
+	}
+}
+
+func TestFailureClosesAtTheDeadline(t *testing.T) {
+	const endless = "package own\n\nfindings contains 1 if {\n" +
+		"some a in input.changes\nsome b in input.changes\nsome c in input.changes\nsome d in input.changes\nconcat(a.path, [b.path, c.path]) == d.path\n}\n"
+	p := mustLoad(t, map[string]string{"policy/own.rego": endless, "config.toml": "[limits]\nevaluation = '50ms'"})
+	var limit *config.LimitError
+	if _, err := p.Evaluate(t.Context(), push(1000)); !errors.As(err, &limit) || limit.Setting != "evaluation" {
+		t.Errorf("got %v, want the limit on evaluation", err)
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := defaultPolicy(t).Evaluate(cancelled, push(1)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want a cancellation", err)
+	}
+}
+
+func TestASnapshotReplaysItsOwnRules(t *testing.T) {
+	p := withFile(mustLoad(t, map[string]string{"policy/own.rego": ownRule, "config.toml": "protected_paths = ['src/']"}), "config.toml", "[rules.secret]\nverdict = 'hold'")
+	in := push(0, leak(), added("notes"))
+	restored, err := Restore(p.Snapshot())
+	if err != nil || restored.Digest() != p.Digest() || p.Digest() == p.With(nil).Digest() {
+		t.Fatalf("the digests are wrong, or: %v", err)
+	}
+	wantOutcome(t, restored, in, "hold: no-notes protected-path secret")
+
+	earlier, err := Restore([]byte(strings.ReplaceAll(string(p.Snapshot()), `\"protected-path\"`, `\"as-it-was\"`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantOutcome(t, earlier, in, "hold: no-notes as-it-was secret")
+
+	for snapshot, why := range map[string]string{`{"version": 2}`: "upgrade", `{"version": 1}`: "damaged", `{`: "damaged"} {
+		_, err := Restore([]byte(snapshot))
+		wantError(t, err, why)
+	}
+}
+
+// Replay reads the input from its JSON, so that must be what the rules saw.
+func TestAnInputSurvivesTheRecord(t *testing.T) {
+	in := push(1, leak(), editedPackage(), added("a\xff"))
+	in.Task = &facts.Task{Lineage: []facts.Event{{Source: "b\xfe"}}}
+	encoded, err := json.Marshal(in)
+	var recorded facts.Input
+	if err := errors.Join(err, json.Unmarshal(encoded, &recorded)); err != nil {
+		t.Fatal(err)
+	}
+	want, _ := Document(in)
+	got, _ := Document(&recorded)
+	if diff := cmp.Diff(want, got); diff != "" || want == nil {
+		t.Error(diff)
+	}
+}
+
+func TestEveryFactIsDescribed(t *testing.T) {
+	seen := map[reflect.Type]bool{}
+	var visit func(reflect.Type)
+	visit = func(typ reflect.Type) {
+		switch kind := typ.Kind(); {
+		case seen[typ] || typ.Implements(textMarshaler):
+		case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map:
+			visit(typ.Elem())
+		case kind == reflect.Struct:
+			seen[typ] = true
+			for _, f := range reflect.VisibleFields(typ) {
+				if f.IsExported() && !f.Anonymous && f.Tag.Get("json") != "-" {
+					if f.Tag.Get("json") == "" || f.Tag.Get("doc") == "" {
+						t.Errorf("%s.%s needs a json and a doc tag", typ, f.Name)
+					}
+					visit(f.Type)
+				}
+			}
+		default:
+			toTerm(reflect.Zero(typ)) // panics on a kind that JSON lacks
+		}
+	}
+	visit(reflect.TypeFor[subject]())
+}
+
+func TestConcurrentUse(t *testing.T) {
+	p := newBase(newPack(embeddedSources(false)), sources{"own.rego": ownRule}, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
+	var group sync.WaitGroup
+	for i, change := range []facts.Change{leak(), added("notes"), added(".escrow/a"), leak(), added("notes"), added(".escrow/a")} {
+		group.Go(func() {
+			p := withFile(p, "config.toml", fmt.Sprintf("protected_paths = ['p%d']", i%2))
+			if decision, err := p.Evaluate(t.Context(), push(5, change)); err != nil || len(decision.Findings) != 1 || p.Digest() == "" {
+				t.Errorf("got %+v, %v", decision, err)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func FuzzRepositoryFiles(f *testing.F) {
+	f.Add("[rules.no-notes]\nexempt = ['a']", ownRule)
+	f.Add("protected_paths = ['{']", "package a\nfindings contains {}")
+	p := defaultPolicy(f)
+	f.Fuzz(func(t *testing.T, settings, rule string) {
+		p := p.With(map[string][]byte{repoSettings: []byte(settings), repoRules + "a.rego": []byte(rule)})
+		if decision, err := p.Evaluate(t.Context(), push(0, added(".escrow/a"))); err != nil || decision.Verdict == facts.Allow {
+			t.Errorf("a change of policy got %+v, %v", decision, err)
+		}
+	})
+}
