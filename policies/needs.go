@@ -14,7 +14,7 @@ import (
 // A subject is all that a rule can read.
 type subject struct {
 	facts.Input
-	Settings settings `json:"settings"`
+	Settings settings `json:"settings" doc:"The settings that tune the rules."`
 }
 
 // settings is data.settings.

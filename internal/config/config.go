@@ -62,6 +62,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("version is %d, and this git-escrow reads version %d", c.Version, Version)
 	}
 	return errors.Join(
+		c.Policy.check(),
 		c.Limits.check(),
 		c.Approval.check(),
 		c.Forge.check(),

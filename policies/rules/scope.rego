@@ -33,5 +33,7 @@ findings contains lib.hold("scope-path", change, message) if {
 	count(scope.paths) > 0
 	message := concat(" ", ["is outside the task's paths,", concat(", ", scope.paths)])
 	some change in input.changes
-	not escrow.match_path(scope.paths, change.path)
+	not is_within(change)
 }
+
+is_within(change) if escrow.match_path(scope.paths, change.path)
