@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+func approveCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:      "approve",
+		Usage:     "look at a held action, sign a pass for it, and release it",
+		ArgsUsage: "ID...",
+		Description: "It reads the target and judges the action again first. A task's id means all that the task holds.\n" +
+			"It exits 0 only if the action landed or, at a forge, if the pass was issued.",
+		Flags: []cli.Flag{
+			yesFlag,
+			signingKeyFlag,
+		},
+		Action: runApprove,
+	}}
+}
+
+func runApprove(c *cli.Context) error {
+	if err := wantArgs(c, 1, math.MaxInt); err != nil {
+		return err
+	}
+	signer, err := chosenSigner(c)
+	if err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	subjects, err := findSubjects(c.Context, b, c.Args().Slice())
+	if err != nil {
+		return err
+	}
+	issuer, err := findIssuer(b, signer)
+	if err != nil {
+		return err
+	}
+	done := map[string]bool{}
+	for _, s := range subjects {
+		records, err := toApprove(s)
+		if err != nil {
+			return err
+		}
+		for _, r := range records {
+			if done[r.ID] {
+				continue // it left with an earlier one
+			}
+			outcome, err := approveOne(c, b, r, issuer)
+			if err != nil {
+				return err
+			}
+			for _, r := range outcome {
+				done[r.ID] = true
+			}
+		}
+	}
+	return nil
+}
+
+// toApprove returns the action, or what the task has waiting.
+func toApprove(s subject) ([]*ledger.Record, error) {
+	if s.task == nil {
+		return s.records, nil
+	}
+	if open := slices.DeleteFunc(slices.Clone(s.records), func(r *ledger.Record) bool { return !r.IsOpen() }); len(open) > 0 {
+		return open, nil
+	}
+	if i := slices.IndexFunc(s.records, func(r *ledger.Record) bool { return r.State == ledger.Denied }); i >= 0 {
+		return s.records[i : i+1], nil
+	}
+	return nil, fmt.Errorf("task %.8s has nothing that waits for approval", s.task.ID)
+}
+
+func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+	// With --yes, the person approves what "show" printed. Submit refuses if more is found now.
+	unit, err := b.Unit(c.Context, r)
+	if err == nil && !c.Bool(yesFlag.Name) {
+		unit, err = b.Examine(c.Context, r.ID)
+	}
+	if err == nil {
+		err = confirm(c, question(unit), func() error { return showRecords(c, b, unit) })
+	}
+	if err == nil {
+		unit, err = b.Approve(c.Context, unit, issuer)
+	}
+	if err != nil {
+		return nil, approvalError(err, r)
+	}
+	return unit, reportApproval(unit)
+}
+
+func question(unit []*ledger.Record) string {
+	switch {
+	case len(unit) > 1:
+		return fmt.Sprintf("Approve these %d actions together?", len(unit))
+	case unit[0].State == ledger.Unknown:
+		return fmt.Sprintf("%s may have arrived already. Send it again?", unit[0].Short())
+	}
+	return fmt.Sprintf("Approve %s: %s?", unit[0].Short(), display.What(unit[0]))
+}
+
+// approvalError gives a refused approval its exit status.
+func approvalError(err error, r *ledger.Record) error {
+	var ended *boundary.Ended
+	switch {
+	case errors.As(err, &ended) && ended.Record.State == ledger.Denied:
+		return exitError{status: exitDenied, err: err}
+	case errors.Is(err, boundary.ErrNewFindings):
+		return exitError{status: exitHeld, err: fmt.Errorf("%w with \"git escrow show %s\"", err, r.Short())}
+	}
+	return err
+}
+
+// reportApproval says what became of each action. Nil means that all have landed, or wait only for their pusher.
+func reportApproval(unit []*ledger.Record) error {
+	status := exitDone
+	for _, r := range unit {
+		switch {
+		case r.State == ledger.Released:
+			fmt.Printf("released %s: %s\n", r.Short(), display.What(r))
+		case r.State == ledger.Admitted, r.State == ledger.Held && r.Reason == "":
+			fmt.Printf("approved %s: %s\n", r.Short(), display.What(r))
+			say("it has not landed yet; the same push now goes through, once")
+		case r.State == ledger.Held:
+			say("%s is still held: %s", r.Short(), text.Line(r.Reason))
+			status = cmp.Or(status, exitHeld)
+		default:
+			say("%s is %s: %s", r.Short(), r.State, text.Line(r.Reason))
+			status = exitFailed
+		}
+	}
+	if i := slices.IndexFunc(unit, (*ledger.Record).IsOpen); i >= 0 && status == exitFailed {
+		say("it is kept; \"git escrow approve %s\" tries again", unit[i].Short())
+	}
+	if status != exitDone {
+		return exitError{status: status}
+	}
+	return nil
+}

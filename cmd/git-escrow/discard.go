@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/ledger"
+)
+
+func discardCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "discard",
+		Usage:       "drop an action, or all of a task that has not landed",
+		ArgsUsage:   "ID...",
+		Description: "The checkout and the real remote stay as they are. \"git escrow gc\" frees the space.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "reason", Aliases: []string{"m"}, Usage: "tell the agent why, in `TEXT`"},
+		},
+		Action: runDiscard,
+	}}
+}
+
+func runDiscard(c *cli.Context) error {
+	if err := wantArgs(c, 1, math.MaxInt); err != nil {
+		return err
+	}
+	// Recovery could finish the very release that the person wants to stop.
+	b, err := openAsItIs(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	subjects, err := findSubjects(c.Context, b, c.Args().Slice())
+	for _, s := range subjects {
+		if err == nil {
+			err = discardSubject(c, b, s)
+		}
+	}
+	return err
+}
+
+func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
+	for _, r := range s.records {
+		if s.task != nil && (r.State == ledger.Released || r.State == ledger.Discarded) {
+			continue
+		}
+		if err := b.Discard(c.Context, r.ID, boundary.LocalPerson(), c.String("reason")); err != nil {
+			return err
+		}
+		fmt.Printf("discarded %s: %s\n", r.Short(), display.What(r))
+	}
+	if s.task != nil {
+		fmt.Printf("discarded task %.8s\n", s.task.ID)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+)
+
+func keyCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "key",
+		Usage:       "print the public key as PEM",
+		Description: "Whoever verifies your attestations needs it. The key is made at first use.",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "all", Usage: "add the retired keys, for verifying older attestations", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "id", Usage: "print ids, as passes and the log name keys", DisableDefaultText: true},
+		},
+		Action: runKey,
+		Subcommands: []*cli.Command{{
+			Name:   "rotate",
+			Usage:  "sign with a new key from now on, and keep trusting what the old one attested",
+			Action: runKeyRotate,
+		}},
+	}}
+}
+
+func runKey(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	home, err := config.FindHome()
+	if err != nil {
+		return err
+	}
+	keys, err := boundary.OpenKeys(home)
+	if err != nil {
+		return err
+	}
+	if !c.Bool("all") {
+		keys.Retired = nil
+	}
+	for _, key := range keys.Trusted() {
+		if c.Bool("id") {
+			fmt.Println(key.ID())
+		} else if _, err := os.Stdout.Write(key.PEM()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runKeyRotate(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	home, err := config.FindHome()
+	if err != nil {
+		return err
+	}
+	key, err := boundary.RotateKey(c.Context, home, boundary.LocalPerson())
+	if err != nil {
+		return err
+	}
+	say("key %.8s signs from now on; restart serve and any task that is running, and give \"git escrow key --all\" to whoever verifies", key.ID())
+	_, err = os.Stdout.Write(key.PEM())
+	return err
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+func logChecks() []*cli.Command {
+	return []*cli.Command{
+		{Name: "verify", Usage: "check that no entry was edited, removed, reordered or cut; exit 4 if one was", Action: withLog(verifyLog)},
+		{Name: "replay", Usage: "judge each recorded input with its recorded policy; exit 4 if a verdict differs", Action: withLog(replayLog)},
+		{Name: "checkpoint", Usage: "print the latest signed checkpoint", Action: withLog(printCheckpoint)},
+		{Name: "bundles", Usage: "print the attestation of every push that has landed, one on each line", Action: withLog(printBundles)},
+		{
+			Name: "reopen", Usage: "go on after a ledger was put back from a backup or altered", Action: withLog(reopenLog),
+			Description: "It accepts the log as it stands, puts that on record, and revokes every pass.",
+			Flags:       []cli.Flag{yesFlag, &cli.StringFlag{Name: "reason", Aliases: []string{"m"}, Usage: "say what happened, in `TEXT`"}},
+		},
+	}
+}
+
+// withLog makes a command that sees the ledger as it is: recovery would write to it.
+func withLog(do func(*cli.Context, *boundary.Boundary) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := wantArgs(c, 0, 0); err != nil {
+			return err
+		}
+		b, err := openAsItIs(c)
+		if err == nil {
+			defer b.Close()
+			err = do(c, b)
+		}
+		if errors.Is(err, ledger.ErrAltered) {
+			return exitError{status: exitDenied, err: err}
+		}
+		return err
+	}
+}
+
+func verifyLog(c *cli.Context, b *boundary.Boundary) error {
+	n, err := b.Ledger().Verify(c.Context)
+	if err == nil {
+		fmt.Printf("the log is whole: its signed checkpoint covers all %d entries\n", n)
+	}
+	return err
+}
+
+func replayLog(c *cli.Context, b *boundary.Boundary) error {
+	differing := 0
+	n, err := b.Replay(c.Context, func(e *ledger.Entry, why error) {
+		differing++
+		fmt.Printf("entry %d, action %.8s: %s\n", e.Index, text.Line(e.Action), text.Line(why.Error()))
+	})
+	if err != nil {
+		return err
+	}
+	if differing > 0 {
+		return exitError{status: exitDenied, err: fmt.Errorf("%d of %s came out otherwise", differing, text.Count(n, "decision"))}
+	}
+	fmt.Printf("replayed %s, each to its recorded verdict\n", text.Count(n, "decision"))
+	return nil
+}
+
+func printCheckpoint(c *cli.Context, b *boundary.Boundary) error {
+	checkpoint, err := b.Ledger().Checkpoint(c.Context)
+	fmt.Print(text.Block(checkpoint))
+	return err
+}
+
+func printBundles(c *cli.Context, b *boundary.Boundary) error {
+	bundles, err := b.Ledger().Bundles(c.Context, "", "")
+	for _, bundle := range bundles {
+		if err == nil {
+			_, err = os.Stdout.Write(append(bundle, '\n'))
+		}
+	}
+	return err
+}
+
+func reopenLog(c *cli.Context, b *boundary.Boundary) error {
+	if c.String("reason") == "" {
+		return usagef(c, "reopen needs --reason, which goes on record")
+	}
+	err := confirm(c, "Reopen the log?", func() error {
+		say("entries that are lost stay lost, every pass is revoked, and what waits may have landed already")
+		return nil
+	})
+	if err == nil {
+		err = b.Ledger().Reopen(c.Context, boundary.LocalPerson(), c.String("reason"))
+	}
+	if err == nil {
+		fmt.Println("the log is reopened")
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+func passCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:  "pass",
+		Usage: "approve commits before they are pushed, and look at passes",
+		Subcommands: []*cli.Command{
+			{
+				Name: "list", Usage: "list the passes that can still be used", Action: runPassList,
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "add those that are used, expired or revoked", DisableDefaultText: true}, jsonFlag},
+			},
+			{Name: "show", Usage: "print a pass as JSON", ArgsUsage: "ID", Action: withOne(showPass)},
+		},
+	}}
+}
+
+func passState(p ledger.StoredPass, now time.Time) string {
+	switch {
+	case p.UsedBy != "":
+		return "used"
+	case p.Revoked:
+		return "revoked"
+	case !now.Before(p.Expiry()):
+		return "expired"
+	}
+	return "good"
+}
+
+func runPassList(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	passes, err := b.Ledger().Passes(c.Context)
+	if err != nil {
+		return err
+	}
+	now := b.Ledger().Now()
+	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool { return !c.Bool("all") && passState(p, now) != "good" })
+	if c.Bool(jsonFlag.Name) {
+		return printJSON(passes)
+	}
+	for _, p := range passes {
+		fmt.Println(text.Line(fmt.Sprintf("%.8s  %-7s %s in %s (by %s for %s, until %s)",
+			p.Nonce, passState(p, now), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
+	}
+	if len(passes) == 0 {
+		say("no pass waits to be used")
+	}
+	return nil
+}
+
+func showPass(c *cli.Context, b *boundary.Boundary, id string) error {
+	p, err := findPass(c, b, id)
+	if err != nil {
+		return err
+	}
+	say("pass %.8s is %s", p.Nonce, passState(p, b.Ledger().Now()))
+	return printJSON(p.Pass)
+}
+
+func findPass(c *cli.Context, b *boundary.Boundary, id string) (ledger.StoredPass, error) {
+	passes, err := b.Ledger().Passes(c.Context)
+	if err != nil {
+		return ledger.StoredPass{}, err
+	}
+	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool { return id == "" || !strings.HasPrefix(p.Nonce, strings.ToLower(id)) })
+	switch len(passes) {
+	case 0:
+		return ledger.StoredPass{}, fmt.Errorf("no pass has the id %q; \"git escrow pass list --all\" lists them", id)
+	case 1:
+		return passes[0], nil
+	}
+	return ledger.StoredPass{}, fmt.Errorf("%q starts the ids of %d passes; give more of it", id, len(passes))
+}

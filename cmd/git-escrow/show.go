@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+func showCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "show",
+		Usage:       "print an action's findings, lineage, and diff or request",
+		ArgsUsage:   "ID",
+		Description: "An id can be shortened while it is unique. A task's id shows what the task has waiting.",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "patch", Usage: "print only the change, for git apply", DisableDefaultText: true},
+			jsonFlag,
+		},
+		Action: runShow,
+	}}
+}
+
+func runShow(c *cli.Context) error {
+	if err := wantArgs(c, 1, 1); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	s, err := findSubject(c.Context, b, c.Args().First())
+	if err != nil {
+		return err
+	}
+	records := s.records
+	if slices.ContainsFunc(records, (*ledger.Record).IsOpen) {
+		records = slices.DeleteFunc(records, func(r *ledger.Record) bool { return !r.IsOpen() && r.State != ledger.Denied })
+	}
+	switch {
+	case c.Bool(jsonFlag.Name) && s.task == nil:
+		return printJSON(display.Summaries(records)[0])
+	case c.Bool(jsonFlag.Name):
+		return printJSON(display.Summaries(records))
+	case len(records) == 0:
+		say("task %.8s has proposed nothing", s.task.ID)
+		return nil
+	case c.Bool("patch"):
+		return printPatch(c, b, records[len(records)-1]) // of a task, its files
+	}
+	return showRecords(c, b, records)
+}
+
+func showRecords(c *cli.Context, b *boundary.Boundary, records []*ledger.Record) error {
+	return paged(func(p *display.Printer) error { return p.Actions(c.Context, b, records) })
+}
+
+func printPatch(c *cli.Context, b *boundary.Boundary, r *ledger.Record) error {
+	in, err := b.Input(c.Context, r)
+	if err != nil {
+		return err
+	}
+	if r.Kind == facts.KindRequest {
+		return fmt.Errorf("%s is a request, and has no patch; leave out --patch", r.Short())
+	}
+	if len(display.Unmaskable(in)) > 0 {
+		return errors.New("the patch would print a secret that the task read; resume the task and take it out")
+	}
+	exhibit, err := b.Exhibit(c.Context, r)
+	if err != nil {
+		return err
+	}
+	if exhibit.Repo == nil {
+		return fmt.Errorf("%s changes no file, and has no patch", r.Short())
+	}
+	var leftOut []string
+	if options := (change.Options{Limits: b.Settings().Limits}); isTerminal(os.Stdout) {
+		var patch bytes.Buffer
+		leftOut, err = change.Patch(c.Context, exhibit.Repo, exhibit.Base, exhibit.Tip, options, &patch)
+		fmt.Print(text.Block(patch.String()))
+	} else {
+		leftOut, err = change.Patch(c.Context, exhibit.Repo, exhibit.Base, exhibit.Tip, options, os.Stdout)
+	}
+	for _, path := range leftOut {
+		say("the patch leaves out %q, which holds a secret", path)
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/ledger"
+)
+
+func statusCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:  "status",
+		Usage: "list what waits for a person, in every repository",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "add what has ended", DisableDefaultText: true},
+			jsonFlag,
+		},
+		Action: runStatus,
+	}}
+}
+
+func runStatus(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	filter := ledger.Filter{States: ledger.Open}
+	if c.Bool("all") {
+		filter.States = nil
+	}
+	records, err := b.Ledger().Records(c.Context, filter)
+	if err != nil {
+		return err
+	}
+	return printStatus(c, records)
+}
+
+func printStatus(c *cli.Context, records []*ledger.Record) error {
+	if c.Bool(jsonFlag.Name) {
+		return printJSON(display.Summaries(records))
+	}
+	err := printed(func(p *display.Printer) error {
+		p.Queue(records)
+		return nil
+	})
+	switch {
+	case len(records) == 0:
+		say("nothing waits for a person")
+	case !c.Bool("all"):
+		say("look with \"git escrow show ID\", then approve or discard it")
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+// Package coverage finds out which commits trusted attestations cover, in any
+// clone. It needs no ledger and no policy, and changes nothing in the clone.
+package coverage
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/git"
+)
+
+// Evidence is what trusted keys attest about a repository. Close it after use.
+type Evidence struct {
+	// Repo reads the clone's objects, and has the remote's chains as its only
+	// refs. What is written to it is thrown away.
+	Repo         *git.Repo
+	Attestations []*attest.Attestation
+
+	keys   []attest.PublicKey
+	judged map[string]*attest.Attestation
+}
+
+// Gather reads the clone's own chains and, unless remote is nil, fetches the remote's.
+func Gather(ctx context.Context, clone *git.Checkout, remote *git.Upstream, keys []attest.PublicKey) (*Evidence, error) {
+	dir, err := os.MkdirTemp("", "git-escrow-verify-")
+	if err != nil {
+		return nil, err
+	}
+	e := &Evidence{Repo: git.At(dir).Borrowing(clone.Repo()), keys: keys, judged: map[string]*attest.Attestation{}}
+	if err := e.read(ctx, clone, remote); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Evidence) read(ctx context.Context, clone *git.Checkout, remote *git.Upstream) error {
+	scratch, err := git.Init(ctx, e.Repo.Dir, clone.Format)
+	if err != nil {
+		return err
+	}
+	if remote != nil {
+		if err := remote.Mirror(ctx, scratch, git.Fetch{Refs: []string{chain.Prefix + "*"}}); err != nil {
+			return fmt.Errorf("cannot fetch the attestations: %w", err)
+		}
+	}
+	var tips []string
+	for _, repo := range []*git.Repo{scratch, clone.Repo()} {
+		chains, err := repo.Refs(ctx, chain.Prefix)
+		if err != nil {
+			return err
+		}
+		tips = append(tips, slices.Sorted(maps.Values(chains))...)
+	}
+	objects := e.Repo.Objects(ctx)
+	defer objects.Close()
+	found, err := chain.Read(objects, tips, e.keys)
+	for _, a := range found {
+		e.add(a)
+	}
+	return err
+}
+
+// Close removes what was fetched.
+func (e *Evidence) Close() { _ = os.RemoveAll(e.Repo.Dir) }
+
+// AddBundle takes a bundle from elsewhere, such as the ledger, if a trusted key signed it.
+func (e *Evidence) AddBundle(bundle []byte) error {
+	a, err := attest.Verify(bundle, e.keys...)
+	if err == nil {
+		e.add(a)
+	}
+	return err
+}
+
+func (e *Evidence) add(a *attest.Attestation) {
+	e.Attestations = append(e.Attestations, a)
+	for _, commit := range a.Commits {
+		if e.judged[commit] == nil {
+			e.judged[commit] = a
+		}
+	}
+}
+
+// Only forgets the attestations that keep does not want.
+func (e *Evidence) Only(keep func(*attest.Attestation) bool) {
+	all := e.Attestations
+	e.Attestations, e.judged = nil, map[string]*attest.Attestation{}
+	for _, a := range all {
+		if keep(a) {
+			e.add(a)
+		}
+	}
+}
+
+// Judged returns an attestation that lists the commit as judged, or nil. Being
+// an ancestor of an attested tip is not enough.
+func (e *Evidence) Judged(commit string) *attest.Attestation { return e.judged[commit] }
+
+// A Commit says how one commit is covered.
+type Commit struct {
+	ID         string
+	By         *attest.Attestation // nil if none lists it
+	PlainMerge bool                // it adds nothing of its own, and so needs none
+}
+
+// Covered reports whether the commit passes.
+func (c Commit) Covered() bool { return c.By != nil || c.PlainMerge }
+
+// Commits returns the commits that tip has and base lacks, parents first. An
+// empty base means all of history.
+func (e *Evidence) Commits(ctx context.Context, base, tip string) ([]Commit, error) {
+	nodes, err := e.Repo.Lacking(ctx, tip, []string{base}, math.MaxInt32)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the commits: %w; a shallow clone needs \"git fetch --unshallow\"", err)
+	}
+	commits := make([]Commit, len(nodes))
+	for i, node := range nodes {
+		if commits[i] = (Commit{ID: node.ID, By: e.judged[node.ID]}); commits[i].By == nil {
+			if commits[i].PlainMerge, err = e.Repo.IsPlainMerge(ctx, node); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return commits, nil
+}

@@ -1,0 +1,169 @@
+package display
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/text"
+)
+
+// Actions writes all that a person needs to decide on each action: what it is,
+// why it is held, its lineage, and its diff or request.
+func (p *Printer) Actions(ctx context.Context, b *boundary.Boundary, records []*ledger.Record) error {
+	for i, r := range records {
+		if i > 0 {
+			p.line(plain, "")
+		}
+		if err := p.action(ctx, b, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
+	in, err := b.Input(ctx, r)
+	if err != nil {
+		return err
+	}
+	p.heading(r, in)
+	if err := p.precedent(ctx, b, r); err != nil {
+		return err
+	}
+	p.findings(r.Findings)
+	if chain := lineage.Chain(r.Lineage, What(r)); len(chain) > 0 {
+		p.section("lineage")
+		for _, line := range chain {
+			p.line(plain, "  %s", line)
+		}
+	}
+	p.commits(in.Commits)
+	exhibit, err := b.Exhibit(ctx, r)
+	if errors.Is(err, boundary.ErrNoStage) && !r.IsOpen() {
+		p.section(err.Error())
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot show the content of %s: %w", r.Short(), err)
+	}
+	if exhibit.Text != "" {
+		p.line(plain, "")
+		for line := range strings.Lines(exhibit.Text) {
+			p.line(plain, "%s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	if exhibit.Repo == nil {
+		return nil
+	}
+	return p.changes(ctx, exhibit, in, r.Findings, b.Settings().Limits)
+}
+
+func (p *Printer) section(title string) {
+	p.line(plain, "")
+	p.line(bold, "%s", title)
+}
+
+func (p *Printer) field(name, format string, args ...any) {
+	p.line(plain, "  %-9s %s", name, fmt.Sprintf(format, args...))
+}
+
+func (p *Printer) heading(r *ledger.Record, in *facts.Input) {
+	p.line(styleOf(r.State), "%s %s: %s", r.Short(), r.State, What(r))
+	if why := r.Error + r.Reason; why != "" {
+		p.field("because", "%s", why)
+	}
+	by := r.Actor.Name
+	if in.Task != nil {
+		by += fmt.Sprintf(", in task %.8s", in.Task.ID)
+		if !in.Task.Confined {
+			by += ", not confined"
+		}
+	}
+	p.field("proposed", "%s by %s", r.ProposedAt.Local().Format(time.DateTime), by)
+	if u := in.Update; u != nil {
+		p.field("update", "%s", describeUpdate(u))
+		if len(u.Options) > 0 {
+			p.field("options", "%q", u.Options)
+		}
+	}
+	if r.Group != "" && r.IsOpen() {
+		p.field("unit", "it lands together with the rest of its atomic task or push")
+	}
+	if len(r.Approvers) > 0 {
+		p.field("approved", "by %s", strings.Join(r.Approvers, " and "))
+	}
+	if r.State == ledger.Released {
+		clocks := "proposal to landing " + Span(r.EndedAt.Sub(r.ProposedAt))
+		if !r.DispatchedAt.IsZero() {
+			clocks = "admission to dispatch " + Span(r.DispatchedAt.Sub(r.AdmittedAt)) + ", " + clocks
+		}
+		p.field("clocks", "%s", clocks)
+		p.field("receipt", "%s", r.Receipt)
+	}
+}
+
+func describeUpdate(u *facts.Update) string {
+	moved := fmt.Sprintf("%s from %s to %s", u.Kind, text.Short(u.Old), text.Short(u.New))
+	if u.Old == "" || u.New == "" {
+		moved = fmt.Sprintf("%s at %s", u.Kind, text.Short(u.Old+u.New))
+	}
+	if len(u.Dropped) > 0 {
+		moved += ", which drops " + text.Count(len(u.Dropped), "commit")
+	}
+	return moved
+}
+
+// Precedent returns an action that a person approved and whose patch equals r's, or nil.
+func Precedent(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*ledger.Record, error) {
+	if r.PatchID == "" || !r.IsOpen() {
+		return nil, nil
+	}
+	same, err := b.Ledger().Records(ctx, ledger.Filter{Patch: r.PatchID, Repo: r.Repo, Newest: true})
+	if i := slices.IndexFunc(same, func(other *ledger.Record) bool { return other.ID != r.ID && len(other.Approvers) > 0 }); i >= 0 {
+		return same[i], nil
+	}
+	return nil, err
+}
+
+func (p *Printer) precedent(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
+	earlier, err := Precedent(ctx, b, r)
+	if earlier != nil {
+		p.field("seen", "its patch equals that of %s, already approved by %s", earlier.Short(), strings.Join(earlier.Approvers, " and "))
+	}
+	return err
+}
+
+func (p *Printer) findings(findings []facts.Finding) {
+	if len(findings) > 0 {
+		p.section("findings")
+	}
+	var advice []string
+	for _, f := range findings {
+		s := yellow
+		if f.Verdict == facts.Deny {
+			s = red
+		}
+		if p.line(s, "  %s  %s", f.Verdict, f); f.Next != "" && !slices.Contains(advice, f.Next) {
+			advice = append(advice, f.Next)
+		}
+	}
+	for _, next := range advice {
+		p.line(plain, "  next  %s", next)
+	}
+}
+
+func (p *Printer) commits(commits []facts.Commit) {
+	if len(commits) > 0 {
+		p.section(text.Count(len(commits), "new commit"))
+	}
+	for _, c := range commits {
+		p.line(plain, "  %s %s (%s)", text.Short(c.ID), c.Subject, c.Author)
+	}
+}

@@ -1,0 +1,105 @@
+package display
+
+import (
+	"context"
+	"slices"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/text"
+)
+
+// Buried returns the changes of single commits that a finding's path has, and
+// that the net diff does not show as they are, such as an edit that is reverted.
+func Buried(in *facts.Input, findings []facts.Finding) []facts.Change {
+	named := map[text.Raw]bool{}
+	for _, f := range findings {
+		named[f.Path] = true
+	}
+	final := map[text.Raw]string{}
+	for _, c := range in.Changes {
+		if c.Net {
+			final[c.Path] = c.NewMode + c.NewBlob + "."
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(in.Changes), func(c facts.Change) bool {
+		return c.Net || !named[c.Path] || final[c.Path] == c.NewMode+c.NewBlob+"."
+	})
+}
+
+// Unmaskable returns the paths whose content must not be shown: they hold a
+// value that only the task that read it could recognise.
+func Unmaskable(in *facts.Input) map[string]bool {
+	paths := map[string]bool{}
+	for _, c := range in.Changes {
+		if slices.ContainsFunc(c.Secrets, func(s facts.Secret) bool { return s.Rule == "known-value" }) {
+			paths[string(c.Path)] = true
+		}
+	}
+	return paths
+}
+
+// FileOf returns one change as a file of a diff.
+func FileOf(c facts.Change) change.File {
+	return change.File{Path: string(c.Path), Status: c.Status, OldMode: c.OldMode, NewMode: c.NewMode, OldBlob: c.OldBlob, NewBlob: c.NewBlob}
+}
+
+// FindingsFirst puts the files that findings name before the others.
+func FindingsFirst(files []change.File, findings []facts.Finding) []change.File {
+	named := map[string]bool{}
+	for _, f := range findings {
+		named[string(f.Path)] = true
+	}
+	return slices.Concat(
+		slices.DeleteFunc(slices.Clone(files), func(f change.File) bool { return !named[f.Path] }),
+		slices.DeleteFunc(files, func(f change.File) bool { return named[f.Path] }))
+}
+
+func (p *Printer) changes(ctx context.Context, exhibit *boundary.Exhibit, in *facts.Input, findings []facts.Finding, limits config.Limits) error {
+	options, withheld := change.Options{Limits: limits}, Unmaskable(in)
+	show := func(files ...change.File) error {
+		return change.Hunks(ctx, exhibit.Repo, files, options, func(d change.FileDiff) error {
+			if withheld[d.Path] {
+				d.Hunks, d.Summary = nil, "not shown: it holds a secret that the task read"
+			}
+			p.file(d)
+			return p.Flush() // an error ends the work when a pager is closed
+		})
+	}
+	for _, c := range Buried(in, findings) {
+		p.section("commit " + text.Short(c.Commit) + " makes a change that the net diff hides")
+		if err := show(FileOf(c)); err != nil {
+			return err
+		}
+	}
+	files, err := change.Diff(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, options)
+	if err != nil {
+		return err
+	}
+	p.section("net diff, " + text.Count(len(files), "file"))
+	return show(FindingsFirst(files, findings)...)
+}
+
+func (p *Printer) file(d change.FileDiff) {
+	modes := ""
+	if d.Status == "modified" && d.OldMode != d.NewMode {
+		modes = ", mode " + d.OldMode + " to " + d.NewMode
+	} else if d.Status == "added" && d.NewMode != "100644" {
+		modes = ", mode " + d.NewMode
+	}
+	p.line(bold, "=== %s (%s%s)", d.Path, d.Status, modes)
+	if d.Summary != "" {
+		p.line(plain, "    %s", d.Summary)
+	}
+	styles := map[byte]style{'+': green, '-': red}
+	for _, hunk := range d.Hunks {
+		p.line(cyan, "%s", hunk.Header())
+		for _, line := range hunk.Lines {
+			if p.line(styles[line.Kind], "%c%s", line.Kind, line.Text); line.Unended {
+				p.line(plain, `\ No newline at end of file`)
+			}
+		}
+	}
+}

@@ -1,0 +1,114 @@
+// Package display writes actions for a person at a terminal. Whatever came from
+// a repository or an agent is written as text that the terminal does not obey.
+package display
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+// A Printer writes lines, in colour if asked. Flush it at the end.
+type Printer struct {
+	out    *bufio.Writer
+	colour bool
+}
+
+// NewPrinter returns a printer that writes to out.
+func NewPrinter(out io.Writer, colour bool) *Printer { return &Printer{bufio.NewWriter(out), colour} }
+
+// Flush writes what is buffered, and reports the first error in writing.
+func (p *Printer) Flush() error { return p.out.Flush() }
+
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+)
+
+// line writes one line. Tabs stay; every other control character is made visible.
+func (p *Printer) line(s style, format string, args ...any) {
+	safe := strings.ReplaceAll(text.Block(fmt.Sprintf(format, args...)), "\n", `\n`)
+	if p.colour && s != plain {
+		safe = "\x1b[" + string(s) + "m" + safe + "\x1b[m"
+	}
+	fmt.Fprintln(p.out, safe)
+}
+
+// What says in a few words what an action does.
+func What(r *ledger.Record) string {
+	name := strings.TrimPrefix(string(r.Target), "refs/heads/")
+	if tag, ok := strings.CutPrefix(string(r.Target), "refs/tags/"); ok {
+		name = "tag " + tag
+	}
+	switch {
+	case r.Kind == facts.KindFiles:
+		return text.Line("change files in " + r.Repo)
+	case r.Kind != facts.KindPush:
+		return text.Line(r.Target)
+	case r.Content == "":
+		return text.Line(fmt.Sprintf("delete %s on %s", name, r.Repo))
+	}
+	return text.Line(fmt.Sprintf("push %s to %s", name, r.Repo))
+}
+
+// Span rounds a duration to what a person wants to read.
+func Span(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f h", d.Hours())
+	}
+	return fmt.Sprintf("%.0f days", d.Hours()/24)
+}
+
+func styleOf(state ledger.State) style {
+	switch state {
+	case ledger.Released:
+		return green
+	case ledger.Denied, ledger.Failed:
+		return red
+	case ledger.Stale, ledger.Discarded:
+		return plain
+	}
+	return yellow
+}
+
+// Queue lists actions, each with the first reasons why it is where it is.
+func (p *Printer) Queue(records []*ledger.Record) {
+	const most = 3
+	for _, r := range records {
+		from := r.Actor.Name
+		if r.Task != "" {
+			from = fmt.Sprintf("task %.8s", r.Task)
+		}
+		p.line(styleOf(r.State), "%s  %-9s %s (%s, %s ago)", r.Short(), r.State, What(r), from, Span(max(time.Second, time.Since(r.ProposedAt))))
+		if r.IsOpen() || r.State == ledger.Denied {
+			for _, f := range r.Findings[:min(most, len(r.Findings))] {
+				p.line(plain, "          %s", f)
+			}
+			if more := len(r.Findings) - most; more > 0 {
+				p.line(plain, "          and %d more", more)
+			}
+		}
+		if why := r.Error + r.Reason; why != "" {
+			p.line(plain, "          %s", why)
+		}
+	}
+}
