@@ -18,6 +18,7 @@ func passCommands() []*cli.Command {
 		Name:  "pass",
 		Usage: "approve commits before they are pushed, and look at passes",
 		Subcommands: []*cli.Command{
+			passIssueCommand(),
 			{
 				Name: "list", Usage: "list the passes that can still be used", Action: runPassList,
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "add those that are used, expired or revoked", DisableDefaultText: true}, jsonFlag},

@@ -38,6 +38,17 @@ func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Re
 	if err := p.precedent(ctx, b, r); err != nil {
 		return err
 	}
+	return p.body(ctx, b, r, in)
+}
+
+// Rehearsal writes a push that nobody has proposed yet.
+func (p *Printer) Rehearsal(ctx context.Context, b *boundary.Boundary, r *ledger.Record, in *facts.Input) error {
+	p.line(bold, "%s", What(r))
+	p.field("update", "%s", describeUpdate(in.Update))
+	return p.body(ctx, b, r, in)
+}
+
+func (p *Printer) body(ctx context.Context, b *boundary.Boundary, r *ledger.Record, in *facts.Input) error {
 	p.findings(r.Findings)
 	if chain := lineage.Chain(r.Lineage, What(r)); len(chain) > 0 {
 		p.section("lineage")
@@ -51,7 +62,7 @@ func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Re
 		p.section(err.Error())
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("cannot show the content of %s: %w", r.Short(), err)
+		return fmt.Errorf("cannot show its content: %w", err)
 	}
 	if exhibit.Text != "" {
 		p.line(plain, "")

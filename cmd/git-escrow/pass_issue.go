@@ -1,0 +1,135 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote"
+)
+
+func passIssueCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "issue",
+		Usage:     "approve one push of known commits, ahead of time",
+		ArgsUsage: "BASE..TIP",
+		Description: "Run it in a checkout. The push of TIP to that ref of that remote then lands at once, one time.\n" +
+			"Any other push is judged as usual, and so is this one after the ref has moved or the pass has expired.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "ref", Usage: "the branch, or full `REF`, that the push moves"},
+			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "the remote `NAME` that it goes to"},
+			&cli.DurationFlag{Name: "ttl", Value: time.Hour, Usage: "how long the pass is good"},
+			&cli.StringFlag{Name: "agent", Usage: "only the agent `NAME` may use it"},
+			yesFlag, signingKeyFlag,
+		},
+		Action: runPassIssue,
+	}
+}
+
+func runPassIssue(c *cli.Context) error {
+	switch err := wantArgs(c, 1, 1); {
+	case err != nil:
+		return err
+	case c.String("ref") == "":
+		return usagef(c, "pass issue needs --ref")
+	case c.Duration("ttl") <= 0:
+		return usagef(c, "--ttl must be more than 0")
+	}
+	signer, err := chosenSigner(c)
+	if err != nil {
+		return err
+	}
+	checkout, err := git.Find(c.Context, ".")
+	if err != nil {
+		return err
+	}
+	base, tip, err := resolveRange(c, checkout.Repo(), c.Args().First())
+	if err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	issuer, err := findIssuer(b, signer)
+	if err != nil {
+		return err
+	}
+	proposal, err := stageAhead(c, b, checkout, tip)
+	if err != nil {
+		return err
+	}
+	defer b.DropStage(c.Context, proposal.Stage)
+	r, in, err := b.Rehearse(c.Context, shadowremote.DoorOf(b), proposal)
+	if err != nil {
+		return err
+	}
+	if err := checkWithinRange(c, checkout.Repo(), in, base, tip); err != nil {
+		return err
+	}
+	if r.Verdict == facts.Deny {
+		for _, f := range r.Findings {
+			say("  %s", f)
+		}
+		return exitError{status: exitDenied, err: fmt.Errorf("the policy denies that push, and a denial cannot be approved")}
+	}
+	err = confirm(c, fmt.Sprintf("Approve one %s?", display.What(r)), func() error {
+		return paged(func(p *display.Printer) error { return p.Rehearsal(c.Context, b, r, in) })
+	})
+	if err != nil {
+		return err
+	}
+	p, err := b.IssueAhead(c.Context, r, issuer, c.Duration("ttl"))
+	if err == nil {
+		fmt.Printf("issued pass %.8s: %s at %s, once, until %s\n", p.Nonce, display.What(r), text.Short(r.Content), p.Expiry().Local().Format(time.DateTime))
+	}
+	return err
+}
+
+func stageAhead(c *cli.Context, b *boundary.Boundary, checkout *git.Checkout, tip string) (boundary.Proposal, error) {
+	url, err := checkout.PushURL(c.Context, c.String("remote"))
+	if err != nil {
+		return boundary.Proposal{}, err
+	}
+	session := shadowremote.Session{Actor: boundary.AnyActor, Name: c.String("remote"), URL: url, Checkout: checkout}
+	if agent := c.String("agent"); agent != "" {
+		session.Actor.Name = agent
+	}
+	ref := c.String("ref")
+	if !strings.HasPrefix(ref, "refs/") {
+		ref = "refs/heads/" + ref
+	}
+	// What a push of an annotated tag sends is the tag, and not its commit.
+	if _, name, _ := strings.Cut(c.Args().First(), ".."); strings.HasPrefix(ref, "refs/tags/") && name != "" {
+		if tip, err = checkout.Repo().Resolve(c.Context, name); err != nil {
+			return boundary.Proposal{}, err
+		}
+	}
+	return shadowremote.DoorOf(b).StageFrom(c.Context, session, ref, tip)
+}
+
+// checkWithinRange refuses a pass for more commits than the person named.
+func checkWithinRange(c *cli.Context, repo *git.Repo, in *facts.Input, base, tip string) error {
+	named, err := repo.Lacking(c.Context, tip, []string{base}, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	within := map[string]bool{}
+	for _, node := range named {
+		within[node.ID] = true
+	}
+	if i := slices.IndexFunc(in.Commits, func(commit facts.Commit) bool { return !within[commit.ID] }); i >= 0 {
+		return fmt.Errorf("the push would also bring commit %s, which is outside %s; start the range from what the remote has", text.Short(in.Commits[i].ID), text.Line(c.Args().First()))
+	}
+	return nil
+}
