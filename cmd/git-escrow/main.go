@@ -25,6 +25,15 @@ func runMain(args []string) int {
 func commands() []*cli.Command {
 	return slices.Concat[[]*cli.Command](
 		// One line for each file of commands.
+		statusCommands(),
+		showCommands(),
+		approveCommands(),
+		discardCommands(),
+		verifyCommands(),
+		keyCommands(),
+		passCommands(),
+		revokeCommands(),
+		logCommands(),
 		checkCommands(),
 		policyCommands(),
 		serveCommands(),
