@@ -50,7 +50,7 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 			return err
 		}
 	}
-	passes, err := b.passesFor(ctx, c, it.Record)
+	passes, err := b.passesFor(ctx, c, it.Record, it.carried)
 	if err != nil {
 		return err
 	}
@@ -73,10 +73,15 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 }
 
 // passesFor returns the passes that admit an action: people's, or else one from the policy.
-func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record) ([]attest.Pass, error) {
+func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, earlier carried) ([]attest.Pass, error) {
 	grants, err := b.storedGrants(ctx, c, r)
 	if err != nil {
 		return nil, err
+	}
+	if len(earlier) > 0 && b.enough(r, grants) != nil {
+		if grants, err = b.carriedGrants(ctx, c, r, earlier); err != nil {
+			return nil, err
+		}
 	}
 	if len(grants) == 0 && r.Verdict == facts.Allow {
 		p := Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, policyPassTTL)

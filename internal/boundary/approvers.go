@@ -155,7 +155,7 @@ func (b *Boundary) mayApprove(name string, actor facts.Actor) error {
 // entriesFor returns the entries of the list that stand behind a pass, and the key that must have signed it.
 func (b *Boundary) entriesFor(p *attest.Pass) ([]approver, attest.PublicKey) {
 	listed, local := b.rules.Load().approvers, b.Key().Public()
-	if p.Role == attest.RolePolicy || len(listed) == 0 && p.Role == attest.RolePerson {
+	if p.Role == attest.RolePolicy || p.Role == attest.RoleCarried || len(listed) == 0 && p.Role == attest.RolePerson {
 		return []approver{{}}, local
 	}
 	var entries []approver

@@ -129,7 +129,7 @@ func (b *Boundary) storedGrants(ctx context.Context, c *change, r *ledger.Record
 	}
 	var unused []attest.Pass
 	for _, p := range stored {
-		if p.UsedBy == "" && p.Role != attest.RolePolicy && (p.Attempt == "" || p.After == r.Receipt) {
+		if p.UsedBy == "" && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried && (p.Attempt == "" || p.After == r.Receipt) {
 			unused = append(unused, p.Pass)
 		}
 	}

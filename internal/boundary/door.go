@@ -78,6 +78,8 @@ type Description struct {
 	Chains map[string]string
 	// PatchID identifies a push's patch across a rebase. It is called for a hold.
 	PatchID func(context.Context) (string, error)
+	// Precedents finds earlier approvals of a push to a forge. It is called for a hold.
+	Precedents func(context.Context) (Precedents, error)
 }
 
 // An Exhibit is what a person looks at: a change between two trees, or text.

@@ -23,6 +23,7 @@ type item struct {
 	input  []byte // the document that was judged
 	policy *policies.Policy
 	chains chainState
+	carried carried
 
 	proposed   bool   // its proposer is here now
 	freshStage bool   // its stage is not yet safe from a crash

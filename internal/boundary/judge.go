@@ -59,7 +59,10 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		return evaluationError{err}
 	}
 	it.Decision, it.Error = decision, ""
-	return nil
+	if it.proposed {
+		it.carried, err = b.carry(ctx, desc, decision)
+	}
+	return err
 }
 
 // taskFacts returns the action's task. Its lineage is what the task had done

@@ -83,3 +83,24 @@ func splitAlternates(list string) []string {
 	}
 	return dirs
 }
+
+// Within returns the refs under a prefix that lead into tip's history, by full name.
+func (r *Repo) Within(ctx context.Context, tip, prefix string) (map[string]string, error) {
+	out, err := r.git("for-each-ref", "--format=%(objectname) %(refname)", "--merged="+tip, "--", prefix).output(ctx)
+	refs := map[string]string{}
+	for line := range strings.Lines(string(out)) {
+		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		refs[name] = id
+	}
+	return refs, err
+}
+
+// Containing returns the refs under a prefix that have a commit in their
+// history. For anything but a commit of the repository there are none.
+func (r *Repo) Containing(ctx context.Context, commit, prefix string) ([]string, error) {
+	out, err := r.git("for-each-ref", "--format=%(refname)", "--contains="+commit, "--", prefix).output(ctx)
+	if gitSaid(err, "no such commit", "not a commit") {
+		return nil, nil
+	}
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' }), err
+}

@@ -33,6 +33,20 @@ type Call struct {
 	Input    string
 }
 
+// FromProcess fills in what git gave this process.
+func (c *Call) FromProcess() (err error) {
+	const most = 64 << 20
+	input, err := io.ReadAll(io.LimitReader(os.Stdin, most+1))
+	if err != nil {
+		return err
+	} else if len(input) > most {
+		return errors.New("the list of refs is larger than 64 MiB")
+	}
+	c.Input, c.Env, c.UID = string(input), os.Environ(), os.Getuid()
+	c.Dir, err = os.Getwd()
+	return err
+}
+
 // A Reply is how a hook ends.
 type Reply struct {
 	Refuse bool

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/hooks"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/text"
+)
+
+func runHookStatus(c *cli.Context) error {
+	if err := wantArgs(c, 0, 1); err != nil {
+		return err
+	}
+	home, err := config.FindHome()
+	if err == nil && c.NArg() == 1 {
+		err = becomeOwnerOf(c.Args().First())
+	} else if err == nil {
+		err = becomeForgeUser(home)
+	}
+	if err != nil {
+		return err
+	}
+	targets, err := hooks.Targets(c.Context, home, c.Args().First(), c.String("forge"))
+	if err != nil {
+		return err
+	} else if len(targets) == 0 {
+		return fmt.Errorf("no hooks were installed for %s; name a PATH, set ESCROW_HOME, or run \"git escrow hook install PATH\"", home.State)
+	}
+	for _, target := range targets {
+		if err := target.Check(); err != nil {
+			return err
+		}
+	}
+	return reportHooks(c, home, targets)
+}
+
+type hookReport struct {
+	Path    text.Raw `json:"path"`
+	Forge   string   `json:"forge"`
+	State   string   `json:"state"` // enforcing, auditing, broken or ungated
+	Fault   string   `json:"fault,omitempty"`
+	Trouble string   `json:"trouble,omitempty"`
+}
+
+// reportHooks runs the hooks of each target, and fails unless all of them work.
+func reportHooks(c *cli.Context, home config.Home, targets []*hooks.Target) error {
+	reports, failing := []hookReport{}, 0
+	var warnings []string
+	for _, target := range targets {
+		used := home
+		for _, status := range target.Status(c.Context) {
+			report := reportOf(target, status)
+			if reports = append(reports, report); status.Fault != nil {
+				failing++
+			} else {
+				used = status.Setup.Home
+			}
+		}
+		warnings = append(warnings, hookWarnings(target, used)...)
+	}
+	if err := printHookReports(c, reports); err != nil {
+		return err
+	}
+	for i, warning := range warnings {
+		if !slices.Contains(warnings[:i], warning) {
+			say("%s", warning)
+		}
+	}
+	if failing > 0 {
+		return fmt.Errorf("the gate does not work in %d of %s; mend what is named above, or run \"git escrow hook install\" there", failing, text.Count(len(reports), "place"))
+	}
+	return nil
+}
+
+func reportOf(target *hooks.Target, status hooks.Status) hookReport {
+	report := hookReport{Path: text.Raw(status.Path), Forge: target.Forge, State: "enforcing", Trouble: status.Trouble}
+	switch {
+	case status.Fault != nil && status.InPlace:
+		report.State, report.Fault = "broken", status.Fault.Error()
+	case status.Fault != nil:
+		report.State, report.Fault = "ungated", status.Fault.Error()
+	case status.Setup.Audit || config.AsksForAudit(status.Setup.Home):
+		report.State = "auditing"
+	}
+	return report
+}
+
+func printHookReports(c *cli.Context, reports []hookReport) error {
+	if c.Bool(jsonFlag.Name) {
+		return printJSON(reports)
+	}
+	for _, r := range reports {
+		fmt.Printf("%-9s  %-8s  %s\n", r.State, r.Forge, text.Line(r.Path))
+		for _, line := range []string{r.Fault, r.Trouble} {
+			if line != "" {
+				fmt.Printf("  %s\n", text.Line(line))
+			}
+		}
+	}
+	return nil
+}
+
+// hookWarnings names what the hooks of a target leave open.
+func hookWarnings(target *hooks.Target, home config.Home) (warnings []string) {
+	if settings, err := config.Load(home); err == nil {
+		if target.Forge != "bare" && len(settings.Approval.Approvers) == 0 {
+			warnings = append(warnings, "nobody is listed as an approver, so the hooks' own key approves; add one with \"git escrow hook install --approver NAME=FILE\"")
+		}
+		if target.Forge != "bare" && len(settings.Forge.Agents) == 0 {
+			warnings = append(warnings, "no user is listed as an agent, so all get the content rules alone; add one with \"git escrow hook install --agent NAME\"")
+		}
+		if settings.Forge.WarnsPeople() {
+			warnings = append(warnings, "forge.people is \"warn\", so only agents are stopped")
+		}
+	}
+	if target.Folder && target.Forge != "gitlab" && !hooks.Served(home) {
+		warnings = append(warnings, "keep \"git escrow serve\" running on this ESCROW_HOME: it hooks new repositories and forks")
+	}
+	return append(warnings, "tags need the forge's own protection too: its API makes and deletes them without running any hook")
+}

@@ -1,0 +1,189 @@
+package hooks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+const (
+	doorName      = "hooks"
+	detailVersion = 1
+)
+
+// NewDoor returns the door through which a forge's hooks propose pushes.
+func NewDoor(b *boundary.Boundary) boundary.Door { return door{b} }
+
+type door struct{ b *boundary.Boundary }
+
+// detail is what a record keeps of a push besides its action.
+type detail struct {
+	Version int      `json:"version"`
+	GitDir  text.Raw `json:"git_dir"`
+	Name    text.Raw `json:"name"` // what the forge calls the repository
+	New     string   `json:"new"`  // of the latest try, where the action binds only a tree
+	Maker   maker    `json:"maker,omitempty"`
+}
+
+func detailOf(r *ledger.Record) (detail, error) {
+	var d detail
+	if err := json.Unmarshal(r.Detail, &d); err != nil {
+		return d, fmt.Errorf("cannot read the record of %s: %w", r.Short(), err)
+	}
+	if d.Version > detailVersion {
+		return d, fmt.Errorf("%s was recorded by a newer git-escrow; upgrade this one", r.Short())
+	}
+	return d, nil
+}
+
+func (d detail) repo() *git.Repo { return git.At(string(d.GitDir)) }
+
+func (d detail) update(r *ledger.Record) git.RefUpdate {
+	return git.RefUpdate{Ref: string(r.Target), Old: r.From, New: d.New}
+}
+
+// content returns what an action binds of a push. A forge makes a new commit at
+// each try of a merge or an edit, so there it is the resulting tree.
+func content(ctx context.Context, staged *git.Repo, u git.RefUpdate, made maker) (string, error) {
+	if made == byPusher || u.New == "" || !strings.HasPrefix(u.Ref, "refs/heads/") {
+		return u.New, nil
+	}
+	return staged.Resolve(ctx, u.New+"^{tree}")
+}
+
+func (door) Name() string { return doorName }
+
+// open returns a record's repository with the objects of its stage.
+func (d door) open(ctx context.Context, r *ledger.Record) (detail, *git.Repo, error) {
+	det, err := detailOf(r)
+	if err != nil {
+		return det, nil, err
+	}
+	if !isGitDir(string(det.GitDir)) {
+		return det, nil, fmt.Errorf("the repository is no longer at %s: %w", text.Line(det.GitDir), boundary.ErrStale)
+	}
+	dir, err := d.b.StageDir(ctx, r.Stage)
+	return det, det.repo().WithObjects(filepath.Join(dir, "objects")), err
+}
+
+func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+	det, staged, err := d.open(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	u := det.update(r)
+	p := pushFor(ctx, det, u)
+	arriving := p != nil
+	if !arriving {
+		p = &push{b: d.b, repo: det.repo()}
+		if p.refs, err = p.repo.RefTable(ctx, u.Ref, chain.Prefix); err != nil {
+			return nil, err
+		}
+	}
+	if tip := p.refs.Tips[u.Ref]; tip != u.Old {
+		return nil, fmt.Errorf("%q is now at %s: %w", u.Ref, cmp.Or(text.Short(tip), "nothing"), boundary.ErrStale)
+	}
+	description, err := p.describe(ctx, staged, u)
+	if err != nil {
+		return nil, err
+	}
+	description.Action = r.Action
+	description.Action.Content, err = content(ctx, staged, u, det.Maker)
+	description.AwaitsPusher = !arriving && !d.canLand(r, det)
+	return description, err
+}
+
+func (d door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+	det, staged, err := d.open(ctx, r)
+	if errors.Is(err, boundary.ErrNoStage) && r.State == ledger.Released {
+		staged, err = det.repo(), nil // the repository has it now
+	}
+	if err != nil {
+		return nil, err
+	}
+	if det.New == "" {
+		return &boundary.Exhibit{Text: fmt.Sprintf("deletes %s, which is at %s", text.Line(r.Target), text.Short(r.From))}, nil
+	}
+	judged, err := d.b.Input(ctx, r)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read what was judged for %s: %w", r.Short(), err)
+	case judged.Update == nil || judged.Update.Peeled == "blob":
+		return &boundary.Exhibit{Text: fmt.Sprintf("points %s at the blob %s", text.Line(r.Target), text.Short(det.New))}, nil
+	}
+	return &boundary.Exhibit{Repo: staged, Base: judged.Update.Base, Tip: det.New}, nil
+}
+
+func (d door) Release(ctx context.Context, admitted []boundary.Admission) error {
+	first := admitted[0].Record
+	det, err := detailOf(first)
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+	}
+	// Lost chains were on record before this push, so they go back whatever becomes
+	// of it. The log says which did; the others are tried again at the next push.
+	_ = d.b.RestoreChains(ctx, det.repo(), admitted[0], func(u git.RefUpdate) (bool, error) {
+		return true, det.repo().UpdateRefs(ctx, u)
+	})
+	if pushFor(ctx, det, det.update(first)) != nil {
+		return boundary.ErrHandedOver
+	}
+	return d.land(ctx, admitted)
+}
+
+func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
+	det, err := detailOf(a.Record)
+	if err != nil {
+		return false, err
+	}
+	// Post-receive has git's own word for it.
+	u := det.update(a.Record)
+	if p := pushFor(ctx, det, u); p == nil || !p.landed {
+		if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
+			return false, err
+		}
+	}
+	return true, d.attest(ctx, det.repo(), a)
+}
+
+// hasLanded looks for an update whose post-receive did not run.
+func hasLanded(ctx context.Context, repo *git.Repo, u git.RefUpdate) (bool, error) {
+	if !isGitDir(repo.Dir) {
+		return false, nil
+	}
+	refs, err := repo.Refs(ctx, u.Ref)
+	tip := refs[u.Ref]
+	if err != nil || tip == u.New || tip == u.Old || tip == "" || u.New == "" {
+		return err == nil && tip == u.New, err
+	}
+	// The ref has moved since. It went by way of the update if that brought a commit that it still has.
+	later, err := repo.Containing(ctx, u.New, u.Ref)
+	if err != nil || !slices.Contains(later, u.Ref) {
+		return false, err
+	}
+	fork, err := repo.ForkPoint(ctx, u.Old, u.New)
+	return err == nil && fork != u.New, err
+}
+
+// attest adds an admission's attestation to its chain.
+func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) error {
+	link, err := d.b.ExtendChain(ctx, repo, a)
+	if err != nil || link == (git.RefUpdate{}) {
+		return err
+	}
+	return repo.UpdateRefs(ctx, link)
+}
+
+// Discard has nothing to do: all that the door keeps of a push is in its stage.
+func (door) Discard(context.Context, *ledger.Record) error { return nil }

@@ -1,0 +1,122 @@
+package hooks
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+)
+
+// parseUpdates reads a hook's input. It is the client's claim, which git has
+// not checked yet, so whatever is not plainly a list of updates is refused.
+func parseUpdates(input string, most int) ([]git.RefUpdate, error) {
+	var updates []git.RefUpdate
+	seen := map[string]bool{}
+	number := 0
+	for line := range strings.Lines(input) {
+		number++
+		if line = strings.TrimSuffix(line, "\n"); line == "" {
+			continue // Gitea's dispatcher turns no input into an empty line
+		}
+		fields := strings.SplitN(line, " ", 3)
+		switch {
+		case len(fields) != 3 || !git.IsID(fields[0]) || !git.IsID(fields[1]) || len(fields[0]) != len(fields[1]):
+			return nil, refusef("line %d of the hook's input is not \"OLD NEW REF\": %.100q", number, line)
+		case !git.ValidRef(fields[2]):
+			return nil, refusef("%.200q is not a valid name for a ref; choose another", fields[2])
+		case seen[fields[2]]:
+			return nil, refusef("the push names %q twice", fields[2])
+		case len(updates) == most:
+			return nil, &config.LimitError{What: "the push has too many refs", Setting: "push_refs", Limit: most}
+		}
+		seen[fields[2]] = true
+		updates = append(updates, git.RefUpdate{Ref: fields[2], Old: git.OrNone(fields[0]), New: git.OrNone(fields[1])})
+	}
+	return updates, nil
+}
+
+// checkClaim compares an update with the ref as it really is. Git deletes a ref
+// without comparing it at all if the client claims an object that it lacks.
+func checkClaim(u git.RefUpdate, refs *git.RefTable) error {
+	if target, ok := refs.Aliases[u.Ref]; ok {
+		return refusef("%q is another name for %q; push to that", u.Ref, target)
+	}
+	if refs.Tips[u.Ref] != u.Old {
+		return refusef("%q is not where this push expects it; fetch, and push again", u.Ref)
+	}
+	return nil
+}
+
+// A refusal is an error that the pusher can mend, and the admin need not hear of.
+type refusal struct{ error }
+
+func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// keepObjects links or copies the objects of a quarantine into the object folder
+// dest, where they outlast git's refusal of the push.
+func keepObjects(quarantine []string, dest string, most config.Size) error {
+	if err := os.MkdirAll(dest, 0o700); err != nil {
+		return err
+	}
+	var total config.Size
+	for _, source := range quarantine {
+		files, err := objectFiles(source)
+		if err != nil {
+			return err
+		}
+		for name, size := range files {
+			if total += config.Size(size); total > most {
+				return &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: most}
+			}
+			if err := linkOrCopy(filepath.Join(source, name), filepath.Join(dest, name)); err != nil {
+				return fmt.Errorf("cannot keep the pushed objects: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// objectFiles returns the size of each loose object, pack and index in a folder.
+func objectFiles(dir string) (map[string]int64, error) {
+	files := map[string]int64{}
+	return files, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fmt.Errorf("cannot read the pushed objects in %s: %w", dir, err)
+		}
+		packed := filepath.Dir(name) == "pack" && (filepath.Ext(name) == ".pack" || filepath.Ext(name) == ".idx")
+		if !packed && !git.IsID(strings.Replace(name, "/", "", 1)) {
+			return nil
+		}
+		info, err := entry.Info()
+		if err == nil {
+			files[name] = info.Size()
+		}
+		return err
+	})
+}
+
+func linkOrCopy(source, dest string) error {
+	if err := os.Mkdir(filepath.Dir(dest), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Link(source, dest); err == nil || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(dest, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
+}

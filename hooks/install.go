@@ -1,0 +1,220 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+)
+
+// A Target is a repository, a folder of repositories, or GitLab's folder of
+// global hooks.
+type Target struct {
+	Path   string
+	Forge  string // the forge that manages it
+	Folder bool   // more repositories may appear in it
+
+	repos []site
+}
+
+// FindTarget looks at what is at path. An empty forge is told from the repositories.
+func FindTarget(ctx context.Context, path, forgeName string) (*Target, error) {
+	if forgeName != "" {
+		f, err := forgeNamed(forgeName)
+		if err != nil {
+			return nil, err
+		} else if f.stateless {
+			return nil, fmt.Errorf("%s takes its hooks through its admin pages; register a script that runs \"git-escrow hook pre-receive --stateless --forge %[1]s\"", f.name)
+		}
+		forgeName = f.name
+	}
+	dir, err := RealPath(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot find %q: %w; name a bare repository, or the folder that holds a forge's repositories", path, errors.Unwrap(err))
+	}
+	gitDirs, err := findRepos(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the repositories in %q: %w", path, err)
+	}
+	for _, gitDir := range gitDirs { // one that a forge is still making lacks its marks
+		if detected := detectForge(gitDir); forgeName == "" && detected != "bare" {
+			forgeName = detected
+		}
+	}
+	if forgeName == "" && filepath.Base(dir) == "gitea-repositories" {
+		forgeName = "gitea"
+	} else if forgeName == "" && len(gitDirs) > 0 {
+		forgeName = "bare"
+	}
+	t := &Target{Path: dir, Forge: forgeName, Folder: !isGitDir(dir) && !isGitDir(filepath.Join(dir, ".git"))}
+	for _, gitDir := range gitDirs {
+		s, err := repoSite(ctx, gitDir, forgeName)
+		if err != nil {
+			return nil, err
+		}
+		t.repos = append(t.repos, s)
+	}
+	return t, nil
+}
+
+// RealPath returns the one absolute spelling of an existing path.
+func RealPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// Check returns an error if hooks cannot be installed in the target.
+func (t *Target) Check() error {
+	switch {
+	case t.Forge == "":
+		return fmt.Errorf("there is no repository in %s; check the path, or say with --forge whose repositories will appear there", t.Path)
+	case t.Forge == "gitlab" && t.Folder && len(t.repos) > 0:
+		return errors.New("GitLab runs one folder of hooks for all its repositories; name Gitaly's custom_hooks_dir, with --forge gitlab")
+	}
+	return nil
+}
+
+// isGlobal reports whether the target is GitLab's folder of global hooks.
+func (t *Target) isGlobal() bool { return t.Forge == "gitlab" && t.Folder && len(t.repos) == 0 }
+
+// gates returns the sites through which pushes pass.
+func (t *Target) gates() []site {
+	if t.isGlobal() {
+		return []site{{path: t.Path, forge: t.Forge, dir: t.Path, dropIn: true, shared: true, hooks: receiveHooks}}
+	}
+	return t.repos
+}
+
+// GiteaTemplate is the git template with which Gitea and Forgejo, if they are
+// told of it, make each repository with the hooks in place.
+func GiteaTemplate(home config.Home) string { return filepath.Join(home.State, "forge", "template") }
+
+// seeds returns the site, if there is one, from which new repositories get their hooks.
+func (t *Target) seeds(home config.Home) []site {
+	s := site{forge: t.Forge, shared: true, hooks: receiveHooks}
+	switch {
+	case !t.Folder:
+	case t.Forge == "gitea", t.Forge == "forgejo":
+		s.dir, s.dropIn = filepath.Join(GiteaTemplate(home), "hooks"), true
+	case t.Forge == "gitolite" && len(t.repos) > 0 && !slices.ContainsFunc(t.repos, usesCommonHook):
+		s.dir = gitoliteCommon(t.repos[0].path)
+	}
+	if s.path = s.dir; s.dir == "" {
+		return nil
+	}
+	return []site{s}
+}
+
+// usesCommonHook reports whether gitolite links another program's hook into the
+// repository. Ours would take its place in every new one.
+func usesCommonHook(s site) bool {
+	for _, hook := range s.hooks {
+		for _, path := range []string{s.file(hook), filepath.Join(s.dir+asideSuffix, hook)} {
+			target, _ := os.Readlink(path)
+			if _, _, err := readScript(path); errors.Is(err, errForeign) && strings.Contains(target, "/hooks/common/") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Install puts the hooks in place, keeps those that were there, and remembers
+// the target for Status and Serve. It needs neither the ledger nor the policy.
+// by names who asks, for the record.
+func Install(t *Target, setup Setup, by string) error {
+	if err := t.Check(); err != nil {
+		return err
+	}
+	setup.Forge = t.Forge
+	err := updateInstalls(setup.Home, func(installs []install) []install {
+		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.Folder && !t.isGlobal(), Setup: setup})
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range append(t.seeds(setup.Home), t.gates()...) {
+		_, failed := s.install(setup)
+		err = errors.Join(err, failed)
+	}
+	mode := "enforce"
+	if setup.Audit {
+		mode = "audit"
+	}
+	return errors.Join(err, journalOf(setup.Home).add(eventInstalled, by, t.Path, "mode "+mode))
+}
+
+// Uninstall removes the hooks, puts back those that were there before, and
+// returns how many places had them. The record goes to each home that they used.
+func Uninstall(t *Target, home config.Home, by string) (removed int, err error) {
+	homes := map[config.Home]bool{}
+	if Installed(home) {
+		homes[home] = true
+	}
+	for _, s := range t.gates() {
+		if setup, _, err := readScript(s.file(preReceive)); err == nil && exists(setup.Home.State) {
+			homes[setup.Home] = true
+		}
+	}
+	for home := range homes { // first, or serve would put the hooks back
+		err = errors.Join(err, journalOf(home).add(eventUninstalled, by, t.Path, "pushes are no longer judged"), updateInstalls(home, func(installs []install) []install {
+			installs = withoutInstallsIn(installs, t.Path)
+			if slices.ContainsFunc(installs, func(i install) bool { return within(t.Path, i.Path) }) {
+				installs = append(installs, install{Path: t.Path, Excluded: true})
+			}
+			return installs
+		}))
+	}
+	for _, s := range t.gates() {
+		changed, failed := s.uninstall()
+		if err = errors.Join(err, failed); changed {
+			removed++
+		}
+	}
+	for home := range homes {
+		for _, s := range t.seeds(home) {
+			_, failed := s.uninstall()
+			err = errors.Join(err, failed)
+		}
+	}
+	return removed, err
+}
+
+func prePushSite(ctx context.Context, checkout *git.Checkout) (site, error) {
+	if checkout.Root == "" {
+		return site{}, fmt.Errorf("%s is a bare repository; run this in your own clone, or leave out --pre-push", text.Line(checkout.GitDir))
+	}
+	dir, err := git.HooksDir(ctx, checkout.GitDir, checkout.Root)
+	return site{path: checkout.Root, dir: dir, hooks: []string{prePush}}, err
+}
+
+// InstallPrePush gives a person's clone a hook that advises and stops nothing.
+func InstallPrePush(ctx context.Context, checkout *git.Checkout, setup Setup) error {
+	s, err := prePushSite(ctx, checkout)
+	if err == nil {
+		_, err = s.install(setup)
+	}
+	if err == nil {
+		err = s.check(ctx, map[string]error{}).Fault
+	}
+	return err
+}
+
+// UninstallPrePush undoes InstallPrePush, and reports whether there was a hook.
+func UninstallPrePush(ctx context.Context, checkout *git.Checkout) (bool, error) {
+	s, err := prePushSite(ctx, checkout)
+	if err != nil {
+		return false, err
+	}
+	return s.uninstall()
+}

@@ -1,0 +1,191 @@
+package hooks
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"example.com/git-escrow/internal/config"
+)
+
+const installsVersion = 1
+
+// An install is one target of Install. They are kept in a file and not in the
+// ledger, so that the admin can change them while the ledger is out of order.
+type install struct {
+	Path     string `json:"path"`
+	Folder   bool   `json:"folder,omitempty"`
+	Excluded bool   `json:"excluded,omitempty"` // uninstalled on purpose, within a folder that is not
+	Setup    Setup  `json:"setup,omitzero"`
+}
+
+type installList struct {
+	Version  int       `json:"version"`
+	Installs []install `json:"installs"`
+}
+
+func installsFile(home config.Home) string { return filepath.Join(home.State, "forge", "installs.json") }
+
+// Installed reports whether hooks were ever installed for a home.
+func Installed(home config.Home) bool { return exists(installsFile(home)) }
+
+func readInstalls(home config.Home) ([]install, error) {
+	file, err := os.ReadFile(installsFile(home))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var list installList
+	if err == nil {
+		err = json.Unmarshal(file, &list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w; remove it and run \"git escrow hook install\" again", installsFile(home), err)
+	}
+	if list.Version > installsVersion {
+		return nil, fmt.Errorf("%s was written by a newer git-escrow; upgrade this one", installsFile(home))
+	}
+	return list.Installs, nil
+}
+
+func updateInstalls(home config.Home, change func([]install) []install) error {
+	dir, err := home.Dir("forge")
+	if err != nil {
+		return err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	installs, err := readInstalls(home)
+	if err != nil {
+		return err
+	}
+	file, err := json.MarshalIndent(installList{installsVersion, change(installs)}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(installsFile(home), append(file, '\n'), 0o600)
+}
+
+func withoutInstallsIn(installs []install, dir string) []install {
+	return slices.DeleteFunc(installs, func(i install) bool { return within(i.Path, dir) })
+}
+
+// governing returns the narrowest install that a repository lies in.
+func governing(installs []install, gitDir string) (found install, ok bool) {
+	for _, i := range installs {
+		if within(gitDir, i.Path) && len(i.Path) > len(found.Path) {
+			found, ok = i, true
+		}
+	}
+	return found, ok
+}
+
+// Targets returns the targets in which hooks were installed for a home, or with
+// a path, that one as it was installed.
+func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*Target, error) {
+	installs, err := readInstalls(home)
+	if err != nil {
+		return nil, err
+	}
+	if path != "" {
+		dir, _ := RealPath(path)
+		if known, ok := governing(installs, dir); ok && forgeName == "" {
+			forgeName = known.Setup.Forge
+		}
+		t, err := FindTarget(ctx, path, forgeName)
+		return []*Target{t}, err
+	}
+	var targets []*Target
+	for _, i := range installs {
+		inAnother := slices.ContainsFunc(installs, func(other install) bool { return other.Path != i.Path && within(i.Path, other.Path) })
+		if inAnother || !i.Folder && !exists(i.Path) {
+			continue
+		}
+		t, err := FindTarget(ctx, i.Path, i.Setup.Forge)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+// A watcher hooks the repositories that appear in installed folders.
+type watcher struct {
+	home   config.Home
+	say    func(format string, args ...any)
+	sites  map[string]site // by git directory, to spare asking git again
+	faults map[string]bool // said already
+}
+
+// run looks once a second, or less often where a look takes long.
+func (w *watcher) run(ctx context.Context, afterEach func()) {
+	w.sites, w.faults = map[string]site{}, map[string]bool{}
+	for {
+		started := time.Now()
+		if err := w.look(ctx); err != nil && ctx.Err() == nil && !w.faults[err.Error()] {
+			w.faults[err.Error()] = true
+			w.say("cannot hook every new repository: %v", err)
+		}
+		afterEach()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(max(time.Second, 20*time.Since(started)), time.Minute)):
+		}
+	}
+}
+
+func (w *watcher) look(ctx context.Context) error {
+	installs, err := readInstalls(w.home)
+	for _, folder := range installs {
+		if !folder.Folder {
+			continue
+		}
+		gitDirs, failed := findRepos(folder.Path)
+		err = errors.Join(err, failed)
+		for _, gitDir := range gitDirs {
+			if own, ok := governing(installs, gitDir); !ok || own.Path == folder.Path {
+				err = errors.Join(err, w.hook(ctx, gitDir, folder))
+			}
+		}
+	}
+	return err
+}
+
+func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error {
+	if s, ok := w.sites[gitDir]; ok && s.hooked() {
+		return nil
+	}
+	s, err := repoSite(ctx, gitDir, folder.Setup.Forge)
+	if err != nil {
+		return err
+	}
+	if w.sites[gitDir] = s; s.hooked() {
+		return nil
+	}
+	if _, err := s.install(folder.Setup); err != nil {
+		return err
+	}
+	w.say("hooked %s", gitDir)
+	return journalOf(w.home).add(eventInstalled, "serve", gitDir, "it had no hooks")
+}
+
+func (s site) hooked() bool {
+	return !slices.ContainsFunc(s.hooks, func(hook string) bool {
+		_, _, err := readScript(s.file(hook))
+		return err != nil || !runnable(s.file(hook))
+	})
+}

@@ -1,0 +1,101 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+// canLand reports whether escrow may push an update to the forge by itself. What
+// was handed to the forge once is left to its pusher, since another hook may have
+// refused it. A merge is left to the forge, which has a pull request to close.
+func (d door) canLand(r *ledger.Record, det detail) bool {
+	return d.b.Settings().Forge.PushURL != "" && det.Maker != byMerge && r.State != ledger.Admitted && r.State != ledger.Unknown
+}
+
+func landingLock(r *ledger.Record) string { return "landing " + r.ID }
+
+// land pushes admitted updates through the forge, so that it hears of them. That
+// runs our own hooks, which find the landing's locks taken and stand back.
+func (d door) land(ctx context.Context, admitted []boundary.Admission) error {
+	var updates []git.RefUpdate
+	var locks []string
+	for _, a := range admitted {
+		det, err := detailOf(a.Record)
+		if err != nil {
+			return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+		}
+		updates, locks = append(updates, det.update(a.Record)), append(locks, landingLock(a.Record))
+	}
+	det, staged, err := d.open(ctx, admitted[0].Record)
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+	}
+	ctx, unlock, err := d.b.Ledger().Lock(ctx, locks...)
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+	}
+	defer unlock()
+	if err := d.send(ctx, det, staged, updates); err != nil {
+		return err
+	}
+	for _, a := range admitted {
+		err = errors.Join(err, d.attest(ctx, det.repo(), a))
+	}
+	return err
+}
+
+func (d door) send(ctx context.Context, det detail, staged *git.Repo, updates []git.RefUpdate) error {
+	address, name := d.b.Settings().Forge.PushURL, string(det.Name)
+	if strings.Contains(address, "://") {
+		name = (&url.URL{Path: name}).EscapedPath()
+	}
+	var forge git.Upstream
+	forge.URL, forge.Login = git.SplitLogin(strings.ReplaceAll(address, "{repo}", name))
+	var said []string
+	rejections, err := forge.Push(ctx, staged, git.Push{Updates: updates, Message: func(line string) { said = append(said, line) }})
+	switch {
+	case err != nil && (git.NeverReached(err) || errors.Is(err, git.ErrNoAtomic)):
+		return fmt.Errorf("%w: %w; check forge.push_url", boundary.ErrRefused, err)
+	case err != nil:
+		return err
+	case slices.ContainsFunc(rejections, func(r git.Rejection) bool { return r.Moved }):
+		return fmt.Errorf("the forge has moved on: %w", boundary.ErrStale)
+	case len(rejections) > 0:
+		return fmt.Errorf("%w by the forge: %s", boundary.ErrRefused, text.Line(strings.Join(append(said, rejections[0].Reason), " ")))
+	}
+	// A wrong address could have taken the push somewhere else.
+	if landed, err := hasLanded(ctx, det.repo(), updates[0]); err != nil || landed {
+		return err
+	}
+	return fmt.Errorf("%w: forge.push_url took the push, and does not lead to %s; correct it", boundary.ErrRefused, text.Line(det.GitDir))
+}
+
+// isLanding reports whether the push is land's, with nothing added.
+func (p *push) isLanding(ctx context.Context) (bool, error) {
+	if p.b.Settings().Forge.PushURL == "" || len(p.updates) == 0 {
+		return false, nil
+	}
+	for _, u := range p.updates {
+		r, err := p.admitted(ctx, u)
+		if r == nil || r.State != ledger.Admitted {
+			return false, err
+		}
+		_, unlock, err := p.b.Ledger().TryLock(ctx, landingLock(r))
+		if err == nil {
+			unlock()
+		}
+		if !errors.Is(err, ledger.ErrBusy) {
+			return false, err
+		}
+	}
+	return true, nil
+}

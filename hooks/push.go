@@ -1,0 +1,181 @@
+package hooks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+// A push is what one run of a hook knows.
+type push struct {
+	b     *boundary.Boundary
+	forge forge
+	repo  *git.Repo
+	name  string   // what the forge calls the repository
+	id    text.Raw // what records call it
+	actor facts.Actor
+	made  maker
+
+	updates    []git.RefUpdate // without the forge's internal refs and the chains
+	chains     []git.RefUpdate
+	internal   []git.RefUpdate
+	quarantine []string
+	landed     bool // the hook is post-receive
+	stateless  bool
+
+	refs     *git.RefTable
+	arriving []*attest.Attestation // those that the push adds to the chains
+	policy   map[string][]byte
+}
+
+type pushKey struct{}
+
+// pushFor returns the push whose hook is running under ctx, if it has the update.
+func pushFor(ctx context.Context, det detail, u git.RefUpdate) *push {
+	if p, ok := ctx.Value(pushKey{}).(*push); ok && p.repo.Dir == string(det.GitDir) && slices.Contains(p.updates, u) {
+		return p
+	}
+	return nil
+}
+
+// sort files each update under its kind.
+func (p *push) sort(updates []git.RefUpdate) {
+	for _, u := range updates {
+		switch {
+		case p.forge.isInternal(u.Ref):
+			p.internal = append(p.internal, u)
+		case strings.HasPrefix(u.Ref, chain.Prefix):
+			p.chains = append(p.chains, u)
+		default:
+			p.updates = append(p.updates, u)
+		}
+	}
+}
+
+// checkClaims reads the real refs, and drops the updates that change nothing.
+func (p *push) checkClaims(ctx context.Context) (err error) {
+	names := []string{chain.Prefix}
+	for _, u := range p.updates {
+		names = append(names, u.Ref)
+	}
+	if p.refs, err = p.repo.RefTable(ctx, names...); err != nil {
+		return err
+	}
+	for _, u := range slices.Concat(p.updates, p.chains) {
+		if err := checkClaim(u, p.refs); err != nil {
+			return err
+		}
+	}
+	idle := func(u git.RefUpdate) bool { return u.Old == u.New }
+	p.updates, p.chains = slices.DeleteFunc(p.updates, idle), slices.DeleteFunc(p.chains, idle)
+	return nil
+}
+
+// quarantined returns the repository with the pushed objects where git has put them.
+func (p *push) quarantined() *git.Repo {
+	repo := p.repo
+	for _, dir := range p.quarantine {
+		repo = repo.WithObjects(dir)
+	}
+	return repo
+}
+
+// checkChains lets a push only add validly signed bundles to refs/escrow/.
+func (p *push) checkChains(ctx context.Context) error {
+	objects := p.quarantined().Objects(ctx)
+	defer objects.Close()
+	for _, u := range p.chains {
+		added, err := chain.Check(objects, u.Ref, u.Old, u.New)
+		if err != nil {
+			return refusef("%q holds attestations: %w", u.Ref, err)
+		}
+		p.arriving = append(p.arriving, added...)
+	}
+	return nil
+}
+
+// proposals returns one for each update, from the stage with that name.
+func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal, error) {
+	var unit []boundary.Proposal
+	for _, u := range p.updates {
+		bound, err := content(ctx, p.quarantined(), u, p.made)
+		if err != nil {
+			return nil, err
+		}
+		det, err := json.Marshal(detail{Version: detailVersion, GitDir: text.Raw(p.repo.Dir), Name: text.Raw(p.name), New: u.New, Maker: p.made})
+		if err != nil {
+			return nil, err
+		}
+		unit = append(unit, boundary.Proposal{
+			Action: ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref), From: u.Old, Content: bound},
+			Slot:   fmt.Sprintf("%q %q %q", p.actor.Name, p.id, u.Ref), Stage: stage, Detail: det,
+		})
+	}
+	return unit, nil
+}
+
+// describe reads the facts of an update, and the policy on the default branch.
+func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Description, error) {
+	var policyErr error
+	var reading sync.WaitGroup
+	if p.policy == nil {
+		reading.Go(func() { p.policy, policyErr = repoPolicy(ctx, p.repo, p.refs.Tips[p.refs.Head]) })
+	}
+	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.refs.Head}
+	in, err := change.Push(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
+	reading.Wait()
+	if err = cmp.Or(err, policyErr); err != nil {
+		return nil, err
+	}
+	return &boundary.Description{
+		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: p.chainTips(),
+		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
+		Precedents: func(ctx context.Context) (boundary.Precedents, error) { return p.precedents(ctx, staged, &in) },
+	}, nil
+}
+
+func (p *push) chainTips() map[string]string {
+	tips := map[string]string{}
+	for name, id := range p.refs.Tips {
+		if strings.HasPrefix(name, chain.Prefix) {
+			tips[name] = id
+		}
+	}
+	return tips
+}
+
+// lastPolicy spares serve a git for each push while a default branch stands still.
+var lastPolicy struct {
+	sync.Mutex
+	commit string
+	files  map[string][]byte
+}
+
+func repoPolicy(ctx context.Context, repo *git.Repo, commit string) (map[string][]byte, error) {
+	lastPolicy.Lock()
+	files, known := lastPolicy.files, lastPolicy.commit == commit
+	lastPolicy.Unlock()
+	if known && files != nil {
+		return files, nil
+	}
+	files, err := change.RepoPolicy(ctx, repo, commit)
+	if err == nil {
+		lastPolicy.Lock()
+		lastPolicy.commit, lastPolicy.files = commit, files
+		lastPolicy.Unlock()
+	}
+	return files, err
+}

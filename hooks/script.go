@@ -1,0 +1,127 @@
+package hooks
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+)
+
+// The hooks, by git's names.
+const (
+	preReceive  = "pre-receive"
+	postReceive = "post-receive"
+	prePush     = "pre-push"
+)
+
+const (
+	scriptVersion = 1
+	scriptMark    = "# git-escrow hook: "
+	// asideSuffix names the folder, next to the hooks' own, that holds the
+	// hooks that were there before.
+	asideSuffix = ".before-escrow"
+)
+
+// A Setup is what an installed hook remembers.
+type Setup struct {
+	Program string      `json:"program"` // the absolute path of git-escrow
+	Home    config.Home `json:"home"`
+	Forge   string      `json:"forge"`
+	Audit   bool        `json:"audit"` // refuse nothing
+}
+
+type scriptHeader struct {
+	Version int `json:"version"`
+	Setup
+}
+
+// The earlier hook runs first, so that no approval is used on a push that it
+// refuses. The dot keeps the shell from dropping the input's last line end.
+const scriptBody = `#!/bin/sh
+%[1]s
+# Written by "git escrow hook install"; "git escrow hook uninstall" removes it.
+program=%[2]s
+gate() {
+	[ -x "$program" ] && exec "$program" hook %[3]s "$@"
+	echo "escrow: this push cannot be judged, because $program is missing" >&2
+	echo "escrow: for the admin: put it back, or run \"git escrow hook install\" again" >&2
+	exit %[4]d
+}
+earlier=${0%%/*}/../%[5]s/%[6]s
+if [ "$1" = --probe ] || [ ! -x "$earlier" ]; then gate "$@"; fi
+input=$(cat && echo .) || exit
+printf %%s "${input%%.}" | "$earlier" "$@"%[7]s
+printf %%s "${input%%.}" | gate "$@"
+`
+
+// script returns the text of a hook that goes in a folder of the given name.
+func (s Setup) script(hook, folder string) []byte {
+	header, _ := json.Marshal(scriptHeader{scriptVersion, s})
+	args := []string{hook, "--home=" + shellQuote(s.Home.State)}
+	if s.Home.Config != s.Home.State {
+		args = append(args, "--settings="+shellQuote(s.Home.Config))
+	}
+	if hook != prePush {
+		args = append(args, "--forge="+shellQuote(s.Forge))
+	}
+	if s.Audit {
+		args = append(args, "--audit")
+	}
+	withoutProgram, afterRefusal := 0, " || exit"
+	if hook == preReceive && !s.Audit {
+		withoutProgram = 1
+	}
+	if hook == postReceive {
+		afterRefusal = "" // the push has landed, whatever the earlier hook says
+	}
+	return fmt.Appendf(nil, scriptBody, scriptMark+string(header), shellQuote(s.Program), strings.Join(args, " "),
+		withoutProgram, shellQuote(folder+asideSuffix), hook, afterRefusal)
+}
+
+func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+var errForeign = errors.New("another hook is in its place")
+
+// readScript returns what the hook at path remembers. The error is
+// fs.ErrNotExist if there is no file, and errForeign if it is not ours.
+func readScript(path string) (Setup, []byte, error) {
+	script, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && exists(path) {
+		return Setup{}, nil, errForeign // a link to nowhere
+	} else if err != nil {
+		return Setup{}, nil, err
+	}
+	rest, ours := strings.CutPrefix(string(script), "#!/bin/sh\n"+scriptMark)
+	line, _, _ := strings.Cut(rest, "\n")
+	var header scriptHeader
+	if !ours || json.Unmarshal([]byte(line), &header) != nil {
+		return Setup{}, nil, errForeign
+	}
+	if header.Version > scriptVersion {
+		return Setup{}, nil, fmt.Errorf("%s was written by a newer git-escrow; upgrade this one", path)
+	}
+	return header.Setup, script, nil
+}
+
+// replaceFile writes a file so that a reader sees the old one or the new one.
+func replaceFile(path string, content []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	// Dispatchers run every file of a folder, but none whose name starts with a dot.
+	file, err := os.CreateTemp(filepath.Dir(path), ".escrow-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

@@ -1,0 +1,141 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/handover"
+)
+
+// Serve takes over the work of the hooks of b's home, and hooks the repositories
+// that appear in installed folders. It returns at once. Stop ends it, once the
+// pushes in hand are done; hooks then decide alone again.
+func Serve(b *boundary.Boundary, say func(format string, args ...any)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &server{b: b, key: fingerprint(b.Home().KeyFile())}
+	s.work.Go(func() {
+		w := &watcher{home: b.Home(), say: say}
+		w.run(ctx, func() { _ = journalOf(b.Home()).drain(ctx, b.Ledger()) })
+	})
+	listener, err := listen(b.Home())
+	if err != nil {
+		say("hooks will decide alone, which is slower: %v", err)
+		return func() { cancel(); s.work.Wait() }
+	}
+	s.work.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				_ = listener.Close() // so that no hook waits for an answer
+				return
+			}
+			s.work.Go(func() { s.handle(conn) })
+		}
+	})
+	return func() {
+		cancel()
+		_ = listener.Close()
+		s.work.Wait()
+	}
+}
+
+// Served reports whether a serve runs on a home.
+func Served(home config.Home) bool {
+	conn, err := net.Dial("unix", handover.Socket(home.State))
+	return err == nil && conn.Close() == nil
+}
+
+func listen(home config.Home) (net.Listener, error) {
+	path := handover.Socket(home.State)
+	if conn, err := net.Dial("unix", path); err == nil {
+		return nil, errors.Join(errors.New("another serve has their work already"), conn.Close())
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // left by a serve that was killed
+	} else if errors.Is(err, syscall.EINVAL) {
+		return nil, errors.New("the state folder's path is too long for a socket")
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	// The state folder may be one that others can enter.
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+type server struct {
+	b    *boundary.Boundary
+	key  string // the key file as it was when the boundary read it
+	work sync.WaitGroup
+
+	mu    sync.Mutex
+	rules string // the operator's files as they were when last loaded
+}
+
+// handle answers one hook. Where serve might not decide as the hook itself
+// would, it hangs up, and the hook decides alone.
+func (s *server) handle(conn net.Conn) {
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
+	call, err := handover.Receive(conn)
+	home := s.b.Home()
+	if err != nil || call.Settings != home.Config || call.UID != os.Getuid() || fingerprint(home.KeyFile()) != s.key || !s.isCurrent(ctx) {
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	if call.Hook == preReceive {
+		go func() { // the hook sends no more, so this ends when its push is given up
+			_, _ = io.Copy(io.Discard, conn)
+			cancel()
+		}()
+	}
+	_ = handover.Answer(conn, answer(ctx, s.b, call))
+}
+
+// isCurrent reloads the operator's files if they have changed, as a hook by
+// itself reads them at each push. It reports false while they are broken.
+func (s *server) isCurrent(ctx context.Context) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := fingerprint(s.b.Home().File(), s.b.Home().PolicyDir())
+	if now != s.rules && s.b.Reload(ctx) != nil {
+		return false
+	}
+	s.rules = now
+	return true
+}
+
+// fingerprint returns what the files at and below the paths hold.
+func fingerprint(paths ...string) string {
+	var all strings.Builder
+	for _, path := range paths {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			path = real
+		}
+		_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+			var content []byte
+			if err == nil && !entry.IsDir() {
+				content, err = os.ReadFile(name)
+			}
+			fmt.Fprintf(&all, "%q %v %d\n%s", name, err, len(content), content)
+			return nil
+		})
+	}
+	return all.String()
+}

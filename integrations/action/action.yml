@@ -1,0 +1,49 @@
+name: git-escrow verify
+description: >-
+  Fails unless a trusted key attests each guarded change since the last verified
+  release and, on a tag, the tag itself. Runs on GitHub Actions and Gitea Actions.
+inputs:
+  key:
+    description: >-
+      The trusted public keys, as PEM or SSH lines. Take them from a variable of
+      the environment or the organization, never from the repository.
+    required: true
+  base:
+    description: Where the check starts. The default is the last tag that verifies.
+    default: ""
+  summary:
+    description: A file to write a SLSA verification summary to.
+    default: ""
+  program:
+    description: The path of an installed git-escrow. The default builds this action's own version.
+    default: ""
+runs:
+  using: composite
+  steps:
+    - if: inputs.program == ''
+      uses: actions/setup-go@v5
+      with:
+        go-version: "1.26"
+        cache: false
+    - shell: bash
+      env:
+        ESCROW_KEY: ${{ inputs.key }}
+        ESCROW_BASE: ${{ inputs.base }}
+        ESCROW_SUMMARY: ${{ inputs.summary }}
+        ESCROW_PROGRAM: ${{ inputs.program }}
+        ESCROW_SOURCE: ${{ github.action_path }}/../..
+      run: |
+        scratch=$(mktemp -d)
+        trap 'rm -rf "$scratch"' EXIT
+        if [ -z "$ESCROW_PROGRAM" ]; then
+          ESCROW_PROGRAM=$scratch/git-escrow
+          CGO_ENABLED=0 go build -C "$ESCROW_SOURCE" -o "$ESCROW_PROGRAM" ./cmd/git-escrow
+        fi
+        # A job's checkout is shallow, and may have an annotated tag as a plain one.
+        if [ "$(git rev-parse --is-shallow-repository)" = true ]; then git fetch --quiet --unshallow origin; fi
+        git fetch --quiet --force --tags origin
+        printf '%s\n' "$ESCROW_KEY" > "$scratch/keys"
+        set -- --guarded --key "$scratch/keys"
+        case $GITHUB_REF in refs/tags/*) set -- "$@" --tag "$GITHUB_REF" ;; esac
+        if [ -n "$ESCROW_SUMMARY" ]; then set -- "$@" --export-summary "$ESCROW_SUMMARY"; fi
+        ESCROW_HOME=$scratch/home "$ESCROW_PROGRAM" verify "$@" -- "${ESCROW_BASE:+$ESCROW_BASE..}$GITHUB_SHA"
