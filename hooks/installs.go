@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 )
 
@@ -31,7 +33,9 @@ type installList struct {
 	Installs []install `json:"installs"`
 }
 
-func installsFile(home config.Home) string { return filepath.Join(home.State, "forge", "installs.json") }
+func installsFile(home config.Home) string {
+	return filepath.Join(home.State, "forge", "installs.json")
+}
 
 // Installed reports whether hooks were ever installed for a home.
 func Installed(home config.Home) bool { return exists(installsFile(home)) }
@@ -124,22 +128,22 @@ func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*
 
 // A watcher hooks the repositories that appear in installed folders.
 type watcher struct {
-	home   config.Home
-	say    func(format string, args ...any)
+	b      *boundary.Boundary
+	log    *slog.Logger
 	sites  map[string]site // by git directory, to spare asking git again
 	faults map[string]bool // said already
 }
 
 // run looks once a second, or less often where a look takes long.
-func (w *watcher) run(ctx context.Context, afterEach func()) {
+func (w *watcher) run(ctx context.Context) {
 	w.sites, w.faults = map[string]site{}, map[string]bool{}
 	for {
 		started := time.Now()
 		if err := w.look(ctx); err != nil && ctx.Err() == nil && !w.faults[err.Error()] {
 			w.faults[err.Error()] = true
-			w.say("cannot hook every new repository: %v", err)
+			w.log.Error("cannot hook every new repository", "error", err)
 		}
-		afterEach()
+		_ = journalOf(w.b.Home()).drain(ctx, w.b.Ledger()) // what is left is tried again
 		select {
 		case <-ctx.Done():
 			return
@@ -149,7 +153,7 @@ func (w *watcher) run(ctx context.Context, afterEach func()) {
 }
 
 func (w *watcher) look(ctx context.Context) error {
-	installs, err := readInstalls(w.home)
+	installs, err := readInstalls(w.b.Home())
 	for _, folder := range installs {
 		if !folder.Folder {
 			continue
@@ -179,8 +183,8 @@ func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error
 	if _, err := s.install(folder.Setup); err != nil {
 		return err
 	}
-	w.say("hooked %s", gitDir)
-	return journalOf(w.home).add(eventInstalled, "serve", gitDir, "it had no hooks")
+	w.log.Info("hooked", "repository", gitDir)
+	return journalOf(w.b.Home()).add(eventInstalled, "serve", gitDir, "it had no hooks")
 }
 
 func (s site) hooked() bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -20,34 +21,26 @@ import (
 )
 
 // Serve takes over the work of the hooks of b's home, and hooks the repositories
-// that appear in installed folders. It returns at once. Stop ends it, once the
-// pushes in hand are done; hooks then decide alone again.
-func Serve(b *boundary.Boundary, say func(format string, args ...any)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	s := &server{b: b, key: fingerprint(b.Home().KeyFile())}
-	s.work.Go(func() {
-		w := &watcher{home: b.Home(), say: say}
-		w.run(ctx, func() { _ = journalOf(b.Home()).drain(ctx, b.Ledger()) })
-	})
+// that appear in installed folders. When ctx ends it finishes the pushes in hand,
+// and hooks decide alone again.
+func Serve(ctx context.Context, b *boundary.Boundary, log *slog.Logger) error {
+	var work sync.WaitGroup
+	defer work.Wait()
+	work.Go(func() { (&watcher{b: b, log: log}).run(ctx) })
 	listener, err := listen(b.Home())
 	if err != nil {
-		say("hooks will decide alone, which is slower: %v", err)
-		return func() { cancel(); s.work.Wait() }
+		log.Warn("hooks will not hand their work to this serve", "reason", err)
+		return nil
 	}
-	s.work.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				_ = listener.Close() // so that no hook waits for an answer
-				return
-			}
-			s.work.Go(func() { s.handle(conn) })
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	s := &server{b: b, key: fingerprint(b.Home().KeyFile())}
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
 		}
-	})
-	return func() {
-		cancel()
-		_ = listener.Close()
-		s.work.Wait()
+		work.Go(func() { s.handle(conn) })
 	}
 }
 
@@ -78,9 +71,8 @@ func listen(home config.Home) (net.Listener, error) {
 }
 
 type server struct {
-	b    *boundary.Boundary
-	key  string // the key file as it was when the boundary read it
-	work sync.WaitGroup
+	b   *boundary.Boundary
+	key string // the key file as it was when the boundary read it
 
 	mu    sync.Mutex
 	rules string // the operator's files as they were when last loaded

@@ -39,6 +39,7 @@ func commands() []*cli.Command {
 		serveCommands(),
 		repoCommands(),
 		tokenCommands(),
+		hookCommands(),
 	)
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
@@ -32,6 +33,9 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := becomeForgeUser(home); err != nil {
+		return nil, err
+	}
 	b, err := boundary.Open(c.Context, home)
 	if err != nil {
 		return nil, err
@@ -40,6 +44,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		// One line for each door.
 		shadowremote.NewDoor(b),
 		outbox.NewDoor(b),
+		hooks.NewDoor(b),
 	)
 	return b, nil
 }

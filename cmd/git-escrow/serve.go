@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/server"
@@ -60,6 +61,7 @@ func serve(c *cli.Context) error {
 	s := server.New(b, shadowremote.DoorOf(b), log)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
 	s.Go("reload", reloadOnHangUp(b, log))
+	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, log) })
 
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
