@@ -1,7 +1,52 @@
 package facts
 
+import "example.com/git-escrow/internal/text"
+
 // Files says how a task's file changes came to be proposed.
-type Files struct{}
+type Files struct {
+	Count   int    `json:"count" doc:"How many files and symlinks the task changes, ignored ones included."`
+	Failed  bool   `json:"failed" doc:"Whether the task's command failed or was interrupted."`
+	Review  bool   `json:"review" doc:"Whether the task was run with --review."`
+	Profile string `json:"profile" doc:"The agent whose own settings these files are; empty for a checkout."`
+
+	Unfinished   []Unfinished `json:"unfinished" doc:"The git operations that the task left half done."`
+	Conflicts    []Conflict   `json:"conflicts" doc:"What both the task and someone else have changed."`
+	Ignored      []Ignored    `json:"ignored" doc:"Files that git ignored at the task's start, and that some tool knows by name. They are not among the changes."`
+	Repositories []text.Raw   `json:"repositories" doc:"The folders that the task makes into git repositories."`
+	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own git settings run or include."`
+	Refs         []LocalRef   `json:"refs" doc:"The branches and tags that the task moves in the checkout."`
+}
+
+// Unfinished is a git operation that has not ended.
+type Unfinished struct {
+	Path      text.Raw `json:"path" doc:"The repository's folder; empty for the checkout itself."`
+	Operation string   `json:"operation" doc:"merge, rebase, cherry-pick, revert or bisect."`
+}
+
+// A Conflict is a file or a ref that has changed outside the task too.
+type Conflict struct {
+	Path   text.Raw `json:"path" doc:"The file, or the ref's full name."`
+	Reason string   `json:"reason" doc:"What happened to it."`
+	Merges bool     `json:"merges" doc:"Whether the two edits merge cleanly. The merged content is then what is judged."`
+}
+
+// Ignored is an added or modified file that git does not track.
+type Ignored struct {
+	Path   text.Raw `json:"path" doc:"The path, byte for byte."`
+	Folded string   `json:"folded" doc:"The path as a forgiving file system reads it."`
+	Role   string   `json:"role" doc:"What a file of that name is for."`
+}
+
+// A LocalRef is the move of a ref in the checkout.
+type LocalRef struct {
+	Path      text.Raw `json:"path" doc:"The repository's folder; empty for the checkout itself."`
+	Ref       text.Raw `json:"ref" doc:"The full name of the ref."`
+	Old       string   `json:"old" doc:"Where it is; empty if it does not exist."`
+	New       string   `json:"new" doc:"Where it would be; empty for a deletion."`
+	Ambiguous bool     `json:"ambiguous" doc:"Whether it is new and git would take it for another ref, as with a tag named origin/main."`
+}
 
 // Local says how a changed path stands in the checkout.
-type Local struct{}
+type Local struct {
+	Place text.Raw `json:"place" doc:"Where the change is: files, index, stash, HEAD, or a ref's full name."`
+}

@@ -1,0 +1,178 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/text"
+)
+
+// A Move changes one key of a LocalState.
+type Move struct {
+	Key text.Raw `json:"key"`
+	Old text.Raw `json:"old,omitempty"`
+	New text.Raw `json:"new,omitempty"`
+}
+
+// ApplyMoves changes the checkout's state, refs last and each from its Old.
+// It starts none of the repository's programs. After an error some moves may
+// have been made. The reason goes into the reflog.
+func (c *Checkout) ApplyMoves(ctx context.Context, reason string, moves []Move) error {
+	of := func(prefix string) []Move {
+		return slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return !strings.HasPrefix(string(m.Key), prefix) })
+	}
+	if err := c.moveIndex(ctx, of(KeyIndex)); err != nil {
+		return err
+	}
+	for _, m := range of(KeyUpstream) {
+		if err := c.moveUpstream(ctx, m); err != nil {
+			return err
+		}
+	}
+	for _, m := range of(KeyStashes) {
+		if err := c.moveStashes(ctx, StashList(string(m.Old)), StashList(string(m.New))); err != nil {
+			return err
+		}
+	}
+	if err := c.moveRefs(ctx, reason, of("refs/")); err != nil {
+		return err
+	}
+	for _, m := range of(KeyHead) {
+		if IsID(string(m.New)) {
+			return c.inert("update-ref", "--no-deref", "-m", reason, "HEAD", string(m.New)).run(ctx)
+		}
+		return c.inert("symbolic-ref", "-m", reason, "HEAD", string(m.New)).run(ctx)
+	}
+	return nil
+}
+
+func (c *Checkout) moveIndex(ctx context.Context, moves []Move) error {
+	var removed, added, skipped, intended strings.Builder
+	zero := strings.Repeat("0", len(emptyObjects[c.Format].blob))
+	for _, m := range moves {
+		path := strings.TrimPrefix(string(m.Key), KeyIndex)
+		fmt.Fprintf(&removed, "0 %s\t%s\x00", zero, path)
+		for _, entry := range IndexEntries(string(m.New)) {
+			if entry.Flag != FlagIntentToAdd {
+				fmt.Fprintf(&added, "%s %s %s\t%s\x00", entry.Mode, entry.ID, entry.Stage, path)
+			} else if info, err := os.Lstat(filepath.Join(c.Root, path)); err == nil && !info.IsDir() {
+				intended.WriteString(path + "\x00")
+			}
+			if entry.Flag == FlagSkip {
+				skipped.WriteString(path + "\x00")
+			}
+		}
+	}
+	for _, step := range []struct{ input, args string }{
+		{removed.String() + added.String(), "update-index -z --index-info"},
+		{skipped.String(), "update-index --skip-worktree -z --stdin"},
+		{intended.String(), "add --intent-to-add --force --pathspec-file-nul --pathspec-from-file=-"},
+	} {
+		if step.input == "" {
+			continue
+		}
+		update, err := c.unfiltered(ctx, strings.Fields(step.args)...)
+		if err != nil {
+			return err
+		}
+		update.stdin = strings.NewReader(step.input)
+		if err := update.run(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checkout) moveUpstream(ctx context.Context, m Move) error {
+	section := "branch." + strings.TrimPrefix(string(m.Key), KeyUpstream)
+	remote, merge, _ := strings.Cut(string(m.New), " ")
+	for _, setting := range [][2]string{{section + ".remote", remote}, {section + ".merge", merge}} {
+		args := []string{"config", "--local", "--replace-all", "--", setting[0], setting[1]}
+		if m.New == "" {
+			args = []string{"config", "--local", "--unset-all", "--", setting[0]}
+		}
+		if err := c.inert(args...).run(ctx); err != nil && (m.New != "" || !exited(err, 5)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// moveStashes keeps the stashes that stay as they are, with their dates.
+func (c *Checkout) moveStashes(ctx context.Context, have, want []string) error {
+	var calls []call
+	left := len(have)
+	for i, stash := range have {
+		if len(want) > 0 && want[0] == stash {
+			want = want[1:]
+		} else if left--; left == 0 {
+			id, _, _ := strings.Cut(stash, " ")
+			calls = append(calls, c.inert("update-ref", "-d", "refs/stash", id))
+		} else {
+			calls = append(calls, c.inert("reflog", "delete", "--updateref", "--rewrite", fmt.Sprintf("refs/stash@{%d}", len(have)-1-i)))
+		}
+	}
+	for _, stash := range want {
+		id, message, _ := strings.Cut(stash, " ")
+		if message == "" {
+			message = "stash"
+		}
+		calls = append(calls, c.inert("update-ref", "--create-reflog", "-m", message, "refs/stash", id))
+	}
+	for _, next := range calls {
+		if err := next.run(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checkout) moveRefs(ctx context.Context, reason string, moves []Move) error {
+	var deletions, others strings.Builder
+	for _, m := range moves {
+		switch {
+		case m.New == "":
+			fmt.Fprintf(&deletions, "delete %s\x00%s\x00", m.Key, m.Old)
+		case m.Old == "":
+			fmt.Fprintf(&others, "create %s\x00%s\x00", m.Key, m.New)
+		default:
+			fmt.Fprintf(&others, "update %s\x00%s\x00%s\x00", m.Key, m.New, m.Old)
+		}
+	}
+	// One transaction cannot delete the branch "a" and create "a/b".
+	for _, script := range []string{deletions.String(), others.String()} {
+		if script == "" {
+			continue
+		}
+		update := c.inert("update-ref", "-m", reason, "--no-deref", "-z", "--stdin")
+		update.stdin = strings.NewReader(script)
+		if err := update.run(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// InitCheckout makes a repository with no hooks in the existing folder root.
+func InitCheckout(ctx context.Context, root, format string) (*Checkout, error) {
+	args := []string{"init", "--quiet", "--template=", "--initial-branch=main", "--object-format=" + format, "--", root}
+	dir := filepath.Join(root, ".git")
+	return &Checkout{Root: root, GitDir: dir, CommonDir: dir, Format: format}, call{args: args, env: ownEnv()}.run(ctx)
+}
+
+// RegisterSubmodule takes a submodule's URL from .gitmodules into the settings
+// of both repositories, as a clone would. It fetches nothing.
+func (c *Checkout) RegisterSubmodule(ctx context.Context, path string) error {
+	if err := c.inert("submodule", "--quiet", "init", "--", path).run(ctx); err != nil {
+		return err
+	}
+	inner := At(filepath.Join(c.Root, path, ".git"))
+	if err := inner.git("config", "--local", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*").run(ctx); err != nil {
+		return err
+	}
+	return c.inert("submodule", "--quiet", "sync", "--", path).run(ctx)
+}

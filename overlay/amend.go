@@ -1,0 +1,132 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+// An Amendment is a person's way on for file changes that cannot be applied as they are.
+type Amendment struct {
+	// Except leaves out these paths of the checkout, with all below them.
+	// ".git" is all git state, and ".git/refs/heads/NAME" is one branch.
+	Except []string
+	// Branch commits the changes to this new branch, and leaves the work tree,
+	// the index and HEAD as they are.
+	Branch string
+}
+
+// Amend proposes a changed copy of a task's file changes, which takes the
+// record's place. The copy is judged afresh, and applied if the policy allows.
+func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledger.Record, error) {
+	if !slices.Contains([]ledger.State{ledger.Held, ledger.Denied, ledger.Failed}, r.State) {
+		return nil, fmt.Errorf("%s is %s, and no longer waits", r.Short(), r.State)
+	}
+	s, err := d.openStage(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run) {
+		return nil, fmt.Errorf("task %s has gone on since %s was denied", r.Task, r.Short())
+	}
+	name, dir, err := d.boundary.NewStage()
+	if err != nil {
+		return nil, err
+	}
+	defer d.boundary.DropStage(context.WithoutCancel(ctx), name)
+	if err := d.amend(ctx, s, dir, a); err != nil {
+		return nil, err
+	}
+	amended, err := openStage(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer amended.close()
+	return d.propose(ctx, amended, name, r.Actor, r.Group)
+}
+
+// amend writes the changed stage to dir, and leaves s describing it.
+func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) error {
+	parts, err := os.ReadDir(s.dir)
+	for _, part := range parts {
+		err = errors.Join(err, duplicate(filepath.Join(s.dir, part.Name()), filepath.Join(dir, part.Name())))
+	}
+	if err != nil {
+		return err
+	}
+	s.dir = dir
+	for _, name := range a.Except {
+		if !s.leaveOut(path.Clean(name)) {
+			return fmt.Errorf("the task does not change %q; name a path that \"git escrow show %s\" lists", name, s.Task)
+		}
+	}
+	if a.Branch != "" {
+		if err := d.toBranch(ctx, s, a.Branch); err != nil {
+			return err
+		}
+	}
+	if s.isEmpty() {
+		return fmt.Errorf("nothing would be left to apply; drop the task with \"git escrow discard %s\"", s.Task)
+	}
+	return s.save()
+}
+
+// leaveOut drops the changes at and below a path, and reports whether there were any.
+func (m *manifest) leaveOut(name string) bool {
+	size := func() int {
+		n := len(m.Areas) + len(m.Areas[0].Entries) + len(m.Nested)
+		for _, repo := range m.Repos {
+			n += len(repo.Moves) + len(repo.Unfinished) + len(repo.Problem)
+		}
+		return n
+	}
+	before := size()
+	m.Areas[0].Entries = entriesWithout(m.Areas[0].Entries, name)
+	m.Nested = slices.DeleteFunc(m.Nested, func(dir text.Raw) bool {
+		return under(path.Join(string(dir), ".git"), name) && m.staysPlain(string(dir), name)
+	})
+	m.Repos = slices.DeleteFunc(m.Repos, func(r *repoChange) bool { return r.isNew() && under(string(r.Path)+"/.git", name) })
+	for _, repo := range m.Repos {
+		repo.Moves = slices.DeleteFunc(repo.Moves, func(move git.Move) bool { return under(placeOf(string(repo.Path), string(move.Key)), name) })
+		if under(path.Join(string(repo.Path), ".git"), name) {
+			repo.Moves, repo.Tracking, repo.Unfinished, repo.Problem = nil, nil, nil, ""
+			m.Areas = slices.DeleteFunc(m.Areas, func(a area) bool { return a.Root == repo.GitDir || a.Root == repo.CommonDir })
+		}
+		if !hasMove(repo.Moves, git.KeyHead) && !hasMove(repo.Moves, string(repo.EndHead)) {
+			repo.EndHead, repo.EndCommit = repo.Head, repo.HeadCommit
+		}
+	}
+	return size() < before
+}
+
+// staysPlain reports whether leaving out a path keeps dir from becoming a
+// repository. A bare one is made of plain files, which leaving out .git keeps.
+func (m *manifest) staysPlain(dir, leftOut string) bool {
+	return under(dir, leftOut) || !slices.ContainsFunc(m.Areas[0].Entries, func(e entry) bool {
+		return path.Dir(string(e.Path)) == dir && slices.Contains(bareParts, path.Base(string(e.Path)))
+	})
+}
+
+// entriesWithout also drops the new folders that only held what is left out.
+func entriesWithout(entries []entry, name string) []entry {
+	kept := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return under(string(e.Path), name) })
+	if len(kept) == len(entries) {
+		return entries
+	}
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if !slices.ContainsFunc(kept, func(e entry) bool { return strings.HasPrefix(string(e.Path), dir+"/") }) {
+			kept = slices.DeleteFunc(kept, func(e entry) bool { return string(e.Path) == dir && e.Old == nil })
+		}
+	}
+	return kept
+}

@@ -1,0 +1,181 @@
+package overlay
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/git"
+)
+
+const (
+	// fetchPatience bounds the look at the real remote. Without an answer, a
+	// task is judged by what the remote had when it was last reached.
+	fetchPatience = 20 * time.Second
+	// fetchPause keeps one approval, which judges twice, from fetching twice.
+	fetchPause = 2 * time.Second
+)
+
+// A bench is one repository of a stage, opened against the host as it is now.
+type bench struct {
+	*repoChange
+	repo     *git.Repo // the host's, the mirrors' and the stage's objects; new ones go to the stage
+	staged   string    // the stage's object folder
+	now      git.LocalState
+	settings []git.Setting
+
+	moves     []git.Move // those that are left to make
+	realTips  []string   // commits that a branch of a real remote is or was at
+	realTags  []string
+	mirrored  map[string]string // each remote-tracking branch as its mirror has it
+	reachable []string          // the prefixes of the remotes that have a mirror
+	policy    string            // the tip of the real default branch
+}
+
+func openBench(ctx context.Context, s *stage, repo *repoChange) (b *bench, err error) {
+	b = &bench{repoChange: repo, staged: filepath.Join(s.repoDir(repo), "objects"), now: git.LocalState{}, mirrored: map[string]string{}}
+	if repo.isNew() {
+		b.repo = git.At(s.repoDir(repo))
+		return b, nil
+	}
+	b.repo = repo.checkout().Repo().WithObjects(b.staged)
+	b.settings, err = repo.checkout().Settings(ctx)
+	return b, err
+}
+
+func (b *bench) isPartial() bool {
+	return slices.ContainsFunc(b.settings, func(s git.Setting) bool {
+		return s.Key == "extensions.partialclone" || strings.HasSuffix(s.Key, ".promisor")
+	})
+}
+
+// remotes returns the names of the repository's remotes, the main one first.
+func (b *bench) remotes() []string {
+	var names []string
+	for _, s := range b.settings {
+		name, isRemote := strings.CutPrefix(s.Key, "remote.")
+		if name, isURL := strings.CutSuffix(name, ".url"); isRemote && isURL && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if i := slices.Index(names, "origin"); i > 0 {
+		names[0], names[i] = names[i], names[0]
+	}
+	return names
+}
+
+// readHost fills in the host's state and what is known of its real remotes.
+func (d *Door) readHost(ctx context.Context, b *bench, fetch bool) (err error) {
+	if b.isNew() {
+		return nil
+	}
+	if b.now, err = b.checkout().LocalState(ctx); err != nil {
+		return err
+	}
+	// A task cannot choose a remote-tracking branch's value, so these are trusted.
+	for key, id := range b.now {
+		if isTracking(key) {
+			b.realTips = append(b.realTips, id)
+		}
+	}
+	view := b.checkout().Repo()
+	for i, name := range b.remotes() {
+		mirror := d.mirror(ctx, b, name, fetch && i == 0)
+		if mirror != nil {
+			view = view.WithObjects(mirror.ObjectDir())
+			if err := b.readMirror(ctx, mirror, name, i == 0); err != nil {
+				return err
+			}
+		}
+		for _, branch := range []string{"HEAD", "main", "master"} {
+			if i == 0 && b.policy == "" {
+				b.policy, _ = view.Resolve(ctx, "refs/remotes/"+name+"/"+branch)
+			}
+		}
+	}
+	b.repo = view.WithObjects(b.staged)
+	slices.Sort(b.realTips)
+	b.realTips = slices.Compact(b.realTips)
+	return ctx.Err()
+}
+
+func (d *Door) mirror(ctx context.Context, b *bench, name string, fetch bool) *git.Repo {
+	if d.mirrors == nil {
+		return nil
+	}
+	i := slices.IndexFunc(b.settings, func(s git.Setting) bool { return s.Key == "remote."+name+".url" })
+	url := b.settings[i].Value
+	if last, _ := d.fetched.Load(url); fetch && (last == nil || time.Since(last.(time.Time)) > fetchPause) {
+		limited, stop := context.WithTimeout(ctx, fetchPatience)
+		defer stop()
+		_, _ = d.mirrors.Mirror(limited, b.checkout(), name, url, true)
+		d.fetched.Store(url, time.Now())
+	}
+	mirror, err := d.mirrors.Mirror(ctx, b.checkout(), name, url, false)
+	if err != nil {
+		return nil
+	}
+	return mirror
+}
+
+func (b *bench) readMirror(ctx context.Context, mirror *git.Repo, remote string, main bool) error {
+	refs, err := mirror.Refs(ctx, "refs/heads/", "refs/tags/")
+	if err != nil || len(refs) == 0 {
+		return err
+	}
+	prefix := "refs/remotes/" + remote + "/"
+	b.reachable = append(b.reachable, prefix)
+	for _, ref := range slices.Sorted(maps.Keys(refs)) {
+		if branch, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
+			b.realTips, b.mirrored[prefix+branch] = append(b.realTips, refs[ref]), refs[ref]
+		} else {
+			b.realTags = append(b.realTags, refs[ref])
+		}
+	}
+	if main {
+		head, err := mirror.Head(ctx)
+		b.policy = refs[head]
+		return err
+	}
+	return nil
+}
+
+// supply gives the host the objects that some moves need, in a fresh pack that
+// holds nothing else.
+func (b *bench) supply(ctx context.Context, to *git.Repo, moves []git.Move) error {
+	wanted := wantedBy(moves)
+	present, err := to.PresentObjects(ctx, wanted)
+	if err != nil || len(present) == len(wanted) {
+		return err
+	}
+	wanted = slices.DeleteFunc(wanted, func(id string) bool { _, found := slices.BinarySearch(present, id); return found })
+	return b.repo.CopySpan(ctx, git.Span{Wants: wanted, Haves: b.now.Tips()}, to, b.isPartial())
+}
+
+// followRemotes does for the remote-tracking branches that the task moved what
+// a fetch would do. It takes their values from the mirror, never from the task.
+// A failure costs nothing that the user's next fetch does not mend.
+func (d *Door) followRemotes(ctx context.Context, s *stage) {
+	for _, repo := range s.Repos {
+		if len(repo.Tracking) == 0 {
+			continue
+		}
+		b, err := openBench(ctx, s, repo)
+		if err != nil || d.readHost(ctx, b, false) != nil {
+			continue
+		}
+		var moves []git.Move
+		for _, ref := range repo.Tracking {
+			key := string(ref)
+			if b.now[key] != b.mirrored[key] && slices.ContainsFunc(b.reachable, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+				moves = append(moves, newMove(key, b.now[key], b.mirrored[key]))
+			}
+		}
+		if b.supply(ctx, b.checkout().Repo(), moves) == nil {
+			_ = b.checkout().ApplyMoves(ctx, "escrow: fetched in task "+s.Task, moves)
+		}
+	}
+}

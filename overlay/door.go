@@ -1,0 +1,278 @@
+// Package overlay is the door for a task's changes to a checkout. A task
+// writes to a copy-on-write layer. When it ends, the layer and the git state
+// are copied to a stage and judged like a push, and what is released is applied
+// under a journal. The layer is the task's work, so nothing in it is trusted,
+// and no git of the host ever reads the task's settings.
+package overlay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	roles "example.com/git-escrow/internal/manifest"
+	"example.com/git-escrow/internal/text"
+)
+
+const doorName = "overlay"
+
+// Mirrors gives the mirror of a checkout's real remote. With refresh it
+// fetches first. Without, it uses no network, and returns nil if there is none.
+type Mirrors interface {
+	Mirror(ctx context.Context, checkout *git.Checkout, name, url string, refresh bool) (*git.Repo, error)
+}
+
+// A Door applies tasks' file changes when the boundary releases them.
+type Door struct {
+	boundary *boundary.Boundary
+	mirrors  Mirrors
+	fetched  sync.Map // when each URL was last asked
+	// judged holds, by checkout, the plan that was last described. A merge
+	// depends on the user's files, and what was judged is what must land.
+	judged sync.Map
+}
+
+// NewDoor returns the door. Without mirrors, it knows the real remotes by a
+// checkout's remote-tracking branches alone.
+func NewDoor(b *boundary.Boundary, mirrors Mirrors) *Door {
+	return &Door{boundary: b, mirrors: mirrors}
+}
+
+// DoorOf returns the door that is registered with b.
+func DoorOf(b *boundary.Boundary) (*Door, error) {
+	registered, err := b.Door(&ledger.Record{ID: "00000000", Door: doorName})
+	if door, ok := registered.(*Door); ok {
+		return door, nil
+	}
+	return nil, errors.Join(errors.New("the door for files is not open"), err)
+}
+
+// Name is what records call the door.
+func (d *Door) Name() string { return doorName }
+
+func (d *Door) home() config.Home { return d.boundary.Home() }
+
+func (d *Door) openStage(ctx context.Context, r *ledger.Record) (*stage, error) {
+	if r.Door != doorName {
+		return nil, fmt.Errorf("%s is not a task's changes to a checkout", r.Short())
+	}
+	dir, err := d.boundary.StageDir(ctx, r.Stage)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openStage(dir)
+	if err == nil && s.digest != r.Content {
+		s.close()
+		return nil, errDamaged
+	}
+	return s, err
+}
+
+// Describe sets the staged changes against the checkout as it is now. A
+// conflict is an obstacle and never makes the action stale, so that no work is lost.
+func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+	s, err := d.openStage(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if err := d.settle(ctx, s.root()); err != nil {
+		return nil, err
+	}
+	p, err := d.plan(ctx, s, true)
+	if err != nil {
+		return nil, err
+	}
+	v, err := d.survey(ctx, p, nil)
+	if err != nil {
+		return nil, err
+	}
+	described := &boundary.Description{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
+	if root := p.benches[0]; root.policy != "" {
+		if described.RepoPolicy, err = change.RepoPolicy(ctx, root.repo, root.policy); err != nil {
+			return nil, err
+		}
+	}
+	if release, err := holdWorkspace(ctx, d.home(), s.Task); err != nil {
+		described.Obstacle = err
+	} else {
+		release()
+	}
+	d.judged.Store(s.root(), p)
+	return described, nil
+}
+
+func (v *survey) facts() *facts.Files {
+	s := v.stage
+	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts}
+	named := gitFiles(v.benches[0].checkout(), v.benches[0].settings)
+	judged := map[text.Raw]bool{}
+	for _, c := range v.changes {
+		judged[c.Path] = true
+	}
+	for _, it := range v.files(func(*item) bool { return true }) {
+		if f.Count++; it.Ignored || judged[it.Path] {
+			noteName(f, string(it.Path), named, it.Ignored && it.New.isBlob())
+		}
+	}
+	for _, dir := range s.Nested {
+		if !slices.ContainsFunc(v.benches, func(b *bench) bool { return b.Path == dir && b.isPinned() }) {
+			f.Repositories = append(f.Repositories, dir)
+		}
+	}
+	for _, b := range v.benches {
+		b.noteRefs(f)
+	}
+	return f
+}
+
+// noteName adds a changed file to the facts that go by names alone.
+func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
+	if slices.ContainsFunc(gitFiles, func(named string) bool { return under(name, named) || under(named, name) }) {
+		f.GitFiles = append(f.GitFiles, text.Raw(name))
+	}
+	if folded := change.Fold(name); ignored {
+		if role := roles.Role(folded); role != "" {
+			f.Ignored = append(f.Ignored, facts.Ignored{Path: text.Raw(name), Folded: folded, Role: role})
+		}
+	}
+}
+
+// isPinned reports whether a new repository is a submodule, checked out at a
+// commit that its parent had recorded before the task.
+func (b *bench) isPinned() bool { return b.isNew() && slices.Contains(b.realTips, b.EndCommit) }
+
+func (b *bench) noteRefs(f *facts.Files) {
+	dir := b.Path
+	if dir == "." {
+		dir = ""
+	}
+	for _, operation := range b.Unfinished {
+		f.Unfinished = append(f.Unfinished, facts.Unfinished{Path: dir, Operation: operation})
+	}
+	for _, m := range b.moves {
+		if key := string(m.Key); isBranchOrTag(key) && !b.isNew() {
+			f.Refs = append(f.Refs, facts.LocalRef{Path: dir, Ref: m.Key, Old: string(m.Old), New: string(m.New), Ambiguous: m.Old == "" && b.isAmbiguous(key)})
+		}
+	}
+}
+
+// isAmbiguous reports whether git would resolve to this ref a name that means
+// another: tags come before branches, and both before remote-tracking branches.
+func (b *bench) isAmbiguous(ref string) bool {
+	name := strings.SplitN(ref, "/", 3)[2]
+	if !isBranch(ref) && (b.now["refs/heads/"+name] != "" || b.now["refs/"+name] != "") || name == "stash" && !isBranch(ref) {
+		return true
+	}
+	return slices.ContainsFunc(b.remotes(), func(remote string) bool {
+		return name == remote || b.now["refs/remotes/"+name] != "" || b.mirrored["refs/remotes/"+name] != ""
+	})
+}
+
+// Release applies a task's changes. After an error that is boundary.ErrRefused
+// the checkout is as it was.
+func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
+	if len(admitted) != 1 {
+		return fmt.Errorf("%w: a task's files are applied by themselves", boundary.ErrRefused)
+	}
+	r := admitted[0].Record
+	s, err := d.openStage(ctx, r)
+	if err != nil {
+		return refusal{err}
+	}
+	defer s.close()
+	release, err := holdWorkspace(ctx, d.home(), s.Task)
+	if err != nil {
+		return refusal{err}
+	}
+	defer release()
+	p, err := d.judgedPlan(ctx, s)
+	if err != nil {
+		return refusal{err}
+	}
+	if err := d.apply(ctx, p, r.ID); err != nil {
+		return err
+	}
+	d.followRemotes(ctx, s)
+	registerSubmodules(ctx, s)
+	return nil
+}
+
+func (d *Door) judgedPlan(ctx context.Context, s *stage) (*plan, error) {
+	last, _ := d.judged.LoadAndDelete(s.root())
+	if p, ok := last.(*plan); ok && p.stage.digest == s.digest {
+		p.stage = s
+		return p, p.obstacle()
+	}
+	p, err := d.plan(ctx, s, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.obstacle(); err != nil || len(p.conflicts) == 0 {
+		return p, err
+	}
+	return nil, errors.New("its merge with the checkout has not been judged; approve it again")
+}
+
+// A refusal is an error after which nothing has changed.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{r.error, boundary.ErrRefused} }
+
+// registerSubmodules connects new repositories that are submodules to their parents.
+func registerSubmodules(ctx context.Context, s *stage) {
+	for _, repo := range s.Repos {
+		if !repo.isNew() {
+			continue
+		}
+		dir := path.Join(s.root(), string(repo.Path))
+		if parent, err := git.Find(ctx, path.Dir(dir)); err == nil {
+			_ = parent.RegisterSubmodule(ctx, relative(dir, parent.Root)) // it fails for any other
+		}
+	}
+}
+
+// Landed finishes or takes back an interrupted release, and says which it did.
+func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
+	if err := d.settle(ctx, string(a.Record.Target)); err != nil {
+		return false, err
+	}
+	_, err := os.Stat(receiptFile(receiptDir(d.home(), a.Record.Task, a.Record.ID)))
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Discard drops the task's overlay, unless a later run has gone on in it.
+func (d *Door) Discard(ctx context.Context, r *ledger.Record) error {
+	state, err := readWorkspaceState(workspaceDir(d.home(), r.Task))
+	if err != nil || runOf(r) != state.Run {
+		return nil
+	}
+	return Discard(d.home(), r.Task)
+}
+
+// runOf returns the run of the task that made a record.
+func runOf(r *ledger.Record) string {
+	var noted detail
+	_ = json.Unmarshal(r.Detail, &noted)
+	return noted.Run
+}
+
+// detail is what the door notes in a record, so that a discard reads no stage.
+type detail struct {
+	Run string `json:"run"`
+}

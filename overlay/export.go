@@ -1,0 +1,193 @@
+package overlay
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+)
+
+// An exportRequest asks for the git state of one repository.
+type exportRequest struct {
+	Root  text.Raw `json:"root"`
+	New   bool     `json:"new"`   // the host lacks the repository
+	Haves []string `json:"haves"` // the host has these and all that they reach
+}
+
+// The answer to each request is frames: a type, a length of four bytes, and
+// that many bytes. It ends with frameEnd, which holds the error if there was one.
+const (
+	frameState = 'S' // a key of the state, a NUL and its value
+	framePack  = 'P' // the next part of the pack
+	frameEnd   = 'Z'
+
+	maxFrame = 16 << 20
+
+	// Keys that an export adds to the state.
+	keyFormat  = "format"
+	keyShallow = "shallow"
+)
+
+// Export runs inside the sandbox, where git may read the task's settings. It
+// answers the request on in with each repository's state and a pack.
+func Export(ctx context.Context, in io.Reader, out io.Writer) error {
+	var requests []exportRequest
+	if err := json.NewDecoder(in).Decode(&requests); err != nil {
+		return fmt.Errorf("cannot read the request: %w", err)
+	}
+	w := bufio.NewWriterSize(out, 64<<10)
+	for _, request := range requests {
+		problem := ""
+		if err := export(ctx, request, w); err != nil {
+			problem = err.Error()
+		}
+		if _, err := (frames{w, frameEnd}).Write([]byte(problem)); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+func export(ctx context.Context, request exportRequest, w io.Writer) error {
+	c, err := git.Find(ctx, string(request.Root))
+	switch {
+	case errors.Is(err, git.ErrNoRepository), err == nil && c.Root != string(request.Root):
+		return errors.New("git does not take it for a repository")
+	case err != nil:
+		return err
+	case request.New && c.GitDir != c.CommonDir:
+		return errors.New("it is a work tree of another repository")
+	}
+	state, err := c.LocalState(ctx)
+	if err != nil {
+		return err
+	}
+	span, err := exportSpan(ctx, c, state, request)
+	if err != nil {
+		return err
+	}
+	shallow, _ := os.ReadFile(filepath.Join(c.CommonDir, "shallow"))
+	state[keyFormat], state[keyShallow] = c.Format, string(shallow)
+	for key, value := range state {
+		if _, err := (frames{w, frameState}).Write([]byte(key + "\x00" + value)); err != nil {
+			return err
+		}
+	}
+	if len(span.Wants) == 0 {
+		return nil
+	}
+	return c.Repo().PackSpan(ctx, span, frames{w, framePack})
+}
+
+// exportSpan returns the objects that the state needs and the host lacks.
+func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, request exportRequest) (span git.Span, err error) {
+	covered := map[string]bool{}
+	for _, id := range request.Haves {
+		covered[id] = true
+	}
+	// The host takes its remote-tracking branches from the real remote.
+	own := maps.Clone(state)
+	maps.DeleteFunc(own, func(key, _ string) bool { return !request.New && isTracking(key) })
+	wanted := own.Tips()
+	objects := c.Repo().Objects(ctx)
+	defer objects.Close()
+	committed := map[string]bool{}
+	head, err := objects.Tree(state.HeadCommit())
+	if err == nil {
+		err = head.Walk(".", func(_ string, e git.Entry) error { committed[e.ID] = true; return nil })
+	}
+	if err != nil {
+		return span, err
+	}
+	for key, value := range state {
+		if strings.HasPrefix(key, git.KeyIndex) {
+			wanted = append(wanted, slices.DeleteFunc(blobsOf(value), func(id string) bool { return committed[id] })...)
+		}
+	}
+	span.Wants = slices.DeleteFunc(wanted, func(id string) bool { return covered[id] })
+	if len(span.Wants) > 0 {
+		span.Haves, err = c.Repo().PresentObjects(ctx, request.Haves)
+	}
+	return span, err
+}
+
+// blobsOf returns the blobs that an index value needs.
+func blobsOf(value string) []string {
+	var ids []string
+	for _, e := range git.IndexEntries(value) {
+		if e.Mode != git.ModeSubmodule && e.Flag != git.FlagIntentToAdd {
+			ids = append(ids, e.ID)
+		}
+	}
+	return ids
+}
+
+// frames writes each piece as a frame of one type.
+type frames struct {
+	w    io.Writer
+	kind byte
+}
+
+func (f frames) Write(piece []byte) (int, error) {
+	if _, err := f.w.Write(binary.BigEndian.AppendUint32([]byte{f.kind}, uint32(len(piece)))); err != nil {
+		return 0, err
+	}
+	return f.w.Write(piece)
+}
+
+// An exported is one repository's part of an export. None of it is checked yet.
+type exported struct {
+	state   git.LocalState
+	pack    string // the file that holds it; empty for none
+	problem string
+}
+
+// readExport reads one repository's frames, and spools its pack to packFile.
+func readExport(r io.Reader, packFile string) (exported, error) {
+	e := exported{state: git.LocalState{}}
+	pack, err := os.Create(packFile)
+	if err != nil {
+		return e, err
+	}
+	defer pack.Close()
+	for head, stateSize := make([]byte, 5), 0; ; {
+		if _, err := io.ReadFull(r, head); err != nil {
+			return e, err
+		}
+		size := binary.BigEndian.Uint32(head[1:])
+		if size > maxFrame || stateSize > 32*maxFrame {
+			return e, errors.New("its answer is too large")
+		}
+		piece := make([]byte, size)
+		if _, err := io.ReadFull(r, piece); err != nil {
+			return e, err
+		}
+		switch head[0] {
+		case frameState:
+			key, value, _ := strings.Cut(string(piece), "\x00")
+			e.state[key] = value
+			stateSize += len(piece) + 64
+		case framePack:
+			if _, err := pack.Write(piece); err != nil {
+				return e, err
+			}
+			e.pack = packFile
+		case frameEnd:
+			e.problem = string(piece[:min(len(piece), 500)])
+			return e, nil
+		default:
+			return e, errors.New("its answer makes no sense")
+		}
+	}
+}

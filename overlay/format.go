@@ -1,0 +1,35 @@
+package overlay
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+func writeJSON(name string, v any, durable bool) error {
+	content, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return replaceFile(name, content, durable)
+}
+
+func readJSON(name string, v any, version int) error {
+	content, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	return decodeJSON(name, content, v, version)
+}
+
+// decodeJSON reads a stored format whose first field is its version.
+func decodeJSON(name string, content []byte, v any, version int) error {
+	var stored int
+	if _, err := fmt.Sscanf(string(content[:min(len(content), 32)]), `{"version":%d`, &stored); err == nil && stored > version {
+		return fmt.Errorf("%q has version %d, and this git-escrow reads version %d; upgrade git-escrow", name, stored, version)
+	}
+	if err := json.Unmarshal(content, v); err != nil || stored == 0 {
+		return fmt.Errorf("%q is damaged", name)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package overlay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/secrets"
+)
+
+// Ending says how a task's command ended.
+type Ending struct {
+	Actor  facts.Actor
+	Failed bool           // its status was not 0, or it was killed
+	Group  string         // for an atomic task, the group that the files wait in
+	Known  *secrets.Known // the secrets that the task has read; may be nil
+}
+
+// Propose stages what Collect found and brings it to the boundary, which
+// applies it if the policy allows. It returns nil if nothing has changed.
+// After an error the overlay is kept, and the task can be resumed.
+func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, error) {
+	if w.found == nil {
+		if !w.pristine() {
+			return nil, errors.New("the task's files have not been collected")
+		} else if w.resumed {
+			return nil, w.withdraw(ctx)
+		}
+		return nil, nil
+	}
+	name, dir, err := w.door.boundary.NewStage()
+	if err != nil {
+		return nil, err
+	}
+	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
+	s, err := w.stage(ctx, dir, end)
+	if err != nil {
+		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %s\"", err, w.task.ID)
+	}
+	defer s.close()
+	if s.isEmpty() {
+		w.door.followRemotes(ctx, s)
+		w.remove()
+		return nil, w.withdraw(ctx)
+	}
+	w.release()
+	record, err := w.door.propose(ctx, s, name, end.Actor, end.Group)
+	if err != nil || record.State != ledger.Released {
+		w.makeDurable()
+	}
+	return record, err
+}
+
+func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.Actor, group string) (*ledger.Record, error) {
+	noted, err := json.Marshal(detail{Run: s.Run})
+	if err != nil {
+		return nil, err
+	}
+	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, Slot: s.Task, Stage: name, Detail: noted}
+	if group != "" {
+		return d.boundary.Keep(ctx, d, group, proposal)
+	}
+	records, err := d.boundary.Propose(ctx, d, proposal)
+	if err != nil {
+		return nil, err
+	}
+	return records[0], nil
+}
+
+// withdraw ends the hold of an earlier run, whose changes this one has taken back.
+func (w *Workspace) withdraw(ctx context.Context) error {
+	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: w.task.ID, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
+	for _, record := range held {
+		if w.resumed && err == nil {
+			err = w.door.boundary.Discard(ctx, record.ID, "escrow", "the resumed task took its changes back")
+		}
+	}
+	return err
+}
+
+// makeDurable syncs an overlay that stays, since it was mounted without syncs.
+func (w *Workspace) makeDurable() {
+	var names []string
+	_ = filepath.WalkDir(w.dir, func(name string, found fs.DirEntry, err error) error {
+		if err == nil && (found.IsDir() || found.Type().IsRegular()) {
+			names = append(names, relative(name, w.dir))
+		}
+		if len(names) > fewFiles {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	if dir, err := openFolder(w.dir); err == nil {
+		_ = dir.syncPaths(names)
+		dir.close()
+	}
+}
+
+// few lists the first of some names, and counts the rest.
+func few(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

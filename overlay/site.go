@@ -1,0 +1,217 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/git-escrow/internal/sandbox"
+)
+
+// A site is a journal's roots and their scratch folders, opened.
+type site struct {
+	*journal
+	trees, scratches []*folder
+}
+
+// openSite opens the roots, and makes their scratch folders if asked. Otherwise
+// a root or scratch folder that is gone is nil.
+func (j *journal) openSite(create bool) (*site, error) {
+	at := &site{journal: j, trees: make([]*folder, len(j.Roots)), scratches: make([]*folder, len(j.Roots))}
+	for i := range j.Roots {
+		err := at.open(i, create)
+		if err != nil && (create || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoFolder)) {
+			at.close()
+			return nil, err
+		}
+	}
+	return at, nil
+}
+
+func (at *site) open(i int, create bool) (err error) {
+	if at.trees[i], err = openFolder(string(at.Roots[i])); err != nil {
+		return err
+	}
+	if create {
+		if err := at.trees[i].mkdir(at.scratchName(i)); err != nil {
+			return err
+		}
+	}
+	if at.scratches[i], err = at.trees[i].below(at.scratchName(i)); err != nil || !create {
+		return err
+	}
+	return at.scratches[i].create(".gitignore", &node{Perm: 0o600, Size: 2}, strings.NewReader("*\n"))
+}
+
+func (at *site) close() {
+	for _, f := range slices.Concat(at.trees, at.scratches) {
+		if f != nil {
+			f.close()
+		}
+	}
+}
+
+// make takes one step. The old is moved aside before it is checked, so that an
+// edit made at the last moment is seen and not overwritten.
+func (at *site) make(ctx context.Context, n int) error {
+	s := at.Steps[n]
+	name, tree, scratch := string(s.Path), at.trees[s.Root], at.scratches[s.Root]
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if s.Modes != nil {
+		tree.forget()
+		return tree.chmod(name, s.Modes[1])
+	}
+	if s.Was != "" {
+		if err := tree.move(name, scratch, oldName(n)); err != nil {
+			return err
+		}
+		if was, err := scratch.fingerprint(oldName(n)); err != nil {
+			return err
+		} else if was != s.Was {
+			return justChanged(name)
+		}
+	}
+	if err := ctx.Err(); err != nil || s.Will == "" {
+		return err
+	}
+	err := scratch.move(newName(n), tree, name)
+	if errors.Is(err, fs.ErrExist) {
+		return justChanged(name)
+	}
+	return err
+}
+
+func justChanged(name string) error {
+	return fmt.Errorf("%q has just been changed outside the task, so nothing was applied; try again", name)
+}
+
+// sync makes the renames durable.
+func (at *site) sync() error {
+	folders := make([][]string, len(at.Roots))
+	for _, s := range at.Steps {
+		folders[s.Root] = append(folders[s.Root], path.Dir(string(s.Path)))
+	}
+	for i, names := range folders {
+		if len(names) == 0 || at.scratches[i] == nil {
+			continue
+		}
+		slices.Sort(names)
+		if err := at.trees[i].syncPaths(append(slices.Compact(names), at.scratchName(i))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeBack undoes whatever part of a journal has been done.
+func (j *journal) takeBack(ctx context.Context) error {
+	for _, repo := range j.Repos {
+		if _, err := os.Stat(string(repo.GitDir)); j.Phase != phaseRefs || errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		now, err := repo.checkout().LocalState(ctx)
+		if err != nil {
+			return err
+		}
+		// What is contested now is the user's, and stays.
+		moves, _ := rebase(inverse(repo.Moves), now)
+		if err := repo.checkout().ApplyMoves(ctx, "escrow: interrupted, task "+j.Task, slices.Concat(halfMade(repo.Moves, now), moves)); err != nil {
+			return err
+		}
+	}
+	at, err := j.openSite(false)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	for n, s := range slices.Backward(j.Steps) {
+		if at.scratches[s.Root] != nil {
+			if err := at.unmake(n); err != nil {
+				return err
+			}
+		}
+	}
+	return at.sync()
+}
+
+func (at *site) unmake(n int) error {
+	s := at.Steps[n]
+	name, tree, scratch := string(s.Path), at.trees[s.Root], at.scratches[s.Root]
+	if tree.forget(); s.Modes != nil {
+		if now, _ := tree.look(name); now.is(kindFolder) && now.Perm == s.Modes[1] {
+			return tree.chmod(name, s.Modes[0])
+		}
+		return nil
+	}
+	waiting, err := scratch.look(newName(n))
+	if err != nil {
+		return err
+	}
+	// What was placed and has been edited since is the user's, and stays.
+	if now, _ := tree.fingerprint(name); s.Will != "" && waiting == nil && now == s.Will {
+		if err := tree.move(name, scratch, newName(n)); err != nil {
+			return err
+		}
+	}
+	if old, err := scratch.look(oldName(n)); old == nil {
+		return err
+	}
+	for _, place := range []string{name, name + ".before-" + at.Task, path.Base(name) + ".before-" + at.Task + "-" + strconv.Itoa(n)} {
+		if err = scratch.move(oldName(n), tree, place); !errors.Is(err, fs.ErrExist) && !errors.Is(err, errNoFolder) {
+			break
+		}
+	}
+	return err
+}
+
+// finish does what is left once all has landed: it keeps the receipt and what
+// was replaced, and drops the overlay.
+func (j *journal) finish(ctx context.Context) error {
+	dir := receiptDir(j.home, j.Task, j.Record)
+	if j.Undo {
+		if err := os.Remove(receiptFile(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return sandbox.RemoveAll(dir)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(writeJSON(receiptFile(dir), j, true), ctx.Err()); err != nil {
+		return err
+	}
+	for root := range j.Roots {
+		if err := errors.Join(keep(j.scratchDir(root), filepath.Join(dir, strconv.Itoa(root))), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	workspace := workspaceDir(j.home, j.Task)
+	if state, err := readWorkspaceState(workspace); err == nil && state.Run == j.Run {
+		return removeWorkspace(workspace)
+	}
+	return nil
+}
+
+// keep moves a scratch folder into the state folder, which may be on another disk.
+func keep(scratch, kept string) error {
+	_, gone := os.Lstat(scratch)
+	if _, err := os.Lstat(kept); err == nil || gone != nil || os.Rename(scratch, kept) == nil {
+		return nil
+	}
+	if err := sandbox.RemoveAll(kept + ".new"); err != nil {
+		return err
+	}
+	if err := duplicate(scratch, kept+".new"); err != nil {
+		return err
+	}
+	return os.Rename(kept+".new", kept)
+}

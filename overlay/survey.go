@@ -1,0 +1,293 @@
+package overlay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/text"
+)
+
+const (
+	knownRule = "known-value"
+
+	placeFiles = "files"
+	placeIndex = "index"
+	placeStash = "stash"
+)
+
+// A survey turns a plan into the facts that a push would give.
+type survey struct {
+	*plan
+	ctx     context.Context
+	options change.Options
+
+	base, tip string // the work tree's change, as two commits of the checkout's bench
+	changes   []facts.Change
+	seen      map[version]bool
+}
+
+// A version is one content at one path. It is judged once, wherever it is.
+type version struct{ path, mode, blob string }
+
+func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*survey, error) {
+	v := &survey{plan: p, ctx: ctx, options: change.Options{Limits: d.boundary.Settings().Limits, Known: known}, seen: map[version]bool{}}
+	if p.stage.InPlace {
+		return v, nil // its files are in the checkout already
+	}
+	for _, b := range p.benches[1:] {
+		if err := v.pin(b); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.addFiles(); err != nil {
+		return nil, err
+	}
+	for _, b := range p.benches {
+		if b.isNew() {
+			continue // all its files are new, and have been seen
+		}
+		if err := errors.Join(v.addRefs(b), v.addIndex(b)); err != nil {
+			return nil, err
+		}
+	}
+	for _, known := range p.stage.Known {
+		for i, c := range v.changes {
+			if c.Path == known.Path && c.NewBlob != "" {
+				v.changes[i].Secrets = append(c.Secrets, known.Secret)
+			}
+		}
+	}
+	return v, nil
+}
+
+func gitMode(n *node) string {
+	switch {
+	case n.is(kindLink):
+		return git.ModeSymlink
+	case !n.is(kindFile):
+		return ""
+	case n.Perm&0o100 != 0:
+		return git.ModeExecutable
+	}
+	return git.ModeFile
+}
+
+// edit makes a path of a tree what n is. Content stands in for the stage's.
+func (s *stage) edit(name string, n *node, content []byte) git.Edit {
+	e := git.Edit{Path: name, Mode: gitMode(n)}
+	if n.is(kindLink) {
+		content = []byte(n.Link)
+	}
+	if content != nil {
+		e.Content = io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))
+	} else if n.is(kindFile) {
+		e.Content = s.content(n)
+	}
+	return e
+}
+
+// compose writes the change of some items as two commits, on top of HEAD so
+// that rules see the files around them.
+func (p *plan) compose(ctx context.Context, items []*item, before, after []git.Edit) (base, tip string, err error) {
+	for _, repo := range p.stage.Repos[1:] {
+		before = append(before, git.Edit{Path: string(repo.Path)})
+	}
+	for _, it := range items {
+		if err := errors.Join(p.stage.verify(it.Old), p.stage.verify(it.New)); err != nil {
+			return "", "", err
+		}
+		old := it.Old
+		if it.merged != nil {
+			old = it.now
+		}
+		before = append(before, p.stage.edit(string(it.Path), old, it.users))
+		after = append(after, p.stage.edit(string(it.Path), it.New, it.merged))
+	}
+	root := p.benches[0]
+	if base, err = root.repo.Compose(ctx, git.Draft{Parent: root.now.HeadCommit(), Edits: before}); err != nil {
+		return "", "", err
+	}
+	tip, err = root.repo.Compose(ctx, git.Draft{Parent: base, Edits: after})
+	return base, tip, err
+}
+
+// files returns the work tree's files and symlinks that change and that pass a test.
+func (p *plan) files(keep func(*item) bool) []*item {
+	return slices.DeleteFunc(slices.Clone(p.areas[0]), func(it *item) bool {
+		return it.fate == leave || !it.Old.isBlob() && !it.New.isBlob() || !keep(it)
+	})
+}
+
+func (v *survey) addFiles() (err error) {
+	items := v.files(func(it *item) bool { return !it.Ignored })
+	if len(items) == 0 {
+		return nil
+	}
+	if v.base, v.tip, err = v.compose(v.ctx, items, nil, nil); err != nil {
+		return err
+	}
+	changes, err := change.Trees(v.ctx, v.benches[0].repo, v.base, v.tip, v.options)
+	if err != nil {
+		return err
+	}
+	byRepo := make([][]facts.Change, len(v.benches))
+	for _, c := range changes {
+		i := v.stage.repoOf(string(c.Path))
+		byRepo[i] = append(byRepo[i], c)
+	}
+	for i, b := range v.benches {
+		if err := v.add(b, byRepo[i], placeFiles, b.HeadCommit, b.EndCommit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add keeps the changes that are neither seen yet nor the real remote's own.
+// They came about while HEAD or a ref went from base to tip.
+func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) error {
+	changes = slices.DeleteFunc(changes, func(c facts.Change) bool {
+		key := version{string(c.Path), c.NewMode, c.NewBlob}
+		seen := v.seen[key]
+		v.seen[key] = true
+		return seen
+	})
+	changes, err := b.withoutReal(v.ctx, changes, base, tip)
+	for _, c := range changes {
+		c.Local = &facts.Local{Place: text.Raw(place)}
+		v.changes = append(v.changes, c)
+	}
+	return err
+}
+
+// between returns the changes between two commits of a repository, with their
+// paths as the checkout has them, less what the user's files hold already.
+func (v *survey) between(b *bench, base, tip string) ([]facts.Change, error) {
+	changes, err := change.Trees(v.ctx, b.repo, base, tip, v.options)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := openFolder(string(b.Root))
+	if err != nil {
+		return nil, err
+	}
+	defer tree.close()
+	changes = slices.DeleteFunc(changes, func(c facts.Change) bool { return checkoutHas(tree, c) })
+	for i, c := range changes {
+		name := path.Join(string(b.Path), string(c.Path))
+		changes[i].Path, changes[i].Folded = text.Raw(name), change.Fold(name)
+	}
+	return changes, nil
+}
+
+// addRefs adds what the task's commits change beyond its files. Without it, a
+// commit could carry an edit into a branch while the work tree looks harmless.
+func (v *survey) addRefs(b *bench) error {
+	tips, err := v.movedTips(b)
+	if err != nil || len(tips) == 0 {
+		return err
+	}
+	known := slices.Concat(b.now.Tips(), b.realTips, b.realTags)
+	fresh, err := b.repo.SpanCommits(v.ctx, git.Span{Wants: slices.Collect(maps.Keys(tips)), Haves: known})
+	if err != nil {
+		return err
+	}
+	for _, tip := range slices.Sorted(maps.Keys(tips)) {
+		parents, isFresh := fresh[tip]
+		if !isFresh {
+			continue
+		}
+		ends := []string{tip}
+		if tips[tip] == placeStash && len(parents) > 1 {
+			ends = append(ends, parents[1:]...) // its index and its untracked files
+		}
+		for _, end := range ends {
+			base := firstKnown(fresh, end)
+			changes, err := v.between(b, base, end)
+			for i := range changes {
+				changes[i].Commit = end
+			}
+			if err := errors.Join(err, v.add(b, changes, tips[tip], base, end)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// movedTips returns the commits that the task's moves point to, each with a place.
+func (v *survey) movedTips(b *bench) (map[string]string, error) {
+	objects := b.repo.Objects(v.ctx)
+	defer objects.Close()
+	tips := map[string]string{}
+	for _, m := range slices.Backward(b.Moves) {
+		place := string(m.Key)
+		if strings.HasPrefix(place, git.KeyIndex) {
+			continue
+		} else if place == git.KeyStashes {
+			place = placeStash
+		}
+		for _, id := range wantedBy([]git.Move{m}) {
+			peeled, err := objects.Stat(id + "^{}")
+			if err != nil {
+				return nil, err
+			} else if peeled.Type == "commit" && tips[peeled.ID] != placeStash {
+				tips[peeled.ID] = place
+			}
+		}
+	}
+	return tips, nil
+}
+
+// firstKnown follows first parents to a commit that is not fresh, or to "".
+func firstKnown(fresh map[string][]string, commit string) string {
+	for {
+		parents, isFresh := fresh[commit]
+		if !isFresh {
+			return commit
+		} else if len(parents) == 0 {
+			return ""
+		}
+		commit = parents[0]
+	}
+}
+
+// addIndex adds what is staged and is neither in the files nor committed.
+func (v *survey) addIndex(b *bench) error {
+	var edits []git.Edit
+	for _, m := range b.Moves {
+		if edit, ok := indexEdit(m); ok && !v.seen[version{path.Join(string(b.Path), edit.Path), edit.Mode, edit.ID}] {
+			edits = append(edits, edit)
+		}
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	tip, err := b.repo.Compose(v.ctx, git.Draft{Parent: b.EndCommit, Edits: edits})
+	if err != nil {
+		return err
+	}
+	changes, err := v.between(b, b.EndCommit, tip)
+	return errors.Join(err, v.add(b, changes, placeIndex, "", ""))
+}
+
+// indexEdit returns a move of the index as the edit of a tree.
+func indexEdit(m git.Move) (git.Edit, bool) {
+	name, ok := strings.CutPrefix(string(m.Key), git.KeyIndex)
+	entries := git.IndexEntries(string(m.New))
+	if !ok || len(entries) == 0 {
+		return git.Edit{Path: name}, ok
+	}
+	last := entries[len(entries)-1]
+	return git.Edit{Path: name, Mode: last.Mode, ID: last.ID}, last.Flag != git.FlagIntentToAdd
+}

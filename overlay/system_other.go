@@ -1,0 +1,11 @@
+//go:build !linux
+
+package overlay
+
+import "golang.org/x/sys/unix"
+
+func renameExclusive(dir int, name string, newDir int, newName string) error {
+	return renameChecked(dir, name, newDir, newName)
+}
+
+func syncFileSystem(int) error { return unix.Sync() }

@@ -1,0 +1,93 @@
+# needs: files
+
+# Rules for a task's changes to a checkout, beyond those that a push meets too.
+package escrow.rules.files
+
+import data.escrow.lib
+
+# METADATA
+# title: command-failed
+# description: A command that failed or was interrupted may have left its work half done.
+# custom:
+#   verdict: hold
+findings contains lib.hold("command-failed", {}, "the command failed, so its changes may be half done") if input.files.failed
+
+# METADATA
+# title: review-asked
+# description: With run --review, a person looks at all file changes.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("review-asked", {}, "the task was run with --review") if input.files.review
+
+# METADATA
+# title: unfinished-operation
+# description: A merge or rebase that is half done cannot leave the task; it is resumed and ended there.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("unfinished-operation", left, sprintf("a %s is unfinished", [left.operation])) if {
+	some left in input.files.unfinished
+}
+
+# METADATA
+# title: edit-conflict
+# description: What somebody has changed outside the task is never overwritten, and merged only with their consent.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("edit-conflict", conflict, conflict.reason) if {
+	some conflict in input.files.conflicts
+	not conflict.merges
+}
+
+findings contains lib.hold("edit-conflict", conflict, sprintf("%s; approving merges both edits", [conflict.reason])) if {
+	some conflict in input.files.conflicts
+	conflict.merges
+}
+
+# METADATA
+# title: runs-on-host
+# description: Editors, shells, agents and git run some files unasked, outside the sandbox, even if git ignores them.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("runs-on-host", file, sprintf("a tool on this machine runs or obeys it by itself, as %s", [file.role])) if {
+	some file in input.files.ignored
+	file.role in lib.host_roles
+	not dormant(file)
+}
+
+findings contains lib.hold("runs-on-host", {"path": path}, "this checkout's git settings run or include it") if {
+	some path in input.files.git_files
+}
+
+findings contains lib.hold("runs-on-host", {"path": path}, "the task makes this folder a git repository, whose settings git would obey there") if {
+	some path in input.files.repositories
+}
+
+# METADATA
+# title: ambiguous-ref
+# description: Git takes a tag or branch named like origin/main in place of the real one.
+# custom:
+#   verdict: hold
+findings contains lib.hold("ambiguous-ref", ref, sprintf("creates %q, which git would take for another ref of that name", [ref.ref])) if {
+	some ref in input.files.refs
+	ref.ambiguous
+}
+
+# Installed packages bring their authors' editor and agent files, which nothing
+# reads there. A shell hook needs only a cd, so it is never dormant.
+dormant(file) if {
+	file.role != "shell-hook"
+	regex.match(concat("", [`(^|/)`, installed, `/`]), file.folded)
+	not regex.match(`^\.(agents|claude|codex|cursor|gemini|githooks|github|husky|idea|opencode|vscode)/`, file.folded)
+}
+
+# Python reads a .pth file only among installed packages; elsewhere it is a saved model.
+dormant(file) if {
+	file.role == "python-startup"
+	endswith(file.folded, ".pth")
+}
+
+installed := `(node_modules|bower_components|site-packages|dist-packages|vendor|pods|_?deps|pkg/mod|registry/src|\.terraform|\.gradle|\.cache|\.pnpm-store|\.yarn/unplugged)`

@@ -1,0 +1,65 @@
+package escrow.rules.files_test
+
+import data.escrow.lib
+import data.escrow.rules.files
+
+judged(facts) := summary if {
+	found := files.findings with input as {"kind": "files", "files": facts}
+	summary := lib.summary(found)
+}
+
+ignored(path, role) := judged({"ignored": [{"path": path, "folded": path, "role": role}]})
+
+test_ordinary_work_passes if {
+	count(judged({"count": 3, "failed": false, "review": false, "refs": [{"path": "", "ref": "refs/heads/topic", "ambiguous": false}]})) == 0
+}
+
+test_a_failed_command_is_held if judged({"failed": true}) == {"command-failed hold"}
+
+test_a_review_is_held if judged({"review": true}) == {"review-asked hold"}
+
+test_an_unfinished_rebase_is_held if {
+	judged({"unfinished": [{"path": "", "operation": "rebase"}]}) == {"unfinished-operation hold"}
+}
+
+test_a_conflict_is_held_whether_or_not_it_merges if {
+	every merges in [{"merges": true}, {"merges": false}, {}] {
+		judged({"conflicts": [object.union({"path": "README.md", "reason": "it changed"}, merges)]}) == {"edit-conflict hold"}
+	}
+}
+
+test_ignored_files_that_run_by_themselves_are_held if {
+	every path, role in {
+		".envrc": "shell-hook",
+		"node_modules/left-pad/.envrc": "shell-hook",
+		".vscode/tasks.json": "editor-settings",
+		".vscode": "settings-folder",
+		".claude/settings.local.json": "agent-settings",
+		".claude/skills/vendor/skill.md": "agent-instructions",
+		"sitecustomize.py": "python-startup",
+	} {
+		ignored(path, role) == {"runs-on-host hold"}
+	}
+}
+
+test_installed_packages_pass if {
+	every path, role in {
+		"node_modules/ms/package.json": "package",
+		"node_modules/ms/.vscode/tasks.json": "editor-settings",
+		"web/node_modules/resolve/.claude/settings.local.json": "agent-settings",
+		".venv/lib/python3.12/site-packages/distutils-precedence.pth": "python-startup",
+		"runs/best.pth": "python-startup",
+		"build/makefile": "build-script",
+	} {
+		count(ignored(path, role)) == 0
+	}
+}
+
+test_hooks_and_nested_repositories_are_held if {
+	judged({"git_files": ["tools/hooks/pre-commit"]}) == {"runs-on-host hold"}
+	judged({"repositories": ["node_modules/x"]}) == {"runs-on-host hold"}
+}
+
+test_a_tag_that_poses_as_a_branch_is_held if {
+	judged({"refs": [{"path": "", "ref": "refs/tags/origin/main", "ambiguous": true}]}) == {"ambiguous-ref hold"}
+}
