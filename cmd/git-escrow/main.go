@@ -34,6 +34,7 @@ func commands() []*cli.Command {
 		passCommands(),
 		revokeCommands(),
 		logCommands(),
+		filesCommands(),
 		checkCommands(),
 		policyCommands(),
 		serveCommands(),

@@ -7,6 +7,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )
 
@@ -16,6 +17,9 @@ func open(c *cli.Context) (*boundary.Boundary, error) {
 	b, err := openAsItIs(c)
 	if err != nil {
 		return nil, err
+	}
+	if err := overlay.Recover(c.Context, b.Home()); err != nil {
+		say("%v", err)
 	}
 	recovered, err := b.Recover(c.Context)
 	for _, r := range recovered {
@@ -40,9 +44,11 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	remotes := shadowremote.NewDoor(b)
 	b.Register(
 		// One line for each door.
-		shadowremote.NewDoor(b),
+		remotes,
+		overlay.NewDoor(b, remotes),
 		outbox.NewDoor(b),
 		hooks.NewDoor(b),
 	)
