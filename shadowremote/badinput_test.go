@@ -92,7 +92,9 @@ func TestNamesThatImitate(t *testing.T) {
 	w.origin.Git("symbolic-ref", "refs/heads/master", mainRef)
 	w.refused("another name for", "topic:master")
 	w.origin.Git("update-ref", "refs/heads/refs/heads/release", "main")
-	w.refused("ambiguous", "topic:refs/heads/release")
+	w.agent.Git("fetch", "--quiet")
+	id = w.agent.Tip(topic)
+	w.says(w.rawPush(creation("refs/heads/release", id)+w.pack(id)), "ambiguous", "ng refs/heads/release")
 }
 
 func TestEachLimitIsNamed(t *testing.T) {

@@ -119,7 +119,7 @@ func TestLFSAtAForge(t *testing.T) {
 	w.agent.Commit("Add a model", testrepos.Files{"second.bin": content})
 	w.agent.Env = append(w.agent.Env, "GIT_TRACE=1", "GIT_CURL_VERBOSE=1", "GIT_TRACE_REDACT=0")
 	said := w.push("topic")
-	w.says(said, "objects/batch", "/compare/") // the link to open a pull request
+	w.says(said, "objects/batch", "pull request")
 	w.equal("the agent saw the token", strings.Contains(said, dev.Token), false)
 	w.reads(w.clone(real, "--branch=topic"), "second.bin", content)
 }

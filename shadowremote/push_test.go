@@ -33,7 +33,7 @@ func (w *world) chains() []string {
 
 func TestPushOptionsGoToTheRealRemote(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "")
+	w := newWorld(t, allowAll)
 	harmless(w.agent, "one")
 	w.refused("does not support push options", "topic", "-o", "ci.skip")
 	w.origin.Git("config", "receive.advertisePushOptions", "true")

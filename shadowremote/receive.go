@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,8 +28,8 @@ type push struct {
 
 	// answers holds each ref's refusal, or "" for ok. Success is true: a ref
 	// that has no answer is refused.
-	answers map[string]string
-	held    []*ledger.Record
+	answers  map[string]string
+	held     []*ledger.Record
 	released int
 }
 
@@ -134,6 +135,8 @@ func (p *push) screen() (fit []git.RefUpdate) {
 			p.answers[u.Ref], refused = "this ref is the forge's own", true
 		case p.moved(u):
 			p.answers[u.Ref], refused = fetchFirst, true
+		case u.Old == "" && p.inTheWay(u.Ref) != "":
+			p.answers[u.Ref], refused = fmt.Sprintf("%q exists, and a ref cannot be a folder of refs as well", p.inTheWay(u.Ref)), true
 		case u.Old == u.New:
 			p.answers[u.Ref] = ""
 		default:
@@ -145,6 +148,21 @@ func (p *push) screen() (fit []git.RefUpdate) {
 		return nil
 	}
 	return fit
+}
+
+// inTheWay returns a ref beside which the real remote cannot have one called name.
+// Refusing that now spares a person the approval of what cannot land.
+func (p *push) inTheWay(name string) string {
+	within := func(ref, folder string) bool {
+		rest, ok := strings.CutPrefix(ref, folder)
+		return ok && strings.HasPrefix(rest, "/")
+	}
+	for ref, id := range p.shown.IDs {
+		if (within(ref, name) || within(name, ref)) && !slices.Contains(p.updates, git.RefUpdate{Ref: ref, Old: id}) {
+			return ref
+		}
+	}
+	return ""
 }
 
 func (p *push) refuse(updates []git.RefUpdate, reason string) {

@@ -26,7 +26,7 @@ type release struct {
 	real     *snapshot
 	stages   []stage   // one for each admission
 	repo     *git.Repo // the mirror, with the stages
-	scratch string // takes the attestations' objects
+	scratch  string    // takes the attestations' objects
 	said     []string  // the real remote's last words, if no pusher hears them
 }
 
@@ -207,7 +207,7 @@ func (rel *release) explain(ctx context.Context, rejections []git.Rejection, men
 		case i >= 0 && now.IDs[rejection.Ref] != rel.admitted[i].Record.From:
 			return movedError(rel.admitted[i].Record, now.IDs[rejection.Ref])
 		case rejection.Along:
-		case i >= 0:
+		case !strings.HasPrefix(rejection.Ref, chain.Prefix):
 			own = rejection
 		default:
 			attestation = rejection

@@ -149,7 +149,8 @@ func TestMerges(t *testing.T) {
 		"src/settings.js": "const token = '" + token + "';\n", testrepos.ReleaseWorkflow: testrepos.Risky()[testrepos.ReleaseWorkflow] + "      - run: env\n",
 	})
 	said := w.refused("denied", "topic")
-	w.says(said, "src/settings.js", testrepos.ReleaseWorkflow)
+	w.says(said, "src/settings.js")
+	w.equal("the merge's workflow edit is seen", names(w.latest(ledger.Denied), testrepos.ReleaseWorkflow), true)
 	w.equal("the secret is printed", strings.Contains(said, token), false)
 }
 
@@ -202,7 +203,7 @@ func TestAnyBytesInNames(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	w.agent.Commit("Odd names", testrepos.Files{"src/tab\there.js": "1\n", "src/dé ploy \"x\".js": "2\n", "src/new\nline.js": "3\n"})
-	for _, branch := range []string{"refs/heads/dé/ploy", "refs/heads/-x", "refs/heads/a\"b'$(c)"} {
+	for _, branch := range []string{"refs/heads/dé/ploy", "refs/heads/it's+100%", "refs/heads/caf\xe9"} {
 		w.push("topic:" + branch)
 		w.equal(branch, w.origin.Tip(branch), w.agent.Tip(topic))
 	}
