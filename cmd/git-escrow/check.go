@@ -51,11 +51,15 @@ func loadPolicy() (*policies.Policy, *config.Config, error) {
 
 // withRepository adds the repository's policy, as the --draft flag chooses it.
 func withRepository(c *cli.Context, policy *policies.Policy, repo *check.Repository, fallback string) (*policies.Policy, error) {
-	files, err := repo.Policy(c.Context, fallback)
-	if c.Bool(draftFlag.Name) {
-		files, err = repo.Draft()
-	}
+	files, err := repositoryPolicy(c, repo, fallback)
 	return policy.With(files), err
+}
+
+func repositoryPolicy(c *cli.Context, repo *check.Repository, fallback string) (map[string][]byte, error) {
+	if c.Bool(draftFlag.Name) {
+		return repo.Draft()
+	}
+	return repo.Policy(c.Context, fallback)
 }
 
 func runCheck(c *cli.Context) error {
@@ -77,21 +81,22 @@ func runCheck(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if policy, err = withRepository(c, policy, repo, span.Base); err != nil {
+	files, err := repositoryPolicy(c, repo, span.Base)
+	if err != nil {
 		return err
 	}
 	if c.Bool("each") {
-		return checkEach(c, policy, repo, span)
+		return checkEach(c, policy.With(files), evaluatorFor(policy, files), repo, span)
 	}
-	return checkWhole(c, policy, repo, span)
+	return checkWhole(c, policy.With(files), evaluatorFor(policy, files), repo, span)
 }
 
-func checkWhole(c *cli.Context, policy *policies.Policy, repo *check.Repository, span check.Span) error {
+func checkWhole(c *cli.Context, policy *policies.Policy, evaluate evaluator, repo *check.Repository, span check.Span) error {
 	in, err := repo.Input(c.Context, span)
 	if err != nil {
 		return err
 	}
-	decision, err := policy.Evaluate(c.Context, &in)
+	decision, err := evaluate(c.Context, &in)
 	if err != nil {
 		return err
 	}
@@ -139,13 +144,13 @@ func listFindings(out io.Writer, findings []facts.Finding) {
 	}
 }
 
-func checkEach(c *cli.Context, policy *policies.Policy, repo *check.Repository, span check.Span) error {
+func checkEach(c *cli.Context, policy *policies.Policy, evaluate evaluator, repo *check.Repository, span check.Span) error {
 	if err := policy.Compile(c.Context); err != nil {
 		return err
 	}
 	var tally check.Tally
 	err := repo.Each(c.Context, span, func(commit string, in facts.Input) error {
-		decision, err := policy.Evaluate(c.Context, &in)
+		decision, err := evaluate(c.Context, &in)
 		if err != nil {
 			return fmt.Errorf("cannot judge commit %s: %w", text.Short(commit), err)
 		}

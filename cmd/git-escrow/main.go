@@ -35,8 +35,11 @@ func commands() []*cli.Command {
 		revokeCommands(),
 		logCommands(),
 		filesCommands(),
+		runCommands(),
 		checkCommands(),
 		policyCommands(),
+		doctorCommands(),
+		signCommands(),
 		serveCommands(),
 		repoCommands(),
 		tokenCommands(),
@@ -58,6 +61,7 @@ func newApp() *cli.App {
 		DisableSliceFlagSeparator: true,
 	}
 	setUsageErrors(app.Commands)
+	refuseInside(app.Commands)
 	return app
 }
 

@@ -8,6 +8,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/overlay"
+	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/shadowremote"
 )
 
@@ -51,6 +52,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		overlay.NewDoor(b, remotes),
 		outbox.NewDoor(b),
 		hooks.NewDoor(b),
+		profile.NewDoor(b),
 	)
 	return b, nil
 }

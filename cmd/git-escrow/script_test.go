@@ -32,6 +32,7 @@ func TestScripts(t *testing.T) {
 			testscript.Run(t, testscript.Params{
 				Dir:                 topic,
 				RequireExplicitExec: true,
+				Condition:           scriptCondition,
 				Setup:               setUpScript,
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"project": scriptProject,

@@ -70,7 +70,7 @@ func (f *finder) ours(path string) bool { return filepath.IsAbs(path) && !Within
 func (f *finder) tooWide(dir string) bool {
 	real, _ := filepath.EvalSymlinks(dir)
 	realHome, _ := filepath.EvalSymlinks(f.home)
-	return slices.ContainsFunc([]string{f.home, realHome, f.workspace, "/tmp", "/etc", "/var/tmp", "/run", f.home + "/.config", f.home + "/.local/share"},
+	return slices.ContainsFunc([]string{f.home, realHome, f.workspace, "/tmp", "/etc", "/var/tmp", "/run", f.home + "/.config", f.home + "/.local/share", f.home + "/share"},
 		func(wide string) bool { return Within(wide, dir) || real != "" && Within(wide, real) })
 }
 

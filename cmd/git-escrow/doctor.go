@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/packaging/apparmor"
+)
+
+func doctorCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:   "doctor",
+		Usage:  "try each thing that run needs, and say how to mend what fails",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "apparmor", Usage: "print the AppArmor profile that allows the sandbox", DisableDefaultText: true}},
+		Action: doctor,
+	}}
+}
+
+func doctor(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	if c.Bool("apparmor") {
+		_, err := fmt.Print(apparmor.Profile)
+		return err
+	}
+	failed := 0
+	for need := range task.Needs(c.Context) {
+		state, said := "ok", need.Found
+		if need.Err != nil {
+			state, said = "FAIL", need.Err.Error()
+			failed++
+		}
+		fmt.Printf("%-4s  %-12s  %s\n", state, need.Name, text.Line(said))
+	}
+	if failed > 0 {
+		return fmt.Errorf("%s failed; each line says what to do", text.Count(failed, "check"))
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/policies"
+)
+
+// worksInside lists the commands that a task can use, besides escrow's own hidden ones.
+var worksInside = []string{"status", "check", "help"}
+
+// refuseInside makes every other command say why it does not work in a task.
+// That is a courtesy: what stops them is that escrow's state is out of reach.
+func refuseInside(commands []*cli.Command) {
+	if task.Inside() == nil {
+		return
+	}
+	for _, command := range commands {
+		if !command.Hidden && !slices.Contains(worksInside, command.Name) {
+			command.Before = func(*cli.Context) error {
+				return fmt.Errorf("%q is for a person, outside the task; in here, \"git escrow status\" and \"git escrow check\" work", "git escrow "+command.Name)
+			}
+		}
+	}
+}
+
+type evaluator func(context.Context, *facts.Input) (facts.Decision, error)
+
+// evaluatorFor returns what judges for check. A task cannot read the operator's
+// policy, so it asks the escrow that runs it.
+func evaluatorFor(policy *policies.Policy, repoPolicy map[string][]byte) evaluator {
+	supervisor := task.Inside()
+	if supervisor == nil {
+		return policy.With(repoPolicy).Evaluate
+	}
+	return func(ctx context.Context, input *facts.Input) (facts.Decision, error) {
+		return supervisor.Judge(ctx, input, repoPolicy)
+	}
+}
+
+func signCommands() []*cli.Command {
+	return []*cli.Command{{Name: "__sign", Hidden: true, SkipFlagParsing: true, Action: signOutside}}
+}
+
+// signOutside stands in for gpg inside a task.
+func signOutside(c *cli.Context) error {
+	supervisor := task.Inside()
+	if supervisor == nil || !slices.Contains(c.Args().Slice(), "-bsau") {
+		return errors.New("a task can have its commits signed, and cannot check signatures")
+	}
+	object, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	signature, err := supervisor.Sign(c.Context, object)
+	if err != nil {
+		// Git keeps to itself what its signing program says.
+		if gits, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), os.O_WRONLY|os.O_APPEND, 0); openErr == nil {
+			os.Stderr = gits
+		}
+		return err
+	}
+	fmt.Fprint(os.Stderr, "\n[GNUPG:] SIG_CREATED \n") // what git takes for success
+	_, err = os.Stdout.Write(signature)
+	return err
+}

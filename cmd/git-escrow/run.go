@@ -1,0 +1,219 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/internal/text"
+)
+
+func runCommands() []*cli.Command {
+	toggle := func(name, usage string) cli.Flag {
+		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+	}
+	return []*cli.Command{{
+		Name:      "run",
+		Usage:     "run an agent, or any command, in the current checkout with no credentials",
+		ArgsUsage: "-- COMMAND [ARGUMENT...]",
+		Description: "The command runs in a sandbox, on a copy-on-write view of the checkout. Its pushes, HTTP writes and\n" +
+			"file changes are judged: what is allowed lands, and the rest waits for \"git escrow approve\".\n\n" +
+			"The exit status is the command's if that is not 0, else 4 if its file changes were denied,\n" +
+			"else 3 if anything of the task is held, else 0.",
+		Flags: []cli.Flag{
+			toggle("atomic", "release nothing before the end, and then all or none"),
+			toggle("in-place", "write the checkout directly, so that an editor sees the work live"),
+			toggle("review", "hold all file changes for a look"),
+			&cli.StringFlag{Name: "resume", Usage: "go on with the unfinished `TASK`"},
+			&cli.StringSliceFlag{Name: "branch", Usage: "hold pushes to branches outside `GLOB`", KeepSpace: true},
+			&cli.StringSliceFlag{Name: "path", Usage: "hold changes to paths outside `GLOB`", KeepSpace: true},
+			&cli.IntSliceFlag{Name: "host-port", Usage: "let the task reach `PORT` on this machine's loopback"},
+			&cli.IntSliceFlag{Name: "publish", Usage: "show the task's `PORT` on this machine's loopback"},
+			&cli.StringFlag{Name: "profile", Usage: "treat the command as `AGENT`: " + strings.Join(profile.Names(), ", ")},
+			toggle("no-sandbox", "only route git through escrow; the command keeps your credentials"),
+		},
+		Action: runTask,
+	}}
+}
+
+func runTask(c *cli.Context) error {
+	options, err := runOptions(c)
+	if err != nil {
+		return err
+	}
+	if !c.Bool("no-sandbox") {
+		// The namespaces come up while the checkout and the ledger are read.
+		if options.Box, err = sandbox.Start(); err != nil {
+			return adviseOnSandbox(err)
+		}
+		defer options.Box.Close()
+	}
+	if options.Checkout, err = task.FindCheckout(c.Context); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	if options.Box != nil && options.Resume == "" {
+		options.Resume = offerToResume(task.Unfinished(c.Context, b, options.Checkout.Root), options)
+	}
+	result, err := task.Run(c.Context, b, options)
+	if result == nil {
+		return adviseOnSandbox(err)
+	}
+	sayHowItEnded(result, options.Args[0])
+	return taskExit(result, err)
+}
+
+func runOptions(c *cli.Context) (task.Options, error) {
+	o := task.Options{
+		Args: c.Args().Slice(), Resume: c.String("resume"),
+		Scope:  facts.Scope{Branches: c.StringSlice("branch"), Paths: c.StringSlice("path")},
+		Atomic: c.Bool("atomic"), InPlace: c.Bool("in-place"), Review: c.Bool("review"),
+		HostPorts: c.IntSlice("host-port"), Publish: c.IntSlice("publish"),
+		Profile: profile.Named(c.Args().First()), Say: say,
+	}
+	if c.Args().First() == "" {
+		return o, usagef(c, "run needs a command, as in: git escrow run -- claude")
+	}
+	if c.IsSet("resume") && o.Resume == "" {
+		return o, usagef(c, "--resume needs a task's id")
+	}
+	if c.IsSet("profile") {
+		if o.Profile = profile.Named(c.String("profile")); o.Profile == nil {
+			return o, usagef(c, "there is no profile %q, only %s", c.String("profile"), strings.Join(profile.Names(), ", "))
+		}
+	}
+	for _, pair := range [][2]string{{"no-sandbox", "review"}, {"in-place", "review"}, {"in-place", "atomic"}} {
+		if c.Bool(pair[0]) && c.Bool(pair[1]) {
+			return o, usagef(c, "--%s writes files at once, so --%s could not hold them; choose one", pair[0], pair[1])
+		}
+	}
+	_, branchErr := glob.Names(o.Scope.Branches)
+	_, err := glob.Paths(o.Scope.Paths)
+	for _, port := range slices.Concat(o.HostPorts, o.Publish) {
+		err = errors.Join(err, config.CheckPort(port))
+	}
+	if err := errors.Join(branchErr, err); err != nil {
+		return o, usagef(c, "%v", err)
+	}
+	return o, nil
+}
+
+func adviseOnSandbox(err error) error {
+	if missing := new(sandbox.UnavailableError); errors.As(err, &missing) {
+		say("there is no sandbox, so nothing was run: %v", missing.Cause)
+		say("%s", missing.Remedy)
+		return errors.New("\"git escrow run --no-sandbox\" works without one: pushes are judged, but the command keeps your credentials")
+	}
+	return err
+}
+
+// offerToResume names the checkout's unfinished tasks. It returns the id of the
+// latest if a person wants to go on with that.
+func offerToResume(tasks []*ledger.Task, o task.Options) string {
+	const most = 3
+	if len(tasks) == 0 {
+		return ""
+	}
+	if len(tasks) > most {
+		say("this checkout has %d unfinished tasks, of which these are the latest", len(tasks))
+	}
+	for _, t := range tasks[max(0, len(tasks)-most):] {
+		say("task %s (%s, %s) is unfinished, and its changes are not in the checkout; go on with it by --resume %[1]s",
+			t.ID[:8], text.Line(t.Command), t.StartedAt.Local().Format(time.DateTime))
+	}
+	ownTerms := o.Atomic || o.InPlace || len(o.Scope.Branches)+len(o.Scope.Paths) > 0
+	if ownTerms || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return ""
+	}
+	latest := tasks[len(tasks)-1].ID
+	fmt.Fprintf(os.Stderr, "Resume %s now? [y/N] ", latest[:8])
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return ""
+	}
+	return latest
+}
+
+func sayHowItEnded(result *task.Result, command string) {
+	id := result.Task.ID[:8]
+	for _, r := range result.Closing {
+		switch {
+		case result.Task.Atomic:
+			sayPartOfUnit(r)
+		case r.State != ledger.Released:
+			say("%s", strings.TrimPrefix(strings.Join(boundary.Explain(r, placeOfFiles(r)), "\n"), "escrow: "))
+		}
+	}
+	explained := !result.Task.Atomic && !slices.ContainsFunc(result.Waiting, func(r *ledger.Record) bool { return r.Kind != facts.KindFiles })
+	if n := len(result.Waiting); n > 0 && !explained {
+		next := "see \"git escrow status\", then \"git escrow approve %[1]s\" or \"git escrow discard %[1]s\""
+		if result.Task.Atomic && result.Status != 0 {
+			say("the command failed, so nothing that it staged was released")
+		} else if result.Task.Atomic && slices.ContainsFunc(result.Closing, func(r *ledger.Record) bool { return !r.IsOpen() && r.State != ledger.Released }) {
+			next = "it lands whole or not at all, so resume it to mend that, or run \"git escrow discard %[1]s\""
+		}
+		say("task %s left %s waiting: "+next, id, text.Count(n, "action"))
+	}
+	if result.Resumable {
+		say("to go on with the task: git escrow run --resume %s -- %s", id, text.Line(command))
+	}
+}
+
+func placeOfFiles(r *ledger.Record) string {
+	if r.Door == profile.DoorName {
+		return string(r.Target)
+	}
+	return "the checkout"
+}
+
+// sayPartOfUnit says what became of one action of an atomic task.
+func sayPartOfUnit(r *ledger.Record) {
+	line := fmt.Sprintf("%s %s: %s %s", r.State, r.Short(), r.Kind, text.Line(r.Target))
+	if r.Reason != "" && r.State != ledger.Held {
+		line += ": " + text.Line(r.Reason)
+	}
+	for _, finding := range r.Findings {
+		if r.State != ledger.Released {
+			line += "\n  " + finding.String()
+		}
+	}
+	say("%s", line)
+}
+
+// taskExit gives the exit status of a task whose command has run.
+func taskExit(result *task.Result, err error) error {
+	closedAs := func(states ...ledger.State) bool {
+		return slices.ContainsFunc(result.Closing, func(r *ledger.Record) bool { return slices.Contains(states, r.State) })
+	}
+	switch {
+	case result.Status != 0:
+		return exitError{status: result.Status, err: err}
+	case err != nil, slices.ContainsFunc(result.Closing, func(r *ledger.Record) bool { return r.Error != "" }):
+		return exitError{status: exitFailed, err: err}
+	case closedAs(ledger.Denied):
+		return exitFor(facts.Deny)
+	case closedAs(ledger.Failed, ledger.Unknown, ledger.Stale, ledger.Admitted):
+		return exitError{status: exitFailed}
+	case len(result.Waiting) > 0:
+		return exitFor(facts.Hold)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package task
+
+import (
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/internal/sandbox"
+)
+
+var anyPort = netip.AddrPortFrom(loopbacks[0], 0)
+
+// connect gives the sandbox its ways out, all of which end in this process.
+func (c *confinement) connect() error {
+	// The fixed ports come first, so that no port picked at random takes one.
+	if err := c.crossPorts(c.Box); err != nil {
+		return err
+	}
+	if err := c.connectOutbox(); err != nil {
+		return err
+	}
+	listener, err := c.Box.Listen(anyPort)
+	if err != nil {
+		return err
+	}
+	c.hangUp = c.serve(listener, c.handler(c.tracker))
+	base := "http://" + listener.Addr().String()
+	c.inside.Add(gitInside(c.Checkout.repositories[0], userHome(), append(routing(c.remotes, base, true), c.signer().inside()...)))
+	c.inside.env = append(c.inside.env, addressVariable+"="+base)
+	return nil
+}
+
+func (c *confinement) connectOutbox() (err error) {
+	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Lineage: c.tracker}
+	for _, real := range c.remotes {
+		url, _ := git.SplitLogin(real.url)
+		session.Remotes = append(session.Remotes, outbox.Remote{Name: real.name, URL: url})
+	}
+	for _, place := range c.grants.ModelHosts {
+		session.Models = append(session.Models, place.String())
+	}
+	if c.visit != nil {
+		session.Models = append(session.Models, c.visit.Hosts...)
+	}
+	if c.proxy, err = outbox.NewDoor(c.Boundary).Proxy(session); err != nil {
+		return err
+	}
+	for _, address := range c.proxy.Loopback() {
+		// A host port with the same number is there already, and leads to the same place.
+		if at, err := netip.ParseAddrPort(address); err == nil {
+			if listener, err := c.Box.Listen(at); err == nil {
+				go func() { _ = c.proxy.ServeDirect(listener, address) }()
+			}
+		}
+	}
+	listener, err := c.Box.Listen(anyPort)
+	if err != nil {
+		return err
+	}
+	go func() { _ = c.proxy.Serve(listener) }()
+	for name, content := range c.proxy.Files() {
+		c.inside.Files = append(c.inside.Files, sandbox.File{Path: path.Join(ownFolder, name), Content: content})
+	}
+	env := c.proxy.Env(listener.Addr().String(), ownFolder)
+	if i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "NODE_OPTIONS=") }); i >= 0 {
+		env[i] = strings.TrimSpace(env[i] + " " + sandbox.WithoutLogins(os.Getenv("NODE_OPTIONS")))
+	}
+	c.inside.env = sandbox.Override(c.inside.env, env...)
+	return nil
+}

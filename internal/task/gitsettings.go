@@ -1,0 +1,206 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/secrets"
+)
+
+// gitSettings is a list of git's settings, of which the later wins.
+type gitSettings []git.Setting
+
+func (all gitSettings) get(key string) string {
+	for _, s := range slices.Backward(all) {
+		if s.Key == key {
+			return s.Value
+		}
+	}
+	return ""
+}
+
+func (all gitSettings) on(key string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(all.get(key)))
+}
+
+func (all gitSettings) in(scopes ...string) gitSettings {
+	return slices.DeleteFunc(slices.Clone(all), func(s git.Setting) bool { return !slices.Contains(scopes, s.Scope) })
+}
+
+// personal returns the settings that are the user's and not the repository's.
+func (all gitSettings) personal() gitSettings { return all.in("system", "global", "command") }
+
+// carriedSections are the parts of git's configuration that say how to work,
+// and not who the user is to a server.
+var carriedSections = strings.Fields(`add advice alias am apply author blame branch checkout clean clone color column
+	commit committer core diff extensions feature fetch filter format gc gitflow grep hook i18n index init lfs log mailmap
+	merge notes pack pager pretty pull push rebase remote remotes rerere revert safe sequence sparse splitindex stash status
+	submodule tag trailer user versionsort worktree`)
+
+// droppedNames are settings in those sections that lead to a key or to the host.
+var droppedNames = strings.Fields(`askpass sshcommand gitproxy proxy proxyauthmethod fsmonitor access
+	signingkey gpgsign forcesignannotated uploadpack receivepack vcs`)
+
+// cleaned returns the settings that a task may see.
+func (all gitSettings) cleaned() gitSettings {
+	var kept gitSettings
+	for _, s := range all {
+		section, subsection, name := s.Parts()
+		secretive := slices.ContainsFunc([]string{"token", "password", "secret"}, func(word string) bool { return strings.Contains(name, word) })
+		if !slices.Contains(carriedSections, section) || slices.Contains(droppedNames, name) || secretive {
+			continue
+		}
+		s.Key, s.Value = sandbox.WithoutLogins(s.Key), sandbox.WithoutLogins(s.Value)
+		// Only commands and URLs are free enough to hold a token.
+		if free := subsection + " " + s.Value; !strings.ContainsAny(s.Value, " ?=") || len(secrets.Scan([]byte(free))) == 0 {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// A repository is the checkout or one of its submodules.
+type repository struct {
+	*git.Checkout
+	settings gitSettings            // all that are in force there
+	files    map[string]gitSettings // its own configuration files, by path
+}
+
+// readRepositories returns the checkout, then its submodules.
+func readRepositories(ctx context.Context, checkout *git.Checkout) ([]repository, error) {
+	listed, err := checkout.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := gitSettings(listed)
+	top := repository{Checkout: checkout, settings: all, files: map[string]gitSettings{filepath.Join(checkout.CommonDir, "config"): all.in("local")}}
+	repositories := []repository{top}
+	for _, file := range otherSettingsFiles(checkout.CommonDir) {
+		own, err := git.SettingsFile(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		top.files[file] = own
+		if dir := filepath.Dir(file); filepath.Base(file) == "config" {
+			module := &git.Checkout{GitDir: dir, CommonDir: dir, Format: checkout.Format}
+			if tree := gitSettings(own).get("core.worktree"); tree != "" {
+				module.Root = git.AbsoluteURL(tree, dir)
+			}
+			if sandbox.Within(dir, filepath.Join(checkout.GitDir, "modules")) && isFolder(module.Dir()) {
+				repositories = append(repositories, repository{Checkout: module, settings: append(all.personal(), own...)})
+			}
+		}
+	}
+	return repositories, nil
+}
+
+// otherSettingsFiles lists the configuration files of the worktrees and
+// submodules that a git directory holds.
+func otherSettingsFiles(gitDir string) (files []string) {
+	if own := filepath.Join(gitDir, "config.worktree"); exists(own) {
+		files = append(files, own)
+	}
+	for _, kind := range []string{"worktrees", "modules"} {
+		_ = filepath.WalkDir(filepath.Join(gitDir, kind), func(dir string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.IsDir() || !exists(filepath.Join(dir, "HEAD")) {
+				return nil
+			}
+			if own := filepath.Join(dir, "config"); exists(own) {
+				files = append(files, own)
+			}
+			files = append(files, otherSettingsFiles(dir)...)
+			return fs.SkipDir
+		})
+	}
+	return files
+}
+
+// gitInside returns what git needs inside: the user's settings without their
+// credentials, the files that those name, and extra settings of escrow's.
+func gitInside(top repository, home string, extra gitSettings) sandbox.Spec {
+	// Inside, other worktrees look abandoned, and housekeeping would only be thrown away.
+	global := append(top.settings.personal().cleaned(),
+		git.Setting{Key: "gc.auto", Value: "0"}, git.Setting{Key: "maintenance.auto", Value: "false"},
+		git.Setting{Key: "gc.worktreePruneExpire", Value: "never"})
+	spec := sandbox.Spec{Files: []sandbox.File{{Path: filepath.Join(home, ".gitconfig"), Content: git.FormatSettings(append(global, extra...))}}}
+	for path, own := range top.files {
+		spec.Files = append(spec.Files, sandbox.File{Path: path, Content: git.FormatSettings(own.cleaned())})
+		spec.Hide = append(spec.Hide, includedSecrets(path, own, top.CommonDir)...)
+	}
+	spec.Hide = append(spec.Hide, credentialStores(top)...)
+	xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	for _, name := range []string{"git/ignore", "git/attributes"} {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Target: filepath.Join(home, ".config", name), Source: filepath.Join(xdg, name), Optional: true})
+	}
+	named := alternates(filepath.Join(top.CommonDir, "objects"), 5)
+	for _, key := range []string{"core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "mailmap.file"} {
+		named = append(named, config.ExpandHome(top.settings.get(key)))
+	}
+	for _, path := range named {
+		if filepath.IsAbs(path) && !sandbox.Within(path, top.Root) && !sandbox.Within(path, top.CommonDir) && !sandbox.Within(home, path) && !sandbox.Within(path, "/dev") {
+			spec.Mounts = append(spec.Mounts, sandbox.Mount{Target: path, Optional: true})
+		}
+	}
+	return spec
+}
+
+// includedSecrets lists the files in the git directory that a configuration
+// file includes. What is harmless in them is in its cleaned copy.
+func includedSecrets(file string, own gitSettings, gitDir string) (paths []string) {
+	for _, s := range own {
+		if section, _, _ := s.Parts(); section == "include" || section == "includeif" {
+			if path := git.AbsoluteURL(s.Value, filepath.Dir(file)); sandbox.Within(path, gitDir) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
+
+// credentialStores lists the files that git's settings name as holding credentials.
+func credentialStores(top repository) (paths []string) {
+	for _, s := range top.settings {
+		section, _, name := s.Parts()
+		_, store, isStore := strings.Cut(s.Value, "--file")
+		switch {
+		case section == "credential" && isStore:
+			paths = append(paths, strings.Trim(store, `= "'`))
+		case section == "http" && (name == "cookiefile" || name == "sslkey"):
+			paths = append(paths, s.Value)
+		}
+	}
+	for i, path := range paths {
+		paths[i] = git.AbsoluteURL(config.ExpandHome(path), top.Root)
+	}
+	return slices.DeleteFunc(paths, isFolder)
+}
+
+// alternates lists the object folders that one borrows from.
+func alternates(objects string, depth int) (dirs []string) {
+	listed, _ := os.ReadFile(filepath.Join(objects, "info/alternates"))
+	for line := range strings.Lines(string(listed)) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && depth > 0 {
+			dir := filepath.Clean(git.AbsoluteURL(line, objects))
+			dirs = append(append(dirs, dir), alternates(dir, depth-1)...)
+		}
+	}
+	return dirs
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -1,0 +1,164 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/internal/sandbox"
+)
+
+// A Need is one thing that a task needs, as it was found.
+type Need struct {
+	Name  string
+	Found string // what there is, if it is met
+	Err   error  // names the remedy
+}
+
+// Needs tries each need of a task in the current folder. It leaves out those
+// that depend on one which has failed.
+func Needs(ctx context.Context) iter.Seq[Need] {
+	return func(yield func(Need) bool) {
+		wanted := true
+		try := func(name string, check func() (string, error)) bool {
+			if !wanted {
+				return false
+			}
+			found, err := check()
+			wanted = yield(Need{name, found, err})
+			return err == nil
+		}
+		home, homeErr := config.FindHome()
+		hasGit := try("git", func() (string, error) { return git.CheckVersion(ctx) })
+		hasState := try("state", func() (string, error) {
+			return home.State, firstError(homeErr, func() error { return tryState(ctx, home) })
+		})
+		if try("sandbox", func() (string, error) {
+			return "namespaces, loopback and the system call filter work", trySandbox(ctx, nil, "true")
+		}) && hasState {
+			try("overlay", func() (string, error) { return "overlayfs works with the state folder", tryOverlay(ctx, home, "") })
+		} else {
+			hasState = false
+		}
+		for _, agent := range profile.Names() {
+			if path, err := exec.LookPath(agent); err == nil {
+				try(agent, func() (string, error) { return path, nil })
+			}
+		}
+		if hasGit {
+			checkoutNeeds(ctx, try, home, hasState)
+		}
+	}
+}
+
+func firstError(err error, next func() error) error {
+	if err != nil {
+		return err
+	}
+	return next()
+}
+
+func checkoutNeeds(ctx context.Context, try func(string, func() (string, error)) bool, home config.Home, canMount bool) {
+	checkout, err := FindCheckout(ctx)
+	if errors.Is(err, git.ErrNoRepository) {
+		try("checkout", func() (string, error) { return "none here; in one, its remotes and signing are tried too", nil })
+		return
+	}
+	found := try("checkout", func() (string, error) {
+		if err != nil {
+			return "", err
+		} else if canMount {
+			return checkout.Root, tryOverlay(ctx, home, checkout.Root)
+		}
+		return checkout.Root, nil
+	})
+	if !found && err != nil {
+		return
+	}
+	for _, real := range findRemotes(checkout.repositories[:1]) {
+		try("remote", func() (string, error) { return real.name + " answers", tryRemote(ctx, real) })
+	}
+	if s := (signer{checkout.repositories[0].settings, checkout.Root}); s.enabled() {
+		try("signing", func() (string, error) {
+			_, err := s.signPayload(ctx, []byte("git escrow doctor\n"))
+			return "commits can be signed outside the sandbox", err
+		})
+	}
+}
+
+// tryState opens the settings, the ledger and the key, and compiles the policy.
+func tryState(ctx context.Context, home config.Home) error {
+	b, err := boundary.Open(ctx, home)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	return b.Policy().Compile(ctx)
+}
+
+func trySandbox(ctx context.Context, mounts []sandbox.Mount, script string) error {
+	box, err := sandbox.Start()
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	spec := sandbox.System(userName(), userHome())
+	spec.Add(sandbox.Spec{Mounts: mounts})
+	if err := box.Build(spec); err != nil {
+		return err
+	}
+	listener, err := box.Listen(anyPort)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	said := &shortText{}
+	status, err := box.Run(ctx, sandbox.Command{Args: []string{"sh", "-ec", script}, Env: []string{"PATH=" + os.Getenv("PATH") + ":/bin"}, Dir: "/", Stderr: said})
+	if err == nil && status != 0 {
+		err = fmt.Errorf("%s; point ESCROW_HOME at a local disk, or use --in-place", strings.TrimSpace(string(*said)))
+	}
+	return err
+}
+
+// tryOverlay changes a folder through an overlay. Without one it makes its own.
+func tryOverlay(ctx context.Context, home config.Home, folder string) error {
+	dir, err := os.MkdirTemp(home.State, "doctor-")
+	if err != nil {
+		return err
+	}
+	defer sandbox.RemoveAll(dir)
+	m := sandbox.Mount{Kind: sandbox.Overlay, Target: folder, Upper: filepath.Join(dir, "upper"), Work: filepath.Join(dir, "work")}
+	script := "true"
+	if folder == "" {
+		m.Target, m.Source = "/checkout", filepath.Join(dir, "lower")
+		script = "cd /checkout; rm -r old; mkdir old; test ! -e old/below"
+		err = os.MkdirAll(filepath.Join(m.Source, "old/below"), 0o700)
+	}
+	if err := errors.Join(err, os.Mkdir(m.Upper, 0o700), os.Mkdir(m.Work, 0o700)); err != nil {
+		return err
+	}
+	return trySandbox(ctx, []sandbox.Mount{m}, script)
+}
+
+func tryRemote(ctx context.Context, real *remote) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("there was no answer in a minute"))
+	defer cancel()
+	upstream, err := real.checkout.Upstream(ctx, real.url)
+	if err == nil {
+		_, err = upstream.List(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %s; make \"git fetch %[1]s\" work outside escrow", real.name, sandbox.WithoutLogins(err.Error()))
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package task
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/overlay"
+	"example.com/git-escrow/internal/text"
+)
+
+// begin puts the task on record, and locks it for as long as it runs.
+func (r *run) begin(ctx context.Context) (err error) {
+	book := r.Boundary.Ledger()
+	if r.Resume == "" {
+		r.task = r.newTask()
+	} else if r.task, err = r.resumed(ctx); err != nil {
+		return err
+	}
+	if err := r.lock(); err != nil {
+		return err
+	}
+	if r.Resume == "" {
+		return book.SaveTask(ctx, r.task)
+	}
+	return book.UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
+		t.EndedAt, t.Review = time.Time{}, t.Review || r.Review
+		r.task = t
+		return nil
+	})
+}
+
+// markEnded records that the task will propose nothing more.
+func (r *run) markEnded(ctx context.Context) error {
+	return r.Boundary.Ledger().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
+		t.EndedAt = time.Now().UTC()
+		return nil
+	})
+}
+
+func (r *run) newTask() *ledger.Task {
+	id := make([]byte, 8)
+	_, _ = rand.Read(id) // it never fails
+	return &ledger.Task{
+		Task:     facts.Task{ID: hex.EncodeToString(id), Confined: r.Box != nil, Scope: r.Scope},
+		Checkout: text.Raw(r.Checkout.Root), Command: filepath.Base(r.Args[0]), StartedAt: time.Now().UTC(),
+		Atomic: r.Atomic, InPlace: r.InPlace, Review: r.Review,
+	}
+}
+
+// resumed returns the task to resume. All that it may do comes from the ledger
+// and the operator's settings, and nothing from its overlay.
+func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
+	t, err := r.Boundary.Ledger().Task(ctx, r.Resume)
+	if err != nil {
+		return nil, err
+	}
+	open, err := r.Boundary.Ledger().Records(ctx, ledger.Filter{Task: t.ID, States: ledger.Open})
+	differs := func(asked, has []string) bool { return len(asked) > 0 && !slices.Equal(asked, has) }
+	switch short := t.ID[:8]; {
+	case err != nil:
+		return nil, err
+	case string(t.Checkout) != r.Checkout.Root:
+		return nil, fmt.Errorf("task %s belongs to %q; change to that checkout to resume it", short, t.Checkout)
+	case t.Confined != (r.Box != nil):
+		return nil, fmt.Errorf("task %s cannot change whether it is confined; resume it as it was started, or start a new task", short)
+	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace:
+		return nil, fmt.Errorf("task %s keeps the scope and manner that it was started with; leave out --branch, --path, --atomic and --in-place", short)
+	case len(open) == 0 && !overlay.Unfinished(r.Boundary.Home(), t.ID) && !running(r.Boundary.Home(), t.ID):
+		return nil, fmt.Errorf("task %s has ended and nothing of it waits; start a new one", short)
+	}
+	return t, nil
+}
+
+func lockFile(home config.Home, id string) string {
+	return filepath.Join(home.State, "tasks", id, "lock")
+}
+
+func (r *run) lock() error {
+	home := r.Boundary.Home()
+	dir, err := home.Dir("tasks", r.task.ID)
+	if err != nil {
+		return err
+	}
+	lock, err := os.OpenFile(lockFile(home, r.task.ID), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return err
+	}
+	// Whoever merely looks whether a task runs holds the lock for an instant.
+	for tries := 0; syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil; tries++ {
+		if tries == 10 {
+			_ = lock.Close()
+			return fmt.Errorf("task %s is running; wait for its end, or start a new task", r.task.ID[:8])
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	r.atEnd(func() {
+		if left, _ := os.ReadDir(dir); len(left) == 1 {
+			_, _ = os.Remove(lock.Name()), os.Remove(dir)
+		}
+		_ = lock.Close()
+	})
+	return nil
+}
+
+func running(home config.Home, id string) bool {
+	lock, err := os.Open(lockFile(home, id))
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	return errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
+// Unfinished returns the tasks of a checkout that wait to be resumed, oldest first.
+func Unfinished(ctx context.Context, b *boundary.Boundary, checkout string) []*ledger.Task {
+	var tasks []*ledger.Task
+	entries, _ := os.ReadDir(filepath.Join(b.Home().State, "tasks"))
+	for _, entry := range entries {
+		if id := entry.Name(); !running(b.Home(), id) && overlay.Unfinished(b.Home(), id) {
+			if t, err := b.Ledger().Task(ctx, id); err == nil && string(t.Checkout) == checkout {
+				tasks = append(tasks, t)
+			}
+		}
+	}
+	slices.SortFunc(tasks, func(a, b *ledger.Task) int { return a.StartedAt.Compare(b.StartedAt) })
+	return tasks
+}
+
+// newScratch returns a folder that lasts for this run. It also removes those
+// of runs that were killed.
+func (r *run) newScratch() (string, error) {
+	home := r.Boundary.Home()
+	all, err := home.Dir("scratch")
+	if err != nil {
+		return "", err
+	}
+	entries, _ := os.ReadDir(all)
+	for _, entry := range entries {
+		if id := entry.Name(); id == r.task.ID || !running(home, id) {
+			_ = sandbox.RemoveAll(filepath.Join(all, id))
+		}
+	}
+	dir := filepath.Join(all, r.task.ID)
+	r.atEnd(func() { _ = sandbox.RemoveAll(dir) })
+	return dir, os.Mkdir(dir, 0o700)
+}

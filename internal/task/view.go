@@ -1,0 +1,131 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/overlay"
+)
+
+// Escrow's own files inside.
+const (
+	ownFolder   = "/run/escrow"
+	ownPrograms = ownFolder + "/bin"
+	ownProgram  = ownPrograms + "/git-escrow"
+	signProgram = ownFolder + "/sign"
+)
+
+// keyFolders hold credentials. They stay hidden even below a folder that is granted.
+var keyFolders = []string{
+	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".pypirc",
+	".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials", ".cargo/credentials.toml", ".cargo/credentials",
+	".m2/settings.xml", ".gradle/gradle.properties", ".local/share/keyrings",
+}
+
+// userHome is the path of the home folder, outside and inside.
+func userHome() string {
+	if home := filepath.Clean(os.Getenv("HOME")); filepath.IsAbs(home) && home != "/" && home != os.DevNull {
+		return home
+	}
+	return "/home/" + userName()
+}
+
+func resolved(path string) string {
+	real, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(real, path)
+}
+
+// checkPlace refuses a checkout or a grant that would bring the user's keys or escrow's in.
+func (r *run) checkPlace() error {
+	home, own := resolved(userHome()), r.Boundary.Home()
+	if sandbox.Within(home, r.Checkout.Root) {
+		return fmt.Errorf("the checkout %q holds your home folder, and so your keys; clone it elsewhere and run the task there", r.Checkout.Root)
+	}
+	for _, dir := range []string{resolved(own.State), resolved(own.Config)} {
+		if sandbox.Within(dir, r.Checkout.Root) || sandbox.Within(dir, r.Checkout.CommonDir) {
+			return fmt.Errorf("escrow's folder %q is inside the checkout, where the task could change it; point ESCROW_HOME elsewhere", dir)
+		}
+	}
+	for _, path := range slices.Concat(r.grants.Read, r.grants.Caches) {
+		switch real := resolved(path); {
+		case sandbox.Within(home, real):
+			return fmt.Errorf("[sandbox] grants %q, which holds your whole home folder; list the folders that the task needs in %s", path, own.File())
+		case sandbox.Within(real, resolved(own.State)), sandbox.Within(real, resolved(own.Config)):
+			return fmt.Errorf("[sandbox] grants %q, which is escrow's own; remove it from %s", path, own.File())
+		}
+	}
+	return nil
+}
+
+// A view is what a sandbox of the task holds, apart from the checkout.
+type view struct {
+	sandbox.Spec
+	env []string
+}
+
+// baseView holds the system, the user's toolchains and escrow's program.
+func (r *run) baseView() (view, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return view{}, fmt.Errorf("cannot find escrow's own program: %w", err)
+	}
+	home := userHome()
+	command, _ := exec.LookPath(r.Args[0])
+	command, _ = filepath.Abs(command)
+	v := view{Spec: sandbox.System(userName(), home)}
+	tools := sandbox.Toolchains(home, r.Checkout.Root, command)
+	v.Mounts = slices.Concat(v.Mounts, tools, []sandbox.Mount{{Target: ownProgram, Source: self}})
+	for _, path := range r.grants.Read {
+		if !sandbox.Within(path, r.Checkout.Root) {
+			v.Mounts = append(v.Mounts, sandbox.Mount{Target: path, Optional: true})
+		}
+	}
+	v.Files = append(v.Files, sandbox.PackageSettings(home, tools)...)
+	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
+	v.Hide = r.hidden(home)
+	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
+	return v, nil
+}
+
+// gitShim makes "git mv" of a folder work in an overlay.
+func gitShim() []sandbox.File {
+	real, err := exec.LookPath("git")
+	if err != nil {
+		return nil
+	}
+	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: overlay.GitShim(real, ownProgram)}}
+}
+
+// hidden lists what no mount may show by holding it.
+func (r *run) hidden(home string) []string {
+	paths := []string{r.Boundary.Home().State, r.Boundary.Home().Config, os.Getenv("SSH_AUTH_SOCK")}
+	for _, name := range keyFolders {
+		paths = append(paths, filepath.Join(home, name))
+	}
+	for _, credential := range r.Boundary.Settings().Credentials {
+		paths = append(paths, config.ExpandHome(credential.File))
+	}
+	for _, real := range r.remotes {
+		if path := git.RepoName(real.url); path != r.Checkout.CommonDir && path != r.Checkout.GitDir && !sandbox.Within(path, r.Checkout.Root) {
+			paths = append(paths, path)
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// userVariables returns the user's variables that carry in. A credential that
+// escrow adds outside never does, whatever glob its name matches.
+func (r *run) userVariables(more []string) []string {
+	return slices.DeleteFunc(sandbox.Environment(slices.Concat(r.grants.Env, more)), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.ContainsFunc(r.Boundary.Settings().Credentials, func(c config.Credential) bool { return c.Env == name })
+	})
+}

@@ -1,0 +1,15 @@
+# needs: files.profile
+package escrow.rules.agent_settings
+
+import data.escrow.lib
+
+# METADATA
+# title: agent-settings
+# description: An agent's own hooks and settings also steer its later runs outside the sandbox.
+# custom:
+#   verdict: hold
+findings contains lib.hold("agent-settings", change, message) if {
+	input.files.profile != ""
+	some change in input.changes
+	message := sprintf("changes what %s does in later runs, outside the sandbox too", [input.files.profile])
+}
