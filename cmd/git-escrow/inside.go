@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/policies"
 )
@@ -31,6 +32,15 @@ func refuseInside(commands []*cli.Command) {
 			}
 		}
 	}
+}
+
+// statusInside is status for the task's own actions.
+func statusInside(c *cli.Context, supervisor *task.Supervisor) error {
+	records, err := supervisor.Records(c.Context)
+	if err != nil {
+		return err
+	}
+	return printStatus(c, slices.DeleteFunc(records, func(r *ledger.Record) bool { return !r.IsOpen() && !c.Bool("all") }))
 }
 
 type evaluator func(context.Context, *facts.Input) (facts.Decision, error)

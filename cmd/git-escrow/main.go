@@ -25,6 +25,7 @@ func runMain(args []string) int {
 func commands() []*cli.Command {
 	return slices.Concat[[]*cli.Command](
 		// One line for each file of commands.
+		runCommands(),
 		statusCommands(),
 		showCommands(),
 		approveCommands(),
@@ -35,7 +36,6 @@ func commands() []*cli.Command {
 		revokeCommands(),
 		logCommands(),
 		filesCommands(),
-		runCommands(),
 		checkCommands(),
 		policyCommands(),
 		doctorCommands(),

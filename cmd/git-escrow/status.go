@@ -5,6 +5,7 @@ import (
 
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/task"
 )
 
 func statusCommands() []*cli.Command {
@@ -22,6 +23,9 @@ func statusCommands() []*cli.Command {
 func runStatus(c *cli.Context) error {
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
+	}
+	if supervisor := task.Inside(); supervisor != nil {
+		return statusInside(c, supervisor)
 	}
 	b, err := open(c)
 	if err != nil {
@@ -50,6 +54,8 @@ func printStatus(c *cli.Context, records []*ledger.Record) error {
 	switch {
 	case len(records) == 0:
 		say("nothing waits for a person")
+	case task.Inside() != nil:
+		say("a person approves these outside the task; go on with other work")
 	case !c.Bool("all"):
 		say("look with \"git escrow show ID\", then approve or discard it")
 	}

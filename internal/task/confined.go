@@ -18,8 +18,8 @@ import (
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/task/overlay"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 )
 
 // A confinement is a run with a sandbox.
@@ -67,7 +67,11 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	settings := c.Boundary.Settings()
 	survey := sync.OnceValues(func() (*lineage.Files, error) { return lineage.Survey(ctx, c.Checkout.Root, settings.Lineage) })
 	go func() { _, _ = survey() }()
-	if c.workspace, err = overlay.Open(ctx, nil, c.task, c.Checkout.Checkout); err != nil {
+	door, err := overlay.DoorOf(c.Boundary)
+	if err != nil {
+		return err
+	}
+	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout); err != nil {
 		return err
 	}
 	c.atEnd(c.workspace.Close)

@@ -17,8 +17,8 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/task/overlay"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 )
 
 // begin puts the task on record, and locks it for as long as it runs.

@@ -21,7 +21,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/task/overlay"
+	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )
 

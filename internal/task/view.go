@@ -12,7 +12,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/task/overlay"
+	"example.com/git-escrow/overlay"
 )
 
 // Escrow's own files inside.
