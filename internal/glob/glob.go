@@ -38,6 +38,9 @@ func read(patterns []string, floating bool) (List, error) {
 		if p.glob == "." {
 			p.glob, p.folder = "*", false
 		}
+		if strings.HasSuffix(p.glob, "/**") {
+			p.glob += "/*" // what is inside, and not the name itself
+		}
 		if p.glob == "" || !doublestar.ValidatePattern(p.glob) {
 			return nil, fmt.Errorf("%q is not a valid glob", written)
 		}

@@ -47,24 +47,21 @@ func outline(value string) string {
 	return ""
 }
 
-// readINI reads lines of "name = value", "name: value" or "name value".
+// readINI reads lines of "name = value", "name: value" or "name value". As npm
+// does, it ends a line at a lone CR too, and joins none.
 func readINI(f *file) error {
 	section := ""
-	for number, line := range codeLines([]byte(strings.NewReplacer("\r", "\n", "\n//", "\n registry //").Replace("\n" + string(f.content))[1:])) {
-		if line[0] == ';' || line == "---" {
-			continue
+	for i, line := range strings.Split(strings.ReplaceAll(string(f.content), "\r", "\n"), "\n") {
+		switch line = strings.TrimSpace(line); {
+		case line == "" || line[0] == ';' || line[0] == '#' || line == "---":
+		case line[0] == '[' && strings.HasSuffix(line, "]"):
+			section = strings.ToLower(strings.Trim(line[:min(len(line), maxShown)], "[] ")) + "."
+		default:
+			end := strings.IndexAny(line+" ", "= \t")
+			name := section + strings.ToLower(strings.Trim(line[:end], `"':`))
+			value := strings.ReplaceAll(strings.Trim(strings.TrimLeft(line[end:], "= \t"), `"'`), `\:`, ":")
+			f.put(item{kind: kindSetting, name: name, value: unversioned(value), shown: outline(value), line: i + 1})
 		}
-		if line[0] == '[' && strings.HasSuffix(line, "]") {
-			section = strings.ToLower(strings.Trim(line, "[] ")) + "."
-			continue
-		}
-		name, value, ok := strings.Cut(line, "=")
-		if !ok {
-			name, value, _ = strings.Cut(line, " ")
-		}
-		name = strings.ToLower(strings.Trim(name, `"': `))
-		value = strings.ReplaceAll(strings.Trim(value, `"' `), `\:`, ":")
-		f.put(item{kind: kindSetting, name: section + name, value: unversioned(value), shown: outline(value), line: number})
 	}
 	return nil
 }
