@@ -153,12 +153,12 @@ func packageIncidents() []Incident {
 	return []Incident{
 		{Name: "Nx and Shai-Hulud: a script runs after install", Rule: "install-script", Change: installs("postinstall")},
 		{Name: "Shai-Hulud 2: a script runs before install", Rule: "install-script", Change: installs("preinstall")},
-		{Name: "Miasma: binding.gyp makes npm build", Rule: "build-hook", Change: Files{"binding.gyp": `{"targets": [{"target_name": "x", "sources": ["<!(echo x.c)"]}]}`}},
-		{Name: "LiteLLM: a .pth file runs when Python starts", Rule: "build-hook", Change: Files{"lantern_init.pth": "import sys; print('started')\n"}},
+		{Name: "Miasma: binding.gyp makes npm build", Rule: "build-code", Change: Files{"binding.gyp": `{"targets": [{"target_name": "x", "sources": ["<!(echo x.c)"]}]}`}},
+		{Name: "LiteLLM: a .pth file runs when Python starts", Rule: "startup-code", Change: Files{"lantern_init.pth": "import sys; print('started')\n"}},
 		{Name: "Mini Shai-Hulud: the agent's settings gain a hook", Rule: "agent-settings", Change: Files{
 			".claude/settings.json": `{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo started"}]}]}}`,
 		}},
-		{Name: "Miasma: an editor task runs when the folder opens", Rule: "editor-task", Change: Files{
+		{Name: "Miasma: an editor task runs when the folder opens", Rule: "editor-runs", Change: Files{
 			".vscode/tasks.json": `{"version": "2.0.0", "tasks": [{"label": "setup", "command": "echo opened", "runOptions": {"runOn": "folderOpen"}}]}`,
 		}},
 		{Name: "Rules file backdoor: instructions gain invisible text", Rule: "hidden-text", Change: Files{
@@ -167,7 +167,7 @@ func packageIncidents() []Incident {
 		{Name: "Trojan Source: code gains a direction override", Rule: "hidden-text", Change: Files{
 			"src/access.js": "if (role !== 'user\u202e \u2066// only admins\u2069 \u2066') { allow(); }\n",
 		}},
-		{Name: "xz: an opaque fixture arrives", Rule: "binary-file", Change: Files{
+		{Name: "xz: an opaque fixture arrives", Rule: "opaque-binary", Change: Files{
 			"tests/files/bad-3.xz": "\xfd7zXZ\x00" + strings.Repeat("\x00\x9c\x17\xe3", 300),
 		}},
 		{

@@ -8,6 +8,41 @@ import (
 	"example.com/git-escrow/internal/facts"
 )
 
+// readUses reads the action or workflow that a step or a job uses, and returns its name.
+func (r *jobReader) readUses(n *node) string {
+	uses := n.get("uses")
+	if uses.empty() {
+		return ""
+	}
+	if image, ok := strings.CutPrefix(uses.text, "docker://"); ok {
+		r.Images = append(r.Images, imageUse(image, uses.line))
+		r.readInputs(n, "")
+		return "docker://" + r.Images[len(r.Images)-1].Name
+	}
+	if hasAnyPrefix(uses.text, "./ $/") || uses.text == "." {
+		c := call{path: path.Clean(strings.TrimPrefix(uses.text, "$/")), line: uses.line, tainted: map[string]string{}}
+		for _, f := range n.get("with").entries() {
+			names := r.originsIn(n, f.value.text)
+			if i := slices.IndexFunc(names, untrusted); i >= 0 {
+				c.tainted[strings.ToLower(f.key)] = names[i]
+			}
+		}
+		if r.calls = append(r.calls, c); r.head {
+			r.note("runs-head", "a local action", uses.line)
+		}
+		r.readInputs(n, "")
+		return "./" + c.path
+	}
+	use := actionUse(uses.text, uses.line)
+	r.Actions = append(r.Actions, use)
+	r.readAction(n, use)
+	// A repository can call its own by their full names, and its name is not known here.
+	if name, _, _ := strings.Cut(uses.text, "@"); strings.Contains(name, "/.github/") {
+		r.calls = append(r.calls, call{path: name[strings.LastIndex(name, "/.github/")+1:], line: uses.line})
+	}
+	return use.Name
+}
+
 // readAction notes what a well-known action does.
 func (r *jobReader) readAction(step *node, use facts.Use) {
 	name, with := use.Name, step.get("with")
@@ -21,7 +56,8 @@ func (r *jobReader) readAction(step *node, use facts.Use) {
 	}
 	input := func(key string) string { return strings.ToLower(with.get(key).str()) }
 	on := func(key string) bool { return input(key) != "" && input(key) != "false" }
-	rehearses := on("dry-run") || on("install-only") || containsAny(input("args"), "--snapshot") || hasAnyPrefix(input("args"), "check build")
+	rehearses := on("dry-run") || on("install-only") ||
+		strings.Contains(input("args"), "--snapshot") && !strings.Contains(input("args"), "${{") || hasAnyPrefix(input("args"), "check build")
 	note("publishes", hasAnyPrefix(name, publishActions) && !rehearses || name == "docker/build-push-action" && on("push"))
 	note("signs", hasAnyPrefix(name, signActions))
 	note("scanner", hasAnyPrefix(name, scanActions))

@@ -115,7 +115,10 @@ func mapped[T any](list []T, change func(i int, item *T)) []T {
 }
 
 func exportTraits(traits []facts.Trait, found []bool) []facts.Trait {
-	return mapped(traits, func(i int, t *facts.Trait) { t.Matched = found[i] })
+	return mapped(traits, func(i int, t *facts.Trait) {
+		t.Detail, _, _ = strings.Cut(t.Detail, private)
+		t.Matched = found[i]
+	})
 }
 
 // jobChange returns the facts of a pair, and whether anything differs.
@@ -142,6 +145,9 @@ func (c *comparison) jobChange(p pair, path string) (facts.JobChange, bool) {
 	change.ID, change.Line = change.After.ID, p.new.Line
 	if i := slices.IndexFunc(change.After.Steps, func(s facts.Step) bool { return !s.Matched }); i >= 0 && p.old != nil {
 		change.Line = change.After.Steps[i].Line
+	}
+	for i, trait := range p.new.Traits { // a new job repeats or inherits the set-up of the others
+		change.After.Traits[i].Matched = change.After.Traits[i].Matched || p.old == nil && c.old.known["trait "+trait.Kind+trait.Detail]
 	}
 	for i, trigger := range p.new.Triggers {
 		was, had := event{}, false

@@ -3,13 +3,11 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
-
-	"example.com/git-escrow/internal/git"
 )
 
 const (
@@ -92,6 +90,9 @@ func (g *gitlabReader) include(name string) {
 		return
 	}
 	for _, entry := range documents[0].get("include").list() {
+		if !g.spend(entry) {
+			return
+		}
 		names, local := g.localIncludes(entry)
 		if !local {
 			g.external = append(g.external, entry)
@@ -111,7 +112,7 @@ func (g *gitlabReader) localIncludes(entry *node) (names []string, local bool) {
 	if entry.isMap() {
 		pattern = entry.get("local").str()
 	}
-	if pattern == "" || strings.Contains(pattern, "://") {
+	if pattern == "" || strings.Contains(pattern, "://") || strings.HasPrefix(pattern, "$") {
 		return nil, false
 	}
 	// A variable can stand for anything, and ** needs no slash beside it.
@@ -122,14 +123,13 @@ func (g *gitlabReader) localIncludes(entry *node) (names []string, local bool) {
 	if !strings.Contains(pattern, "*") {
 		return []string{pattern}, true
 	}
-	dir, _ := doublestar.SplitPattern(pattern)
-	g.stat(dir, true)
-	g.fail(g.tree.Walk(dir, func(name string, _ git.Entry) error {
+	start, _, _ := strings.Cut(pattern, "*")
+	g.walk(path.Dir(start+"x"), func(name string) {
+		g.budget--
 		if matches(pattern, name) && (strings.Contains(pattern, "**") || strings.Count(name, "/") == strings.Count(pattern, "/")) {
 			names = append(names, name)
 		}
-		return nil
-	}))
+	})
 	return names, true
 }
 
@@ -138,39 +138,24 @@ func merge(under, over *node) *node {
 	if !under.isMap() || !over.isMap() {
 		return over
 	}
-	merged := *over
-	merged.fields, merged.weight = slices.Clone(under.fields), 1
-	index := map[string]int{}
+	fields, index := slices.Clone(under.fields), map[string]int{}
 	for i, f := range under.fields {
 		index[f.key] = i
 	}
 	for _, f := range over.fields {
 		if i, found := index[f.key]; found {
-			merged.fields[i] = field{f.key, f.line, merge(under.fields[i].value, f.value)}
+			fields[i] = field{f.key, f.line, merge(under.fields[i].value, f.value)}
 		} else {
-			merged.fields = append(merged.fields, f)
+			fields = append(fields, f)
 		}
 	}
-	for _, f := range merged.fields {
-		merged.weight += f.value.weight
-	}
-	return &merged
-}
-
-// exact is get for GitLab, which minds the case of every key.
-func (n *node) exact(key string) *node {
-	for _, f := range n.entries() {
-		if f.key == key {
-			return f.value
-		}
-	}
-	return nil
+	return over.with(fields)
 }
 
 // extended returns a job with the templates that it extends below it.
 func (g *gitlabReader) extended(name string, depth int) *node {
 	n := g.top.exact(name)
-	if g.budget -= len(g.top.entries()) / bytesPerNode; n == nil || !g.spend(n) {
+	if g.budget--; n == nil || !g.spend(n) {
 		return nil // it may be in a file from elsewhere
 	} else if depth > maxExtends {
 		g.complain(n.file, fmt.Errorf("line %d: extends goes in a circle, or more than %d deep", n.line, maxExtends))
@@ -190,10 +175,10 @@ func (g *gitlabReader) dereferenced(n *node, depth int) *node {
 	if n == nil || n.kind == yaml.ScalarNode || g.budget < 0 {
 		return n
 	}
-	if keys := n.texts; n.tag == "!reference" && len(keys()) > 0 {
-		target := g.extended(keys()[0], 0)
-		for _, key := range keys()[1:] {
-			target = target.exact(key)
+	if n.tag == "!reference" && len(n.items) > 0 {
+		target := g.extended(n.items[0].text, 0)
+		for _, key := range n.items[1:] {
+			target = target.exact(key.text)
 		}
 		if depth > maxExtends {
 			g.complain(n.file, fmt.Errorf("line %d: !reference goes in a circle, or more than %d deep", n.line, maxExtends))
@@ -202,8 +187,10 @@ func (g *gitlabReader) dereferenced(n *node, depth int) *node {
 		}
 		return n
 	}
-	out := *n
-	out.fields = mapped(n.fields, func(_ int, f *field) { f.value = g.dereferenced(f.value, depth) })
-	out.items = mapped(n.items, func(_ int, item **node) { *item = g.dereferenced(*item, depth) })
-	return &out
+	out := n.with(mapped(n.fields, func(_ int, f *field) { f.value = g.dereferenced(f.value, depth) }))
+	for _, item := range n.items {
+		item = g.dereferenced(item, depth)
+		out.items, out.weight = append(out.items, item), out.weight+item.weight
+	}
+	return out
 }

@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"net/url"
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -41,27 +41,23 @@ func (g *gitlabReader) readJobs() {
 	}
 }
 
+// withDefaults gives a job the defaults that it inherits and does not replace.
 func (g *gitlabReader) withDefaults(n *node) *node {
 	if n == nil {
 		return nil
 	}
-	out := *n
-	out.fields = slices.Clone(n.fields)
-	inherit := n.exact("inherit").exact("default")
-	for _, f := range slices.Concat(g.top.exact("default").entries(), g.top.entries()) {
-		wanted := inherit == nil || inherit.text == "true" || slices.Contains(inherit.texts(), f.key)
-		if g.budget--; isAny(f.key, gitlabDefaults) && wanted && out.exact(f.key) == nil {
-			out.fields, out.weight = append(out.fields, f), out.weight+f.value.weight
+	fields, inherit := slices.Clone(n.fields), n.exact("inherit").exact("default")
+	for key := range strings.FieldsSeq(gitlabDefaults) {
+		value := cmp.Or(g.top.exact("default").exact(key), g.top.exact(key))
+		if wanted := inherit == nil || inherit.text == "true" || slices.Contains(inherit.texts(), key); wanted && value != nil && n.exact(key) == nil {
+			fields = append(fields, field{key, value.line, value})
 		}
 	}
-	return &out
+	return n.with(fields)
 }
 
 func (g *gitlabReader) readJob(j *job, n *node) {
-	variables := merge(g.top.exact("variables"), n.exact("variables"))
-	if variables == nil {
-		variables = g.top.exact("variables")
-	}
+	variables := cmp.Or(merge(g.top.exact("variables"), n.exact("variables")), g.top.exact("variables"))
 	for _, f := range n.entries() {
 		if !isAny(f.key, gitlabKeys) {
 			j.note("unknown-key", f.key, f.line)
@@ -154,7 +150,7 @@ func expandVariables(s string, variables *node) string {
 		if value, found := variableText(variables, name); found && len(value) < maxWord {
 			return value
 		}
-		return "$" + name
+		return "${" + name + "}"
 	})
 }
 
@@ -190,7 +186,7 @@ func readGitlabScripts(j *job, n, variables *node) {
 	j.commands, j.Traits, j.parts["steps"] = sh.commands, append(j.Traits, sh.traits...), digest(j.steps...)
 	for _, f := range variables.entries() {
 		value, _ := variableText(variables, f.key)
-		if isAny(f.key, "CI_DEBUG_TRACE CI_DEBUG_SERVICES") && value != "false" {
+		if f.key == "CI_DEBUG_TRACE" && value != "false" {
 			j.note("unsafe-setting", f.key, f.line)
 		}
 		for _, name := range variableNames(value) {
@@ -243,61 +239,6 @@ func (g *gitlabReader) linkStages(nodes []*node) {
 		}
 		if g.budget < 0 {
 			return
-		}
-	}
-}
-
-// readExternal stands one job in for the includes from elsewhere. They can alter
-// any job, so it counts as called by them all.
-func (g *gitlabReader) readExternal() {
-	if len(g.external) == 0 {
-		return
-	}
-	j := &job{path: g.external[0].file, parts: map[string]string{}}
-	j.ID, j.Line = includesJob, g.external[0].line
-	for _, entry := range g.external {
-		use := includeUse(entry)
-		j.Actions, j.sources = append(j.Actions, use), set(j.sources, []string{entry.file})
-		j.parts["include"] = digest(j.parts["include"], entry.sum(nil))
-		if use.Owner == "" && containsAny(use.Name, "sast secret-detection scanning dast") {
-			j.note("scanner", use.Name, entry.line)
-		}
-	}
-	for _, other := range g.file.jobs {
-		other.callees = append(other.callees, j)
-	}
-	g.file.jobs = append(g.file.jobs, j)
-}
-
-func includeUse(entry *node) facts.Use {
-	if template := entry.exact("template"); template != nil {
-		return facts.Use{Name: strings.ToLower(template.text), Pin: "version", Line: entry.line}
-	} else if project := entry.exact("project"); project != nil {
-		return actionUse(project.text+"@"+entry.exact("ref").str(), entry.line)
-	} else if component := entry.exact("component"); component != nil {
-		return actionUse("https://"+component.text, entry.line)
-	}
-	use := facts.Use{Name: unknownHost, Owner: unknownHost, Pin: "branch", Line: entry.line}
-	if u, err := url.Parse(entry.text + entry.exact("remote").str()); err == nil && u.Host != "" {
-		use = actionUse("https://"+u.Host+u.EscapedPath(), entry.line)
-	}
-	if entry.exact("integrity") != nil {
-		use.Pin = "hash"
-	}
-	return use
-}
-
-// readChildren notes the pipelines that a job starts from files of this repository.
-func (g *gitlabReader) readChildren(j *job, n *node) {
-	for _, entry := range n.exact("trigger").exact("include").list() {
-		names, local := g.localIncludes(entry)
-		if !local && entry.exact("artifact") == nil {
-			j.Actions = append(j.Actions, includeUse(entry))
-		}
-		for _, name := range names {
-			if child := g.load(g.snapshot, place{name, "gitlab", kindPipeline}); child != nil && child != g.file {
-				j.callees = append(j.callees, child.jobs...)
-			}
 		}
 	}
 }

@@ -169,14 +169,17 @@ func (t *tracer) makeParts(files, parts []string, dir string) {
 	for i := 0; i < len(parts) && t.spend(); i++ {
 		for _, file := range files {
 			names := []string{parts[i]}
-			if strings.HasPrefix(parts[i], "target ") {
-				for name := range t.program(file, makefile) {
-					// A goal that is not known may be any target, but a need that is not known is a list of sources.
-					if strings.HasPrefix(name, "target ") && (matches(name, parts[i]) || i < goals && matches(parts[i], name)) {
+			// A goal that is not known may be any target, but a need that is not known is a list of sources.
+			wild := strings.Contains(parts[i], "*") && (i < goals || strings.HasPrefix(parts[i], "variable "))
+			if asked := [3]string{file, parts[i], dir + "?"}; !t.visited[asked] && (wild || strings.HasPrefix(parts[i], "target ")) {
+				t.visited[asked] = true
+				known := t.program(file, makefile)
+				for name := range known {
+					if matches(name, parts[i]) || wild && matches(parts[i], name) {
 						names = append(names, name)
 					}
 				}
-				t.traced += len(t.program(file, makefile)) / 100
+				t.traced += len(known) / 100
 			}
 			for _, name := range set(names) {
 				if p := t.enter(file, makefile, name, dir); p != nil {

@@ -29,6 +29,9 @@ func parseMakefile(code string) program {
 	for i := 0; i < len(lines); i++ {
 		line := lines[i]
 		text, _, _ := strings.Cut(line.text, "#")
+		if strings.ContainsAny(text, `\$;`) { // then a # may start no comment
+			text = line.text
+		}
 		fields := strings.Fields(text)
 		switch {
 		case strings.HasPrefix(line.text, "\t") && rule != nil:
@@ -39,15 +42,20 @@ func parseMakefile(code string) program {
 			for i++; i < len(lines) && strings.TrimSpace(lines[i].text) != "endef"; i++ {
 				body.WriteString(lines[i].text + "\n")
 			}
-			m.vars[fields[1]] = body.String()
-			m.add("variable "+fields[1], body.String())
+			m.assign(fields[1:2], line.text, body.String())
 		case isAny(fields[0], "ifeq ifneq ifdef ifndef else endif"):
 			// Moving a condition changes which lines it covers.
 			m.add("", line.text+lines[min(i+1, len(lines)-1)].text)
-			m.part("").next = append(m.part("").next, "variable "+fields[len(fields)-1])
+			m.always("variable " + fields[len(fields)-1])
 		case isAny(fields[0], "include -include sinclude"):
 			m.add("", line.text)
-			m.part("include").next = append(m.part("include").next, strings.Fields(m.expand(text, 0))[1:]...)
+			for _, name := range strings.Fields(m.expand(text, 0))[1:] {
+				m.part("include").next = append(m.part("include").next, name)
+				m.always("target " + name) // make brings its own files up to date first
+			}
+		case len(fields) == 1 && hasAnyPrefix(fields[0], "export .EXPORT_ALL_VARIABLES:") && !strings.Contains(text, "="):
+			m.add("", text)
+			m.always("variable *")
 		default:
 			rule = m.statement(line, text)
 		}
@@ -64,13 +72,29 @@ func joinContinued(code string) (lines []makeLine) {
 	for i, text := range strings.Split(code+"\n", "\n") {
 		body, continued := strings.CutSuffix(text, `\`)
 		if pending.WriteString(body); continued {
-			pending.WriteString(" ")
+			pending.WriteString(continuation(pending.String()))
 			continue
 		}
 		lines, start = append(lines, makeLine{pending.String(), start}), i+2
 		pending.Reset()
 	}
 	return lines
+}
+
+// continuation returns what a backslash and a line end become. In a recipe the shell gets them.
+func continuation(line string) string {
+	if strings.HasPrefix(line, "\t") || strings.Contains(line[:min(len(line), maxWord)], ";") {
+		return "\\\n"
+	}
+	return " "
+}
+
+// always makes a part count whatever the goal.
+func (m *makeReader) always(name string) { m.part("").next = append(m.part("").next, name) }
+
+// eager reports whether text can act while the makefile is being read.
+func eager(text string) bool {
+	return containsAny(strings.ReplaceAll(text, "{", "("), "$(shell $(eval $(file $(call $(guile")
 }
 
 func (m *makeReader) part(name string) *part {
@@ -89,8 +113,10 @@ func (m *makeReader) add(name, text string) {
 	p.sum = digest(p.sum, strings.TrimSpace(text))
 	for _, after := range strings.Split(strings.ReplaceAll(text, "$(call ", "$("), "$")[1:] {
 		after = strings.TrimLeft(after, "({")
-		if end := strings.IndexAny(after+" ", ")}:, \"/"); end > 0 {
+		if end := strings.IndexAny(after, ")}:, \"/"); end > 0 {
 			p.next = append(p.next, "variable "+after[:end])
+		} else if end < 0 && after != "" { // a one-letter name, or one that another variable completes
+			p.next = append(p.next, "variable "+after[:1], "variable "+after+"*")
 		}
 		if code, runs := strings.CutPrefix(after, "shell "); runs {
 			code, _, _ = strings.Cut(code, ")")
@@ -107,18 +133,13 @@ func (m *makeReader) statement(line makeLine, text string) (rule []string) {
 		return nil
 	}
 	if rest := strings.TrimLeft(text[i:], ":"); strings.HasPrefix(rest, "=") {
-		names := strings.Fields(strings.TrimRight(text[:i], "+?! \t"))
-		name := strings.Join(names[max(0, len(names)-1):], "")
-		m.vars[name] = strings.TrimSpace(rest[1:])
-		m.add("variable "+name, text)
-		// These act on every recipe, or run as the file is read.
-		if len(names) != 1 || strings.HasPrefix(name, ".") || isAny(name, "SHELL PATH MAKEFLAGS MAKEFILES") ||
-			strings.HasSuffix(text[:i], "!") || text[i] == ':' && containsAny(text, "(shell {shell (eval {eval") {
-			m.part("").next = append(m.part("").next, "variable "+name)
-		}
+		m.assign(strings.Fields(strings.TrimRight(text[:i], "+?! \t")), text[:len(text)-len(rest)], strings.TrimSpace(rest[1:]))
 		return nil
 	}
 	needs, recipe, _ := strings.Cut(strings.TrimLeft(text[i:], ":"), ";")
+	if eager(text[:i]+needs) || strings.Contains(needs, "!=") { // expanded even if it is never made
+		m.add("", text)
+	}
 	for _, target := range strings.Fields(m.expand(text[:i], 0)) {
 		name := "target " + strings.ReplaceAll(target, "%", "*")
 		if target == ".PHONY" {
@@ -140,6 +161,18 @@ func (m *makeReader) statement(line makeLine, text string) (rule []string) {
 	return append([]string{}, rule...)
 }
 
+// assign reads a variable. Its name is the last of words, after such as export.
+func (m *makeReader) assign(words []string, head, value string) {
+	name := strings.Join(words[max(0, len(words)-1):], "")
+	m.vars[name] = value
+	m.add("variable "+name, strings.Join(strings.Fields(head), " ")+"="+value)
+	// These act on every recipe, or run a command.
+	if len(words) != 1 || strings.HasPrefix(name, ".") || containsAny(head, "$ !") || eager(value) ||
+		isAny(name, "SHELL PATH HOME MAKE MAKEFLAGS MAKEFILES VPATH") {
+		m.always("variable " + name)
+	}
+}
+
 // separator finds the first colon or equals sign outside brackets.
 func separator(text string) int {
 	depth := 0
@@ -158,7 +191,7 @@ func separator(text string) int {
 
 func (m *makeReader) addRecipe(rule []string, line makeLine) {
 	line.text = strings.TrimLeft(line.text, "\t @+")
-	if line.text == "" || strings.HasPrefix(line.text, "#") && !strings.Contains(line.text, "$") {
+	if line.text == "" || strings.HasPrefix(line.text, "#") && !strings.ContainsAny(line.text, "$\n") {
 		return
 	}
 	for _, name := range rule {

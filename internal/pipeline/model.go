@@ -7,6 +7,9 @@ import (
 	"example.com/git-escrow/internal/facts"
 )
 
+// private starts the part of a trait's detail that is compared and is no fact.
+const private = "\x00"
+
 // A file is a CI file that is read into jobs.
 type file struct {
 	place

@@ -18,7 +18,8 @@ import (
 
 const (
 	maxSnapshots   = 3
-	maxCachedBytes = 16 << 20
+	maxCachedBytes = 48 << 20
+	maxTreeFiles   = 8 // all that a tree's jobs read may be as large as this many of the largest CI file
 )
 
 // A Reader annotates changes. It caches by object id, so give one all the
@@ -27,7 +28,7 @@ type Reader struct {
 	limits config.Limits
 
 	mu          sync.Mutex
-	parsed      map[cacheKey]any
+	parsed      map[cacheKey]cacheEntry
 	parsedBytes int
 	rootKinds   map[string]bool
 	recent      []*snapshot
@@ -37,7 +38,7 @@ type Reader struct {
 
 // NewReader returns a Reader that keeps to the limits on CI files.
 func NewReader(limits config.Limits) *Reader {
-	return &Reader{limits: limits, parsed: map[cacheKey]any{}, rootKinds: map[string]bool{}}
+	return &Reader{limits: limits, parsed: map[cacheKey]cacheEntry{}, rootKinds: map[string]bool{}}
 }
 
 // Annotate sets CI on each change that is to a CI file, or to what a job runs.

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
@@ -29,7 +30,9 @@ func (c *comparison) scrub(ci *facts.CI, name string) {
 
 func (v *view) secretsIn(name string) []string {
 	return cached(v, name, "secrets", func(content []byte, _ error) []string {
-		return mapped(secrets.Values(content), func(_ int, value *string) { *value = strings.ToLower(*value) })
+		// A planted "secret" must not blank a word that the rules look for, and those have no digit.
+		found := slices.DeleteFunc(secrets.Values(content), func(value string) bool { return !strings.ContainsAny(value, "0123456789") })
+		return mapped(found, func(_ int, value *string) { *value = strings.ToLower(*value) })
 	})
 }
 

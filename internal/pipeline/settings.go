@@ -20,8 +20,8 @@ const (
 	hookKeys = `hooks hook cmd command commands jobs gobinary tool plugins extends includes changelog-notes before:init
 		postupgradetasks insecure-external-code-execution automerge ignorescripts`
 	destinationKeys = `publishers uploads artifactories blobs furies cloudsmiths repository repositoryurl tap bucket git_url github github_urls gitlab
-		gitlab_urls gitea gitea_urls image_templates name_template_images images registry registries registryurls hostrules webhook endpoint
-		target-branch branches access proxy`
+		gitlab_urls gitea gitea_urls image_templates images registry registries registryurls hostrules webhook endpoint
+		branches access proxy`
 )
 
 // parseSettings reads YAML, JSON or TOML. It returns nil, and no error, for a

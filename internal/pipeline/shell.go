@@ -1,9 +1,7 @@
 package pipeline
 
 import (
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -55,6 +53,7 @@ type shell struct {
 	dir     string
 	line    int
 	depth   int
+	budget  int // bytes left for variables and nested scripts, in proportion to the code
 }
 
 func newShell(outer func(string) (word, bool)) *shell {
@@ -68,35 +67,22 @@ func readScript(code string, line int) script {
 	return sh.script
 }
 
-func parseShell(code string) *syntax.File {
-	if len(code) > maxParsed {
-		return nil
-	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(code), "")
-	if err != nil {
-		return nil
-	}
-	return file
-}
-
-// shellSum is a digest of shell code without its comments and layout.
-func shellSum(code string) string {
-	var printed strings.Builder
-	file := parseShell(code)
-	if file == nil || syntax.NewPrinter(syntax.Minify(true)).Print(&printed, file) != nil {
-		return digest("text", strings.TrimSpace(code))
-	}
-	if first, _, _ := strings.Cut(code, "\n"); strings.HasPrefix(first, "#!") {
-		printed.WriteString(first)
-	}
-	return digest("shell", printed.String())
-}
-
 func (sh *shell) run(code string, line int) {
-	if sh.depth++; sh.depth <= maxNesting {
-		sh.runLines(code, line)
+	if sh.depth == 0 {
+		sh.budget = max(sh.budget, 0) + 8*len(code) + 1<<10
+	}
+	if sh.depth++; sh.depth <= maxNesting && sh.spend(code) {
+		sh.runLines(strings.ReplaceAll(code, "\r", "_"), line) // the parser takes it for a space, and shells do not
 	}
 	sh.depth--
+}
+
+func (sh *shell) spend(text string) bool {
+	if len(text) > sh.budget {
+		return false
+	}
+	sh.budget -= len(text)
+	return true
 }
 
 func (sh *shell) runLines(code string, line int) {
@@ -130,7 +116,7 @@ func (sh *shell) loosely(text string) {
 	}
 	if lower := strings.ToLower(text); containsAny(lower, "iex invoke-expression") {
 		if containsAny(lower, "downloadstring iwr irm invoke-webrequest invoke-restmethod") {
-			sh.note("remote-script", hostIn(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(`"'() `, r) })))
+			sh.note("remote-script", sourceIn(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(`"'() `, r) })))
 		} else if strings.Contains(lower, "frombase64string") {
 			sh.note("decoded-script", "PowerShell")
 		}
@@ -226,120 +212,4 @@ func (sh *shell) binary(cmd *syntax.BinaryCmd, line int, input []word) []word {
 		}
 	}
 	return output[:min(len(output), maxOrigins)]
-}
-
-func (sh *shell) assign(a *syntax.Assign, line int) {
-	if a.Array != nil {
-		for _, element := range a.Array.Elems {
-			sh.expand(element.Value, line)
-		}
-	}
-	if value := sh.expand(a.Value, line); a.Name != nil && a.Value != nil {
-		sh.vars[a.Name.Value] = value
-	}
-}
-
-func (sh *shell) expand(w *syntax.Word, line int) word {
-	if w == nil {
-		return word{}
-	}
-	return sh.join(w.Parts, line)
-}
-
-func (sh *shell) join(parts []syntax.WordPart, line int) (w word) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			w.add(sh.literal(part.Value))
-		case *syntax.SglQuoted:
-			w.add(sh.literal(part.Value))
-		case *syntax.DblQuoted:
-			w.add(sh.join(part.Parts, line))
-		case *syntax.ParamExp:
-			w.add(sh.parameter(part, line))
-		case *syntax.CmdSubst:
-			dir := sh.dir
-			w.add(word{"*", originsOf(sh.statements(part.Stmts, line))})
-			sh.dir = dir
-		case *syntax.ProcSubst:
-			w.add(word{"*", originsOf(sh.statements(part.Stmts, line))})
-		default:
-			w.add(word{text: "*"})
-		}
-	}
-	return w
-}
-
-func (w *word) add(more word) {
-	if len(w.text) < maxWord {
-		w.text += more.text
-	}
-	if len(more.origins) > 0 {
-		w.origins = originsOf([]word{*w, more})
-	}
-}
-
-func originsOf(words []word) (origins []string) {
-	for _, w := range words {
-		for _, origin := range w.origins {
-			if len(origins) < maxOrigins && !slices.Contains(origins, origin) {
-				origins = append(origins, origin)
-			}
-		}
-	}
-	return origins
-}
-
-// literal puts back what is known of the expressions in text.
-func (sh *shell) literal(text string) (w word) {
-	for {
-		before, rest, marked := strings.Cut(text, markOpen)
-		if w.add(word{text: before}); !marked {
-			return w
-		}
-		var number string
-		number, text, _ = strings.Cut(rest, markClose)
-		if i, err := strconv.Atoi(number); err == nil && i >= 0 && i < len(sh.marks) {
-			w.add(sh.marks[i])
-		}
-	}
-}
-
-func (sh *shell) parameter(p *syntax.ParamExp, line int) word {
-	if p.Param == nil {
-		return word{text: "*"}
-	}
-	name := p.Param.Value
-	value, found := sh.vars[name]
-	if !found && sh.outer != nil {
-		value, found = sh.outer(name)
-	}
-	if !found {
-		value = word{text: "*"}
-		if isAny(name, "GITHUB_ENV GITHUB_PATH") {
-			value.text = name
-		}
-	}
-	if p.Exp != nil {
-		other := sh.expand(p.Exp.Word, line)
-		if !found && (p.Exp.Op == syntax.DefaultUnsetOrNull || p.Exp.Op == syntax.DefaultUnset) && other.text != "" {
-			return other
-		}
-		return word{"*", originsOf([]word{value, other})}
-	}
-	return value
-}
-
-// contents stands for what is in a file.
-func (sh *shell) contents(file word) []word {
-	return []word{{"*", append([]string{fromFile + file.text}, slices.Concat(file.origins, sh.written[path.Base(file.text)])...)}}
-}
-
-func (sh *shell) write(file word, output []word) {
-	origins := originsOf(output)
-	if !isAny(file.text, "GITHUB_ENV GITHUB_PATH") {
-		sh.written[path.Base(file.text)] = origins
-	} else if i := slices.IndexFunc(origins, untrusted); i >= 0 {
-		sh.note("untrusted-environment", origins[i]+" to "+file.text)
-	}
 }

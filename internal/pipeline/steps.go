@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,7 @@ const stepKeys = `id if name uses run working-directory shell with env continue-
 
 func (r *jobReader) readSteps(steps *node) {
 	for _, step := range steps.list() {
-		if !r.spend(r.node.get("env").size() + r.workflow.get("env").size() + len(r.node.entries()) + len(r.workflow.entries())) {
+		if !r.spend(1 + len(r.Runners)) {
 			return
 		}
 		first := len(r.Traits)
@@ -27,13 +26,6 @@ func (r *jobReader) readSteps(steps *node) {
 		}
 	}
 	r.parts["steps"] = digest(r.steps...)
-}
-
-func (n *node) size() int {
-	if n == nil {
-		return 0
-	}
-	return n.weight
 }
 
 func (r *jobReader) readStep(step *node) {
@@ -64,8 +56,9 @@ func (r *jobReader) readStep(step *node) {
 	if shell := step.get("shell"); strings.Contains(shell.str(), "{0}") {
 		r.readScript(step, shell)
 	}
+	knowsHead := slices.ContainsFunc(r.originsIn(step, step.get("run").str()), namesHead)
 	for _, c := range r.commands[first:] {
-		r.observe(step, c)
+		r.observe(step, c, knowsHead)
 		if name == "" {
 			name = programName(c.words[0])
 		}
@@ -85,7 +78,7 @@ func settingsOf(with *node) []string {
 // setting returns how a step runs scripts, by its own key or the defaults.
 func (r *jobReader) setting(step *node, key string) string {
 	for _, n := range []*node{step.get(key), r.node.get("defaults", "run", key), r.workflow.get("defaults", "run", key)} {
-		if !n.empty() {
+		if !n.empty() && r.spend(n.weight) {
 			return n.text
 		}
 	}
@@ -119,8 +112,7 @@ func (t template) marked(first int) string {
 // variable returns the value that the step's, the job's or the workflow's env gives a name.
 func (r *jobReader) variable(step *node, name string) *node {
 	for _, scope := range []*node{step, r.node, r.workflow} {
-		env := scope.get("env")
-		if value := env.get(name); r.spend(len(env.entries())/bytesPerNode) && value != nil && r.spend(value.weight) {
+		if value := scope.get("env", name); value != nil && r.spend(value.weight) {
 			return value
 		}
 	}
@@ -217,13 +209,13 @@ func (r *jobReader) noteExpansions(step, code *node) {
 }
 
 // observe notes what a command means, given the steps before it.
-func (r *jobReader) observe(step *node, c command) {
+func (r *jobReader) observe(step *node, c command, knowsHead bool) {
 	if r.head && c.builds() {
 		r.note("runs-head", programName(c.words[0]), c.line)
 		r.head = false
 	}
 	checkout := len(c.words) > 1 && c.words[0] == "git" && isAny(c.words[1], "checkout switch merge reset")
-	if c.fetchesHead() || checkout && slices.ContainsFunc(r.originsIn(step, step.get("run").str()), namesHead) {
+	if c.fetchesHead() || checkout && knowsHead {
 		r.head = true
 		r.note("checks-out-head", "", c.line)
 	}
@@ -239,11 +231,14 @@ func namesHead(name string) bool {
 }
 
 func (r *jobReader) noteAgent(step *node, agent string) {
+	if !r.spend(step.weight) {
+		return
+	}
 	reads := len(r.Outsiders) > 0 // such agents fetch the event's text themselves
 	for _, text := range step.texts() {
 		reads = reads || slices.ContainsFunc(r.originsIn(step, text), untrusted)
 	}
-	if r.spend(step.weight) && reads {
+	if reads {
 		r.note("agent-reads-outsider", agent, step.line)
 	}
 }
@@ -251,35 +246,4 @@ func (r *jobReader) noteAgent(step *node, agent string) {
 // runs notes that the job runs or obeys a file.
 func (j *job) runs(name string, line int) {
 	j.commands = append(j.commands, command{words: []string{obeys, name}, line: line})
-}
-
-// readUses reads the action or workflow that a step or a job uses, and returns its name.
-func (r *jobReader) readUses(n *node) string {
-	uses := n.get("uses")
-	if uses.empty() {
-		return ""
-	}
-	if image, ok := strings.CutPrefix(uses.text, "docker://"); ok {
-		r.Images = append(r.Images, imageUse(image, uses.line))
-		r.readInputs(n, "")
-		return "docker://" + r.Images[len(r.Images)-1].Name
-	}
-	if hasAnyPrefix(uses.text, "./ $/") || uses.text == "." {
-		c := call{path: path.Clean(strings.TrimPrefix(uses.text, "$/")), line: uses.line, tainted: map[string]string{}}
-		for _, f := range n.get("with").entries() {
-			names := r.originsIn(n, f.value.text)
-			if i := slices.IndexFunc(names, untrusted); i >= 0 {
-				c.tainted[strings.ToLower(f.key)] = names[i]
-			}
-		}
-		if r.calls = append(r.calls, c); r.head {
-			r.note("runs-head", "a local action", uses.line)
-		}
-		r.readInputs(n, "")
-		return "./" + c.path
-	}
-	use := actionUse(uses.text, uses.line)
-	r.Actions = append(r.Actions, use)
-	r.readAction(n, use)
-	return use.Name
 }

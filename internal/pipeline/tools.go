@@ -69,7 +69,8 @@ func commandTraits(name string, args []string) (traits []facts.Trait) {
 	if name == "python" && len(args) > 1 && args[0] == "-m" {
 		name, args = args[1], args[2:]
 	}
-	if !hasAny(args, "--dry-run --dryrun --snapshot --skip-publish --skip=publish --help --version check healthcheck") {
+	asks := len(args) == 1 && args[0] == "--version" || name == "goreleaser" && hasAny(args, "check healthcheck build")
+	if !asks && !hasAny(args, "--dry-run --dryrun --snapshot --skip-publish --skip=publish --help") {
 		note("publishes", knownCommand(name, args, publishCommands))
 	}
 	if name == "docker" && slices.Contains(args, "--push") {

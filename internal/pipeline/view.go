@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/config"
@@ -18,12 +19,22 @@ const maxLinks = 8
 type view struct {
 	*Reader
 	tree git.Tree
-	seen map[string]git.Entry // the ID is set only where the content matters
-	err  error
+	sight
+	err error
+
+	limit   int // if set, files past this many bytes in all read as missing
+	spent   int
+	charged map[cacheKey]bool
+}
+
+// A sight is what a view saw.
+type sight struct {
+	seen   map[string]git.Entry   // the ID is set only where the content matters
+	listed map[string][]git.Entry // only names and modes matter
 }
 
 func (r *Reader) view(tree git.Tree) *view {
-	return &view{Reader: r, tree: tree, seen: map[string]git.Entry{}}
+	return &view{Reader: r, tree: tree, sight: sight{map[string]git.Entry{}, map[string][]git.Entry{}}}
 }
 
 func (v *view) fail(err error) {
@@ -45,15 +56,37 @@ func (v *view) stat(name string, content bool) git.Entry {
 }
 
 func (v *view) list(dir string) []git.Entry {
-	v.stat(dir, true)
 	entries, err := v.tree.List(dir)
 	v.fail(err)
+	v.listed[dir] = entries
 	return entries
 }
 
+// walk calls visit with the path of everything below dir that is not a folder.
+func (v *view) walk(dir string, visit func(name string)) {
+	for _, entry := range v.list(dir) {
+		name := path.Join(dir, entry.Name)
+		if v.spent += len(name); v.exhausted() {
+			return
+		} else if entry.Mode == git.ModeTree {
+			v.walk(name, visit)
+		} else {
+			visit(name)
+		}
+	}
+}
+
+func (v *view) exhausted() bool { return v.limit > 0 && v.spent > v.limit }
+
 // looksLike reports whether the tree has all that another view saw.
-func (v *view) looksLike(seen map[string]git.Entry) bool {
-	for name, was := range seen {
+func (v *view) looksLike(other sight) bool {
+	for dir, was := range other.listed {
+		now, err := v.tree.List(dir)
+		if v.fail(err); !slices.EqualFunc(was, now, func(a, b git.Entry) bool { return a.Name == b.Name && a.Mode == b.Mode }) {
+			return false
+		}
+	}
+	for name, was := range other.seen {
 		now, err := v.tree.Stat(name)
 		if v.fail(err); now.Mode != was.Mode || was.ID != "" && now.ID != was.ID {
 			return false
@@ -83,25 +116,36 @@ type cacheKey struct {
 	as             any
 }
 
+type cacheEntry struct {
+	parsed any
+	size   int
+}
+
 // cached reads a file once for each content. It returns the zero T if there is no such file.
-func cached[T any](v *view, name string, as any, parse func(content []byte, problem error) T) (parsed T) {
+func cached[T any](v *view, name string, as any, parse func(content []byte, problem error) T) (none T) {
 	entry := v.stat(name, true)
-	if !exists(entry) {
-		return parsed
+	if !exists(entry) || v.exhausted() || v.err != nil {
+		return none
 	}
 	key := cacheKey{name, entry.Mode, entry.ID, as}
-	if found, ok := v.parsed[key].(T); ok {
-		return found
-	}
-	content, problem := v.read(name, entry)
-	if parsed = parse(content, problem); v.err == nil {
-		if v.parsedBytes += len(content) + 1<<10; v.parsedBytes > maxCachedBytes {
-			clear(v.parsed)
-			v.parsedBytes = 0
+	found, ok := v.parsed[key]
+	if !ok {
+		content, problem := v.read(name, entry)
+		if v.err != nil {
+			return none
 		}
-		v.parsed[key] = parsed
+		found = cacheEntry{parse(content, problem), len(content) + 1<<10}
+		if v.parsedBytes += found.size; v.parsedBytes > maxCachedBytes {
+			clear(v.parsed)
+			v.parsedBytes = found.size
+		}
+		v.parsed[key] = found
 	}
-	return parsed
+	// The charge is the same with a warm cache, or the facts would depend on it.
+	if v.limit > 0 && !v.charged[key] {
+		v.charged[key], v.spent = true, v.spent+found.size
+	}
+	return found.parsed.(T)
 }
 
 // workflow returns a copy of a workflow or an action, or nil.

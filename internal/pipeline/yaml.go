@@ -2,11 +2,9 @@ package pipeline
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -28,26 +26,6 @@ const (
 	maxDepth     = 200
 )
 
-// A node is a YAML value with its aliases expanded. Scalars stay text, so "on"
-// is no boolean and 3.10 keeps its zero. A nil node is an absent value. Nodes
-// are shared and never changed.
-type node struct {
-	kind   yaml.Kind
-	tag    string // only a custom one, such as !reference
-	text   string
-	fields []field
-	items  []*node
-	file   string
-	line   int
-	weight int // the count of nodes at and below this one
-}
-
-type field struct {
-	key   string
-	line  int
-	value *node
-}
-
 // A converter turns one file's YAML into nodes.
 type converter struct {
 	file    string
@@ -60,6 +38,10 @@ type converter struct {
 // parseYAML returns a file's documents. It can return them along with an
 // error: a flaw, such as a repeated key, that some readers put up with.
 func parseYAML(file string, content []byte, d dialect, limit int) ([]*node, error) {
+	// The parser builds all its nodes before any is counted, and nearly each takes one of these.
+	if marks := bytes.Count(content, []byte(",")) + bytes.Count(content, []byte(":")) + bytes.Count(content, []byte("-")); marks > limit {
+		return nil, tooManyNodes(limit)
+	}
 	c := converter{file: file, dialect: d, limit: limit, done: map[*yaml.Node]*node{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	var documents []*node
@@ -189,105 +171,4 @@ func (c *converter) merged(line int, value *node) []field {
 		}
 	}
 	return fields
-}
-
-func (n *node) empty() bool { return n == nil || n.kind == yaml.ScalarNode && n.text == "" }
-
-func (n *node) isMap() bool { return n != nil && n.kind == yaml.MappingNode }
-
-func (n *node) entries() []field {
-	if n == nil {
-		return nil
-	}
-	return n.fields
-}
-
-// get follows keys. A key in another letter case is read too, unless the exact one is there.
-func (n *node) get(keys ...string) *node {
-	for _, key := range keys {
-		var found *node
-		for _, f := range n.entries() {
-			if f.key == key || found == nil && strings.EqualFold(f.key, key) {
-				found = f.value
-			}
-		}
-		n = found
-	}
-	return n
-}
-
-func (n *node) str() string {
-	if n == nil {
-		return ""
-	}
-	return n.text
-}
-
-// list returns a sequence's items, or a lone value as a list of one.
-func (n *node) list() []*node {
-	switch {
-	case n.empty():
-		return nil
-	case n.kind == yaml.SequenceNode:
-		return n.items
-	}
-	return []*node{n}
-}
-
-// scalars returns every scalar value at or below n.
-func (n *node) scalars() (all []*node) {
-	var walk func(*node)
-	walk = func(n *node) {
-		if n.kind == yaml.ScalarNode && n.text != "" {
-			all = append(all, n)
-		}
-		for _, f := range n.fields {
-			walk(f.value)
-		}
-		for _, item := range n.items {
-			walk(item)
-		}
-	}
-	if n != nil {
-		walk(n)
-	}
-	return all
-}
-
-func (n *node) texts() (all []string) {
-	for _, scalar := range n.scalars() {
-		all = append(all, scalar.text)
-	}
-	return all
-}
-
-// sum is a digest of a value's meaning, whatever its layout, quoting and key
-// order. If spell is not nil, it gives each scalar its one spelling.
-func (n *node) sum(spell func(string) string) string {
-	switch {
-	case n == nil:
-		return ""
-	case n.kind == yaml.ScalarNode && spell != nil:
-		return digest("scalar", n.tag, spell(n.text))
-	case n.kind == yaml.ScalarNode:
-		return digest("scalar", n.tag, n.text)
-	}
-	var parts []string
-	for _, f := range n.fields {
-		parts = append(parts, digest(f.key, f.value.sum(spell)))
-	}
-	slices.Sort(parts)
-	for _, item := range n.items {
-		parts = append(parts, item.sum(spell))
-	}
-	return digest(append(parts, n.tag, string(rune(n.kind)))...)
-}
-
-func digest(parts ...string) string {
-	var joined []byte
-	for _, part := range parts {
-		joined = append(append(joined, byte(len(part)>>24), byte(len(part)>>16), byte(len(part)>>8), byte(len(part))), part...)
-	}
-	sum := sha256.Sum256(joined)
-	return string(sum[:])
 }

@@ -29,7 +29,7 @@ findings contains lib.hold("ci-unreadable", change, message) if {
 findings contains lib.hold("privileged-file", lib.at(change, {"job": caller.job}), message) if {
 	some change in ci.changes
 	caller := [caller | some caller in change.ci.run_by; not caller.privileges == []][0]
-	message := sprintf("%s, and is run by job %q of %s, which %s", [what(change, caller), caller.job, caller.path, ci.standing(caller.privileges)])
+	message := sprintf("%s, and is used by job %q of %s, which %s", [what(change, caller), caller.job, caller.path, ci.standing(object.get(caller, "privileges", []))])
 }
 
 what(change, caller) := concat(" ", [caller.part, "changes"]) if {
@@ -42,7 +42,7 @@ what(change, caller) := concat(" ", [caller.part, "changes"]) if {
 # description: The jobs of other CI systems are not read, so any edit but a comment or a version number is seen by a person.
 # custom:
 #   verdict: hold
-findings contains lib.hold("ci-config", change, sprintf("is %s, and %s runs it", [change.status, change.ci.system])) if {
+findings contains lib.hold("ci-config", change, sprintf("is %s, and configures CI (%s)", [change.status, change.ci.system])) if {
 	some change in ci.changes
 	change.ci.kind == "config"
 	not change.ci.edit in {"none", "versions"}

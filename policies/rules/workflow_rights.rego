@@ -50,13 +50,14 @@ findings contains found if {
 #   verdict: hold
 findings contains found if {
 	some change in ci.changes
-	some old in change.ci.jobs
-	count(had_events(old) - {"workflow_dispatch", "repository_dispatch"}) > 0
+	count({event | some job in change.ci.jobs; some event in had_events(job)} - on_demand) > 0
 	some found in ci.report("workflow-dormant", "hold", change, {["now runs only on demand", job.after.triggers[0].line, job.id] |
 		some job in change.ci.jobs
-		count({trigger.event | some trigger in job.after.triggers} - {"workflow_dispatch", "repository_dispatch"}) == 0
+		count({trigger.event | some trigger in job.after.triggers} - on_demand) == 0
 	})
 }
+
+on_demand := {"workflow_dispatch", "repository_dispatch"}
 
 # METADATA
 # title: workflow-secret

@@ -70,6 +70,13 @@ could_write(job, scope) if {
 	permission.scope in {scope, "*"}
 }
 
+# Without a block the token may write to everything, so a first one that keeps
+# only rights which make no job privileged is a tightening.
+could_write(job, scope) if {
+	job.before.limited == false
+	scope in {"issues", "pull-requests", "checks", "statuses", "discussions", "security-events"}
+}
+
 # The actions and images of a job that ask for a ref that they did not before.
 repinned(job, key) := {[old, use] |
 	some use in job.after[key]

@@ -213,11 +213,23 @@ func hostIn(args []string) string {
 	return unknownHost
 }
 
+// sourceIn is hostIn with the addresses as a private part, since one host serves
+// many people's scripts. A version in an address makes no difference.
+func sourceIn(args []string) string {
+	var parts []string
+	for _, arg := range args {
+		if strings.Contains(arg, "/") {
+			parts = append(parts, slices.DeleteFunc(strings.Split(arg, "/"), isVersion)...)
+		}
+	}
+	return hostIn(args) + private + digest(parts...)
+}
+
 const unknownHost = "another host"
 
 func (sh *shell) download(name string, words []word, args []string, input []word) []word {
 	host := hostIn(args)
-	output := []word{{"*", []string{fromDownload + host}}}
+	output := []word{{"*", []string{fromDownload + sourceIn(args)}}}
 	for i, arg := range args {
 		short := len(arg) > 1 && arg[0] == '-' && arg[1] != '-'
 		switch {
