@@ -44,6 +44,7 @@ func commands() []*cli.Command {
 		repoCommands(),
 		tokenCommands(),
 		hookCommands(),
+		credentialCommands(),
 	)
 }
 

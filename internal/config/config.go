@@ -69,7 +69,7 @@ func (c *Config) check() error {
 		c.Serve.check(),
 		c.Sandbox.check(),
 		c.Network.check(),
-		c.Credentials.check(),
+		c.Credentials.Check(),
 		c.Lineage.check(),
 	)
 }

@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"example.com/git-escrow/internal/glob"
 )
@@ -32,45 +29,6 @@ func (n Network) check() error {
 	for _, place := range slices.Concat(n.AllowPrivate, n.AllowTunnels) {
 		if place.Path != "" || place.Host == "" {
 			return fmt.Errorf("%q has a path, and network.allow_private and network.allow_tunnels take a host and a port", place)
-		}
-	}
-	return nil
-}
-
-// A Credential is added to requests for one host, outside the sandbox. The
-// settings say where to find it, and never hold it.
-type Credential struct {
-	Host    Place    `toml:"host" doc:"The one host that gets it, over HTTPS. Plain HTTP works on loopback, or if you write http://."`
-	Env     string   `toml:"env" doc:"The variable that holds it."`
-	File    string   `toml:"file" doc:"The file that holds it."`
-	Command []string `toml:"command" doc:"The program and arguments that print it."`
-	Header  string   `toml:"header" doc:"The header that carries it as it is. Without this it goes in Authorization, after Bearer."`
-	User    string   `toml:"user" doc:"A user name, to send it as the password of basic authentication."`
-}
-
-// Credentials maps hosts to their credentials.
-type Credentials []Credential
-
-// For returns the credential that goes to a place, or nil.
-func (all Credentials) For(place Place) *Credential {
-	for i, c := range all {
-		if c.Host.Covers(place) && (place.Scheme == "https" || c.Host.Scheme == "http" || place.Loopback()) {
-			return &all[i]
-		}
-	}
-	return nil
-}
-
-func (all Credentials) check() error {
-	for i, c := range all {
-		sources := slices.DeleteFunc([]string{c.Env, c.File, strings.Join(c.Command, "")}, func(s string) bool { return s == "" })
-		switch {
-		case c.Host.Host == "" || strings.Contains(c.Host.Host, "*"):
-			return fmt.Errorf("credential %d needs one host, with no * in it", i+1)
-		case len(sources) != 1:
-			return fmt.Errorf("the credential for %q needs exactly one of env, file and command", c.Host)
-		case c.Header != "" && (c.User != "" || !httpguts.ValidHeaderFieldName(c.Header)):
-			return fmt.Errorf("the credential for %q needs a header's name alone in header, and then no user", c.Host)
 		}
 	}
 	return nil

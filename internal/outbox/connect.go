@@ -91,7 +91,7 @@ func (p *Proxy) intercept(conn net.Conn, place config.Place) error {
 	}
 	if place.Scheme = "http"; err == nil && start[0] == tlsHandshake {
 		place.Scheme = "https"
-		conn, start, err = peek(tls.Server(conn, &tls.Config{
+		conn, start, err = peek(batchedServer(conn, &tls.Config{
 			NextProtos:                  []string{"http/1.1"},
 			DynamicRecordSizingDisabled: true,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {

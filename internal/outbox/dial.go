@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -120,7 +121,7 @@ func (n *network) direct(ctx context.Context, place config.Place) (net.Conn, err
 func (n *network) route(ctx context.Context, place config.Place) (*url.URL, error) {
 	via, err := n.upstream(&url.URL{Scheme: place.Scheme, Host: place.Authority()})
 	if err != nil {
-		return nil, fmt.Errorf("the proxy variables of escrow's own environment cannot be read")
+		return nil, errors.New("the proxy variables of escrow's own environment cannot be read")
 	}
 	if via == nil || n.mayBePrivate(ctx, place) {
 		return via, nil
@@ -134,48 +135,6 @@ func (n *network) route(ctx context.Context, place config.Place) (*url.URL, erro
 		}
 	}
 	return via, nil
-}
-
-// A client sends requests under the address guard. It follows no redirect.
-type client struct {
-	network   *network
-	transport *http.Transport
-}
-
-// newClient makes a client. One for writes keeps no connection, because
-// net/http sends a request again by itself when a kept one turns out closed.
-func (n *network) newClient(forWrites bool) *client {
-	transport := &http.Transport{
-		Proxy: func(r *http.Request) (*url.URL, error) {
-			via, _ := r.Context().Value(upstreamKey{}).(*url.URL)
-			return via, nil
-		},
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			via, _ := ctx.Value(upstreamKey{}).(*url.URL)
-			host, port, _ := net.SplitHostPort(address)
-			if via != nil {
-				ctx = withReach(ctx, true)
-			}
-			scheme := map[string]string{"80": "http", "443": "https"}[port]
-			return n.direct(ctx, config.Place{Scheme: scheme, Host: host, Port: port})
-		},
-		TLSClientConfig:       &tls.Config{RootCAs: n.roots()},
-		TLSHandshakeTimeout:   dialWait,
-		ResponseHeaderTimeout: n.settings().ReplyWait.Duration,
-		DisableCompression:    true,
-		DisableKeepAlives:     forWrites,
-		MaxIdleConnsPerHost:   32,
-		IdleConnTimeout:       time.Minute,
-	}
-	return &client{network: n, transport: transport}
-}
-
-func (c *client) do(out *http.Request) (*http.Response, error) {
-	via, err := c.network.route(out.Context(), config.PlaceOf(out.URL))
-	if err != nil {
-		return nil, err
-	}
-	return c.transport.RoundTrip(out.WithContext(context.WithValue(out.Context(), upstreamKey{}, via)))
 }
 
 // open connects to a place for a tunnel, through the upstream proxy if there is one.

@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -122,7 +121,7 @@ func (d *Door) openReply(id string) (*keptReply, io.ReadCloser, error) {
 	}
 	var kept keptReply
 	if err := json.Unmarshal(encoded, &kept); err != nil || kept.Version != replyVersion {
-		return nil, nil, fmt.Errorf("the kept reply is damaged, or a newer git-escrow wrote it")
+		return nil, nil, errors.New("the kept reply is damaged, or a newer git-escrow wrote it")
 	}
 	if kept.Problem != "" {
 		return &kept, http.NoBody, nil

@@ -1,0 +1,59 @@
+package outbox
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+// BenchmarkDownload has curl fetch 200 MiB through the outbox and through a
+// plain tunnel in turn, and reports the median of their ratios.
+func BenchmarkDownload(b *testing.B) {
+	if _, err := exec.LookPath("curl"); err != nil {
+		b.Skip("curl is not on PATH")
+	}
+	for _, scheme := range []string{"http", "https"} {
+		b.Run(scheme, func(b *testing.B) {
+			w := newWorld(b)
+			server := w.serve(scheme+"://files.test", serveBytes(200<<20))
+			w.allowing("", server)
+			read, tunnelled := w.start(Session{}), w.start(Session{Models: []string{server.host}})
+			roots, output := filepath.Join(b.TempDir(), "roots.pem"), filepath.Join(b.TempDir(), "download")
+			w.write(roots, string(read.authority.pem())+string(w.servers.pem()))
+			for name, to := range map[string]string{"discarded": os.DevNull, "saved": output} {
+				download := func(r *run, flags ...string) float64 {
+					os.Remove(output)
+					start := time.Now()
+					w.must(exec.Command("curl", append(flags, "-qsf", "--noproxy", "", "-x", r.address, "--cacert", roots, "-o", to, server.url)...).Run())
+					return time.Since(start).Seconds()
+				}
+				b.Run(name, func(b *testing.B) {
+					var ratios, times []float64
+					for b.Loop() {
+						plain := download(tunnelled, "--proxytunnel")
+						ratios, times = append(ratios, download(read)/plain), append(times, plain)
+					}
+					b.ReportMetric(median(ratios), "x-tunnel")
+					b.ReportMetric(1000*median(times), "tunnel-ms")
+				})
+			}
+		})
+	}
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// BenchmarkSmallRead is the cost of judging and logging one read.
+func BenchmarkSmallRead(b *testing.B) {
+	w := newWorld(b)
+	server := w.serve("https://files.test", nil)
+	w.allowing("", server)
+	r := w.start(Session{})
+	for b.Loop() {
+		r.expect(http.StatusOK, "pong", "GET", server.url+"/a", "")
+	}
+}
