@@ -132,6 +132,7 @@ func (h *handler) findLFS(object lfsObject) string {
 
 func (h *handler) lfsUpload(x *exchange, object lfsObject) error {
 	limits := h.b.Settings().Limits
+	removeOldFiles(h.uploads(), leftoverAge) // a push that took them has its own links
 	if waiting := folderSize(h.uploads()); object.Size > int64(limits.PushSize)-waiting {
 		return &config.LimitError{What: "the Git LFS uploads that wait for a push are too large", Setting: "push_size", Limit: limits.PushSize}
 	}

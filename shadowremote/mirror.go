@@ -122,6 +122,7 @@ func (r *remote) sync(ctx context.Context, since time.Time, progress io.Writer) 
 		}
 		r.mirrorHead.Store(&head)
 	}
+	markUsed(mirror)
 	r.synced.Store(s)
 	return s, nil
 }

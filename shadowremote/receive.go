@@ -83,7 +83,12 @@ func (p *push) run(ctx context.Context, body *bufio.Reader) (err error) {
 	if p.stage.name, p.stage.dir, err = p.b.NewStage(); err != nil {
 		return err
 	}
-	if err := p.fillStage(ctx, body); err != nil {
+	done, err := p.b.UseStage(p.stage.name)
+	if err == nil {
+		defer done()
+		err = p.fillStage(ctx, body)
+	}
+	if err != nil {
 		p.b.DropStage(ctx, p.stage.name)
 		return err
 	}

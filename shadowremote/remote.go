@@ -171,6 +171,7 @@ func (r *remote) list(ctx context.Context, since time.Time) (*snapshot, error) {
 	go func() { local <- r.mirrorRefs(ctx, last) }()
 	s, err := r.ask(ctx)
 	if refs := <-local; err == nil && s.matches(refs) && s.format == last.format && r.headIs(s) {
+		markUsed(r.mirror(s.format))
 		r.synced.Store(s)
 	}
 	if err != nil {
