@@ -43,6 +43,7 @@ func commands() []*cli.Command {
 		serveCommands(),
 		repoCommands(),
 		tokenCommands(),
+		gcCommands(),
 		hookCommands(),
 		credentialCommands(),
 	)
