@@ -19,7 +19,7 @@ var history = flag.String("history", "", "the git directory of a real project fo
 type shape struct{ commits, files, refs, newCommits, newFiles int }
 
 // generate makes a packed repository of that shape, and returns the pushed commit.
-func generate(b *testing.B, s shape) (*rig, string) {
+func generate(b testing.TB, s shape) (*rig, string) {
 	var script strings.Builder
 	made := 0
 	commit := func(ref string, first, count int) {

@@ -37,48 +37,6 @@ func Range(ctx context.Context, repo *git.Repo, base, tip string, o Options) (fa
 	return r.content(nodes, net{from: fork, to: tip})
 }
 
-// Each calls visit for each first-parent commit from base to tip, oldest
-// first, with the facts that a push of it would have had: those of a merge
-// include the commits that it brings. The limit on paths is for each commit.
-func Each(ctx context.Context, repo *git.Repo, base, tip string, o Options, visit func(commit string, in facts.Input) error) error {
-	r := newReader(ctx, repo, o)
-	defer r.close()
-	_, _, nodes, err := r.span(base, tip)
-	if err != nil {
-		return err
-	}
-	for _, group := range byFirstParent(nodes) {
-		last, parent := group[len(group)-1], ""
-		if len(last.Parents) > 0 {
-			parent = last.Parents[0]
-		}
-		r.comparer.Allow(o.Limits.PushPaths)
-		in, err := r.content(group, net{from: parent, to: last.ID})
-		if err == nil {
-			err = visit(last.ID, in)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// byFirstParent cuts a history after each commit on its tip's first-parent line.
-func byFirstParent(nodes []git.Node) (groups [][]git.Node) {
-	end := len(nodes)
-	for i := end - 2; i >= 0; i-- {
-		if parents := nodes[end-1].Parents; len(parents) > 0 && parents[0] == nodes[i].ID {
-			groups, end = append(groups, nodes[i+1:end]), i+1
-		}
-	}
-	if end > 0 {
-		groups = append(groups, nodes[:end])
-	}
-	slices.Reverse(groups)
-	return groups
-}
-
 // Trees returns the net change between two trees or commits. "" is the empty tree.
 func Trees(ctx context.Context, repo *git.Repo, base, tip string, o Options) ([]facts.Change, error) {
 	r := newReader(ctx, repo, o)

@@ -277,6 +277,21 @@ func TestRangeAndEach(t *testing.T) {
 	equal(t, "each", seen, list(work+"1 [modified app]", merge+"2 [added side]", last+"1 [modified app]"))
 }
 
+func TestEachKeepsOrderOverALongHistory(t *testing.T) {
+	r, tip := generate(t, shape{commits: 1, files: 3, newCommits: 250, newFiles: 1})
+	var seen []string
+	enough := errors.New("enough")
+	err := change.Each(t.Context(), r.repo, "main", tip, r.options, func(commit string, in facts.Input) error {
+		equal(t, "changes", len(listed(in, commit)), 1)
+		if seen = append(seen, commit); len(seen) == 230 {
+			return enough
+		}
+		return nil
+	})
+	equal(t, "stopped by the visitor", errors.Is(err, enough), true)
+	equal(t, "order", seen, strings.Fields(r.Git("rev-list", "--reverse", "main.."+tip))[:230])
+}
+
 func TestRepoPolicy(t *testing.T) {
 	r := newRig(t, files{".escrow/config.toml": "a", ".escrow/policy/x.rego": "b", ".escrow/README.md": "c", "x.rego": "d"})
 	read := func(commit string) map[string][]byte {
