@@ -59,13 +59,16 @@ func DoorOf(b *boundary.Boundary) (*Door, error) {
 	return nil, errors.Join(errors.New("the door for files is not open"), err)
 }
 
+// Proposed reports whether a record is a task's changes to a checkout.
+func Proposed(r *ledger.Record) bool { return r.Door == doorName }
+
 // Name is what records call the door.
 func (d *Door) Name() string { return doorName }
 
 func (d *Door) home() config.Home { return d.boundary.Home() }
 
 func (d *Door) openStage(ctx context.Context, r *ledger.Record) (*stage, error) {
-	if r.Door != doorName {
+	if !Proposed(r) {
 		return nil, fmt.Errorf("%s is not a task's changes to a checkout", r.Short())
 	}
 	dir, err := d.boundary.StageDir(ctx, r.Stage)

@@ -148,22 +148,20 @@ func describeMoves(moves []git.Move) (lines []string) {
 	return lines
 }
 
-// Patch writes a task's own changes to the files that are not ignored, as
-// "git apply" takes them. Nothing in it is masked.
-func (d *Door) Patch(ctx context.Context, r *ledger.Record, w io.Writer) error {
+// Edits returns a task's own changes to the files that are not ignored, with
+// no merge and nothing that only a commit holds: what a patch should have.
+func (d *Door) Edits(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer s.close()
 	p, err := d.plan(ctx, s, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.asStaged()
-	base, tip, err := p.compose(ctx, p.files(func(it *item) bool { return !it.Ignored }), nil, nil)
-	if err != nil {
-		return err
-	}
-	return p.benches[0].repo.WritePatch(ctx, base, tip, w)
+	edits := &boundary.Exhibit{Repo: p.benches[0].repo}
+	edits.Base, edits.Tip, err = p.compose(ctx, p.files(func(it *item) bool { return !it.Ignored }), nil, nil)
+	return edits, err
 }

@@ -11,13 +11,14 @@ import (
 	"strconv"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
 
 // Undo takes back the changes that a task has applied to its checkout, the
-// latest first, and returns the ids of their records. If any part has been
-// touched since, it changes nothing of that application.
-func (d *Door) Undo(ctx context.Context, task string) (records []string, err error) {
+// latest first, logs that a person did so, and returns their records. If any
+// part has been touched since, it changes nothing of that application.
+func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Record, err error) {
 	if err := Recover(ctx, d.home()); err != nil {
 		return nil, err
 	}
@@ -36,11 +37,18 @@ func (d *Door) Undo(ctx context.Context, task string) (records []string, err err
 	}
 	slices.SortFunc(receipts, func(a, b *journal) int { return b.Time.Compare(a.Time) })
 	for _, receipt := range receipts {
+		record, err := d.boundary.Ledger().Record(ctx, receipt.Record)
+		if err != nil {
+			return records, err
+		}
 		j := &journal{home: d.home(), Task: task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
 		if err := j.carryOut(ctx, receipt.prepareUndo); err != nil {
 			return records, fmt.Errorf("cannot undo task %s: %w", task, err)
 		}
-		records = append(records, receipt.Record)
+		records = append(records, record)
+		if err := d.boundary.Ledger().Note(ctx, ledger.Entry{Event: "undone", Action: record.ID, Kind: record.Kind, Repo: record.Repo, Target: record.Target, Task: task, By: by}); err != nil {
+			return records, err
+		}
 	}
 	return records, nil
 }

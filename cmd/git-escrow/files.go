@@ -1,17 +1,158 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay"
 )
 
 func filesCommands() []*cli.Command {
 	return []*cli.Command{
+		{
+			Name:      "undo",
+			Usage:     "take back the file changes that a task has applied",
+			ArgsUsage: "TASK",
+			Description: "Files, branches, the index and stashes return to how they were. If any of them has changed since, nothing is done.\n" +
+				"Pushes and requests that have left stay as they are.",
+			Action: runUndo,
+		},
 		// These two run inside a task.
 		{Name: "__export", Hidden: true, Action: func(c *cli.Context) error { return overlay.Export(c.Context, os.Stdin, os.Stdout) }},
 		{Name: "__lift", Hidden: true, SkipFlagParsing: true, Action: func(c *cli.Context) error { return overlay.Lift(c.Args().Slice()) }},
 	}
+}
+
+func runUndo(c *cli.Context) error {
+	if err := wantArgs(c, 1, 1); err != nil {
+		return err
+	}
+	b, err := open(c)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	s, err := findSubject(c.Context, b, c.Args().First())
+	if err != nil {
+		return err
+	}
+	task := ""
+	if s.task != nil {
+		task = s.task.ID
+	} else if task = s.records[0].Task; !overlay.Proposed(s.records[0]) {
+		return fmt.Errorf("%s is a %s, and only changes to a checkout can be taken back", s.records[0].Short(), s.records[0].Kind)
+	}
+	door, err := overlay.DoorOf(b)
+	if err != nil {
+		return err
+	}
+	undone, err := door.Undo(c.Context, task, boundary.LocalPerson())
+	for _, r := range undone {
+		fmt.Printf("undid %s: %s\n", r.Short(), display.What(r))
+	}
+	return err
+}
+
+var (
+	exceptFlag   = &cli.StringSliceFlag{Name: "except", Usage: "apply a task's files without those at `PATH`; can be repeated"}
+	toBranchFlag = &cli.StringFlag{Name: "to-branch", Usage: "commit a task's files to the new branch `NAME`, and leave the work tree alone"}
+)
+
+func amends(c *cli.Context) bool { return c.IsSet(exceptFlag.Name) || c.IsSet(toBranchFlag.Name) }
+
+// approveAmended proposes a task's files anew as the flags ask, and approves that.
+func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, issuer boundary.Issuer) error {
+	if len(subjects) != 1 || c.IsSet(toBranchFlag.Name) && c.String(toBranchFlag.Name) == "" {
+		return usagef(c, "--except PATH and --to-branch NAME take one id")
+	}
+	r, err := filesOf(subjects[0])
+	if err != nil {
+		return err
+	}
+	if !c.Bool(yesFlag.Name) && !isTerminal(os.Stdin) {
+		return confirm(c, "", nil) // it says that there is nobody to ask
+	}
+	door, err := overlay.DoorOf(b)
+	if err != nil {
+		return err
+	}
+	amendment := overlay.Amendment{Branch: c.String(toBranchFlag.Name)}
+	for _, name := range c.StringSlice(exceptFlag.Name) {
+		inside, err := inCheckout(string(r.Target), name)
+		if err != nil {
+			return usagef(c, "%v", err)
+		}
+		amendment.Except = append(amendment.Except, inside)
+	}
+	amended, err := door.Amend(c.Context, r, amendment)
+	if err != nil {
+		return err
+	}
+	say("%s takes the place of %s; until gc, \"git escrow show --patch %[2]s\" has the whole change", amended.Short(), r.Short())
+	unseen := slices.ContainsFunc(amended.Findings, func(f facts.Finding) bool {
+		return !slices.ContainsFunc(r.Findings, func(seen facts.Finding) bool { return seen.Key() == f.Key() })
+	})
+	switch {
+	case amended.State == ledger.Released:
+		return reportApproval([]*ledger.Record{amended})
+	case amended.State == ledger.Held && unseen && c.Bool(yesFlag.Name):
+		return approvalError(boundary.ErrNewFindings, amended)
+	}
+	_, err = approveOne(c, b, amended, issuer)
+	return err
+}
+
+// filesOf returns the latest changes to a checkout that a subject has waiting.
+func filesOf(s subject) (*ledger.Record, error) {
+	var latest *ledger.Record
+	for _, r := range s.records {
+		if overlay.Proposed(r) && (s.task == nil || r.IsOpen() || r.State == ledger.Denied) && (latest == nil || r.ProposedAt.After(latest.ProposedAt)) {
+			latest = r
+		}
+	}
+	if latest == nil {
+		return nil, errors.New("--except and --to-branch are for a task's file changes, and none wait under that id")
+	}
+	return latest, nil
+}
+
+// inCheckout returns a path that a person typed as the checkout has it. As in
+// git, it is relative to the current folder; from outside, to the checkout's top.
+func inCheckout(root, name string) (string, error) {
+	full := name
+	if !filepath.IsAbs(name) {
+		dir, err := os.Getwd()
+		if dir, _ = filepath.EvalSymlinks(dir); err != nil || !strings.HasPrefix(dir+"/", root+"/") {
+			dir = root
+		}
+		full = filepath.Join(dir, name)
+	}
+	inside, ok := strings.CutPrefix(filepath.Clean(full), root+"/")
+	if !ok {
+		return "", fmt.Errorf("%q is not a path below the checkout %q", name, root)
+	}
+	return inside, nil
+}
+
+// patchSource returns the change that "show --patch" prints for a record.
+func patchSource(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*boundary.Exhibit, error) {
+	if !overlay.Proposed(r) {
+		return b.Exhibit(ctx, r)
+	}
+	door, err := overlay.DoorOf(b)
+	if err != nil {
+		return nil, err
+	}
+	return door.Edits(ctx, r)
 }

@@ -69,10 +69,3 @@ func (d Draft) write(w *bufio.Writer) error {
 var importEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func importPath(path string) string { return `"` + importEscapes.Replace(path) + `"` }
-
-// WritePatch writes the change between two trees as "git apply" takes it.
-func (r *Repo) WritePatch(ctx context.Context, base, tip string, w io.Writer) error {
-	diff := r.git("diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-renames", base, tip)
-	diff.stdout = w
-	return diff.run(ctx)
-}
