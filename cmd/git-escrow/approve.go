@@ -24,6 +24,8 @@ func approveCommands() []*cli.Command {
 			"It exits 0 only if the action landed or, at a forge, if the pass was issued.",
 		Flags: []cli.Flag{
 			yesFlag,
+			exceptFlag,
+			toBranchFlag,
 			signingKeyFlag,
 		},
 		Action: runApprove,
@@ -50,6 +52,9 @@ func runApprove(c *cli.Context) error {
 	issuer, err := findIssuer(b, signer)
 	if err != nil {
 		return err
+	}
+	if amends(c) {
+		return approveAmended(c, b, subjects, issuer)
 	}
 	done := map[string]bool{}
 	for _, s := range subjects {

@@ -9,6 +9,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay"
 )
 
 func discardCommands() []*cli.Command {
@@ -54,6 +55,10 @@ func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
 		fmt.Printf("discarded %s: %s\n", r.Short(), display.What(r))
 	}
 	if s.task != nil {
+		// An interrupted task has an overlay and no record.
+		if err := overlay.Discard(b.Home(), s.task.ID); err != nil {
+			return err
+		}
 		fmt.Printf("discarded task %.8s\n", s.task.ID)
 	}
 	return nil

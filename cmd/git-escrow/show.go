@@ -77,7 +77,7 @@ func printPatch(c *cli.Context, b *boundary.Boundary, r *ledger.Record) error {
 	if len(display.Unmaskable(in)) > 0 {
 		return errors.New("the patch would print a secret that the task read; resume the task and take it out")
 	}
-	exhibit, err := b.Exhibit(c.Context, r)
+	exhibit, err := patchSource(c.Context, b, r)
 	if err != nil {
 		return err
 	}
