@@ -178,10 +178,14 @@ func (f forge) repoName(env environment, gitDir string) string {
 	return name
 }
 
-// location returns where clients find the repository: a URL, else its folder.
+// location returns where clients find the repository: a URL, else the forge's
+// name for it, else its folder.
 func (f forge) location(env environment, gitDir string, settings config.Forge) string {
 	if address := cmp.Or(settings.URL, env[f.address]); address != "" {
 		return strings.TrimSuffix(address, "/") + "/" + f.repoName(env, gitDir)
+	}
+	if len(f.repo) > 0 && env[f.repo[0]] != "" {
+		return f.name + ":///" + f.repoName(env, gitDir)
 	}
 	return gitDir
 }

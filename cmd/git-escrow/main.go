@@ -31,6 +31,7 @@ func commands() []*cli.Command {
 		approveCommands(),
 		discardCommands(),
 		verifyCommands(),
+		attestCommands(),
 		keyCommands(),
 		passCommands(),
 		revokeCommands(),

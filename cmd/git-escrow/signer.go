@@ -11,7 +11,9 @@ import (
 	"golang.org/x/term"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -20,7 +22,8 @@ var signingKeyFlag = &cli.StringFlag{
 	Usage: "sign with the Ed25519 key in `FILE` (PEM or SSH); a public key means that ssh-agent has the private one",
 }
 
-// chosenSigner returns the key that --key names, or nil if there is no such flag.
+// chosenSigner returns the key that --key names, else the one that "hook install"
+// made for root, else nil.
 // Call it before open, which may give up the right to read the file.
 func chosenSigner(c *cli.Context) (attest.Signer, error) {
 	if os.Getenv("ESCROW_TASK") != "" {
@@ -28,7 +31,12 @@ func chosenSigner(c *cli.Context) (attest.Signer, error) {
 	}
 	path := c.String(signingKeyFlag.Name)
 	if path == "" {
-		return nil, nil
+		// Only for a forge's state: on a laptop the local key approves.
+		home, _ := config.FindHome()
+		if _, err := os.Stat(approverKeyFile()); err != nil || !hooks.Installed(home) {
+			return nil, nil
+		}
+		path = approverKeyFile()
 	}
 	file, err := os.ReadFile(path)
 	if err != nil {

@@ -1,187 +1,216 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/coverage"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/guarded"
 	"example.com/git-escrow/internal/text"
 )
 
 func verifyCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:      "verify",
-		Usage:     "name each commit that no trusted attestation covers",
+		Usage:     "name each commit, guarded change or tag that no trusted attestation covers",
 		ArgsUsage: "BASE..TIP",
-		Description: "It works in any clone, and fetches the attestations without storing them. It exits 4 unless every commit is covered.\n" +
-			"It trusts the keys given with --key, else the local one, and never a key that it finds in the repository.",
+		Description: "It works in any clone, and fetches the attestations without storing them. It exits 4 unless all is covered.\n" +
+			"It trusts the keys given with --key, else the local one, and never a key that it finds in the repository.\n" +
+			"With --guarded the policy is that of BASE. BASE defaults to the last tag that verifies, and TIP to the tag or HEAD.",
 		Flags: []cli.Flag{
+			switchFlag("guarded", "ask only about the changes that the content rules would hold"),
+			&cli.StringFlag{Name: "tag", Usage: "demand an attestation for the tag `NAME`"},
 			&cli.StringSliceFlag{Name: "key", Usage: "trust the public keys in `FILE`", TakesFile: true},
 			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "fetch the attestations from the remote `NAME`"},
 			&cli.StringSliceFlag{Name: "bundles", Usage: "also read bundles from `FILE`, one on each line", TakesFile: true},
-			&cli.StringFlag{Name: "repository", Usage: "count only attestations that name the repository at `URL`"},
+			&cli.StringSliceFlag{Name: "repository", Usage: "count only attestations that name the repository at `URL`, by its path"},
+			jsonFlag,
+			&cli.StringFlag{Name: "export-bundle", Usage: "write the Sigstore bundle of the tag, else of TIP, to `FILE`", TakesFile: true},
+			&cli.StringFlag{Name: "export-bundles", Usage: "write every bundle that the result rests on to `FILE`, for --bundles", TakesFile: true},
+			&cli.StringFlag{Name: "export-summary", Usage: "write a SLSA verification summary to `FILE`", TakesFile: true},
 		},
 		Action: runVerify,
 	}}
 }
 
+// A verification is the outcome of verify, as --json prints it.
+type verification struct {
+	Verified  bool            `json:"verified"`
+	Base      string          `json:"base"`
+	BaseTag   text.Raw        `json:"base_tag,omitempty"`
+	Tip       string          `json:"tip"`
+	Commits   int             `json:"commits"`
+	Uncovered []string        `json:"uncovered"` // commits, without --guarded
+	Findings  []facts.Finding `json:"findings"`  // those that no attestation answers, with --guarded
+	Tag       *tagOutcome     `json:"tag,omitempty"`
+	Policy    string          `json:"policy,omitempty"`
+	Evidence  []attested      `json:"attestations"`
+	Warnings  []string        `json:"warnings"`
+	Next      []string        `json:"next"` // the commands that would make it pass
+
+	history
+	used   []*attest.Attestation
+	claims []string
+	passed []string // what was found in order, in words
+	faults []string
+}
+
+type tagOutcome struct {
+	Name     text.Raw `json:"name"`
+	ID       string   `json:"id"`
+	Attested bool     `json:"attested"`
+}
+
 func runVerify(c *cli.Context) error {
-	if err := wantArgs(c, 1, 1); err != nil {
+	least := 1
+	if c.Bool("guarded") || c.IsSet("tag") {
+		least = 0
+	}
+	if err := wantArgs(c, least, 1); err != nil {
 		return err
 	}
 	clone, err := git.Find(c.Context, ".")
 	if err != nil {
 		return err
 	}
-	base, tip, err := resolveRange(c, clone.Repo(), c.Args().First())
+	keys, err := trustedKeys(c)
 	if err != nil {
 		return err
 	}
-	evidence, err := gatherEvidence(c, clone)
+	evidence, err := gatherEvidence(c, clone, keys)
 	if err != nil {
 		return err
 	}
 	defer evidence.Close()
-	commits, err := evidence.Commits(c.Context, base, tip)
+	v, err := verify(c, clone, evidence)
 	if err != nil {
 		return err
 	}
-	uncovered, unconfined := 0, 0
+	if err := v.export(c, clone, evidence); err != nil {
+		return err
+	}
+	return v.print(c)
+}
+
+func verify(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (*verification, error) {
+	checker := &guarded.Checker{Repo: clone.Repo(), Attestations: evidence.Attestations}
+	if c.Bool("guarded") {
+		policy, settings, err := loadPolicy()
+		if err != nil {
+			return nil, err
+		}
+		checker.Policy, checker.Limits = policy, settings.Limits
+	}
+	h, err := findHistory(c, checker, c.Bool("guarded"))
+	if err != nil {
+		return nil, err
+	}
+	v := &verification{
+		history: h, Base: h.base, BaseTag: text.Raw(h.baseTag), Tip: h.tip,
+		Uncovered: []string{}, Findings: []facts.Finding{}, Evidence: []attested{}, Warnings: []string{}, Next: []string{},
+	}
+	if c.Bool("guarded") {
+		err = v.checkGuarded(c, checker, evidence)
+	} else if c.NArg() == 1 {
+		err = v.checkCommits(c, evidence)
+	}
+	if h.tag.Ref != "" {
+		v.checkTag()
+	}
+	if len(evidence.Attestations) == 0 && len(v.faults) > 0 {
+		v.Warnings = append(v.Warnings, "the trusted keys attest nothing here; check --key, if you expected otherwise")
+	}
+	for _, a := range v.used {
+		v.Evidence = append(v.Evidence, attestedBy(a))
+	}
+	v.Verified = len(v.faults) == 0
+	return v, err
+}
+
+func (v *verification) use(a *attest.Attestation) {
+	if a != nil && !slices.Contains(v.used, a) {
+		v.used = append(v.used, a)
+	}
+}
+
+func isUnconfined(a *attest.Attestation) bool { return a != nil && a.Actor.Agent && !a.Confined }
+
+func (v *verification) warnUnconfined(what string) {
+	v.Warnings = append(v.Warnings, fmt.Sprintf("the agent behind %s was not confined", what))
+}
+
+func (v *verification) checkCommits(c *cli.Context, evidence *coverage.Evidence) error {
+	commits, err := evidence.Commits(c.Context, v.base, v.tip)
+	unconfined := 0
 	for _, commit := range commits {
-		if !commit.Covered() {
-			uncovered++
-			fmt.Printf("%s is not covered by a trusted attestation\n", text.Short(commit.ID))
-		} else if commit.By != nil && commit.By.Actor.Agent && !commit.By.Confined {
+		if v.use(commit.By); !commit.Covered() {
+			v.Uncovered = append(v.Uncovered, commit.ID)
+		} else if isUnconfined(commit.By) {
 			unconfined++
 		}
 	}
 	if unconfined > 0 {
-		say("the agent behind %s was not confined", text.Count(unconfined, "commit"))
+		v.warnUnconfined(text.Count(unconfined, "commit"))
 	}
-	if uncovered > 0 {
-		return exitError{status: exitDenied, err: fmt.Errorf("not verified: %d of %s did not pass a gate with a trusted key", uncovered, text.Count(len(commits), "commit"))}
+	v.Commits, v.claims, v.passed = len(commits), append(v.claims, guarded.ClaimCovered), append(v.passed, text.Count(len(commits), "commit"))
+	if len(v.Uncovered) > 0 {
+		v.faults = append(v.faults, fmt.Sprintf("%d of %s did not pass a gate with a trusted key", len(v.Uncovered), text.Count(len(commits), "commit")))
+		v.Next = append(v.Next, "git escrow attest "+v.argument())
 	}
-	fmt.Printf("verified: %s\n", text.Count(len(commits), "commit"))
+	return err
+}
+
+func (v *verification) checkGuarded(c *cli.Context, checker *guarded.Checker, evidence *coverage.Evidence) error {
+	r, err := checker.Range(c.Context, v.base, v.tip)
+	if err != nil {
+		return err
+	}
+	v.Commits, v.Findings, v.Policy, v.used = len(r.Input.Commits), r.Open, r.Policy.Digest(), r.Used
+	unconfined := 0
+	for _, commit := range r.Input.Commits {
+		if isUnconfined(evidence.Judged(commit.ID)) {
+			unconfined++
+		}
+	}
+	if unconfined > 0 {
+		v.warnUnconfined(text.Count(unconfined, "commit"))
+	} else if slices.ContainsFunc(r.Used, isUnconfined) {
+		v.warnUnconfined("an approved change")
+	}
+	if v.base == "" {
+		v.Warnings = append(v.Warnings, "no earlier tag verifies, so all of history was checked; to start at a release that you trust, run \"git escrow attest --tag NAME\" for it")
+	}
+	commits := text.Count(v.Commits, "commit") + v.since()
+	v.claims = append(v.claims, guarded.ClaimGuarded)
+	if len(r.Findings) == 0 {
+		v.passed = append(v.passed, commits+", with no guarded change")
+	} else {
+		v.passed = append(v.passed, commits+", with each guarded change attested")
+	}
+	if len(r.Open) > 0 {
+		v.faults = append(v.faults, fmt.Sprintf("no trusted attestation answers %s in %s", text.Count(len(r.Open), "finding"), commits))
+	}
+	if slices.ContainsFunc(r.Open, func(f facts.Finding) bool { return f.Verdict == facts.Deny }) {
+		v.Warnings = append(v.Warnings, "a denial cannot be attested; "+pastADenial)
+	} else if len(r.Open) > 0 {
+		v.Next = append(v.Next, "git escrow attest "+v.argument())
+	}
 	return nil
 }
 
-// resolveRange reads BASE..TIP, where a missing side is HEAD, into commit ids.
-func resolveRange(c *cli.Context, repo *git.Repo, written string) (base, tip string, err error) {
-	base, tip, ok := strings.Cut(written, "..")
-	if !ok || strings.HasPrefix(tip, ".") {
-		return "", "", usagef(c, "%q is not a range such as main..topic", written)
+func (v *verification) checkTag() {
+	tag := fmt.Sprintf("the tag %q", v.tag.Name())
+	v.Tag = &tagOutcome{Name: text.Raw(v.tag.Name()), ID: v.tag.ID, Attested: v.tag.Attestation != nil}
+	v.claims, v.passed = append(v.claims, guarded.ClaimTag), append(v.passed, tag)
+	if v.use(v.tag.Attestation); !v.Tag.Attested {
+		v.faults = append(v.faults, tag+" has no trusted attestation")
+		v.Next = append(v.Next, "git escrow attest --tag "+shellWord(v.tag.Name()))
+	} else if isUnconfined(v.tag.Attestation) {
+		v.warnUnconfined(tag)
 	}
-	for _, side := range []*string{&base, &tip} {
-		name := *side
-		if name == "" {
-			name = "HEAD"
-		}
-		if *side, err = repo.Resolve(c.Context, name+"^{commit}"); err != nil {
-			return "", "", fmt.Errorf("%q names no commit here; check the spelling, or fetch it first", name)
-		}
-	}
-	return base, tip, nil
-}
-
-// gatherEvidence collects what the trusted keys attest, from wherever the flags say.
-func gatherEvidence(c *cli.Context, clone *git.Checkout) (*coverage.Evidence, error) {
-	keys, err := trustedKeys(c)
-	if err != nil {
-		return nil, err
-	}
-	// A repository with no origin, such as a forge's own, has its chains at hand.
-	var remote *git.Upstream
-	if url, err := clone.FetchURL(c.Context, c.String("remote")); err == nil {
-		if remote, err = clone.Upstream(c.Context, url); err != nil {
-			return nil, err
-		}
-	} else if c.IsSet("remote") {
-		return nil, err
-	}
-	evidence, err := coverage.Gather(c.Context, clone, remote, keys)
-	if err != nil {
-		return nil, err
-	}
-	if err := addBundles(c, evidence); err != nil {
-		evidence.Close()
-		return nil, err
-	}
-	if url := c.String("repository"); url != "" {
-		name := boundary.PublicName(text.Raw(git.RepoName(url)))
-		evidence.Only(func(a *attest.Attestation) bool { return a.Repository == name })
-	}
-	return evidence, nil
-}
-
-func trustedKeys(c *cli.Context) (keys []attest.PublicKey, err error) {
-	for _, path := range c.StringSlice("key") {
-		file, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the key: %w", err)
-		}
-		found, err := attest.ParsePublicKeys(file)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; \"git escrow key\" prints one", path, err)
-		}
-		keys = append(keys, found...)
-	}
-	if len(keys) > 0 {
-		return keys, nil
-	}
-	home, err := config.FindHome()
-	if err == nil {
-		_, err = os.Stat(home.KeyFile())
-	}
-	if err != nil {
-		return nil, errors.New("there is no key to trust; give --key FILE, with what \"git escrow key\" prints where the commits were judged")
-	}
-	local, err := boundary.OpenKeys(home)
-	if err != nil {
-		return nil, err
-	}
-	return local.Trusted(), nil
-}
-
-// addBundles adds those of --bundles, and the ledger's where it alone keeps them.
-func addBundles(c *cli.Context, evidence *coverage.Evidence) error {
-	for _, path := range c.StringSlice("bundles") {
-		file, err := os.ReadFile(path)
-		if err != nil {
-			return fmt.Errorf("cannot read the bundles: %w", err)
-		}
-		for i, line := range bytes.Split(text.Normalize(file), []byte("\n")) {
-			if len(bytes.TrimSpace(line)) == 0 {
-				continue
-			}
-			if err := evidence.AddBundle(line); err != nil && !errors.Is(err, attest.ErrUntrusted) {
-				return fmt.Errorf("%s:%d: %w", path, i+1, err)
-			}
-		}
-	}
-	home, err := config.FindHome()
-	if err != nil {
-		return nil //nolint:nilerr // a stranger needs no state folder
-	}
-	if settings, err := config.Load(home); err != nil || settings.Attestations.Push {
-		return err
-	}
-	b, err := openAsItIs(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	bundles, err := b.Ledger().Bundles(c.Context, "", "")
-	for _, bundle := range bundles {
-		_ = evidence.AddBundle(bundle) // one of an untrusted key counts for nothing
-	}
-	return err
 }

@@ -11,6 +11,9 @@ inputs:
   base:
     description: Where the check starts. The default is the last tag that verifies.
     default: ""
+  repository:
+    description: The URLs that attestations may name this repository by. After a rename, add the earlier one.
+    default: ${{ github.server_url }}/${{ github.repository }}
   summary:
     description: A file to write a SLSA verification summary to.
     default: ""
@@ -29,6 +32,7 @@ runs:
       env:
         ESCROW_KEY: ${{ inputs.key }}
         ESCROW_BASE: ${{ inputs.base }}
+        ESCROW_REPOSITORY: ${{ inputs.repository }}
         ESCROW_SUMMARY: ${{ inputs.summary }}
         ESCROW_PROGRAM: ${{ inputs.program }}
         ESCROW_SOURCE: ${{ github.action_path }}/../..
@@ -44,6 +48,7 @@ runs:
         git fetch --quiet --force --tags origin
         printf '%s\n' "$ESCROW_KEY" > "$scratch/keys"
         set -- --guarded --key "$scratch/keys"
+        for url in $ESCROW_REPOSITORY; do set -- "$@" --repository "$url"; done
         case $GITHUB_REF in refs/tags/*) set -- "$@" --tag "$GITHUB_REF" ;; esac
         if [ -n "$ESCROW_SUMMARY" ]; then set -- "$@" --export-summary "$ESCROW_SUMMARY"; fi
         ESCROW_HOME=$scratch/home "$ESCROW_PROGRAM" verify "$@" -- "${ESCROW_BASE:+$ESCROW_BASE..}$GITHUB_SHA"

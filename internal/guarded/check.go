@@ -3,7 +3,10 @@ package guarded
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,6 +58,9 @@ func (c *Checker) Range(ctx context.Context, base, tip string) (*Range, error) {
 	if r.Input, err = change.Range(ctx, c.Repo, r.Base, r.Tip, change.Options{Limits: c.Limits}); err != nil {
 		return nil, err
 	}
+	if err := c.checkDepth(r.Input.Commits); err != nil {
+		return nil, err
+	}
 	r.Policy = c.Policy.With(files)
 	decision, err := r.Policy.Evaluate(ctx, &r.Input)
 	if err != nil {
@@ -63,6 +69,17 @@ func (c *Checker) Range(ctx context.Context, base, tip string) (*Range, error) {
 	r.Findings = decision.Findings
 	r.Open, r.Used = unattested(&r.Input, r.Findings, c.Attestations)
 	return r, nil
+}
+
+// checkDepth refuses a range that a shallow clone has cut short.
+func (c *Checker) checkDepth(commits []facts.Commit) error {
+	cut, _ := os.ReadFile(filepath.Join(filepath.Dir(c.Repo.ObjectDir()), "shallow"))
+	for _, commit := range commits {
+		if len(commit.Parents) == 0 && strings.Contains(string(cut), commit.ID) {
+			return errors.New("this clone is shallow, and lacks a part of the history to check; run \"git fetch --unshallow --tags\"")
+		}
+	}
+	return nil
 }
 
 // Commit returns the id of the commit that a revision leads to.
@@ -105,6 +122,17 @@ func (c *Checker) tag(ref, id string) Tag {
 		}
 	}
 	return t
+}
+
+// TagInput returns the facts of an agent's making of a tag, without its commits.
+func (c *Checker) TagInput(ctx context.Context, t Tag) (*facts.Input, error) {
+	// As an update from itself, the tag brings no content.
+	in, err := change.Push(ctx, c.Repo, change.Update{Ref: t.Ref, Old: t.ID, New: t.ID}, change.Options{Limits: c.Limits})
+	if err != nil {
+		return nil, err
+	}
+	in.Actor, in.Update.Kind, in.Update.Old = facts.Actor{Name: "unknown", Agent: true}, "create", ""
+	return &in, nil
 }
 
 // LastVerified returns the last tag before tip that verifies, or the zero Tag.

@@ -53,7 +53,13 @@ func (tx *Tx) AddLanding(ctx context.Context, l Landing) error {
 			return err
 		}
 	}
-	return tx.exec(ctx, "INSERT INTO attested VALUES ($1, $2, $3, $4)", column(l.Repo), l.Chain, tx.tree.size-1, l.Receipt)
+	return tx.AddAttested(ctx, l.Repo, l.Chain, l.Receipt)
+}
+
+// AddAttested notes the chain that a receipt's attestation belongs on. Call it
+// after the log entry that goes with it.
+func (tx *Tx) AddAttested(ctx context.Context, repo text.Raw, chain, receipt string) error {
+	return tx.exec(ctx, "INSERT INTO attested VALUES ($1, $2, $3, $4)", column(repo), chain, tx.tree.size-1, receipt)
 }
 
 // batchSize is how many values one statement takes.

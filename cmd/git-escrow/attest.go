@@ -1,0 +1,221 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/guarded"
+	"example.com/git-escrow/internal/text"
+)
+
+func attestCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:      "attest",
+		Usage:     "review commits or a tag that landed without a gate, and publish an attestation",
+		ArgsUsage: "BASE..TIP",
+		Description: "It shows the findings, asks, and pushes an attestation that is marked as reviewed afterwards.\n" +
+			"With TIP alone, BASE is the last tag that verifies. With --tag alone it attests the tag, and none of its commits.",
+		Flags: []cli.Flag{
+			yesFlag, signingKeyFlag,
+			&cli.StringFlag{Name: "tag", Usage: "attest the tag `NAME`"},
+			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "publish to the remote `NAME`"},
+		},
+		Action: runAttest,
+	}}
+}
+
+// An attester is one run of attest.
+type attester struct {
+	c       *cli.Context
+	b       *boundary.Boundary
+	checker *guarded.Checker
+	issuer  boundary.Issuer
+
+	repo   text.Raw
+	remote *git.Upstream // nil in a repository that is its own remote
+	chains *git.Repo     // has the remote's chains
+}
+
+func runAttest(c *cli.Context) error {
+	least := 1
+	if c.IsSet("tag") {
+		least = 0
+	}
+	if err := wantArgs(c, least, 1); err != nil {
+		return err
+	}
+	signer, err := chosenSigner(c)
+	if err != nil {
+		return err
+	}
+	a := &attester{c: c}
+	if a.b, err = openAsItIs(c); err != nil {
+		return err
+	}
+	defer a.b.Close()
+	if a.issuer, err = findIssuer(a.b, signer); err != nil {
+		return err
+	}
+	done, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	return a.review()
+}
+
+// open reads the clone and the attestations that it has already.
+func (a *attester) open() (done func(), err error) {
+	ctx := a.c.Context
+	clone, err := git.Find(ctx, ".")
+	if err != nil {
+		return nil, err
+	}
+	keys, err := a.b.TrustedAtForge(ctx)
+	if err != nil {
+		return nil, err
+	}
+	evidence, err := gatherEvidence(a.c, clone, keys)
+	if err != nil {
+		return nil, err
+	}
+	a.checker = &guarded.Checker{Repo: clone.Repo(), Policy: a.b.Policy(), Limits: a.b.Settings().Limits, Attestations: evidence.Attestations}
+	url, err := clone.PushURL(ctx, a.c.String("remote"))
+	if err == nil {
+		a.repo, a.chains = text.Raw(git.RepoName(url)), evidence.Repo
+		a.remote, err = clone.Upstream(ctx, url)
+	} else if clone.Root == "" && !a.c.IsSet("remote") {
+		a.repo, a.chains, err = text.Raw(git.RepoName(clone.GitDir)), clone.Repo(), nil
+	}
+	if err != nil {
+		evidence.Close()
+	}
+	return evidence.Close, err
+}
+
+func (a *attester) review() error {
+	ctx := a.c.Context
+	subject, err := findHistory(a.c, a.checker, true)
+	if err != nil {
+		return err
+	}
+	checked, err := a.checker.Range(ctx, subject.base, subject.tip)
+	if err != nil {
+		return err
+	}
+	var reviews []boundary.Review
+	var names []string
+	if a.c.NArg() == 1 {
+		if len(checked.Input.Commits) == 0 {
+			return fmt.Errorf("%q has no commits; check the order of BASE..TIP", a.c.Args().First())
+		}
+		reviews, names = append(reviews, a.rangeReview(checked)), append(names, text.Count(len(checked.Input.Commits), "commit")+subject.since())
+	}
+	if subject.tag.Ref != "" {
+		review, err := a.tagReview(subject.tag, checked)
+		if err != nil {
+			return err
+		}
+		reviews, names = append(reviews, review), append(names, fmt.Sprintf("the tag %q at commit %s", subject.tag.Name(), text.Short(checked.Tip)))
+	}
+	if err := a.ask(strings.Join(names, " and "), reviews, checked, subject); err != nil {
+		return err
+	}
+	for i, review := range reviews {
+		if err := a.publish(review); err != nil {
+			return err
+		}
+		fmt.Printf("attested %s, as reviewed afterwards by %s\n", names[i], text.Line(a.issuer.Name))
+	}
+	return nil
+}
+
+func (a *attester) rangeReview(checked *guarded.Range) boundary.Review {
+	// A denial that an attestation answers was no denial under the policy of its day.
+	findings := slices.DeleteFunc(slices.Clone(checked.Findings), func(f facts.Finding) bool {
+		return f.Verdict == facts.Deny && !slices.Contains(checked.Open, f)
+	})
+	decision := facts.Decision{Verdict: facts.Allow, Findings: findings}
+	for _, f := range findings {
+		if decision.Verdict != facts.Deny {
+			decision.Verdict = f.Verdict
+		}
+	}
+	return boundary.Review{
+		Repo: a.repo, Ref: "history", Old: checked.Base, New: checked.Tip, Type: "commit",
+		Input: &checked.Input, Policy: checked.Policy, Decision: decision,
+	}
+}
+
+// tagReview judges a tag as if an agent had pushed it, since nothing says who did.
+func (a *attester) tagReview(tag guarded.Tag, checked *guarded.Range) (boundary.Review, error) {
+	in, err := a.checker.TagInput(a.c.Context, tag)
+	if err != nil {
+		return boundary.Review{}, err
+	}
+	decision, err := checked.Policy.Evaluate(a.c.Context, in)
+	return boundary.Review{
+		Repo: a.repo, Ref: text.Raw(tag.Ref), New: tag.ID, Type: in.Update.Type, Input: in, Policy: checked.Policy, Decision: decision,
+	}, err
+}
+
+// ask shows what is to be attested, also with --yes, and refuses a denial.
+func (a *attester) ask(what string, reviews []boundary.Review, checked *guarded.Range, subject history) error {
+	var findings []facts.Finding
+	for _, review := range reviews {
+		findings = append(findings, review.Decision.Findings...)
+	}
+	write := func(p *display.Printer) error {
+		repo, limits := a.checker.Repo, a.checker.Limits
+		if err := p.Landed(a.c.Context, repo, what, &checked.Input, findings, limits); err != nil || a.c.NArg() == 1 || len(checked.Open) == 0 {
+			return err
+		}
+		title := fmt.Sprintf("not attested%s; this stays so, and later checks start at this tag", subject.since())
+		return p.Landed(a.c.Context, repo, title, &checked.Input, checked.Open, limits)
+	}
+	denied := slices.ContainsFunc(findings, func(f facts.Finding) bool { return f.Verdict == facts.Deny })
+	if denied || a.c.Bool(yesFlag.Name) {
+		if err := printed(write); err != nil {
+			return err
+		}
+	}
+	if denied {
+		return exitError{status: exitDenied, err: errors.New("a denial cannot be attested; " + pastADenial)}
+	}
+	return confirm(a.c, "Attest "+what+"?", func() error { return paged(write) })
+}
+
+const pastADenial = "undo its harm, such as by replacing a leaked key, and have checks start after it with \"git escrow attest --tag NAME\""
+
+func (a *attester) publish(review boundary.Review) error {
+	ctx := a.c.Context
+	admission, err := a.b.AttestReview(ctx, review, a.issuer)
+	if errors.Is(err, boundary.ErrMoreApprovers) {
+		return exitError{status: exitHeld, err: fmt.Errorf("your review is on record, and %w; the next runs the same command", err)}
+	} else if err != nil {
+		return err
+	}
+	link, err := a.b.ExtendChain(ctx, a.chains, admission)
+	if err != nil || link == (git.RefUpdate{}) {
+		return err
+	}
+	if a.remote == nil {
+		return a.chains.UpdateRefs(ctx, link)
+	}
+	rejections, err := a.remote.Push(ctx, a.chains, git.Push{Updates: []git.RefUpdate{link}, Message: func(line string) { say("remote: %s", line) }})
+	if err == nil && len(rejections) > 0 {
+		err = errors.New(rejections[0].Reason)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot publish the attestation to %s: %w; check that you may push there, and run this again", a.c.String("remote"), err)
+	}
+	return nil
+}

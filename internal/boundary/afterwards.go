@@ -1,0 +1,106 @@
+package boundary
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/policies"
+)
+
+// eventReviewed is the log's word for a review of what had landed already.
+const eventReviewed = "reviewed"
+
+// A Review is commits or a tag that landed without passing a gate, as they were
+// judged for a person to look at.
+type Review struct {
+	Repo     text.Raw
+	Ref      text.Raw // the tag, or a name for the chain of reviews of commits
+	Old, New string
+	Type     string // of New
+
+	Input    *facts.Input
+	Policy   *policies.Policy
+	Decision facts.Decision
+}
+
+// ErrMoreApprovers means that a review is on record, and is not enough by itself.
+var ErrMoreApprovers = errors.New("it takes more approvers")
+
+// AttestReview signs a person's pass for a review. Once the passes are enough, by
+// the rules for any approval, it uses them up and returns the attestation, for
+// ExtendChain. Nothing is released, since it has all landed already.
+func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (Admission, error) {
+	r := &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
+		Kind: facts.KindPush, Actor: facts.Actor{Name: "(landed)"}, Repo: review.Repo, Target: review.Ref,
+		From: review.Old, Content: review.New, With: []string{eventReviewed},
+	}}
+	if r.Verdict == facts.Deny {
+		return Admission{}, errors.New("a denial cannot be approved")
+	}
+	pass := Draft(r, by.Name, by.Role, b.ledger.Now(), b.Settings().Approval.PassTTL.Duration)
+	if err := pass.Sign(by.Signer); err != nil {
+		return Admission{}, err
+	}
+	admission := Admission{Record: r}
+	var short *shortfall
+	err := b.update(ctx, nil, func(c *change) error {
+		if _, err := b.checkPass(ctx, c, r, pass); err != nil {
+			return err
+		}
+		if err := c.AddPass(ctx, pass); err != nil {
+			return err
+		}
+		passes, err := b.passesFor(ctx, c, r, nil)
+		if errors.As(err, &short) {
+			return nil // the pass is kept for the next reviewer
+		} else if err == nil {
+			admission.Bundle, err = b.enterReviewed(ctx, c, r, review, passes)
+		}
+		return err
+	})
+	if err == nil && short != nil {
+		err = fmt.Errorf("%w: %s", ErrMoreApprovers, short.reason)
+	}
+	return admission, err
+}
+
+func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Record, review Review, passes []attest.Pass) ([]byte, error) {
+	it := &item{Record: r, policy: review.Policy}
+	var err error
+	if it.input, err = json.Marshal(review.Input); err != nil {
+		return nil, err
+	}
+	if err := c.keepEvidence(ctx, it); err != nil {
+		return nil, err
+	}
+	p := NewPredicate(r.Repo, review.Input, r.Findings)
+	p.Ref, p.Old, p.New, p.Type, p.ReviewedAfterwards = review.Ref, review.Old, review.New, review.Type, true
+	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), randomID(), c.Now
+	p.Actor, r.Receipt = facts.Actor{Name: p.Approvers[len(p.Approvers)-1].Name}, p.Receipt
+	entry := ledger.Entry{Event: eventReviewed, By: p.Actor.Name}
+	for _, pass := range passes {
+		entry.Nonces = append(entry.Nonces, pass.Nonce)
+	}
+	if _, err := c.Append(ctx, entry.About(r)); err != nil {
+		return nil, err
+	}
+	if p.Checkpoint, err = c.Checkpoint(); err != nil {
+		return nil, err
+	}
+	bundle, err := attest.Sign(b.Key(), p)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.AddReceipt(ctx, ledger.Receipt{ID: p.Receipt, Actor: r.Actor.Name, Time: c.Now, Passes: passes, Bundle: bundle}); err != nil {
+		return nil, err
+	}
+	name := chain.Ref(b.Key().Public(), p.Ref)
+	return bundle, errors.Join(c.AddAttested(ctx, r.Repo, name, p.Receipt), c.SawChain(ctx, r.Repo, name, ledger.SeenChain{Ours: true}))
+}
