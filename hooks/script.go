@@ -47,7 +47,7 @@ const scriptBody = `#!/bin/sh
 # Written by "git escrow hook install"; "git escrow hook uninstall" removes it.
 program=%[2]s
 gate() {
-	[ -x "$program" ] && exec "$program" hook %[3]s "$@"
+	if [ -x "$program" ]; then %[3]s; fi
 	echo "escrow: this push cannot be judged, because $program is missing" >&2
 	echo "escrow: for the admin: put it back, or run \"git escrow hook install\" again" >&2
 	exit %[4]d
@@ -72,14 +72,19 @@ func (s Setup) script(hook, folder string) []byte {
 	if s.Audit {
 		args = append(args, "--audit")
 	}
+	run := `"$program" hook ` + strings.Join(args, " ") + ` "$@"`
 	withoutProgram, afterRefusal := 0, " || exit"
-	if hook == preReceive && !s.Audit {
-		withoutProgram = 1
+	switch {
+	case hook == postReceive: // the push has landed, whatever the earlier hook says
+		run, afterRefusal = "exec "+run, ""
+	case hook == prePush: // inside a task the shadow remote speaks for itself
+		run = `[ -n "$ESCROW_TASK" ] || ` + run + "; exit 0"
+	case s.Audit: // not even a crash refuses
+		run += "; exit 0"
+	default:
+		run, withoutProgram = "exec "+run, 1
 	}
-	if hook == postReceive {
-		afterRefusal = "" // the push has landed, whatever the earlier hook says
-	}
-	return fmt.Appendf(nil, scriptBody, scriptMark+string(header), shellQuote(s.Program), strings.Join(args, " "),
+	return fmt.Appendf(nil, scriptBody, scriptMark+string(header), shellQuote(s.Program), run,
 		withoutProgram, shellQuote(folder+asideSuffix), hook, afterRefusal)
 }
 
