@@ -66,7 +66,9 @@ func (b *Boundary) finish(ctx context.Context, items []*item) error {
 		if it.interrupted() {
 			asking, stop := context.WithTimeout(ctx, askTimeout)
 			landed, cannotTell := b.landed(asking, it)
-			stop()
+			if stop(); landed && cannotTell != nil {
+				return cannotTell // the ledger must say so before anything else is sent
+			}
 			if it.resumable = !landed && cannotTell == nil; it.resumable {
 				unsent = append(unsent, it)
 			}

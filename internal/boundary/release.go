@@ -70,7 +70,8 @@ func (b *Boundary) dispatch(ctx context.Context, batch []*item) bool {
 }
 
 // landed asks the door about an admitted action. It records a release that has
-// happened, and the state "unknown" if the door cannot tell.
+// happened, and the state "unknown" if the door cannot tell. Only false with no
+// error means that the action may be sent again.
 func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
 	receipt, err := b.ledger.Receipt(ctx, it.Receipt)
 	if err != nil {
@@ -80,7 +81,7 @@ func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
 	landed, err := it.door.Landed(ctx, Admission{Record: it.Record, Bundle: it.bundle, chains: &it.chains})
 	switch {
 	case err == nil && landed:
-		b.conclude(ctx, []*item{it}, ledger.Released, "")
+		return true, b.tryToConclude(ctx, []*item{it}, ledger.Released, "")
 	case err != nil && it.State == ledger.Admitted:
 		reason := err.Error()
 		if it.Reason != "" && it.Reason != reason {
@@ -88,11 +89,18 @@ func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
 		}
 		b.conclude(ctx, []*item{it}, ledger.Unknown, reason)
 	}
-	return landed && err == nil, err
+	return false, err
 }
 
-// conclude records the outcome of a dispatch.
+// conclude records the outcome of a dispatch, or leaves that to recovery.
 func (b *Boundary) conclude(ctx context.Context, items []*item, state ledger.State, reason string) {
+	if err := b.tryToConclude(ctx, items, state, reason); err != nil {
+		slog.WarnContext(ctx, "the outcome of a release is not on record yet; the next command finds it out", "action", items[0].Short(), "error", err)
+	}
+}
+
+// tryToConclude leaves the items in their new state, even if that cannot be recorded.
+func (b *Boundary) tryToConclude(ctx context.Context, items []*item, state ledger.State, reason string) error {
 	ctx = context.WithoutCancel(ctx)
 	var err error
 	if state != ledger.Released {
@@ -113,11 +121,11 @@ func (b *Boundary) conclude(ctx context.Context, items []*item, state ledger.Sta
 		return nil
 	}))
 	if err != nil {
-		slog.WarnContext(ctx, "the outcome of a release is not on record yet; the next command finds it out", "action", items[0].Short(), "error", err)
 		for _, it := range items {
 			enter(it.Record, state, reason, b.ledger.Now())
 		}
 	}
+	return err
 }
 
 func (b *Boundary) addLanding(ctx context.Context, c *change, it *item) error {

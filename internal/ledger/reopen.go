@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"crypto/rand"
+	"strconv"
 	"strings"
 )
 
@@ -16,7 +17,11 @@ func (l *Ledger) Reopen(ctx context.Context, by, reason string) error {
 			return err
 		}
 		l.witness.checked = true
-		if _, err := tx.Append(ctx, Entry{Event: Reopened, By: by, Reason: reason}); err != nil {
+		at, err := tx.Append(ctx, Entry{Event: Reopened, By: by, Reason: reason})
+		if err == nil {
+			err = tx.setMeta(ctx, "reopened", strconv.FormatInt(at, 10))
+		}
+		if err != nil {
 			return err
 		}
 		passes, err := tx.Passes(ctx)

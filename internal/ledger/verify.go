@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -35,6 +36,9 @@ func (l *Ledger) Verify(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	a := &audit{reader: r, revoked: map[string]bool{}}
+	if err := a.findReopening(ctx); err != nil {
+		return 0, err
+	}
 	if err := a.readLog(ctx); err != nil {
 		return 0, err
 	}
@@ -55,8 +59,26 @@ func (l *Ledger) Verify(ctx context.Context) (int64, error) {
 type audit struct {
 	reader
 	tree    *tree
+	since   int64           // the latest reopening, which accepted whatever was lost before it
 	records int             // whose latest entry was seen
 	revoked map[string]bool // "kind name"
+}
+
+// findReopening reads where the log was last reopened. The entry itself vouches
+// for that, since the tree covers it.
+func (a *audit) findReopening(ctx context.Context) error {
+	var at string
+	found, err := a.one(ctx, &at, "SELECT value FROM meta WHERE name = 'reopened'")
+	if !found {
+		return err
+	}
+	index, _ := strconv.ParseInt(at, 10, 64)
+	return a.Entries(ctx, Span{From: index, Before: index + 1}, func(e *Entry) error {
+		if e.Event == Reopened {
+			a.since = index
+		}
+		return nil
+	})
 }
 
 // A logRow is an entry, and the record of its action if there is one.
@@ -120,10 +142,12 @@ func (a *audit) readLog(ctx context.Context) error {
 }
 
 func (a *audit) checkEntry(ctx context.Context, e Entry, row logRow) error {
-	switch e.Event {
-	case Revoked, Reinstated:
+	switch {
+	case e.Event == Revoked || e.Event == Reinstated:
 		a.revoked[e.Reason] = e.Event == Revoked
-	case string(Admitted):
+	case row.index < a.since:
+		return nil
+	case e.Event == string(Admitted):
 		for _, nonce := range e.Nonces {
 			used, err := a.one(ctx, new(int), "SELECT 1 FROM nonces JOIN receipts ON id = receipt WHERE nonce = $1 AND id = $2", nonce, e.Receipt)
 			if err != nil {
@@ -144,7 +168,8 @@ func (a *audit) checkEntry(ctx context.Context, e Entry, row logRow) error {
 }
 
 func (a *audit) finish(ctx context.Context) error {
-	if n, err := a.Count(ctx, Filter{}); err != nil {
+	var n int
+	if _, err := a.one(ctx, &n, "SELECT COUNT(*) FROM actions WHERE last_entry >= $1 OR state IN ('held', 'admitted', 'unknown', 'failed')", a.since); err != nil {
 		return err
 	} else if n != a.records {
 		return fmt.Errorf("%w: it has %d records, and the log accounts for %d", ErrAltered, n, a.records)
