@@ -27,6 +27,7 @@ func approveCommands() []*cli.Command {
 			exceptFlag,
 			toBranchFlag,
 			signingKeyFlag,
+			allowDestinationFlag,
 		},
 		Action: runApprove,
 	}}
@@ -47,6 +48,9 @@ func runApprove(c *cli.Context) error {
 	defer b.Close()
 	subjects, err := findSubjects(c.Context, b, c.Args().Slice())
 	if err != nil {
+		return err
+	}
+	if err := checkAllowable(c, b, subjects); err != nil {
 		return err
 	}
 	issuer, err := findIssuer(b, signer)
@@ -99,7 +103,7 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer b
 		unit, err = b.Examine(c.Context, r.ID)
 	}
 	if err == nil {
-		err = confirm(c, question(unit), func() error { return showRecords(c, b, unit) })
+		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return showRecords(c, b, unit) })
 	}
 	if err == nil {
 		unit, err = b.Approve(c.Context, unit, issuer)
@@ -107,7 +111,7 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer b
 	if err != nil {
 		return nil, approvalError(err, r)
 	}
-	return unit, reportApproval(unit)
+	return unit, errors.Join(reportApproval(unit), allowDestinations(c, b, unit, issuer.Name))
 }
 
 func question(unit []*ledger.Record) string {
