@@ -165,10 +165,13 @@ func TestTLS(t *testing.T) {
 	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
 	check(t, err)
 	endpoint := Endpoint{TLSCert: filepath.Join(t.TempDir(), "cert.pem"), TLSKey: filepath.Join(t.TempDir(), "key.pem")}
-	check(t, os.WriteFile(endpoint.TLSCert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	trusted := filepath.Join(t.TempDir(), "trusted.pem")
+	for _, file := range []string{endpoint.TLSCert, trusted} {
+		check(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	}
 	check(t, os.WriteFile(endpoint.TLSKey, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	s := start(t, endpoint, nil)
-	s.work.Git("config", "http.sslCAInfo", endpoint.TLSCert)
+	s.work.Git("config", "http.sslCAInfo", trusted)
 	url := strings.Replace(s.url("bot", s.token("bot", 0, "team/lantern")), "http:", "https:", 1)
 	s.work.Git("push", url, "main:topic")
 
