@@ -126,9 +126,10 @@ func (r *reader) fileDiff(file File) (FileDiff, error) {
 	d.Hunks = hunks(before.text, after.text, maskedLines(scanner, before.text), maskedLines(scanner, after.text))
 	for _, hunk := range d.Hunks {
 		for _, line := range hunk.Lines {
-			if line.Kind == '+' {
+			switch line.Kind {
+			case '+':
 				d.Added++
-			} else if line.Kind == '-' {
+			case '-':
 				d.Removed++
 			}
 		}
