@@ -70,29 +70,35 @@ type scene struct {
 	adjust   func(*topdown.Query)
 }
 
-// query returns the value of a rule, or nil if it is undefined. An error of a
-// built-in is an error here: by default OPA would let the rule go quiet.
-func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (*ast.Term, error) {
+// query returns the value of a rule, or nil if it is undefined.
+func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (value *ast.Term, err error) {
+	const result = ast.Var("result")
+	body := ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(result)))
+	err = p.solve(ctx, body, s, func(found topdown.QueryResult) { value = found[result] })
+	return value, err
+}
+
+// solve visits each solution of a compiled body. An error of a built-in is an
+// error here: by default OPA would let the rule go quiet.
+func (p *program) solve(ctx context.Context, body ast.Body, s scene, visit func(topdown.QueryResult)) error {
 	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), s.settings)))
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()
 
-	var value *ast.Term
-	const result = ast.Var("result")
 	err := storage.Txn(ctx, store, storage.TransactionParams{}, func(txn storage.Transaction) error {
-		query := topdown.NewQuery(ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(result)))).
+		query := topdown.NewQuery(body).
 			WithCompiler(p.compiler).WithStore(store).WithTransaction(txn).WithInput(s.input).
 			WithBuiltins(ownBuiltins()).WithStrictBuiltinErrors(true).WithCancel(cancel).WithVirtualCache(s.cache)
 		if s.adjust != nil {
 			s.adjust(query)
 		}
 		return query.Iter(ctx, func(found topdown.QueryResult) error {
-			value = found[result]
+			visit(found)
 			return nil
 		})
 	})
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	return value, err
+	return err
 }

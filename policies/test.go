@@ -23,7 +23,8 @@ type TestResult struct {
 }
 
 // Test runs the tests of the operator's and the repository's rules, with the
-// built-ins, the schema and the strictness of a real evaluation.
+// built-ins, the schema and the strictness of a real evaluation. OPA's own runner
+// would link fifty more packages, which every hook would then start.
 func (p *Policy) Test(ctx context.Context) ([]TestResult, error) {
 	if err := p.repository.broken; err != nil {
 		return nil, err
@@ -50,20 +51,55 @@ func (e *evaluation) runTests(ctx context.Context, compiled *program, file strin
 	var results []TestResult
 	module, seen := compiled.compiler.Modules[file], map[string]bool{}
 	for _, rule := range module.Rules {
-		name := rule.Head.Ref()[0].String()
-		if !strings.HasPrefix(name, "test_") {
+		if !strings.HasPrefix(rule.Head.Ref()[0].String(), "test_") {
 			continue
 		}
-		result := TestResult{Name: name, Place: fmt.Sprintf("%s:%d", file, rule.Location.Row)}
-		if seen[name] {
-			// Rego would pass both if either held.
-			result.Failure = errors.New("another test has this name")
-		} else {
-			result.Printed, result.Failure = e.runTest(ctx, compiled, module.Package.Path.Append(ast.StringTerm(name)), tracer)
+		place := fmt.Sprintf("%s:%d", file, rule.Location.Row)
+		cases, err := e.casesOf(ctx, compiled, rule)
+		if err != nil {
+			results = append(results, TestResult{Name: rule.Head.Ref()[0].String(), Place: place, Failure: err})
 		}
-		results, seen[name] = append(results, result), true
+		for _, name := range cases {
+			result := TestResult{Name: name.String(), Place: place}
+			if seen[result.Name] {
+				// Rego would pass both if either held.
+				result.Failure = errors.New("another test has this name")
+			} else {
+				result.Printed, result.Failure = e.runTest(ctx, compiled, module.Package.Path.Extend(name), tracer)
+			}
+			results, seen[result.Name] = append(results, result), true
+		}
 	}
 	return results
+}
+
+// casesOf returns a test's name, or for test_x[name] one for each name that the
+// start of its body yields. A case that fails is simply absent from the rule's value.
+func (e *evaluation) casesOf(ctx context.Context, compiled *program, rule *ast.Rule) ([]ast.Ref, error) {
+	head := rule.Head.Ref()
+	unbound, end := head.OutputVars(), 0
+	if len(unbound) == 0 {
+		return []ast.Ref{head}, nil
+	}
+	for ; end < len(rule.Body) && len(unbound) > 0; end++ {
+		unbound = unbound.Diff(rule.Body[end].Vars(ast.VarVisitorParams{}))
+	}
+	ctx, cancel := e.withDeadline(ctx)
+	defer cancel()
+	var cases []ast.Ref
+	err := compiled.solve(ctx, rule.Body[:end], scene{settings: e.settings}, func(found topdown.QueryResult) {
+		name := head.Copy()
+		for i, part := range name {
+			if variable, ok := part.Value.(ast.Var); ok && i > 0 {
+				name[i] = found[variable]
+			}
+		}
+		cases = append(cases, name)
+	})
+	if err == nil && len(cases) == 0 {
+		err = errors.New("it has no case")
+	}
+	return cases, err
 }
 
 func (e *evaluation) runTest(ctx context.Context, compiled *program, ref ast.Ref, tracer topdown.QueryTracer) (printed string, failure error) {

@@ -44,7 +44,7 @@ type item struct {
 	value      string // what is compared
 	shown      string // what the policy may see of it
 	line       int
-	grows bool // the value is a list of words, and gaining one is no change
+	grows      bool // the value is a list of words, and gaining one is no change
 }
 
 // A file is what a format's reader works on.
@@ -204,6 +204,15 @@ func hostOf(address string) string {
 		host += strings.TrimSuffix(strings.Join(parts[:min(3, len(parts))], "/"), ".git")
 	}
 	return strings.ToLower(scheme + "://" + host)
+}
+
+// publisherOf returns the account that a repository belongs to, or else its whole address.
+func publisherOf(address string) string {
+	host := hostOf(address)
+	if account, _, _ := cutLast(host, "/"); strings.Count(host, "/") == 4 {
+		return account
+	}
+	return strings.ToLower(address)
 }
 
 // hosts notes who serves each address in a text.

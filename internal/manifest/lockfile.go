@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"path"
 	"strings"
 )
@@ -10,7 +11,7 @@ func readNPMLock(f *file, document node) {
 	for place, locked := range document.get("packages").fields() {
 		_, name, installed := cutLast(place, "node_modules/")
 		if alias := locked.get("name").text(); installed && alias != "" && alias != name {
-			f.source(name, "npm:"+alias)
+			f.alias(name, alias)
 			name = alias
 		}
 		if locked.get("link").text() == "true" {
@@ -27,13 +28,23 @@ func (f *file) npmTree(dependencies node) {
 	for name, locked := range dependencies.fields() {
 		version := locked.get("version").text()
 		if alias, ok := strings.CutPrefix(version, "npm:"); ok {
-			f.source(name, "npm:"+withoutVersion(alias))
+			f.alias(name, withoutVersion(alias))
 			name = withoutVersion(alias)
 			version = strings.TrimPrefix(alias, name+"@")
 		}
 		f.hosts(version)
 		f.npmPackage(name, version, locked.get("resolved").text(), locked.get("integrity").text())
 		f.npmTree(locked.get("dependencies"))
+	}
+}
+
+var secondCopy = pattern(`^(-cjs|-esm|-?v?\d+)?$`)
+
+// alias notes a name that a lockfile gives to another package. Libraries use
+// names such as "wrap-ansi-cjs" for a second version of the same one.
+func (f *file) alias(name, actual string) {
+	if ending, same := strings.CutPrefix(name, actual); !same || !secondCopy().MatchString(ending) {
+		f.source(name, "npm:"+actual)
 	}
 }
 
@@ -60,7 +71,7 @@ func (f *file) npmPackage(name, version, resolved, integrity string) {
 		if !strings.EqualFold(spelt, host+tarball) {
 			f.source(name, address)
 		}
-	} else if !strings.HasSuffix(spelt, ".tgz") {
+	} else if !strings.Contains(spelt, "/"+name+"/") || strings.Count(host, "/") > 2 { // no mirror of a registry
 		f.source(name, resolved)
 	}
 }
@@ -80,14 +91,26 @@ func readPNPMLock(f *file, documents node) {
 			f.npmPackage(name, strings.TrimPrefix(key, name+"@"), resolution.get("tarball").text(), resolution.get("integrity").text())
 			f.hosts(resolution.get("repo").text())
 		}
+		for _, importer := range document.get("importers").fields() {
+			for _, section := range importer.fields() {
+				for name, locked := range section.fields() {
+					if version, _, _ := strings.Cut(locked.get("version").text(), "("); withoutVersion(version) != version && !strings.Contains(version, ":") {
+						f.alias(name, strings.TrimPrefix(withoutVersion(version), "/"))
+					}
+				}
+			}
+		}
 	}
 }
 
 func readYarnLock(f *file) error {
 	if bytes.HasPrefix(f.content, []byte("__metadata:")) || bytes.Contains(f.content, []byte("\n__metadata:")) {
 		document, err := decodeYAML(f.content)
-		for _, locked := range document.fields() {
+		for wanted, locked := range document.fields() {
 			resolution := locked.get("resolution").text()
+			if resolution != "" {
+				f.alias(withoutVersion(wanted), withoutVersion(resolution))
+			}
 			f.hosts(strings.NewReplacer("%3A", ":", "%2F", "/").Replace(resolution))
 			if sum := locked.get("checksum").text(); sum != "" {
 				// Each version of Yarn's cache has its own checksums.
@@ -118,7 +141,7 @@ func readClassicYarnLock(f *file) {
 			flush()
 			name = withoutVersion(key)
 			if alias, ok := strings.CutPrefix(key, name+"@npm:"); ok && strings.Contains(alias, "@") {
-				f.source(name, "npm:"+withoutVersion(alias))
+				f.alias(name, withoutVersion(alias))
 				name = withoutVersion(alias)
 			}
 		default:
@@ -138,11 +161,7 @@ func readTOMLLock(f *file) error {
 		}
 		for _, key := range []string{"files", "sdist", "wheels"} {
 			for _, archive := range locked.get(key).list() {
-				address := archive.get("url").text()
-				f.put(item{kind: kindChecksum, name: name, id: archive.get("file").text() + path.Base(address), value: archive.get("hash").text() + archive.get("hashes").text()})
-				if address != "" {
-					f.add(kindHost, hostOf(address), "")
-				}
+				f.pythonArchive(locked.get("name").text(), name, archive)
 			}
 		}
 		for _, key := range []string{"source", "git", "url", "index", "vcs", "archive"} {
@@ -150,6 +169,18 @@ func readTOMLLock(f *file) error {
 		}
 	}
 	return err
+}
+
+func (f *file) pythonArchive(project, release string, archive node) {
+	address := archive.get("url").text()
+	name := path.Base(cmp.Or(address, archive.get("file").text()))
+	f.put(item{kind: kindChecksum, name: release, id: name, value: archive.get("hash").text() + archive.get("hashes").text()})
+	if address != "" {
+		f.add(kindHost, hostOf(address), "")
+		if !strings.HasPrefix(pythonName(name), pythonName(project)+"-") {
+			f.source(project, address)
+		}
+	}
 }
 
 func readGoSum(f *file) error {
@@ -167,7 +198,7 @@ func readComposerLock(f *file, document node) {
 	for _, locked := range append(document.get("packages").list(), document.get("packages-dev").list()...) {
 		name, version, dist := locked.get("name").text(), locked.get("version").text(), locked.get("dist")
 		for _, address := range []string{dist.get("url").text(), locked.get("source", "url").text()} {
-			if host := hostOf(address); strings.Contains(address, ":") && !strings.HasPrefix(host, "https://github.com/") {
+			if host := hostOf(address); strings.Contains(address, ":") && !strings.HasPrefix(host, "https://github.com/") && host != "https://api.github.com" {
 				f.add(kindHost, host, "")
 			}
 		}

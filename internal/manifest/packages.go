@@ -137,12 +137,12 @@ func sameOwner(a, b string) bool {
 }
 
 var (
-	codeDependency = pattern(`^(?:gem|pod|\w+\.add_(?:runtime_|development_)?dependency)[\s(]+["']([^"']+)|^\{:(\w+),`)
-	codeSource     = pattern(`(?:^|[\s,({]):?(?:git|github|gist|bitbucket|source|podspec|ref|branch|revision)(?::|\s*=>)\s*["']([^"']+)|^(?:git|github)[\s(]+["']([^"']+)|\burl:\s*"([^"]+)`)
-	codePath       = pattern(`\bpath(?::|\s*=>)\s*["']([^"']+)`)
+	codeDependency  = pattern(`^(?:gem|pod|\w+\.add_(?:runtime_|development_)?dependency)[\s(]+["']([^"']+)|^\{:(\w+),`)
+	codeSource      = pattern(`(?:^|[\s,({]):?(?:git|github|gist|bitbucket|source|podspec|ref|branch|revision)(?::|\s*=>)\s*["']([^"']+)|^(?:git|github)[\s(]+["']([^"']+)|\burl:\s*"([^"]+)`)
+	codePath        = pattern(`\bpath(?::|\s*=>)\s*["']([^"']+)`)
 	trailingComment = pattern(`\s#[^"']*$`)
-	codeRegistry   = pattern(`^source[\s(]`)
-	gemExtensions  = pattern(`\.extensions\s*(=|<<|\+=)`)
+	codeRegistry    = pattern(`^source[\s(]`)
+	gemExtensions   = pattern(`\.extensions\s*(=|<<|\+=)`)
 )
 
 // readCodeManifest reads a manifest that is a program, such as a Gemfile, line by line.

@@ -95,11 +95,16 @@ func TestLockfiles(t *testing.T) {
 			{"package-host", npm, "https://registry.npmjs.org", `https:\/\/example.com`},
 			{"package-host", yarn, "registry.yarnpkg.com", "example.com"},
 			{"package-host", "berry/" + yarn, "ms@npm:2.1.2", "ms@https://example.com/ms.tgz"},
-			{"package-host", pnpm, "}", ", tarball: 'https://example.com/ms.tgz'}"},
+			{"package-host", pnpm, "}", ", tarball: 'https://example.com/ms/-/ms.tgz'}"},
 			{"package-host", "Cargo.lock", "rust-lang/", "rust-lang/crates.io-index/../../someone/"},
 			{"package-host", "uv.lock", "files.pythonhosted.org", "example.com"},
 			{"package-host", "Gemfile.lock", "rubygems.org", "example.com"},
 			{"dependency-source", npm, "@a/ms/-/ms", "other/-/other"},
+			{"dependency-source", "berry/" + yarn, `"ms@npm:2.1.2`, `"other@npm:2.1.2`},
+			{"dependency-source", "uv.lock", "a-1.0.whl", "other-1.0.whl"},
+			{"dependency-source", pnpm, "", "importers: {.: {dependencies: {ms: {version: other@1.0.0}}}}\n"},
+			{"dependency-source", npm, `"node_modules/@a/ms": {`, `"node_modules/b": {"name": "@a/ms", `},
+			{"", npm, `"node_modules/@a/ms": {`, `"node_modules/@a/ms-cjs": {"name": "@a/ms", `},
 			{"dependency-source", yarn, "ms/-/ms", "other/-/other"},
 		},
 	})
@@ -109,13 +114,13 @@ func TestOtherEcosystems(t *testing.T) {
 	const py, cargo, mod, source = "pyproject.toml", "Cargo.toml", "go.mod", "dependency-source"
 	judge(t, group{
 		files: testrepos.Files{
-			py:                 "[build-system]\nrequires = ['flit_core<4']\nbuild-backend = 'flit_core.buildapi'\n[project]\ndependencies = ['click>=8']\n",
-			"requirements.txt": "click==8.0 \\\n  --hash=sha256:one\n-e .\n",
-			cargo:              "[package]\nname = 'a'\n[dependencies]\nserde = '1.0'\n",
-			mod:                "module example.com/own/a\n\ngo 1.22\n\nrequire (\n\texample.com/b/v2 v2.0.0\n\tgopkg.in/c.v3 v3.0.1\n)\n",
-			"Gemfile":          "source 'https://rubygems.org'\ngem 'rake', '~> 13'\n",
-			"build.gradle":     "repositories {\n  mavenCentral()\n}\ndependencies { api 'a:b:1.0' }\n",
-			"pom.xml":          "<project><url>https://example.com</url></project>",
+			py:                   "[build-system]\nrequires = ['flit_core<4']\nbuild-backend = 'flit_core.buildapi'\n[project]\ndependencies = ['click>=8']\n",
+			"requirements.txt":   "click==8.0 \\\n  --hash=sha256:one\n-e .\n",
+			cargo:                "[package]\nname = 'a'\n[dependencies]\nserde = '1.0'\n",
+			mod:                  "module example.com/own/a\n\ngo 1.22\n\nrequire (\n\texample.com/b/v2 v2.0.0\n\tgopkg.in/c.v3 v3.0.1\n)\n",
+			"Gemfile":            "source 'https://rubygems.org'\ngem 'rake', '~> 13'\n",
+			"build.gradle":       "repositories {\n  mavenCentral()\n}\ndependencies { api 'a:b:1.0' }\n",
+			"pom.xml":            "<project><url>https://example.com</url></project>",
 			"vendor/modules.txt": "# example.com/b/v2 v2.0.0\n", "vendor/example.com/b/b.go": "package b\n",
 		},
 		edits: []edit{
@@ -150,6 +155,7 @@ func TestOtherEcosystems(t *testing.T) {
 			{"build-code", cargo, "", "[lib]\nproc-macro = true\n"},
 			{"build-code", "a.csproj", "", `<Project><Target><Exec Command="x"/></Target></Project>`},
 			{"startup-code", "init.pth", "", "import os\n"},
+			{"install-script", "vendor/a/package.json", "", `{"scripts": {"install": "x"}}`},
 			{"vendored-edit", "vendor/example.com/b/b.go", "", "func init() {}\n"},
 		},
 	})

@@ -31,7 +31,7 @@ func (f *file) requirement(line string) {
 	for _, flag := range []string{"--editable", "-e"} {
 		line = strings.TrimLeft(strings.TrimPrefix(line, flag), " =")
 	}
-	name := strings.ToLower(strings.NewReplacer("_", "-", ".", "-").Replace(requirementName().FindString(line)))
+	name := pythonName(requirementName().FindString(line))
 	spec, _, _ := strings.Cut(line, " --hash")
 	spec, _, _ = strings.Cut(spec, ";")
 	switch before, target, direct := strings.Cut(spec, "@"); {
@@ -43,6 +43,10 @@ func (f *file) requirement(line string) {
 		f.add(kindDependency, name, "")
 		f.pinnedHashes(strings.TrimSpace(spec), line)
 	}
+}
+
+func pythonName(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-"))
 }
 
 func (f *file) pythonSource(name, target string) {

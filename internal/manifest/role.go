@@ -164,12 +164,13 @@ func folderKind(known map[string]fileKind, dir string) (fileKind, bool) {
 	for rest := dir; rest != ""; {
 		first, after, _ := strings.Cut(rest, "/")
 		if strings.HasPrefix(first, ".") {
-			if second, _, ok := strings.Cut(after, "/"); ok {
-				if kind, ok := known[first+"/"+second+"/"]; ok {
-					return kind, true
-				}
+			second, _, isFolder := strings.Cut(after, "/")
+			if kind, ok := known[first+"/"+second+"/"]; ok && isFolder {
+				return kind, true
 			}
-			if kind, ok := known[first+"/"]; ok {
+			// Agents keep their notes and their own checkouts beside their settings.
+			kind, ok := known[first+"/"]
+			if scratch := kind.role == roleAgentSettings && (second == "plans" || second == "worktrees"); ok && !scratch {
 				return kind, true
 			}
 		}

@@ -128,7 +128,7 @@ func readPreCommit(f *file, document node) {
 	for _, repo := range document.get("repos").list() {
 		address := strings.TrimSuffix(strings.TrimSuffix(repo.get("repo").text(), "/"), ".git")
 		if address != "local" && address != "meta" && address != "builtin" {
-			f.put(item{kind: kindHook, name: strings.ToLower(address)})
+			f.put(item{kind: kindHook, name: publisherOf(address)})
 			f.add(kindHookVersion, strings.ToLower(address), repo.get("rev").text())
 		}
 		for _, hook := range repo.get("hooks").list() {

@@ -23,7 +23,9 @@ var (
 // sniff says what binary content is, by its first bytes and never by its name.
 func sniff(start []byte) string {
 	starts := func(mark string) bool { return bytes.HasPrefix(start, []byte(mark)) }
-	at := func(offset int, mark string) bool { return bytes.HasPrefix(start[min(offset, len(start)):], []byte(mark)) }
+	at := func(offset int, mark string) bool {
+		return bytes.HasPrefix(start[min(offset, len(start)):], []byte(mark))
+	}
 	switch family, subtype, _ := strings.Cut(http.DetectContentType(start), "/"); {
 	case slices.ContainsFunc(programMarks, starts), at(2, "\r\n\x00\x00\x00\x00"), at(2, "\r\n\x01\x00\x00\x00"): // the last two: compiled Python
 		return "program"

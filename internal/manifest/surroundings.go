@@ -121,17 +121,21 @@ func (s *surroundings) kindOf(change *facts.Change) (fileKind, error) {
 	if borrowed, ok := s.borrowed[name]; ok && (kind.role == "" || kind.role == roleBuildScript || kind.role == roleInstallCode) {
 		return borrowed, nil
 	}
-	// Go's copies of modules come with their own build and settings files, which nothing here uses.
-	if vendored, err := s.isVendored(name); err != nil || vendored && kind.role != rolePythonStartup && kind.role != roleShellHook {
-		return fileKind{role: roleVendored}, err
-	}
 	for target, link := range s.linked {
 		if rest, ok := strings.CutPrefix(name, target); ok && kind.role == "" && (rest == "" || rest[0] == '/') {
 			kind = kindOf(link + strings.ToLower(rest))
 		}
 	}
 	if base := path.Base(change.Folded); kind.role == "" && (base == "config" || base == "head" || base == "commondir") {
-		return s.gitFolderKind(path.Dir(name))
+		if kind, err := s.gitFolderKind(path.Dir(name)); kind.role != "" || err != nil {
+			return kind, err
+		}
+	}
+	// Go's copies of modules come with such files, and nothing here uses them.
+	if slices.Contains([]string{"", roleBuildScript, roleCodeOwners, roleAttributes, roleHookConfig}, kind.role) {
+		if vendored, err := s.isVendored(name); vendored || err != nil {
+			return fileKind{role: roleVendored}, err
+		}
 	}
 	return kind, nil
 }

@@ -31,12 +31,13 @@ nature(change, format) := "a program" if {
 	not format in {"media", "text", "unknown"}
 }
 
-# The same content under the same name is only in another folder.
-is_moved(change) if [change.new_blob, base(change.path)] in removed
+# One commit takes the same content, under the same name, to another folder.
+is_moved(change) if [object.get(change, "commit", ""), change.new_blob, likeness(change.path)] in removed
 
-removed contains [change.old_blob, base(change.path)] if {
+removed contains [commit, change.old_blob, likeness(change.path)] if {
 	some change in input.changes
 	change.status == "deleted"
+	some commit in ({object.get(change, "commit", "")} | {"" | change.net})
 }
 
-base(path) := regex.replace(path, `^.*/`, "")
+likeness(path) := [regex.replace(path, `^.*/`, ""), [true | paths.is_fixture(path)]]

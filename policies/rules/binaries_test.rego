@@ -24,4 +24,9 @@ test_a_move_passes_and_a_disguise_does_not if {
 	judged([binary("bin/git", "program"), {"path": "old/tool", "status": "deleted", "old_blob": "b1"}]) == {"opaque-binary hold"}
 }
 
+test_a_later_deletion_is_no_move if {
+	added := object.union(binary("tool", "program"), {"commit": "c1"})
+	judged([added, {"path": "tool", "commit": "c2", "status": "deleted", "old_blob": "b1"}]) == {"opaque-binary hold"}
+}
+
 test_a_missing_fact_does_not_allow if judged([{"path": "a", "binary": true}]) == {"opaque-binary hold"}

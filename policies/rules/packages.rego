@@ -68,7 +68,7 @@ public_registries := {
 	"https://pypi.org", "https://pypi.python.org", "https://files.pythonhosted.org", "https://upload.pypi.org",
 	"https://github.com/rust-lang/crates.io-index", "https://index.crates.io", "https://rubygems.org",
 	"https://repo.maven.apache.org", "https://repo1.maven.org", "https://plugins.gradle.org", "https://maven.google.com",
-	"https://repo.packagist.org", "https://packagist.org", "https://api.github.com", "https://api.nuget.org",
+	"https://repo.packagist.org", "https://packagist.org", "https://api.nuget.org",
 	"https://pub.dev", "https://repo.hex.pm", "https://cdn.cocoapods.org", "conda:conda-forge", "conda:defaults", "conda:nodefaults",
 }
 
@@ -112,6 +112,8 @@ is_harmless(entry) if {
 }
 
 is_harmless(entry) if [lower(entry.name), entry.new] in {["ignore-scripts", "true"], ["ignorescripts", "true"], ["enablescripts", "false"], ["allow-git", "none"]}
+
+is_harmless(entry) if [entry.name, entry.status] == ["minimumReleaseAgeExclude", "deleted"]
 
 # A checksum goes with the version, and can only refuse a download.
 is_harmless(entry) if {

@@ -16,5 +16,8 @@ findings contains lib.hold("protected-path", change, "changes a protected path")
 	# Another letter case is the same file on macOS and Windows.
 	folded := [lower(glob) | some glob in list]
 	some change in input.changes
-	true in {escrow.match_path(list, change.path), escrow.match_path(folded, change.folded)}
+
+	# A symlink or a submodule can stand in a folder's place.
+	below := object.get({"120000": "/x", "160000": "/x"}, object.get(change, "new_mode", ""), "")
+	true in {escrow.match_path(list, concat("", [change.path, below])), escrow.match_path(folded, concat("", [change.folded, below]))}
 }

@@ -19,3 +19,8 @@ test_other_paths_pass if {
 		found(path) == set()
 	}
 }
+
+test_a_link_in_a_folders_place_is_held if {
+	count(protected.findings) == 1 with input as {"changes": [{"path": "deploy", "folded": "deploy", "new_mode": "120000"}]}
+		with data.settings.operator.protected_paths as ["deploy/"]
+}

@@ -62,6 +62,12 @@ is_illustration(change, secret) if {
 	paths.is_prose(change.folded)
 }
 
+# A checksum after a name such as "oauth2" looks like a key.
+is_illustration(change, secret) if {
+	secret.weak
+	change.manifest.role in {"lockfile", "vendored"}
+}
+
 is_fixture(path) if paths.is_fixture(path)
 
 is_fixture(path) if {

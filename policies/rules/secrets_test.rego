@@ -38,6 +38,7 @@ test_a_guess_is_never_denied if {
 	found("src/app.js", guess) == {"secret hold"}
 	found("tests/app.js", guess) == set()
 	found("docs/api.md", guess) == set()
+	judged({"changes": [{"path": "go.sum", "manifest": {"role": "lockfile"}, "secrets": [guess]}]}) == set()
 }
 
 test_messages_and_names if {

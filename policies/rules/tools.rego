@@ -67,7 +67,7 @@ runs_in_editor(entry) if {
 
 # METADATA
 # title: git-hook
-# description: A hook manager runs it at the next commit, checkout or push.
+# description: A hook manager runs it at the next commit, checkout or push. A pre-commit hook from an official publisher, or one already in use, passes.
 # custom:
 #   verdict: hold
 findings contains lib.hold("git-hook", entry, manifest.alters(entry, "a git hook")) if {
@@ -78,7 +78,11 @@ findings contains lib.hold("git-hook", entry, manifest.alters(entry, "a git hook
 findings contains lib.hold("git-hook", entry, manifest.does(entry, "the git hooks of")) if {
 	some entry in manifest.introduced
 	entry.kind == "hook"
+	not is_official(entry)
 }
+
+# The accounts of pre-commit itself, and of the bodies that keep Python's tools.
+is_official(entry) if regex.match(`^https://github\.com/(pre-commit|python|psf|pypa|pycqa)$`, entry.name)
 
 # METADATA
 # title: hook-bump

@@ -45,6 +45,7 @@ test_hooks if {
 	found("hook-config", {"kind": "hook", "name": "lint", "status": "modified"}) == {"git-hook hold"}
 	found("hook-config", {"kind": "hook-version", "name": "r", "status": "modified"}) == {"hook-bump off"}
 	found("hook-config", {"kind": "hook-version", "name": "r", "status": "added"}) == set()
+	found("hook-config", {"kind": "hook", "name": "https://github.com/pre-commit", "status": "added"}) == set()
 	found("git-hook", content("deleted")) == set()
 }
 
