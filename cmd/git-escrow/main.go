@@ -25,6 +25,7 @@ func runMain(args []string) int {
 func commands() []*cli.Command {
 	return slices.Concat[[]*cli.Command](
 		// One line for each file of commands.
+		demoCommands(),
 		runCommands(),
 		statusCommands(),
 		showCommands(),
