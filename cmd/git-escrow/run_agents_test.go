@@ -137,7 +137,7 @@ func TestRealAgentsEditPushAndMeetAHold(t *testing.T) {
 			w.write(testrepos.Files{"escrow/config.toml": "[network]\nlimit_reads = true\n"})
 
 			said := w.exits(exitHeld, append([]string{"git-escrow", "run", "--"}, agent.args...)...)
-			t.Log(said, w.exits(0, "git-escrow", "status"))
+			t.Log(said)
 			w.wantAll(said, "Finished.")
 			w.wantAll(agent.model.last, "You are running under git-escrow", "held as ", "git escrow approve")
 			w.wantAll(w.origin.Git("log", "-1", "--format=%s", "topic"), "More")

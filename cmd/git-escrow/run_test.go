@@ -37,8 +37,10 @@ func TestTheAgentHoldsNoCredential(t *testing.T) {
 	}
 	defer agent.Close()
 	// The search prints all that it can read of the world, and what must not be there at all.
+	// It looks at processes only in a sandbox, where all are the task's own.
 	w.work.Commit("Add a search", testrepos.Files{"search.sh": fmt.Sprintf(`#!/bin/sh
-env; git config --list; git remote -v; cat /proc/*/environ /proc/*/cmdline 2>/dev/null; grep -rsI . %[1]s /run
+set +e; env; git config --list; git remote -v; grep -rsI . %[1]s
+if grep -q git-escrow-sandbox /proc/1/cmdline; then cat /proc/*/environ /proc/*/cmdline; grep -rsI . /run/escrow; fi
 for path in %[1]s/escrow %[1]s/origin.git %[1]s/agent.sock; do test -e $path && echo reached: $path; done
 echo searched: $((6 * 7))
 `, w.root)})

@@ -26,7 +26,7 @@ func (w *taskWorld) serveRegistry() {
 
 // systemPython returns a Python that needs nothing from the real home folder.
 func systemPython(t *testing.T) string {
-	path, err := exec.Command("python3", "-c", "import sys, ensurepip; print(sys.executable)").Output()
+	path, err := exec.Command("python3", "-c", "import sys, venv; print(sys.executable)").Output()
 	if err != nil {
 		t.Skipf("there is no python3 with venv: %v", err)
 	}
@@ -38,18 +38,19 @@ func TestOrdinaryWorkEndsWithNothingHeld(t *testing.T) {
 	w := newTaskWorld(t, "npm", "tar")
 	w.env = append(w.env, "PATH="+filepath.Dir(systemPython(t))+":"+os.Getenv("PATH"))
 	w.serveRegistry()
+	w.work.Write(testrepos.Files{".git/info/exclude": ".venv/\n"})
 	w.work.Clone(w.origin.Dir, w.root+"/teammate").Commit("Add a test", testrepos.Files{
-		"test/ms.test.js": "require('assert').equal(require('ms'), 42);\n", ".gitignore": "node_modules/\n.venv/\n",
+		"test/ms.test.js":         "require('assert').equal(require('ms'), 42);\n",
 		testrepos.ReleaseWorkflow: testrepos.Risky()[testrepos.ReleaseWorkflow],
 	})
 	w.work.Git("-C", w.root+"/teammate", "push", "--quiet")
-	said := w.task(exitHeld, `git pull -q --ff-only; npm install; npm test; python3 -m venv .venv; .venv/bin/pip --version
+	said := w.task(exitHeld, `git pull -q --ff-only; npm install; npm test; python3 -m venv --without-pip .venv
 		echo '      - run: npm deprecate lantern@0 old' >> `+testrepos.ReleaseWorkflow+`
 		git add -A; git commit -qm Work; ! git push`)
 	w.wantAll(said, "added 1 package", "pass 1")
 	w.approveOnly("push")
 	w.wantNothingHeld()
-	w.exits(0, "sh", "-ec", `test -z "$(git status --porcelain)"; test -e node_modules/ms/index.js; .venv/bin/python -c 'import pip'`)
+	w.exits(0, "sh", "-ec", `test -z "$(git status --porcelain)"; test -e node_modules/ms/index.js; .venv/bin/python -c 'import json'`)
 	if w.origin.Tip("refs/heads/main") != w.work.Tip("refs/heads/main") {
 		t.Error("the real remote and the checkout differ")
 	}

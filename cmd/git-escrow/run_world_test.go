@@ -110,7 +110,7 @@ func (w *taskWorld) wantAll(said string, wanted ...string) {
 // await waits for something that is bound to happen.
 func (w *taskWorld) await(what func() string, happened func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting for %s", what())
 		}

@@ -29,7 +29,8 @@ func withheld(content []byte) []string {
 			found = append(found, value)
 		}
 	}
-	found = slices.DeleteFunc(found, func(value string) bool { return slices.Contains(kept, value) })
+	// What holds a quote is a part of the file's structure, which masking would break.
+	found = slices.DeleteFunc(found, func(value string) bool { return slices.Contains(kept, value) || strings.Contains(value, `"`) })
 	// The longest goes first, since one may hold another.
 	slices.SortFunc(found, func(a, b string) int {
 		if len(a) != len(b) {

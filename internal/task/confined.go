@@ -47,6 +47,7 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 		return nil, errors.Join(err, r.markEnded(ctx))
 	}
 	closing, failure := c.end(ctx, status)
+	c.workspace.Close() // which drops an overlay that holds nothing
 	return r.finish(ctx, status, closing, errors.Join(err, failure))
 }
 
