@@ -246,7 +246,7 @@ func (j *journal) moveRefs(ctx context.Context) error {
 func (j *journal) end(ctx context.Context) error {
 	var err error
 	if j.Phase == phaseDone {
-		err = j.finish(ctx)
+		err = j.finish()
 	} else if j.Phase != phasePreparing {
 		// Once all is back, a missing "new-N" must no longer read as placed.
 		if err = j.takeBack(ctx); err == nil {

@@ -175,7 +175,7 @@ func (at *site) unmake(n int) error {
 
 // finish does what is left once all has landed: it keeps the receipt and what
 // was replaced, and drops the overlay.
-func (j *journal) finish(ctx context.Context) error {
+func (j *journal) finish() error {
 	dir := receiptDir(j.home, j.Task, j.Record)
 	if j.Undo {
 		if err := os.Remove(receiptFile(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -186,11 +186,11 @@ func (j *journal) finish(ctx context.Context) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(writeJSON(receiptFile(dir), j, true), ctx.Err()); err != nil {
+	if err := writeJSON(receiptFile(dir), j, true); err != nil {
 		return err
 	}
 	for root := range j.Roots {
-		if err := errors.Join(keep(j.scratchDir(root), filepath.Join(dir, strconv.Itoa(root))), ctx.Err()); err != nil {
+		if err := keep(j.scratchDir(root), filepath.Join(dir, strconv.Itoa(root))); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func lockFile(ctx context.Context, name string, patience time.Duration) (*os.Fil
 // holdWorkspace keeps a task from being resumed until release is called. It
 // fails with errBusy while the task runs.
 func holdWorkspace(ctx context.Context, home config.Home, task string) (release func(), err error) {
-	lock, err := lockFile(ctx, filepath.Join(workspaceDir(home, task), "lock"), 250*time.Millisecond)
+	lock, err := lockFile(ctx, filepath.Join(workspaceDir(home, task), "lock"), 2*time.Second)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return func() {}, nil

@@ -1,0 +1,201 @@
+package overlay
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+)
+
+func TestGitStateComesBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git branch old; git tag v0; for n in 1 2; do echo $n >> README.md; git stash push -qm user$n; done")
+	for _, script := range []string{
+		"git switch -qc topic --track origin/main; echo x > a; git add a; git commit -qm A; git tag -am One v1; git tag light; echo y >> a; git add a; echo z >> a",
+		"git branch -qD old; git branch old/er; git tag -d v0; git branch -m main trunk",
+		"git switch -q --detach; git commit -q --allow-empty -m Detached; echo x > intent; git add -N intent; : > empty; git add empty; git rm -q --cached README.md",
+		"git stash drop -q 'stash@{1}'; echo x > loose; git stash push -qum task; git gc -q --prune=now",
+		"echo other >> README.md; git commit -qam Other; git stash pop || true",
+		"git stash clear",
+	} {
+		w.sameAsPlain(script)
+	}
+}
+
+func TestSHA256(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "--object-format=sha256")
+	w.expect(w.sameAsPlain(editRelease+"git commit -qam Edit; : > empty; git add -N empty; git rm -q README.md"), ledger.Held, heldRelease)
+}
+
+func TestAnEditCannotHideInGit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for _, hide := range []string{
+		"git switch -qc topic; git commit -qam Edit; git switch -q main",
+		"git commit -qam Edit; git restore --source=HEAD~ --staged --worktree .",
+		"git add -u; git restore --source=HEAD .",
+		"git stash -q",
+	} {
+		r := w.expect(w.run(editRelease+hide), ledger.Held, heldRelease)
+		shown := must(w.door.Exhibit(t.Context(), r))(t)
+		var patch bytes.Buffer
+		check(t, shown.Repo.Patch(t.Context(), shown.Base, shown.Tip, func(r io.Reader) error { _, err := patch.ReadFrom(r); return err }))
+		if !strings.Contains(patch.String(), "+      - run: npm dist-tag") {
+			t.Errorf("%s: the edit is not shown:\n%s", hide, &patch)
+		}
+	}
+	w.expect(w.run("git tag origin/main"), ledger.Held, "ambiguous-ref")
+
+	// The user's own edit is not the task's to answer for.
+	w.sh(editRelease)
+	w.expect(w.run("git commit -qam Edit"), ledger.Released)
+}
+
+func TestWhatTheRemoteHasIsNotHeld(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	mate := w.work.Clone(w.origin.Dir, filepath.Join(w.dir, "mate"))
+	w.shIn(mate.Dir, "git switch -q --orphan pages; git commit -q --allow-empty -m Pages; git push -q origin pages; git switch -q main")
+	if r := w.run("git rm -q .github/workflows/test.yml"); r.State != ledger.Held {
+		t.Errorf("a deletion passed because another branch lacks the file: %v", r.Findings)
+	}
+	w.shIn(mate.Dir, editRelease+"git rm -q .github/workflows/test.yml; git commit -qam Edit; git push -q")
+	w.expect(w.run("echo x > a; git add a; git commit -qm Mine; git pull -q --no-rebase"), ledger.Released)
+	w.prints("git status --short --branch", "## main...origin/main [ahead 2]")
+
+	r := w.expect(w.run("git switch -qc topic; "+editRelease+"git commit -qam Again"), ledger.Held, heldRelease)
+	w.shIn(mate.Dir, editRelease+"git commit -qam Again; git push -q origin HEAD:topic")
+	w.expect(must(w.b.Examine(t.Context(), r.ID))(t)[0], ledger.Held)
+}
+
+func TestRemoteTrackingBranchesComeFromTheRemote(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	real := w.origin.Tip("refs/heads/main")
+	w.expect(w.run(`git switch -qc topic; git commit -q --allow-empty -m Work; git push -qu origin topic
+		git update-ref refs/remotes/origin/main HEAD; git update-ref refs/remotes/origin/forged HEAD`), ledger.Released)
+	w.prints("git rev-parse origin/main; git branch -r --list '*forged'; git status -sb", real+"\n## topic...origin/topic")
+}
+
+func TestAnUnfinishedRebaseWaitsForResume(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git switch -qc topic; echo topic > README.md; git commit -qam Topic; git switch -q main; echo main > README.md; git commit -qam Main")
+	r := w.expect(w.run("git switch -q topic; git rebase main || true"), ledger.Held, "unfinished-operation")
+	_, err := w.approve(r)
+	w.refuses(err, "rebase", "--resume")
+	w.expect(w.resume(r.Task).do("echo both > README.md; git add -u; git rebase --continue").end(), ledger.Released)
+	w.prints("git status -sb; git log --format=%s; cat README.md", "## topic\nTopic\nMain\nStart\nboth")
+}
+
+func TestATaskCanEndTheUsersMerge(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git switch -qc topic; echo topic > README.md; git commit -qam Topic; git switch -q main; echo main > README.md; git commit -qam Main; git merge topic || true")
+	w.expect(w.sameAsPlain("echo both > README.md; git add -u"), ledger.Released)
+	w.expect(w.run("echo both > README.md; git commit -qa --no-edit"), ledger.Released)
+	w.prints("test ! -e .git/MERGE_HEAD; git status --porcelain; git log -1 --format=%p | wc -w", "2")
+}
+
+func TestALinkedWorktree(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git worktree add -q -b topic ../linked")
+	w.root = filepath.Join(w.dir, "linked")
+	w.expect(w.run("echo x > a; git add a; git commit -qm Work; git worktree prune; git gc -q"), ledger.Released)
+	w.prints("git status -sb; git log -1 --format=%s; git -C ../work status -sb; git worktree list | wc -l", "## topic\nWork\n## main...origin/main\n2")
+	w.expect(w.run("git update-ref refs/heads/main topic"), ledger.Held, "edit-conflict .git/refs/heads/main")
+}
+
+func TestSubmodules(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git submodule -q add " + w.origin.Dir + " lib; git commit -qm Lib; git push -q")
+	r := w.land(w.run("cd lib; echo x > a; git add a; git commit -qm Inner; git config core.fsmonitor planted; cd ..; git commit -qam Bump"))
+	w.prints("git status --porcelain; git -C lib log -1 --format=%s; git -C lib config core.fsmonitor || git -C lib fsck", "Inner")
+	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+	w.prints("git status --porcelain; git -C lib log -1 --format=%s", "Start")
+
+	// A task fills in a submodule of a fresh clone.
+	w.root = w.work.Clone(w.origin.Dir, filepath.Join(w.dir, "fresh")).Dir
+	w.expect(w.run("git submodule -q update --init"), ledger.Released)
+	w.prints("git status --porcelain; git submodule status | grep -c '^ '; git -C lib log -1 --format=%s; git -C lib remote get-url origin", "1\nStart\n"+w.origin.Dir)
+}
+
+func TestANewRepositoryIsRebuilt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	r := w.run(`git init -qb trunk tool; cd tool; echo x > a; git add a; git commit -qm First; git config core.fsmonitor planted
+		echo planted > .git/hooks/post-checkout; cd ..; git clone -q --depth 1 file://` + w.origin.Dir + " node_modules/dep")
+	w.land(w.expect(r, ledger.Held, "runs-on-host node_modules/dep", "runs-on-host tool"))
+	w.prints("cd tool; git status -sb; git log --format=%s; ! grep -rs planted .git; git -C ../node_modules/dep fsck", "## trunk\nFirst")
+
+	// From now on it is the user's, and its commits come back like any other.
+	w.expect(w.run("git -C tool commit -q --allow-empty -m Second; rm -rf node_modules"), ledger.Released)
+	w.prints("git -C tool log -1 --format=%s; test ! -e node_modules", "Second")
+}
+
+func TestLargeFilesComeBackByTheirSum(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	sum, other := sumOf([]byte("large\n")), sumOf(nil)
+	place := func(sum string) string { return filepath.Join(".git/lfs/objects", sum[:2], sum[2:4], sum) }
+	w.expect(w.run("for f in "+place(sum)+" "+place(other)+"; do mkdir -p ${f%/*}; echo large > $f; done"), ledger.Released)
+	w.prints("find .git/lfs -type f", place(sum))
+}
+
+func TestABrokenRepositoryIsHeldNotLost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	r := w.expect(w.run("echo x > a; rm -rf .git"), ledger.Held, "edit-conflict .git")
+	w.expect(must(w.door.Amend(t.Context(), r, Amendment{Except: []string{".git"}}))(t), ledger.Released)
+	w.prints("git status --porcelain; git log --format=%s", "?? a\nStart")
+}
+
+// The export is made where the task could have its way with it.
+func TestAForgedExportIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	before := w.state(w.root)
+	head, blob := w.sh("git rev-parse HEAD"), w.sh("git rev-parse HEAD:README.md")
+	state := must(must(git.Find(t.Context(), w.root))(t).LocalState(t.Context()))(t)
+	for _, forged := range [][2]string{
+		{"refs/replace/" + head, head},
+		{"refs/heads/../../config", head},
+		{"refs/heads/main", strings.Repeat("1", 40)},
+		{"refs/heads/main", blob},
+		{"HEAD", "--help"},
+		{"index:.GIT/hooks/x", "100755 " + blob + " 0 -"},
+		{"index:../outside", "100644 " + blob + " 0 -"},
+		{"index:x", "100644 " + blob + "\t 0 -"},
+		{"upstream:main", "origin --upload-pack=x"},
+		{"pack", "PACK and then nonsense"},
+	} {
+		r := w.start().do("git config x.y z; git pack-refs --all; git switch -qc x; git switch -q main; git read-tree HEAD")
+		check(t, r.space.Collect(t.Context(), func(_ context.Context, _ io.Reader, out io.Writer) error {
+			for key, value := range state {
+				_, _ = frames{out, frameState}.Write([]byte(key + "\x00" + value))
+			}
+			if forged[0] == "pack" {
+				_, _ = frames{out, framePack}.Write([]byte(forged[1]))
+			} else {
+				_, _ = frames{out, frameState}.Write([]byte(forged[0] + "\x00" + forged[1]))
+			}
+			_, err := frames{out, frameEnd}.Write(nil)
+			return err
+		}))
+		record := must(r.space.Propose(t.Context(), Ending{Actor: boundary.LocalAgent()}))(t)
+		if _, err := w.approve(w.expect(record, ledger.Held, "edit-conflict .git")); err == nil || !slices.Equal(before, w.state(w.root)) {
+			t.Errorf("%q was applied", forged)
+		}
+	}
+}
