@@ -61,7 +61,9 @@ func BenchmarkPaths(b *testing.B) {
 	gone := facts.Change{Path: "old", Folded: "old", Status: "deleted", Net: true}
 	p := defaultPolicy(b)
 	for _, paths := range []int{10_000, 100_000} {
-		for name, in := range map[string]*facts.Input{"plain": push(paths), "busy": push(paths, busy, gone, editedPackage(), added(".escrow/x"))} {
+		outside := push(paths)
+		outside.Task = &facts.Task{Scope: facts.Scope{Paths: []string{"docs/"}}}
+		for name, in := range map[string]*facts.Input{"plain": push(paths), "all-held": outside, "busy": push(paths, busy, gone, editedPackage(), added(".escrow/x"))} {
 			b.Run(fmt.Sprintf("%s-%d", name, paths), func(b *testing.B) {
 				for b.Loop() {
 					if _, err := p.Evaluate(b.Context(), in); err != nil {

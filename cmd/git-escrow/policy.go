@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -75,6 +76,7 @@ func runPolicyList(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	slices.SortStableFunc(rules, func(a, b policies.Rule) int { return strings.Compare(a.Name, b.Name) })
 	if c.Bool("json") {
 		return printJSON(rules)
 	}
@@ -120,7 +122,7 @@ func runPolicyExplain(c *cli.Context) error {
 		if rule.Locked {
 			place = "the operator's config.toml"
 		}
-		fmt.Fprintf(&out, "\nTo tune it, in %s:\n\n[rules.%s]\nverdict = \"off\"  # or \"hold\", \"deny\"\nexempt = [\"docs/\"]\n", place, rule.Name)
+		fmt.Fprintf(&out, "\nTo tune it, in %s:\n\n[rules.%s]\nverdict = %q  # hold, deny or off\nexempt = [\"docs/\"]\n", place, rule.Name, rule.Verdict)
 	}
 	_, err = fmt.Print(text.Block(out.String()))
 	return err

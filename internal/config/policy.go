@@ -71,6 +71,9 @@ func (t *Tuning) check() error {
 			return fmt.Errorf("the rule %q is tuned twice", name)
 		}
 		rule.Verdict = strings.ToLower(strings.TrimSpace(rule.Verdict))
+		if rule.Verdict == "" && rule.Exempt == nil {
+			return fmt.Errorf("rules.%s needs a verdict or a list of exempt paths", name)
+		}
 		if !slices.Contains([]string{"", "hold", "deny", "off"}, rule.Verdict) {
 			return fmt.Errorf("the verdict of the rule %q is %q, and must be \"hold\", \"deny\" or \"off\"", name, rule.Verdict)
 		}
