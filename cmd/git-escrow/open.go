@@ -7,8 +7,8 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )
 

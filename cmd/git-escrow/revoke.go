@@ -59,7 +59,9 @@ func revokePass(c *cli.Context, b *boundary.Boundary, id string) error {
 }
 
 func revokeKey(c *cli.Context, b *boundary.Boundary, name string) error {
-	keys := slices.DeleteFunc(b.KnownKeys(), func(key attest.PublicKey) bool { return len(name) < 4 || !strings.HasPrefix(key.ID(), strings.ToLower(name)) })
+	keys := slices.DeleteFunc(b.KnownKeys(), func(key attest.PublicKey) bool {
+		return len(name) < 4 || !strings.HasPrefix(key.ID(), strings.ToLower(name))
+	})
 	if file, err := os.ReadFile(name); err == nil {
 		if keys, err = attest.ParsePublicKeys(file); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

@@ -38,7 +38,9 @@ func attestedBy(a *attest.Attestation) attested {
 
 // shellWord makes a name safe to paste into a shell. A tag's may hold "$(".
 func shellWord(name string) string {
-	plain := func(r rune) bool { return r < 0x80 && (r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune("._/+-@", r)) }
+	plain := func(r rune) bool {
+		return r < 0x80 && (r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune("._/+-@", r))
+	}
 	if strings.TrimFunc(name, plain) == "" {
 		return name
 	}

@@ -94,17 +94,3 @@ func (p *Proxy) Env(address, dir string) []string {
 	set(`--require="`+filepath.Join(dir, nodeFile)+`"`, "NODE_OPTIONS")
 	return slices.Concat(env, p.mirrors.env, p.ghEnv())
 }
-
-// ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
-func (p *Proxy) ghEnv() []string {
-	env := []string{
-		"GH_TOKEN=" + placeholder, "GH_ENTERPRISE_TOKEN=" + placeholder,
-		"GH_NO_UPDATE_NOTIFIER=1", "GH_NO_EXTENSION_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false",
-	}
-	for _, r := range p.remotes {
-		if host := r.webHost(); host != "" && strings.Count(r.path, "/") == 1 {
-			return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
-		}
-	}
-	return env
-}

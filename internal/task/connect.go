@@ -65,6 +65,9 @@ func (c *confinement) connectOutbox() (err error) {
 	for name, content := range c.proxy.Files() {
 		c.inside.Files = append(c.inside.Files, sandbox.File{Path: path.Join(ownFolder, name), Content: content})
 	}
+	for name, script := range c.proxy.Programs(ownFolder) {
+		c.inside.Files = append(c.inside.Files, sandbox.File{Path: path.Join(ownFolder, name), Content: script, Mode: 0o755})
+	}
 	env := c.proxy.Env(listener.Addr().String(), ownFolder)
 	if i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "NODE_OPTIONS=") }); i >= 0 {
 		env[i] = strings.TrimSpace(env[i] + " " + sandbox.WithoutLogins(os.Getenv("NODE_OPTIONS")))

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/git-escrow/testrepos"
+)
+
+func tarball(files testrepos.Files) string {
+	var out bytes.Buffer
+	packed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(packed)
+	for name, content := range files {
+		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content))})
+		_, _ = io.WriteString(archive, content)
+	}
+	archive.Close()
+	packed.Close()
+	return out.String()
+}
+
+func zipped(files testrepos.Files) string {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for name, content := range files {
+		file, _ := archive.Create(name)
+		_, _ = io.WriteString(file, content)
+	}
+	archive.Close()
+	return out.String()
+}
+
+// Each client reads, and then writes, with no word of a proxy or a certificate.
+func TestClientsWorkThroughTheOutboxUnchanged(t *testing.T) {
+	for name, c := range map[string]struct{ program, script string }{
+		"curl": {"curl", `curl -sS $URL; curl -sS -d hello $URL`},
+		"Python": {"python3", `python3 -c '
+import sys, urllib.request as r
+print(r.urlopen(sys.argv[1]).read())
+try: r.urlopen(sys.argv[1], b"hello")
+except r.HTTPError as e: print(e.read())' $URL`},
+		"Node's fetch": {"node", `node -e '
+const url = process.argv[1], show = (r) => r.text().then(console.log);
+fetch(url).then(show).then(() => fetch(url, {method: "POST", body: "hello"})).then(show)' $URL`},
+		"Node's http": {"node", `node -e '
+const url = process.argv[1], http = require(url.split(":")[0]);
+http.get(url, (r) => r.on("data", (d) => console.log("" + d)).on("end", () => http.request(url, {method: "POST"}, (r) => r.pipe(process.stdout)).end("hello")))' $URL`},
+	} {
+		for _, scheme := range []string{"http", "https"} {
+			t.Run(name+"/"+scheme, func(t *testing.T) {
+				w := newNetworkWorld(t, "", c.program)
+				w.reply("api.test/a", "pong")
+				said := w.task(exitHeld, "URL="+scheme+"://api.test/a\n"+c.script)
+				id := w.theOnly("request", "held").ID[:8]
+				w.wantAll(said, "pong", "git escrow approve "+id)
+				w.wantCalls("", "GET api.test/a")
+				w.exits(exitDone, "git-escrow", "approve", "--yes", id)
+				w.wantCalls("POST", "POST api.test/a hello")
+			})
+		}
+	}
+}
+
+func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
+	w := newNetworkWorld(t, "", "npm")
+	w.reply("GET registry.npmjs.org/@acme%2fpad", `{"name": "@acme/pad", "dist-tags": {"latest": "1.0.0"}, "readme": "`+testrepos.MadeUpToken()+`",
+		"versions": {"1.0.0": {"name": "@acme/pad", "version": "1.0.0", "dist": {"tarball": "https://registry.npmjs.org/@acme/pad/-/pad-1.0.0.tgz"}}}}`)
+	w.reply("GET registry.npmjs.org/@acme/pad/-/", tarball(testrepos.Files{
+		"package/package.json": `{"name": "@acme/pad", "version": "1.0.0"}`, "package/index.js": `console.log("padded")`,
+	}))
+	w.reply("POST registry.npmjs.org/-/npm/v1/security/", "{}")
+	w.reply("PUT registry.npmjs.org/", "{}")
+	w.work.Commit("Start a package", testrepos.Files{"package.json": `{"name": "widget", "version": "1.0.0"}`})
+	w.wantAll(w.task(exitDone, `npm install @acme/pad; node -e 'require("@acme/pad")'`), "padded", "0 vulnerabilities")
+	if len(w.got("POST registry.npmjs.org/-/npm/v1/security/")) == 0 {
+		t.Error("the audit was not sent")
+	}
+
+	said := w.task(exitHeld, `! npm publish --//registry.npmjs.org/:_authToken=placeholder`)
+	id := w.theOnly("request", "held").ID[:8]
+	w.wantAll(said, "npm error 403 403 Forbidden - PUT https://registry.npmjs.org/widget - escrow: held as "+id)
+	w.wantCalls("PUT")
+}
+
+func TestGoDownloadsFreelyFromAMirrorOnLoopback(t *testing.T) {
+	w := newNetworkWorld(t, "", "go")
+	mirror := httptest.NewServer(w)
+	defer mirror.Close()
+	const module = "module example.test/pad\n"
+	w.reply("/example.test/pad/@v/v1.0.0.info", `{"Version": "v1.0.0"}`)
+	w.reply("/example.test/pad/@v/v1.0.0.mod", module)
+	w.reply("/example.test/pad/@v/v1.0.0.zip", zipped(testrepos.Files{"example.test/pad@v1.0.0/go.mod": module}))
+	w.work.Commit("Start a module", testrepos.Files{"go.mod": "module example.test/widget\n\nrequire example.test/pad v1.0.0\n"})
+	w.env = append(w.env, "GOSUMDB=off")
+	for _, proxy := range []string{mirror.URL, "https://proxy.golang.org"} {
+		w.env = append(w.env, "GOPROXY="+proxy)
+		w.task(exitDone, "GOMODCACHE=/tmp/modules go mod download example.test/pad")
+		if _, host, _ := strings.Cut(proxy, "://"); len(w.got("GET "+host+"/example.test/pad/@v/v1.0.0.zip")) != 1 {
+			t.Errorf("%s got %q", host, w.got(""))
+		}
+	}
+}
+
+func TestPipInstallsFreely(t *testing.T) {
+	w := newNetworkWorld(t, "", "pip", "python3")
+	w.reply("pypi.org/simple/pad/", `<!DOCTYPE html><a href="https://files.pythonhosted.org/pad-1.0-py3-none-any.whl">pad-1.0-py3-none-any.whl</a>`)
+	w.reply("files.pythonhosted.org/", zipped(testrepos.Files{
+		"pad.py":                     `print("padded")`,
+		"pad-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: pad\nVersion: 1.0\n",
+		"pad-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"pad-1.0.dist-info/RECORD":   "",
+	}))
+	w.wantAll(w.task(exitDone, `python=$(python3 -c 'import sys; print(sys.executable)')
+		"$python" -m pip install --target /tmp/lib pad; PYTHONPATH=/tmp/lib "$python" -m pad`), "padded")
+}
+
+func TestCargoFetchesFreely(t *testing.T) {
+	w := newNetworkWorld(t, "", "cargo")
+	// Past rustup's wrapper, which wants a home of its own.
+	if real, err := exec.Command("rustup", "which", "cargo").Output(); err == nil {
+		w.env[0] = "PATH=" + filepath.Dir(strings.TrimSpace(string(real))) + ":" + strings.TrimPrefix(w.env[0], "PATH=")
+	}
+	crate := tarball(testrepos.Files{"pads-1.0.0/Cargo.toml": "[package]\nname = 'pads'\nversion = '1.0.0'\n", "pads-1.0.0/src/lib.rs": ""})
+	w.reply("index.crates.io/config.json", `{"dl": "https://static.crates.io/crates"}`)
+	w.reply("index.crates.io/pa/ds/pads", fmt.Sprintf(`{"name": "pads", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
+	w.reply("static.crates.io/", crate)
+	w.work.Commit("Start a crate", testrepos.Files{"Cargo.toml": "[package]\nname = 'widget'\nversion = '1.0.0'\n[dependencies]\npads = '1'\n", "src/lib.rs": "\n"})
+	w.wantAll(w.task(exitDone, "cargo fetch"), "Downloaded pads v1.0.0")
+}

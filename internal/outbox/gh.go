@@ -1,0 +1,59 @@
+package outbox
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
+func (p *Proxy) ghEnv() []string {
+	env := []string{
+		"GH_TOKEN=" + placeholder, "GH_ENTERPRISE_TOKEN=" + placeholder,
+		"GH_NO_UPDATE_NOTIFIER=1", "GH_NO_EXTENSION_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false",
+	}
+	for _, r := range p.remotes {
+		if host := r.webHost(); host != "" && strings.Count(r.path, "/") == 1 {
+			return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
+		}
+	}
+	return env
+}
+
+const ghScript = `#!/bin/sh
+# gh finds a branch's repository in "git remote -v", which names escrow's shadow remotes.
+PATH=%s:$PATH exec %s "$@"
+`
+
+const gitForGhScript = `#!/bin/sh
+# Shows gh the remotes as they are written. Everything else is git itself.
+git=%s
+[ "$*" = "remote -v" ] || exec "$git" "$@"
+for name in $("$git" remote); do
+	url=$("$git" config "remote.$name.url") && printf '%%s\t%%s (%%s)\n' "$name" "$url" fetch "$name" "$url" push
+done
+exit 0
+`
+
+// Programs returns scripts by their path below dir, whose folder "bin" must
+// come first on the sandbox's PATH. There are none unless the user has gh.
+func (p *Proxy) Programs(dir string) map[string][]byte {
+	if len(p.remotes) == 0 {
+		return nil
+	}
+	gh, err := exec.LookPath("gh")
+	if err != nil {
+		return nil
+	}
+	git, err := exec.LookPath("git")
+	if err != nil {
+		return nil
+	}
+	return map[string][]byte{
+		"bin/gh":     fmt.Appendf(nil, ghScript, quoted(filepath.Join(dir, "for-gh")), quoted(gh)),
+		"for-gh/git": fmt.Appendf(nil, gitForGhScript, quoted(git)),
+	}
+}
+
+func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
