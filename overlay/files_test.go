@@ -181,3 +181,15 @@ func TestInPlaceReportsWhatRunsOnTheHost(t *testing.T) {
 		t.Errorf("the report is:\n%s", w.notes)
 	}
 }
+
+func TestAVirtualEnvironmentNeedsNoIgnoreRule(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const venv = "mkdir -p $d/bin $d/__pycache__; touch $d/pyvenv.cfg $d/__pycache__/a.pyc; ln -s /usr/bin/python3 $d/bin/python"
+	w.expect(w.run("d=env; "+venv), ledger.Released)
+	for _, script := range []string{"d=src; " + venv, "d=other; " + venv + "; git add other", "ln -s /etc/passwd env/beside"} {
+		if r := w.run(script); r.State != ledger.Held {
+			t.Errorf("%s: it is %s", script, r.State)
+		}
+	}
+}

@@ -94,7 +94,7 @@ func TestAnUnfinishedRebaseWaitsForResume(t *testing.T) {
 	_, err := w.approve(r)
 	w.refuses(err, "rebase", "--resume")
 	w.expect(w.resume(r.Task).do("echo both > README.md; git add -u; git rebase --continue").end(), ledger.Released)
-	w.prints("git status -sb; git log --format=%s; cat README.md", "## topic\nTopic\nMain\nStart\nboth")
+	w.prints("git diff-files --quiet; git status -sb; git log --format=%s; cat README.md", "## topic\nTopic\nMain\nStart\nboth")
 }
 
 func TestATaskCanEndTheUsersMerge(t *testing.T) {
@@ -138,6 +138,13 @@ func TestANewRepositoryIsRebuilt(t *testing.T) {
 		echo planted > .git/hooks/post-checkout; cd ..; git clone -q --depth 1 file://` + w.origin.Dir + " node_modules/dep")
 	w.land(w.expect(r, ledger.Held, "runs-on-host node_modules/dep", "runs-on-host tool"))
 	w.prints("cd tool; git status -sb; git log --format=%s; ! grep -rs planted .git; git -C ../node_modules/dep fsck", "## trunk\nFirst")
+
+	held := w.run("git -C node_modules/dep commit -q --allow-empty -m Late; echo x > kept; exit 9")
+	w.sh("mv node_modules ../aside")
+	_, err := w.approve(held)
+	w.refuses(err, "node_modules/dep/.git")
+	w.land(must(w.door.Amend(t.Context(), held, Amendment{Except: []string{"node_modules"}}))(t))
+	w.sh("mv ../aside node_modules; test -e kept")
 
 	// From now on it is the user's, and its commits come back like any other.
 	w.expect(w.run("git -C tool commit -q --allow-empty -m Second; rm -rf node_modules"), ledger.Released)

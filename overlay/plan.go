@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"example.com/git-escrow/internal/facts"
@@ -55,6 +57,13 @@ func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
 		p.areas = append(p.areas, items)
 	}
 	for i, repo := range s.Repos {
+		if _, err := os.Stat(filepath.Join(string(repo.Root), ".git")); i > 0 && !repo.isNew() && err != nil {
+			if len(repo.Moves) > 0 {
+				p.conflict(path.Join(string(repo.Path), ".git"), "the repository was removed outside the task")
+			}
+			p.benches = append(p.benches, &bench{repoChange: &repoChange{Path: repo.Path}, repo: p.benches[0].repo})
+			continue
+		}
 		b, err := openBench(ctx, s, repo)
 		if err == nil {
 			err = d.readHost(ctx, b, fetch && i == 0)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 
@@ -75,38 +74,6 @@ func (g *stager) close() {
 	for _, reader := range g.readers {
 		reader.Close()
 	}
-}
-
-// markIgnored asks git which files the rules at the task's start ignore, so
-// that a task cannot hide a file by editing a .gitignore.
-func (g *stager) markIgnored() error {
-	entries, start := g.found.files.entries, g.found.start
-	asked := map[*startRepo][]string{}
-	for _, e := range entries {
-		repo := start.repoOf(string(e.Path))
-		name := relative(string(e.Path), repo.Path)
-		if (e.Old.isBlob() || e.New.isBlob()) && repo.State[git.KeyIndex+name] == "" {
-			asked[repo] = append(asked[repo], name)
-		}
-	}
-	ignored := map[text.Raw]bool{}
-	for repo, names := range asked {
-		scratch, err := os.MkdirTemp(g.dir, "rules-")
-		if err != nil {
-			return err
-		}
-		found, err := repo.Checkout.Repo().Ignored(g.ctx, repo.Rules, scratch, names)
-		if err := errors.Join(err, os.RemoveAll(scratch)); err != nil {
-			return err
-		}
-		for name := range found {
-			ignored[text.Raw(path.Join(repo.Path, name))] = true
-		}
-	}
-	for i := range entries {
-		entries[i].Ignored = ignored[entries[i].Path]
-	}
-	return nil
 }
 
 func (g *stager) storeFiles() error {

@@ -84,7 +84,15 @@ func (c *Checkout) moveIndex(ctx context.Context, moves []Move) error {
 			return err
 		}
 	}
-	return nil
+	if added.Len() == 0 {
+		return nil
+	}
+	// Until their files have been looked at, some commands take new entries for changed.
+	refresh, err := c.unfiltered(ctx, "update-index", "-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh")
+	if err == nil {
+		_ = refresh.run(ctx)
+	}
+	return err
 }
 
 func (c *Checkout) moveUpstream(ctx context.Context, m Move) error {
