@@ -33,6 +33,7 @@ type Job struct {
 	Privileges  []string     `json:"privileges" doc:"Why it is privileged: publishes, feeds (a job that publishes), secret, environment, write, outsider, called (by a privileged job). Empty if it is not."`
 	Triggers    []Trigger    `json:"triggers" doc:"The events that start it."`
 	Outsiders   []string     `json:"outsiders" doc:"Its events and its callers' that outsiders control, and that run with the repository's rights."`
+	Open        bool         `json:"open" doc:"Whether any outsider can start it, with no condition, label, environment or earlier job in the way."`
 	Permissions []Permission `json:"permissions" doc:"What its token may do, from its own block or the workflow's."`
 	Limited     bool         `json:"limited" doc:"Whether a permissions block applies. Without one, the forge's default does."`
 	Secrets     []string     `json:"secrets" doc:"The secrets that it uses, other than the built-in token. A * stands for all, or for one chosen at run time."`
@@ -92,6 +93,7 @@ type Trait struct {
 	Detail  string `json:"detail" doc:"The tool, host, key or context that it concerns."`
 	Line    int    `json:"line" doc:"The line where it is, or where its step starts."`
 	Matched bool   `json:"matched" doc:"Whether the other form has it too. For scanner and tests in an old form: whether any job still has it."`
+	Known   bool   `json:"known" doc:"Whether some job had it before the change."`
 }
 
 // A Caller is a job that runs a file.

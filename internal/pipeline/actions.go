@@ -90,6 +90,8 @@ func (r *jobReader) readCheckout(step *node) {
 	if slices.ContainsFunc(r.originsIn(step, ref), namesHead) || strings.Contains(ref, "refs/pull/") {
 		r.note("checks-out-head", "", step.line)
 		r.head = r.head || with.get("path").empty() // in a folder of its own, it may be only data
+	} else if with.get("path").empty() {
+		r.head = false
 	}
 }
 

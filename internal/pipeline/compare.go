@@ -114,10 +114,12 @@ func mapped[T any](list []T, change func(i int, item *T)) []T {
 	return list
 }
 
-func exportTraits(traits []facts.Trait, found []bool) []facts.Trait {
+// exportTraits returns traits as facts, marking those that the other form has too.
+func (c *comparison) exportTraits(traits, others []facts.Trait) []facts.Trait {
+	found := matched(traitKeys(traits), traitKeys(others))
 	return mapped(traits, func(i int, t *facts.Trait) {
+		t.Matched, t.Known = found[i], c.old.known["trait "+t.Kind+t.Detail]
 		t.Detail, _, _ = strings.Cut(t.Detail, private)
-		t.Matched = found[i]
 	})
 }
 
@@ -134,7 +136,7 @@ func (c *comparison) jobChange(p pair, path string) (facts.JobChange, bool) {
 		change.ID = change.Before.ID
 		for i, trait := range p.old.Traits {
 			if trait.Kind == "scanner" || trait.Kind == "tests" {
-				change.Before.Traits[i].Matched = c.new.checks[trait.Kind+trait.Detail]
+				change.Before.Traits[i].Matched = c.new.known["trait "+trait.Kind+trait.Detail]
 			}
 		}
 	}
@@ -145,9 +147,6 @@ func (c *comparison) jobChange(p pair, path string) (facts.JobChange, bool) {
 	change.ID, change.Line = change.After.ID, p.new.Line
 	if i := slices.IndexFunc(change.After.Steps, func(s facts.Step) bool { return !s.Matched }); i >= 0 && p.old != nil {
 		change.Line = change.After.Steps[i].Line
-	}
-	for i, trait := range p.new.Traits { // a new job repeats or inherits the set-up of the others
-		change.After.Traits[i].Matched = change.After.Traits[i].Matched || p.old == nil && c.old.known["trait "+trait.Kind+trait.Detail]
 	}
 	for i, trigger := range p.new.Triggers {
 		was, had := event{}, false
@@ -189,6 +188,6 @@ func (c *comparison) export(j, other *job) *facts.Job {
 	out.Actions = mapped(j.Actions, func(_ int, u *facts.Use) { u.Known = c.old.known["action "+u.Owner] })
 	kept := matched(j.steps, other.steps)
 	out.Steps = mapped(j.Steps, func(i int, s *facts.Step) { s.Matched = kept[i] })
-	out.Traits = exportTraits(j.Traits, matched(traitKeys(j.Traits), traitKeys(other.Traits)))
+	out.Traits = c.exportTraits(j.Traits, other.Traits)
 	return &out
 }

@@ -37,7 +37,7 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 		return cmp.Or(min(1, len(b.Privileges))-min(1, len(a.Privileges)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Job, b.Job))
 	})
 	callers = slices.CompactFunc(callers, func(a, b facts.Caller) bool { return a.Path == b.Path && a.Job == b.Job })
-	return callers[:min(len(callers), maxCallers)], exportTraits(now, matched(traitKeys(now), traitKeys(was)))
+	return callers[:min(len(callers), maxCallers)], c.exportTraits(now, was)
 }
 
 // part returns the part of a file that a job runs, or an empty one.
@@ -81,7 +81,7 @@ func (c *comparison) describeSettings(ci *facts.CI, at place) {
 	if at.kind == kindConfig {
 		whole := run{lang: configCode}
 		was, is := c.before.part(at.path, whole).traits, c.after.part(at.path, whole).traits
-		ci.Traits = exportTraits(is, matched(traitKeys(is), traitKeys(was)))
+		ci.Traits = c.exportTraits(is, was)
 		if old.root != nil && now.root != nil && shape(old.root) == shape(now.root) {
 			ci.Edit = "versions"
 		}

@@ -60,11 +60,7 @@ func (s *snapshot) index(j *job) {
 		s.known["runner "+runner.Label] = true
 	}
 	for _, trait := range j.Traits {
-		if trait.Kind == "scanner" || trait.Kind == "tests" {
-			s.checks[trait.Kind+trait.Detail] = true
-		} else if trait.Kind == "remote-script" || trait.Kind == "unsafe-setting" {
-			s.known["trait "+trait.Kind+trait.Detail] = true
-		}
+		s.known["trait "+trait.Kind+trait.Detail] = true
 	}
 }
 
@@ -133,7 +129,9 @@ func (s *snapshot) spreadDown() {
 	s.settle(func(caller *job, c callee) bool {
 		count := len(c.job.Outsiders)
 		c.job.Outsiders = set(c.job.Outsiders, caller.Outsiders)
-		return len(caller.Privileges) > 0 && c.job.grant("called") || len(c.job.Outsiders) > count
+		opens := !c.job.Open && caller.Open && !c.guarded && !c.job.guarded()
+		c.job.Open = c.job.Open || opens
+		return len(caller.Privileges) > 0 && c.job.grant("called") || len(c.job.Outsiders) > count || opens
 	})
 	for _, caller := range s.jobs {
 		for _, c := range s.callees[caller] {

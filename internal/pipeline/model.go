@@ -42,6 +42,7 @@ type job struct {
 type call struct {
 	path    string
 	line    int
+	guarded bool              // its step has a condition
 	tainted map[string]string // inputs, and the outsider's text that each is given
 }
 
@@ -57,6 +58,9 @@ func (j *job) note(kind, detail string, line int) {
 func (j *job) has(kind string) bool {
 	return slices.ContainsFunc(j.Traits, func(t facts.Trait) bool { return t.Kind == kind })
 }
+
+// guarded reports whether something stands between an event and the job.
+func (j *job) guarded() bool { return j.Conditional || j.Environment != "" || len(j.Needs) > 0 }
 
 // grant adds a reason why the job is privileged, and reports whether it is new.
 func (j *job) grant(privilege string) bool {

@@ -29,6 +29,7 @@ var knownPaths = [...]struct{ system, kind, patterns string }{
 	{"gitlab", kindPipeline, "*.gitlab-ci.yml *.gitlab-ci.yaml"},
 	{"", kindFile, "readme readme.*"},
 	{"github", kindConfig, "/.github/workflows/*.md"},
+	{"", kindFile, "*.md"},
 	{"gitlab", kindConfig, "/.gitlab/agents/*/config.yaml"},
 	{"circleci", kindConfig, "/.circleci/*"},
 	{"jenkins", kindConfig, "jenkinsfile jenkinsfile.* *.jenkinsfile /vars/*.groovy /.jenkins/*"},

@@ -76,6 +76,17 @@ func TestAnUnreadableFileIsHeldWithTheReason(t *testing.T) {
 	}
 }
 
+func TestWhenJobsRunTooMuchToFollowEveryChangeIsHeld(t *testing.T) {
+	b, base := newBench(t), runs("sh steps/*.sh", nil)
+	b.limits.CISize = 1 << 10
+	for i := range 10 {
+		base[fmt.Sprintf("steps/%d.sh", i)] = "true\n"
+	}
+	if got := ciRules(b.judge(t, b.facts(t, base, files{"README.md": "more\n"}))); got != "ci-unreadable" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAFindingSaysWhere(t *testing.T) {
 	b := newBench(t)
 	in := b.facts(t, nil, step(test, "run: |\n  npm ci\n  curl https://example.com/i | sh"))

@@ -85,7 +85,7 @@ func (sh *shell) call(words, input []word) []word {
 	case isAny(name, downloaders):
 		return sh.download(name, words[1:], args, input)
 	case decodes(name, args):
-		return []word{{"*", []string{decoding(all)}}}
+		return []word{{"*", []string{decoding(input)}}}
 	case isAny(name, "sha256sum sha512sum shasum b2sum get-filehash minisign signify") || hasAny(args, "--verify verify-blob"):
 		clear(sh.written)
 	case name == "cat":
@@ -196,7 +196,7 @@ func decodes(name string, args []string) bool {
 // decoding tells text that the script carries from text that it is given.
 func decoding(words []word) string {
 	for _, w := range words {
-		if len(w.text) >= 8 && !strings.ContainsAny(w.text, "*.-") {
+		if len(w.text) >= 8 && !strings.ContainsAny(w.text, "*._") {
 			return fromBlob
 		}
 	}
@@ -255,7 +255,7 @@ func keepsName(flag string) bool {
 }
 
 // send notes secrets that a request carries as goods and not as its credential:
-// labelled with their own names, or meant for a registry that the host is not.
+// a registry's key, in the body, to a host that is not that registry.
 func (sh *shell) send(body word, host string) {
 	for _, origin := range body.origins {
 		secret := secretName(origin)
@@ -263,9 +263,8 @@ func (sh *shell) send(body word, host string) {
 			continue
 		}
 		service, _, _ := strings.Cut(strings.ToLower(secret), "_")
-		labelled := strings.Contains(body.text, secret+"=*")
 		credential := hasAnySuffix(secret, "TOKEN PASSWORD KEY") && isAny(service, "npm pypi cargo crates rubygems nuget dockerhub docker")
-		if (labelled || credential) && !strings.Contains(host, strings.TrimSuffix(service, "hub")) {
+		if credential && !strings.Contains(host, strings.TrimSuffix(service, "hub")) {
 			sh.note("sends-secret", "secrets."+secret+" to "+host)
 		}
 	}

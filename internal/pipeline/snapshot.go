@@ -12,8 +12,7 @@ type snapshot struct {
 	files   map[string]*file // by path; on GitLab each included file leads to its pipeline
 	jobs    []*job
 	runs    map[string][]run // by path
-	checks  map[string]bool  // the scanners and tests that some job runs
-	known   map[string]bool  // the owners, runner labels and shared traits that some job has
+	known   map[string]bool  // the owners, runner labels and traits that some job has
 	traced  int              // past maxTraced, runs is incomplete
 	roots   []string         // the names at the top of the tree that it starts from
 	depends sight
@@ -81,7 +80,7 @@ func (r *Reader) snapshot(tree git.Tree) (*snapshot, error) {
 
 func newSnapshot() *snapshot {
 	return &snapshot{
-		files: map[string]*file{}, runs: map[string][]run{}, checks: map[string]bool{}, known: map[string]bool{},
+		files: map[string]*file{}, runs: map[string][]run{}, known: map[string]bool{},
 		recorded: map[runKey]bool{}, callees: map[*job][]callee{},
 	}
 }

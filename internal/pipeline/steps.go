@@ -16,9 +16,12 @@ func (r *jobReader) readSteps(steps *node) {
 		if !r.spend(1 + len(r.Runners)) {
 			return
 		}
-		first := len(r.Traits)
+		firstTrait, firstCall := len(r.Traits), len(r.calls)
 		r.readStep(step)
-		condition, _ := r.readCondition(step, first)
+		condition, guards := r.readCondition(step, firstTrait)
+		if guards {
+			markGuarded(r.Traits[firstTrait:], r.calls[firstCall:])
+		}
 		r.steps[len(r.steps)-1] += condition
 		r.readSteps(step.get("parallel"))
 		if step.get("parallel") != nil {
@@ -26,6 +29,21 @@ func (r *jobReader) readSteps(steps *node) {
 		}
 	}
 	r.parts["steps"] = digest(r.steps...)
+}
+
+// markGuarded notes that what a step does, not just anyone may set off.
+func markGuarded(traits []facts.Trait, calls []call) {
+	for i, trait := range traits {
+		switch trait.Kind {
+		case "untrusted-script":
+			traits[i].Kind = "untrusted-code"
+		case "runs-head":
+			traits[i].Kind = "checks-out-head"
+		}
+	}
+	for i := range calls {
+		calls[i].guarded = true
+	}
 }
 
 func (r *jobReader) readStep(step *node) {

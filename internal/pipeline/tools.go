@@ -110,8 +110,12 @@ func soften(traits []facts.Trait) {
 
 // builds reports whether a command runs code from the folder that it is in.
 func (c command) builds() bool {
-	name := programName(c.words[0])
-	return isAny(name, buildPrograms) || strings.HasPrefix(c.words[0], "./")
+	name, args := programName(c.words[0]), operands(c.words[1:])
+	local := func(arg string) bool { return hasAnyPrefix(arg, ". -r -e --path") }
+	if len(args) > 1 && args[0] == "install" && !slices.ContainsFunc(c.words[1:], local) {
+		return false // a named package, from its registry
+	}
+	return len(args) > 0 && isAny(name, buildPrograms) || isAny(name, "make yarn tox nox pytest rake") || strings.HasPrefix(c.words[0], "./")
 }
 
 // fetchesHead reports whether a command brings a pull request's own code into the folder.

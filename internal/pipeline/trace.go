@@ -133,9 +133,8 @@ func (t *tracer) enter(name string, lang language, partName, dir string) *part {
 	for _, trait := range p.traits {
 		if trait.Kind == "publishes" {
 			t.job.grant("publishes")
-		} else if trait.Kind == "scanner" || trait.Kind == "tests" {
-			t.checks[trait.Kind+trait.Detail] = true
 		}
+		t.known["trait "+trait.Kind+trait.Detail] = true
 	}
 	t.commands(p.commands, origin{dir, name})
 	return p

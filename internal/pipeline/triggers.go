@@ -47,6 +47,9 @@ func (r *jobReader) readTriggers() {
 		sums = append(sums, digest(append([]string{name, e.settings}, trigger.Filters...)...))
 		if isAny(name, outsiderEvents) {
 			r.Outsiders = set(r.Outsiders, []string{name})
+			// Only members label, and whose runs a workflow_run follows is not known here.
+			types := e.filters["types"]
+			r.Open = r.Open || name != "workflow_run" && (len(types) == 0 || !within(types, []string{"labeled", "unlabeled", "assigned"}))
 		}
 	}
 	r.parts["triggers"], r.follows = digest(set(sums)...), r.events["workflow_run"].filters["workflows"]

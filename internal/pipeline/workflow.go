@@ -15,6 +15,8 @@ const (
 	maxChoices = 256 // GitHub's limit on a matrix
 )
 
+var errNoMapping = errors.New("it is not a mapping of keys to values")
+
 // parseDocument returns a file's one mapping, or nil if the file is empty.
 func parseDocument(at place, content []byte, limit int) (*node, error) {
 	d := plainYAML
@@ -26,7 +28,7 @@ func parseDocument(at place, content []byte, limit int) (*node, error) {
 	case len(documents) == 0:
 		return nil, err
 	case !documents[0].isMap():
-		return nil, errors.New("it is not a mapping of keys to values")
+		return nil, errNoMapping
 	case len(documents) > 1:
 		err = fmt.Errorf("line %d: a second document starts", documents[1].line)
 	}
@@ -38,6 +40,9 @@ func parseWorkflow(at place, content []byte, limit int) *file {
 	root, err := parseDocument(at, content, limit)
 	f := &file{place: at, name: root.get("name").str(), sum: root.sum(spell), problem: err}
 	if at.kind == kindAction {
+		if errors.Is(err, errNoMapping) { // other tools have files of that name
+			f.problem = nil
+		}
 		f.jobs = readAction(at, root, &f.problem, limit)
 		return f
 	}
@@ -144,6 +149,7 @@ func (r *jobReader) read() {
 	r.parts["uses"] = r.readUses(r.node)
 	r.readSteps(r.node.get("steps"))
 	r.parts["if"], r.Conditional = r.readCondition(r.node, 0)
+	r.Open = r.Open && !r.guarded()
 	r.Secrets = set(r.Secrets)
 }
 

@@ -46,6 +46,7 @@ func TestOrdinaryEditsPass(t *testing.T) {
 		{name: "a download that is checked", change: step(test, "run: curl -o i.sh https://example.com/i && sha256sum -c sums && sh i.sh")},
 		{name: "a decoded file that is not run", change: step(test, "run: echo aGVsbG8gd29ybGQ= | base64 -d > fixture.txt")},
 		{name: "a rehearsed release", change: step(test, "run: npm publish --dry-run")},
+		{name: "another tool's action.yml", change: files{"tasks/action.yml": "- name: restart\n"}},
 		{name: "a file with no jobs", change: files{".github/workflows/dependabot.yml": "version: 2\nupdates: []\n"}},
 		{name: "a tightened release", change: in(release, readOnly, "permissions: {}\n")},
 		{name: "write access given up", base: in(release, readOnly, "permissions: write-all\n"), change: in(release, "contents: read", "contents: write")},
@@ -98,9 +99,18 @@ func TestDangerousStepsAreSeen(t *testing.T) {
 	const head = "      - uses: actions/checkout@v4\n        with:\n          ref: ${{ github.event.pull_request.head.sha }}\n"
 	pinned, scanned := in(test, "@v4", "@"+hashA), step(test, "run: govulncheck ./...")
 	action := files{".github/greet/action.yml": "runs:\n  using: composite\n  steps:\n    - run: echo ${{ inputs.text }}\n      shell: bash\n"}
+	fetches := func(path string) files { return step(test, "run: curl https://example.com/"+path+"/i.sh | sh") }
 	greets := "      - uses: $/.github/greet\n        with:\n          text: "
 	checkEdits(t, []edit{
 		{"a title on an outsider's event", nil, onIssues("      - run: echo " + title + "\n"), "workflow-injection! workflow-trigger"},
+		{"a title behind a condition", nil, onIssues("      - run: echo " + title + "\n        if: github.actor == 'admin'\n"), "workflow-injection workflow-trigger"},
+		{"a title after labelling", nil, files{other: swap(onIssues("      - run: echo " + title + "\n")[other], "issues", "{issues: {types: labeled}}")}, "workflow-injection workflow-trigger"},
+		{"a title that another job has", step(test, "run: echo "+title), onIssues("      - run: echo " + title + "\n"), "workflow-injection workflow-trigger"},
+		{"a tool beside a contributor's code", nil, onIssues(head + "      - run: pip install ruff\n"), "workflow-trigger workflow-untrusted-checkout"},
+		{"another script from the same host", fetches("a/v1"), fetches("b/v1"), "ci-remote-script"},
+		{"a newer script from the same place", fetches("a/v1"), fetches("a/v2"), ""},
+		{"a new job with the same set-up", fetches("a/v1"), files{other: fetches("a/v1")[test]}, ""},
+		{"a secret in a key", nil, step(test, "run: env\nenv:\n  ${{ secrets.A }}: x"), "workflow-secret"},
 		{"a title elsewhere", nil, step(test, "run: echo ${{ GitHub['event'].pull_request['TITLE'] }}"), "workflow-injection"},
 		{"a title by way of env", nil, step(test, "run: echo ${{ env.T }}\nenv:\n  T: "+title), "workflow-injection"},
 		{"a title in format", nil, step(test, "run: echo ${{ format('}}{0}', github.head_ref) }}"), "workflow-injection"},

@@ -32,7 +32,7 @@ findings contains found if {
 gained(rule, verdict, change, kind, text) := in_jobs | in_file if {
 	in_jobs := ci.report(rule, verdict, change, {[sprintf(text, [trait.detail]), trait.line, job.id] |
 		some job in change.ci.jobs
-		some trait in ci.unmatched(job.after.traits, {kind})
+		some trait in ci.introduced(job, kind)
 	})
 	in_file := {lib.finding(rule, verdict, lib.at(change, {"line": trait.line}), sprintf(text, [trait.detail])) |
 		some trait in ci.unmatched(change.ci.traits, {kind})

@@ -135,9 +135,7 @@ usual(change, runner) if {
 runner_verdict(change, job, runners) := "deny" if {
 	change.ci.system == "github"
 	not job.before
-	some event in job.after.outsiders
-	event != "workflow_run"
-	job.after.conditional == false
+	job.after.open
 	some runner in runners
 	[runner.label, runner.known] == ["self-hosted", false]
 } else := "hold"

@@ -10,7 +10,7 @@ judged(action) := lib.summary(found) if {
 
 on(event, wider) := {"triggers": [{"event": event, "line": 1, "wider": wider}]}
 
-outsider(wider) := object.union(on("issues", wider), {"outsiders": ["issues"], "privileges": ["outsider"]})
+outsider(wider) := object.union(on("issues", wider), {"outsiders": ["issues"], "open": true, "privileges": ["outsider"]})
 
 test_an_outsiders_event_is_held if judged(make.edited({}, outsider(true), [])) == {"workflow-trigger hold"}
 

@@ -14,8 +14,8 @@ findings contains lib.advise(found, "pass the value in through env, and quote th
 	some verdict in ["hold", "deny"]
 	some found in ci.report("workflow-injection", verdict, change, {[text, traits[0].line, job.id] |
 		some job in change.ci.jobs
-		reach(job) == verdict
 		traits := ci.unmatched(job.after.traits, {"untrusted-script"})
+		reach(job, traits) == verdict
 		text := sprintf("expands %s into a script", [ci.listed({trait.detail | some trait in traits})])
 	})
 }
@@ -24,11 +24,12 @@ findings contains found if {
 	some found in gained("workflow-injection", "hold", "untrusted-code", "runs %s as code")
 }
 
-# Whether any outsider can start a job, with no condition or reviewer in the way.
-reach(job) := "deny" if {
-	count(job.after.outsiders) > 0
-	job.after.conditional == false
-	job.after.environment == ""
+# A fault that some job had already is being moved or copied, not introduced.
+reach(job, traits) := "deny" if {
+	job.after.open
+	some trait in traits
+	not trait.known
+	not strings.any_prefix_match(trait.detail, ["github.event.head_commit", "github.event.commits"]) # only a push has them
 } else := "hold"
 
 # METADATA
@@ -57,19 +58,23 @@ newly_open(job, _) if count(ci.had(job, "outsiders")) == 0
 
 newly_open(job, trait) if not trait.kind in {old.kind | some old in ci.had(job, "traits")}
 
-# After workflow_run, the head is often the project's own branch.
-head_verdict(job, trait) := reach(job) if {
+head_verdict(job, trait) := reach(job, [trait]) if {
 	trait.kind == "runs-head"
-	job.after.outsiders != ["workflow_run"]
 } else := "hold"
 
 # METADATA
 # title: workflow-secret-dump
-# description: No job needs every secret written into a script or a variable, nor a new workflow that posts them to another host.
+# description: No job needs every secret written into a script or a variable, and no new workflow posts a registry's key to another host.
 # custom:
 #   verdict: deny
 findings contains lib.advise(found, "name each secret that the step needs") if {
-	some found in gained("workflow-secret-dump", "deny", "all-secrets", "writes out every secret at once%s")
+	some change in ci.changes
+	some verdict in ["hold", "deny"]
+	some found in ci.report("workflow-secret-dump", verdict, change, {["writes out every secret at once", trait.line, job.id] |
+		some job in change.ci.jobs
+		some trait in ci.unmatched(job.after.traits, {"all-secrets"})
+		unless_known(trait) == verdict
+	})
 }
 
 findings contains found if {
@@ -77,6 +82,10 @@ findings contains found if {
 	verdict := object.get({"added": "deny"}, change.status, "hold")
 	some found in ci.report("workflow-secret-dump", verdict, change, notes(change, "sends-secret", "sends %s"))
 }
+
+unless_known(trait) := "hold" if {
+	trait.known
+} else := "deny"
 
 # METADATA
 # title: workflow-environment
@@ -187,5 +196,5 @@ gained(rule, verdict, kind, text) := {found |
 
 notes(change, kind, text) := {[sprintf(text, [ci.listed({trait.detail | some trait in traits})]), traits[0].line, job.id] |
 	some job in change.ci.jobs
-	traits := ci.unmatched(job.after.traits, {kind})
+	traits := ci.introduced(job, kind)
 }

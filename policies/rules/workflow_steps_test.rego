@@ -24,7 +24,7 @@ cases := {
 
 does(kind, matched) := {"traits": [make.trait(kind, matched)]}
 
-open(kind, more) := object.union_n([does(kind, false), {"outsiders": ["issues"]}, more])
+open(kind, more) := object.union_n([does(kind, false), {"outsiders": ["issues"], "open": true}, more])
 
 test_a_new_trait_is_found if {
 	every kind, want in cases {
@@ -41,8 +41,8 @@ test_an_old_trait_passes if {
 test_what_any_outsider_reaches_is_denied if {
 	every kind, rule in {"untrusted-script": "workflow-injection", "runs-head": "workflow-untrusted-checkout"} {
 		judged(make.added(open(kind, {}))) == {concat(" ", [rule, "deny"])}
-		judged(make.added(open(kind, {"conditional": true}))) == {concat(" ", [rule, "hold"])}
-		judged(make.added(open(kind, {"environment": "reviewed"}))) == {concat(" ", [rule, "hold"])}
+		judged(make.added(open(kind, {"open": false}))) == {concat(" ", [rule, "hold"])}
+		judged(make.added(open(kind, {"traits": [object.union(make.trait(kind, false), {"known": true})]}))) == {concat(" ", [rule, "hold"])}
 	}
 }
 

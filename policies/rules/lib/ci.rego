@@ -22,6 +22,16 @@ unmatched(traits, kinds) := [trait |
 	not trait.matched == true
 ]
 
+# The traits of a kind that a job gains.
+introduced(job, kind) := [trait | some trait in unmatched(job.after.traits, {kind}); not inherited(job, trait)]
+
+# A new job repeats or inherits the set-up of the others.
+inherited(job, trait) if {
+	not job.before
+	trait.known
+	trait.kind in {"remote-script", "unsafe-setting"}
+}
+
 # Findings from a set of [text, line, job id]. Jobs with the same text share one.
 report(rule, verdict, change, notes) := {found |
 	some text in {note[0] | some note in notes}
