@@ -91,6 +91,9 @@ func (d *Door) Drain(ctx context.Context) error {
 		d.busy.Lock()
 		defer d.busy.Unlock()
 		close(idle)
+		for _, r := range d.remotes.Range {
+			go r.(*remote).connection.close()
+		}
 	}()
 	select {
 	case <-idle:

@@ -1,6 +1,7 @@
 package shadowremote
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -126,9 +127,11 @@ func TestACheckoutThatCannotLend(t *testing.T) {
 func TestAMirrorIsOnlyACache(t *testing.T) {
 	t.Parallel()
 	damage := map[string]func(mirror string) error{
-		"deleted":      os.RemoveAll,
-		"its packs":    func(mirror string) error { return os.RemoveAll(filepath.Join(mirror, "objects", "pack")) },
-		"a stale lock": func(mirror string) error { return os.WriteFile(filepath.Join(mirror, "refs/heads/main.lock"), nil, 0o600) },
+		"deleted":   os.RemoveAll,
+		"its packs": func(mirror string) error { return os.RemoveAll(filepath.Join(mirror, "objects", "pack")) },
+		"a stale lock": func(mirror string) error {
+			return os.WriteFile(filepath.Join(mirror, "refs/heads/main.lock"), nil, 0o600)
+		},
 	}
 	for name, do := range damage {
 		t.Run(name, func(t *testing.T) {
@@ -162,4 +165,35 @@ func TestAHeldStageIsWhole(t *testing.T) {
 	w.approve(record)
 	w.landed(topic)
 	w.origin.Git("fsck", "--no-dangling")
+}
+
+func TestAKeptConnectionIsFreshAndMayBreak(t *testing.T) {
+	t.Parallel()
+	for _, format := range formats {
+		w := bareWorld(t, "", "--object-format="+format)
+		var greetings, breaks atomic.Int32
+		s := w.session("bot")
+		s.URL = w.forge(func(out http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodGet {
+				greetings.Add(1)
+			} else if breaks.Add(-1) >= 0 {
+				_, _ = io.WriteString(out, packet(strings.Repeat("1", 40)+" refs/heads/cut-short"))
+				return false
+			}
+			return true
+		})
+		url := w.serve(s)
+		same := func(tag string) {
+			w.mate.Git("tag", "--message", tag, tag)
+			w.mate.Git("push", "--quiet", "origin", tag)
+			w.equal("ls-remote", w.mate.Git("ls-remote", "--symref", url), w.mate.Git("ls-remote", "--symref", w.origin.Dir))
+		}
+		same("v1")
+		same("v2")
+		greetings.Store(0)
+		same("v3")
+		w.equal("new connections", greetings.Load(), int32(0))
+		breaks.Store(1)
+		same("v4")
+	}
 }

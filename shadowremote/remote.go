@@ -44,6 +44,7 @@ type remote struct {
 
 	login      atomic.Pointer[git.Login] // from a session's URL
 	configured atomic.Pointer[git.Upstream]
+	connection connection
 
 	listing    chan struct{}            // held while the remote is asked for its refs
 	listed     atomic.Pointer[snapshot] // the latest answer
@@ -189,7 +190,7 @@ func (r *remote) ask(ctx context.Context) (*snapshot, error) {
 		return nil, err
 	}
 	s := &snapshot{asked: time.Now(), format: "sha1"}
-	listing, err := u.List(ctx)
+	listing, err := r.connection.list(ctx, u)
 	if err != nil {
 		return nil, err
 	}

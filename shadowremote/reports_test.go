@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -202,7 +203,7 @@ func TestAShallowClonePushes(t *testing.T) {
 func TestAnyBytesInNames(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
-	w.agent.Commit("Odd names", testrepos.Files{"src/tab\there.js": "1\n", "src/dé ploy \"x\".js": "2\n", "src/new\nline.js": "3\n"})
+	w.agent.Commit("An odd name", testrepos.Files{"src/dé ploy \"x\".js": "1\n"})
 	for _, branch := range []string{"refs/heads/dé/ploy", "refs/heads/it's+100%", "refs/heads/caf\xe9"} {
 		w.push("topic:" + branch)
 		w.equal(branch, w.origin.Tip(branch), w.agent.Tip(topic))
@@ -210,10 +211,15 @@ func TestAnyBytesInNames(t *testing.T) {
 	copied := ".github/workflows/dé ploy.yml"
 	w.agent.Commit("Move the release", testrepos.Files{
 		testrepos.ReleaseWorkflow: testrepos.Deleted, "src/release.yml": testrepos.Project()[testrepos.ReleaseWorkflow], copied: testrepos.Project()[testrepos.ReleaseWorkflow],
+		"src/tab\there.js": "2\n", "src/new\nline.js": "3\n",
 	})
 	record := w.hold("topic")
 	w.equal("the copy is seen", names(record, copied), true)
-	w.equal("the rename's old side is seen", names(record, testrepos.ReleaseWorkflow), true)
+	in, err := w.b.Input(t.Context(), record)
+	w.check(err)
+	for _, path := range []text.Raw{testrepos.ReleaseWorkflow, "src/release.yml", "src/tab\there.js", "src/new\nline.js"} {
+		w.equal(text.Line(path)+" is judged", slices.ContainsFunc(in.Changes, func(c facts.Change) bool { return c.Path == path }), true)
+	}
 }
 
 func TestAPushPastThePostBuffer(t *testing.T) {

@@ -2,6 +2,7 @@ package shadowremote
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -76,8 +77,9 @@ func (w *world) start() {
 	b, err := boundary.Open(w.Context(), w.home())
 	w.check(err)
 	w.Cleanup(func() { b.Close() })
-	w.b, w.door = b, NewDoor(b)
-	b.Register(w.door)
+	door := DoorOf(b)
+	w.Cleanup(func() { _ = door.Drain(context.Background()) })
+	w.b, w.door = b, door
 }
 
 func (w *world) session(actor string) Session {

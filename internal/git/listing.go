@@ -16,6 +16,10 @@ type Listing struct {
 	Symbolic map[string]string // the target of each symbolic ref
 }
 
+func newListing() *Listing {
+	return &Listing{IDs: map[string]string{}, Peeled: map[string]string{}, Symbolic: map[string]string{}}
+}
+
 // List asks the remote for all its refs.
 func (u *Upstream) List(ctx context.Context) (*Listing, error) {
 	return readListing(ctx, u.git(nowhere, nil, "ls-remote", "--symref", "--", u.URL))
@@ -31,7 +35,7 @@ func (r *Repo) List(ctx context.Context) (*Listing, error) {
 }
 
 func readListing(ctx context.Context, c call) (*Listing, error) {
-	l := &Listing{IDs: map[string]string{}, Peeled: map[string]string{}, Symbolic: map[string]string{}}
+	l := newListing()
 	return l, c.stream(ctx, func(out io.Reader) error {
 		lines := bufio.NewScanner(out)
 		for lines.Scan() {
