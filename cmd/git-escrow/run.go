@@ -13,6 +13,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/glob"
 	"example.com/git-escrow/internal/ledger"
@@ -60,7 +61,7 @@ func runTask(c *cli.Context) error {
 		if options.Box, err = sandbox.Start(); err != nil {
 			return adviseOnSandbox(err)
 		}
-		defer options.Box.Close()
+		defer options.Box.Kill()
 	}
 	if options.Checkout, err = task.FindCheckout(c.Context); err != nil {
 		return err
@@ -186,7 +187,7 @@ func placeOfFiles(r *ledger.Record) string {
 
 // sayPartOfUnit says what became of one action of an atomic task.
 func sayPartOfUnit(r *ledger.Record) {
-	line := fmt.Sprintf("%s %s: %s %s", r.State, r.Short(), r.Kind, text.Line(r.Target))
+	line := fmt.Sprintf("%s %s: %s", r.State, r.Short(), display.What(r))
 	if r.Reason != "" && r.State != ledger.Held {
 		line += ": " + text.Line(r.Reason)
 	}

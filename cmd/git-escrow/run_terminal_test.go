@@ -66,6 +66,7 @@ func TestTheTerminalBehaves(t *testing.T) {
 	t.Parallel()
 	w := newTaskWorld(t, "bash")
 	w.work.Commit("Add a full-screen program", testrepos.Files{"screen.sh": `#!/bin/bash
+tty
 stty raw -echo; echo raw; key=$(head -c 1 | od -An -tx1); stty sane; echo key:$key
 trap 'echo size: $(stty size)' WINCH
 trap 'git ls-remote origin main && echo interrupted' INT
@@ -75,7 +76,7 @@ until [ "$line" = end ]; do read -r -t 0.1 line; done
 stty raw -echo; kill -KILL $$
 `})
 	s := newUsersShell(w)
-	s.press("git escrow run -- ./screen.sh\n", "raw")
+	s.press("git-escrow run -- ./screen.sh\n", "/dev/console", "raw") // after a Ctrl-C, "git escrow" would exit with 130
 	s.press("\x03", "key: 03", "ready")
 	if err := pty.Setsize(s.terminal, &pty.Winsize{Rows: 30, Cols: 100}); err != nil {
 		t.Fatal(err)

@@ -31,6 +31,8 @@ func TestTheAgentHoldsNoCredential(t *testing.T) {
 	w.work.Git("config", "credential.helper", "store --file .git/store")
 	w.work.Git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", w.origin.Dir, "module")
 	w.work.Git("-C", "module", "remote", "set-url", "origin", "https://"+token+"@forge.example/b.git")
+	w.work.Clone(w.origin.Dir, w.work.Dir+"/nested").Git("remote", "set-url", "origin", "https://"+token+"@forge.example/c.git")
+	w.work.Write(testrepos.Files{".git/info/exclude": "nested\n"})
 	agent, err := net.Listen("unix", w.root+"/agent.sock")
 	if err != nil {
 		t.Fatal(err)

@@ -19,6 +19,8 @@ import (
 type Files struct {
 	// Hidden lists the paths, relative to the checkout, that the task must not read.
 	Hidden []string
+	// GitDirs lists the git directories of the repositories nested in the checkout, likewise.
+	GitDirs []string
 
 	checkout string
 	suspects []suspect
@@ -39,8 +41,10 @@ func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Fil
 	if err := errors.Join(secretErr, harmlessErr, hiddenErr); err != nil {
 		return nil, err
 	}
-	err := walk(ctx, checkout, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, _ fs.DirEntry) {
+	err := walk(ctx, checkout, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, entry fs.DirEntry) {
 		switch lower := strings.ToLower(name); {
+		case entry.IsDir():
+			files.GitDirs = append(files.GitDirs, name)
 		case hidden.Match(lower):
 			files.Hidden = append(files.Hidden, name)
 		case harmless.Match(lower):
@@ -67,7 +71,8 @@ func foldedGlobs(globs []string) (glob.List, error) {
 }
 
 // walk visits every file and symlink under root, outside git's folders and
-// installed packages, whose sample keys are nobody's secret.
+// installed packages, whose sample keys are nobody's secret. The one folder that
+// it visits is a nested repository's git directory.
 func walk(ctx context.Context, root, dir string, globs []string, visit func(string, fs.DirEntry)) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -80,7 +85,7 @@ func walk(ctx context.Context, root, dir string, globs []string, visit func(stri
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		if !entry.IsDir() {
+		if !entry.IsDir() || entry.Name() == ".git" && dir != "" {
 			visit(name, entry)
 		} else if !skipped(entry.Name(), globs) {
 			if err := walk(ctx, root, name, globs, visit); err != nil {

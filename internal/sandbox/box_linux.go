@@ -136,12 +136,17 @@ func (b *Box) run(ctx context.Context, c Command, streams *streams) (int, error)
 	return int(status[0]), nil
 }
 
-// Close ends every process in the box and waits for that. The mounts are gone
-// once the descriptors from Open are closed too.
-func (b *Box) Close() {
+// Kill ends the box, and does not wait while the kernel takes it apart.
+func (b *Box) Kill() {
 	_ = b.first.Kill()
-	<-b.ended
 	_ = b.wire.conn.Close()
+}
+
+// Close is Kill that waits. The mounts are then gone, unless a descriptor from
+// Open is still open.
+func (b *Box) Close() {
+	b.Kill()
+	<-b.ended
 }
 
 func (b *Box) ask(r request, files ...*os.File) (*os.File, error) {

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"fmt"
+	"os"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -62,4 +64,15 @@ func TestThisProcessorsNumbersAreRight(t *testing.T) {
 		}
 	}
 	t.Error("no convention has this processor's numbers")
+}
+
+// The null device is no terminal, so without the filter the answer would be ENOTTY.
+func TestACommandCannotTypeIntoATerminal(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/perl"); err != nil {
+		t.Skip("perl is not in /usr/bin")
+	}
+	script := fmt.Sprintf(`perl -e 'for $request (%d, %d) { ioctl(STDIN, $request, $buffer = "x"); print "$!\n" }'`, unix.TIOCSTI, unix.TIOCGWINSZ)
+	if got := must(t, newBox(t, Spec{}), script); got != "Operation not permitted\nInappropriate ioctl for device" {
+		t.Errorf("typing and asking for the size give %q", got)
+	}
 }

@@ -95,10 +95,11 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	covers := nestedSettings(c.Checkout.Root, files.GitDirs)
 	for _, path := range files.Hidden {
-		empty := sandbox.File{Path: filepath.Join(c.Checkout.Root, path)}
-		c.inside.Files, c.base.Files = append(c.inside.Files, empty), append(c.base.Files, empty)
+		covers = append(covers, sandbox.File{Path: filepath.Join(c.Checkout.Root, path)})
 	}
+	c.inside.Files, c.base.Files = append(c.inside.Files, covers...), append(c.base.Files, covers...)
 	mounts, err := c.build(c.Box, c.inside.Spec)
 	if err != nil {
 		return err
@@ -190,7 +191,7 @@ func (c *confinement) end(ctx context.Context, status int) (closing []*ledger.Re
 	c.hangUp()
 	err = errors.Join(c.Remotes.Drain(ctx), c.proxy.Close(ctx), c.tracker.Close(ctx))
 	c.closeView()
-	c.Box.Close()
+	c.Box.Kill()
 	c.sayAll(c.proxy.Notices())
 	settings, settingsErr := c.leaveProfile(ctx)
 	if settings != nil {
@@ -239,6 +240,7 @@ func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Wri
 		return err
 	}
 	defer box.Close()
+	c.Box.Close() // an overlay must not be mounted twice at once
 	spec := gitInside(c.Checkout.repositories[0], userHome(), nil)
 	spec.Add(c.base.Spec)
 	if _, err := c.build(box, spec); err != nil {

@@ -152,6 +152,28 @@ func gitInside(top repository, home string, extra gitSettings) sandbox.Spec {
 	return spec
 }
 
+// nestedSettings returns cleaned copies of those nested repositories' settings
+// that hold a credential. A task may have written them, so git is not asked.
+func nestedSettings(root string, gitDirs []string) (files []sandbox.File) {
+	for _, dir := range gitDirs {
+		path := filepath.Join(root, dir, "config")
+		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
+			continue
+		}
+		content, _ := os.ReadFile(path)
+		var cleaned []byte
+		for line := range strings.Lines(string(content)) {
+			if name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(line)), "="); !slices.Contains([]string{"extraheader", "helper"}, strings.TrimSpace(name)) {
+				cleaned = append(cleaned, sandbox.WithoutLogins(line)...)
+			}
+		}
+		if len(cleaned) < len(content) {
+			files = append(files, sandbox.File{Path: path, Content: cleaned})
+		}
+	}
+	return files
+}
+
 // includedSecrets lists the files in the git directory that a configuration
 // file includes. What is harmless in them is in its cleaned copy.
 func includedSecrets(file string, own gitSettings, gitDir string) (paths []string) {

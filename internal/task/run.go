@@ -89,6 +89,8 @@ type run struct {
 	Boundary *boundary.Boundary
 	Remotes  *shadowremote.Door
 
+	program string // the command's, on the host
+	path string // the user's PATH
 	task    *ledger.Task
 	actor   facts.Actor
 	remotes []*remote
@@ -110,11 +112,13 @@ func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) 
 		}
 	}()
 	// A relative path may exist in a resumed task alone.
-	if _, err := exec.LookPath(o.Args[0]); errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) && o.Resume == "" {
+	program, err := exec.LookPath(o.Args[0])
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) && o.Resume == "" {
 		return nil, fmt.Errorf("there is no command %q; check its name, and your PATH", o.Args[0])
 	}
-	if o.Box != nil {
-		if err := cmp.Or(o.Box.Ready(), r.checkPlace()); err != nil {
+	r.program, _ = filepath.Abs(program)
+	if r.path = os.Getenv("PATH"); o.Box != nil {
+		if err := cmp.Or(o.Box.Ready(), r.checkPlace(), r.distrustCheckout()); err != nil {
 			return nil, err
 		}
 	}

@@ -65,6 +65,15 @@ func (r *run) checkPlace() error {
 	return nil
 }
 
+// distrustCheckout takes the checkout's folders off this process's own PATH,
+// where a task could otherwise leave a "git" for escrow to start.
+func (r *run) distrustCheckout() error {
+	trusted := slices.DeleteFunc(filepath.SplitList(r.path), func(dir string) bool {
+		return !filepath.IsAbs(dir) || sandbox.Within(filepath.Clean(dir), r.Checkout.Root) || sandbox.Within(resolved(dir), r.Checkout.Root)
+	})
+	return os.Setenv("PATH", strings.Join(trusted, ":"))
+}
+
 // A view is what a sandbox of the task holds, apart from the checkout.
 type view struct {
 	sandbox.Spec
@@ -78,10 +87,12 @@ func (r *run) baseView() (view, error) {
 		return view{}, fmt.Errorf("cannot find escrow's own program: %w", err)
 	}
 	home := userHome()
-	command, _ := exec.LookPath(r.Args[0])
-	command, _ = filepath.Abs(command)
 	v := view{Spec: sandbox.System(userName(), home)}
-	tools := sandbox.Toolchains(home, r.Checkout.Root, command)
+	v.Hide = r.hidden(home)
+	tools := slices.DeleteFunc(sandbox.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
+		real := resolved(m.Target)
+		return slices.ContainsFunc(v.Hide, func(hidden string) bool { return sandbox.Within(real, hidden) })
+	})
 	v.Mounts = slices.Concat(v.Mounts, tools, []sandbox.Mount{{Target: ownProgram, Source: self}})
 	for _, path := range r.grants.Read {
 		if !sandbox.Within(path, r.Checkout.Root) {
@@ -90,8 +101,7 @@ func (r *run) baseView() (view, error) {
 	}
 	v.Files = append(v.Files, sandbox.PackageSettings(home, tools)...)
 	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
-	v.Hide = r.hidden(home)
-	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
+	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + r.path, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
 	return v, nil
 }
 
