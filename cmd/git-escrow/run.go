@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -56,21 +58,23 @@ func runTask(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	// The namespaces, the checkout and the ledger each take a while, and need nothing of each other.
+	var starting sync.WaitGroup
+	var boxErr, checkoutErr error
 	if !c.Bool("no-sandbox") {
-		// The namespaces come up while the checkout and the ledger are read.
-		if options.Box, err = sandbox.Start(); err != nil {
-			return adviseOnSandbox(err)
-		}
+		starting.Go(func() { options.Box, boxErr = sandbox.Start() })
+	}
+	starting.Go(func() { options.Checkout, checkoutErr = task.FindCheckout(c.Context) })
+	b, err := open(c)
+	if starting.Wait(); options.Box != nil {
 		defer options.Box.Kill()
 	}
-	if options.Checkout, err = task.FindCheckout(c.Context); err != nil {
-		return err
+	if err == nil {
+		defer b.Close()
 	}
-	b, err := open(c)
-	if err != nil {
-		return err
+	if err := cmp.Or(checkoutErr, err, boxErr); err != nil {
+		return adviseOnSandbox(err)
 	}
-	defer b.Close()
 	if options.Box != nil && options.Resume == "" {
 		options.Resume = offerToResume(task.Unfinished(c.Context, b, options.Checkout.Root), options)
 	}

@@ -53,18 +53,24 @@ var droppedNames = strings.Fields(`askpass sshcommand gitproxy proxy proxyauthme
 func (all gitSettings) cleaned() gitSettings {
 	var kept gitSettings
 	for _, s := range all {
-		section, subsection, name := s.Parts()
+		section, _, name := s.Parts()
 		secretive := slices.ContainsFunc([]string{"token", "password", "secret"}, func(word string) bool { return strings.Contains(name, word) })
 		if !slices.Contains(carriedSections, section) || slices.Contains(droppedNames, name) || secretive {
 			continue
 		}
 		s.Key, s.Value = sandbox.WithoutLogins(s.Key), sandbox.WithoutLogins(s.Value)
-		// Only commands and URLs are free enough to hold a token.
-		if free := subsection + " " + s.Value; !strings.ContainsAny(s.Value, " ?=") || len(secrets.Scan([]byte(free))) == 0 {
+		if !holdsSecret(s.Value) {
 			kept = append(kept, s)
 		}
 	}
 	return kept
+}
+
+// holdsSecret looks for a token in a value, such as an alias. Most values have no
+// word that is long enough, and so spare every task the start of the scanner.
+func holdsSecret(value string) bool {
+	words := strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(" /:@", c) })
+	return slices.ContainsFunc(words, func(word string) bool { return len(word) >= 16 }) && len(secrets.Scan([]byte(value))) > 0
 }
 
 // A repository is the checkout or one of its submodules.
