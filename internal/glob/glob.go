@@ -64,7 +64,7 @@ func (p pattern) match(name string) bool {
 		if !last && name[end] != '/' {
 			continue
 		}
-		if !(last && p.folder) && doublestar.MatchUnvalidated(p.glob, name[start:end]) {
+		if (!last || !p.folder) && doublestar.MatchUnvalidated(p.glob, name[start:end]) {
 			return true
 		}
 		if p.anywhere {

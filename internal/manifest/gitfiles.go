@@ -36,7 +36,9 @@ func readSubmodules(f *file) error {
 		}
 		for _, submodule := range section.Subsections {
 			for _, option := range submodule.Options {
-				if key := strings.ToLower(option.Key); key == "url" {
+				if key := strings.ToLower(option.Key); f.full() {
+					return nil
+				} else if key == "url" {
 					f.source(submodule.Name, option.Value)
 				} else {
 					f.put(item{kind: kindSetting, name: submodule.Name + "." + key, value: option.Value})

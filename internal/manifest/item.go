@@ -52,10 +52,20 @@ type file struct {
 	path, mode string
 	content    []byte
 	items      map[string]item
+	spent      int // bytes, on items
 }
+
+// maxItemBytes bounds what a small file with long, nested names can grow to.
+const maxItemBytes = 64 << 20
+
+func (f *file) full() bool { return f.spent > maxItemBytes }
 
 // put adds an item. One that is there already gains the value, so neither hides the other.
 func (f *file) put(it item) {
+	const overhead = 128
+	if f.spent += len(it.name) + len(it.id) + overhead; f.full() {
+		return
+	}
 	key := it.kind + "\x00" + it.name + "\x00" + it.id
 	if earlier, ok := f.items[key]; ok {
 		if earlier.value == it.value {

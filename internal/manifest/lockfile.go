@@ -172,6 +172,9 @@ func readTOMLLock(f *file) error {
 }
 
 func (f *file) pythonArchive(project, release string, archive node) {
+	if f.full() {
+		return
+	}
 	address := archive.get("url").text()
 	name := path.Base(cmp.Or(address, archive.get("file").text()))
 	f.put(item{kind: kindChecksum, name: release, id: name, value: archive.get("hash").text() + archive.get("hashes").text()})

@@ -145,6 +145,7 @@ func TestWhatCannotBeReadIsHeld(t *testing.T) {
 			{unreadable, "pom.xml", "", strings.Repeat("<a>", 100) + strings.Repeat("</a>", 100)},
 			{unreadable, ".yarnrc.yml", "", bomb},
 			{unreadable, ".yarnrc.yml", "", "enableScripts: false\nenableScripts: true\n"},
+			{unreadable, ".mcp.json", "", strings.Repeat(`{"`+strings.Repeat("k", 150)+`":`, 60) + "[" + strings.Repeat("{\"a\":1},", 10_000) + "1]" + strings.Repeat("}", 60)},
 			{unreadable, "Makefile", "", strings.Repeat("# padding\n", 420_000)},
 			{"install-script", "broken/package.json", "", "}"},
 		},

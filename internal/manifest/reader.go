@@ -15,6 +15,7 @@ import (
 
 const (
 	lockfileSizeFactor = 8       // a lockfile may be this many times limits.ci_size
+	maxEntries         = 20_000  // of one change
 	maxCachedItems     = 200_000 // over all cached files
 )
 
@@ -88,7 +89,9 @@ func (r *Reader) compare(before, after git.Tree, kind fileKind, change *facts.Ch
 	if err != nil || current.unreadable != "" {
 		return nil, current.unreadable, err
 	}
-	entries = difference(old.items, current.items)
+	if entries = difference(old.items, current.items); len(entries) > maxEntries {
+		return nil, fmt.Sprintf("it changes in more than %d ways", maxEntries), nil
+	}
 	if len(change.Secrets) > 0 {
 		// It may be a value that the task read, which no format would mask.
 		for i := range entries {
@@ -129,6 +132,9 @@ func interpret(kind fileKind, path, mode string, content []byte) reading {
 	f := &file{path: path, mode: mode, content: text.Normalize(content), items: map[string]item{}}
 	if err := kind.read(f); err != nil {
 		return reading{unreadable: err.Error()}
+	}
+	if f.full() {
+		return reading{unreadable: "it has too many entries"}
 	}
 	return reading{items: f.items}
 }

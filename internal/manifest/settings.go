@@ -21,10 +21,10 @@ func (f *file) settings(name string, value node) {
 		return
 	}
 	value.walk(strings.Fields(name), "", func(keys []string, at string, leaf node) {
-		it := item{kind: kindSetting, name: strings.Join(keys, "."), id: at, value: leaf.text(), shown: outline(leaf.text())}
-		if leaf.table() != nil || len(keys) == 0 && !leaf.exists() {
-			return // an empty table sets nothing
+		if f.full() || leaf.table() != nil { // an empty table sets nothing
+			return
 		}
+		it := item{kind: kindSetting, name: strings.Join(keys, "."), id: at, value: leaf.text(), shown: outline(leaf.text())}
 		if list, position, inList := cutLast(at, "/"); inList && !strings.HasSuffix(position, ".") && !isCommand(keys) {
 			it.id = list + "=" + it.value
 		}
