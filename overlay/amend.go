@@ -37,7 +37,7 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 	}
 	defer s.close()
 	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run) {
-		return nil, fmt.Errorf("task %s has gone on since %s was denied", r.Task, r.Short())
+		return nil, fmt.Errorf("task %.8s has gone on since %s was denied", r.Task, r.Short())
 	}
 	name, dir, err := d.boundary.NewStage()
 	if err != nil {
@@ -67,7 +67,7 @@ func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) err
 	s.dir = dir
 	for _, name := range a.Except {
 		if !s.leaveOut(path.Clean(name)) {
-			return fmt.Errorf("the task does not change %q; name a path that \"git escrow show %s\" lists", name, s.Task)
+			return fmt.Errorf("the task does not change %q; name a path that \"git escrow show %.8s\" lists", name, s.Task)
 		}
 	}
 	if a.Branch != "" {
@@ -76,7 +76,7 @@ func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) err
 		}
 	}
 	if s.isEmpty() {
-		return fmt.Errorf("nothing would be left to apply; drop the task with \"git escrow discard %s\"", s.Task)
+		return fmt.Errorf("nothing would be left to apply; drop the task with \"git escrow discard %.8s\"", s.Task)
 	}
 	return s.save()
 }

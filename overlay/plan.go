@@ -254,12 +254,12 @@ func (p *plan) obstacle() error {
 	}
 	for _, repo := range p.stage.Repos {
 		if len(repo.Unfinished) > 0 {
-			return fmt.Errorf("the task left a %s unfinished; end it with \"git escrow run --resume %s\"", repo.Unfinished[0], p.stage.Task)
+			return fmt.Errorf("the task left a %s unfinished; end it with \"git escrow run --resume %.8s\"", repo.Unfinished[0], p.stage.Task)
 		}
 	}
 	if len(names) == 0 {
 		return nil
 	}
 	return fmt.Errorf("the task's changes conflict with the checkout at %s, and nothing was overwritten; "+
-		"approve with --except PATH or --to-branch NAME, or take the changes from \"git escrow show --patch %s\"", few(names), p.stage.Task)
+		"approve with --except PATH or --to-branch NAME, or take the changes from \"git escrow show --patch %.8s\"", few(names), p.stage.Task)
 }

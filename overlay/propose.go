@@ -42,7 +42,7 @@ func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, er
 	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
 	s, err := w.stage(ctx, dir, end)
 	if err != nil {
-		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %s\"", err, w.task.ID)
+		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s\"", err, w.task.ID)
 	}
 	defer s.close()
 	if s.isEmpty() {
@@ -54,6 +54,8 @@ func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, er
 	record, err := w.door.propose(ctx, s, name, end.Actor, end.Group)
 	if err != nil || record.State != ledger.Released {
 		w.makeDurable()
+	} else if !w.task.InPlace {
+		w.note("applied the task's changes; to take them back: git escrow undo %.8s", w.task.ID)
 	}
 	return record, err
 }

@@ -53,7 +53,7 @@ func holdWorkspace(ctx context.Context, home config.Home, task string) (release 
 	case errors.Is(err, fs.ErrNotExist):
 		return func() {}, nil
 	case errors.Is(err, errBusy):
-		return nil, fmt.Errorf("task %s is running: %w", task, err)
+		return nil, fmt.Errorf("task %.8s is running: %w", task, err)
 	case err != nil:
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 		}
 	}
 	if len(receipts) == 0 {
-		return nil, fmt.Errorf("task %s has no applied file changes to take back; they can be undone once, for %d days", task, int(undoPeriod.Hours()/24))
+		return nil, fmt.Errorf("task %.8s has no applied file changes to take back; they can be undone once, for %d days", task, int(undoPeriod.Hours()/24))
 	}
 	slices.SortFunc(receipts, func(a, b *journal) int { return b.Time.Compare(a.Time) })
 	for _, receipt := range receipts {
@@ -43,7 +43,7 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 		}
 		j := &journal{home: d.home(), Task: task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
 		if err := j.carryOut(ctx, receipt.prepareUndo); err != nil {
-			return records, fmt.Errorf("cannot undo task %s: %w", task, err)
+			return records, fmt.Errorf("cannot undo task %.8s: %w", task, err)
 		}
 		records = append(records, record)
 		if err := d.boundary.Ledger().Note(ctx, ledger.Entry{Event: "undone", Action: record.ID, Kind: record.Kind, Repo: record.Repo, Target: record.Target, Task: task, By: by}); err != nil {

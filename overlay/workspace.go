@@ -70,7 +70,7 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 	}
 	var err error
 	if w.lock, err = lockFile(ctx, filepath.Join(w.dir, "lock"), 10*time.Second); err != nil {
-		return nil, fmt.Errorf("cannot open the overlay of task %s: %w", task.ID, err)
+		return nil, fmt.Errorf("cannot open the overlay of task %.8s: %w", task.ID, err)
 	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	w.stop, w.swept = stop, make(chan struct{})
@@ -98,7 +98,7 @@ func (w *Workspace) begin(ctx context.Context) error {
 	case err != nil:
 		return err
 	case string(state.Root) != w.checkout.Root:
-		return fmt.Errorf("task %s works on %q; resume it there", w.task.ID, state.Root)
+		return fmt.Errorf("task %.8s works on %q; resume it there", w.task.ID, state.Root)
 	}
 	state.Run = rand.Text()
 	w.state = state

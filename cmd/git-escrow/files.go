@@ -100,17 +100,38 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 		return err
 	}
 	say("%s takes the place of %s; until gc, \"git escrow show --patch %[2]s\" has the whole change", amended.Short(), r.Short())
-	unseen := slices.ContainsFunc(amended.Findings, func(f facts.Finding) bool {
-		return !slices.ContainsFunc(r.Findings, func(seen facts.Finding) bool { return seen.Key() == f.Key() })
-	})
 	switch {
 	case amended.State == ledger.Released:
 		return reportApproval([]*ledger.Record{amended})
-	case amended.State == ledger.Held && unseen && c.Bool(yesFlag.Name):
+	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && !onlyMergesAreNew(r, amended):
 		return approvalError(boundary.ErrNewFindings, amended)
 	}
 	_, err = approveOne(c, b, amended, issuer)
 	return err
+}
+
+// withMerges returns a unit as "approve --yes" approves it. The person's own
+// edits since they looked are no news to them, so merging those needs no second look.
+func withMerges(ctx context.Context, b *boundary.Boundary, shown []*ledger.Record) ([]*ledger.Record, error) {
+	i := slices.IndexFunc(shown, overlay.Proposed)
+	if i < 0 || shown[i].State != ledger.Held {
+		return shown, nil
+	}
+	examined, err := b.Examine(ctx, shown[i].ID)
+	for _, r := range examined {
+		if r.ID == shown[i].ID && onlyMergesAreNew(shown[i], r) {
+			shown[i] = r
+		}
+	}
+	return shown, err
+}
+
+// onlyMergesAreNew reports whether a later judgement has found nothing more
+// than conflicts. One that does not merge stops the approval by itself.
+func onlyMergesAreNew(shown, later *ledger.Record) bool {
+	return !slices.ContainsFunc(later.Findings, func(f facts.Finding) bool {
+		return f.Rule != "edit-conflict" && !slices.ContainsFunc(shown.Findings, func(seen facts.Finding) bool { return seen.Key() == f.Key() })
+	})
 }
 
 // filesOf returns the latest changes to a checkout that a subject has waiting.
