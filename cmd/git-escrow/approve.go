@@ -101,6 +101,8 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer b
 	unit, err := b.Unit(c.Context, r)
 	if err == nil && !c.Bool(yesFlag.Name) {
 		unit, err = b.Examine(c.Context, r.ID)
+	} else if err == nil {
+		unit, err = withMerges(c.Context, b, unit)
 	}
 	if err == nil {
 		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return showRecords(c, b, unit) })
