@@ -72,7 +72,7 @@ func (w *networkWorld) serveGitHub(token string) {
 			"PullRequestForBranch": `{"repository": {"pullRequests": {"nodes": []}, "defaultBranchRef": {"name": "main"}}}`,
 			"PullRequestByNumber":  `{"repository": {"pullRequest": ` + pull + `}}}`,
 			`{"id":"R_1"}`:         `{"node": {"nameWithOwner": "acme/origin"}}`,
-			`{"id":"P_1"}`:         `{"node": {"headRefName": "topic", "repository": {"nameWithOwner": "acme/origin"}}}`,
+			`{"id":"P_1"}`:         `{"node": {"headRefName": "topic", "headRepository": {"nameWithOwner": "acme/origin"}, "repository": {"nameWithOwner": "acme/origin"}}}`,
 			"createPullRequest":    `{"createPullRequest": {"pullRequest": ` + pull + `}}}`,
 			"addComment":           `{"addComment": {"commentEdge": {"node": {"url": "https://github.com/acme/origin/pull/1#comment"}}}}`,
 		} {

@@ -46,7 +46,7 @@ type GraphQL struct {
 type ForgeCall struct {
 	Call     string   `json:"call" doc:"open or comment."`
 	Remote   string   `json:"remote" doc:"The task's remote that it is about; empty for any other repository."`
-	Branch   string   `json:"branch" doc:"The pull request's head branch; empty if that is not known, or is in a fork."`
+	Branch   string   `json:"branch" doc:"The pull request's head branch; empty if that is not known."`
 	Own      bool     `json:"own" doc:"The actor created that branch through escrow, or this task pushed to it."`
 	Fields   []string `json:"fields" doc:"The names of the fields that it sets."`
 	Commands bool     `json:"commands" doc:"Whether its text has a line that a forge or a bot may obey, such as /merge."`

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	mostPlaces      = 20_000
+	mostPlaces      = 50_000 // hosts; and as many URLs
 	mostURLsPerHost = 10
 	longestURL      = 2000
 )
@@ -23,7 +23,8 @@ const (
 // kept as hashes, because a URL in fetched text may itself be a secret.
 type mentions struct {
 	Sources []string       `json:"sources"`
-	Places  map[string]int `json:"places"` // an index into Sources, or ownIdea
+	Hosts   map[string]int `json:"hosts"` // an index into Sources, or ownIdea
+	urls    map[string]int // the same; too many to keep for a resumed task
 }
 
 // ownIdea marks a place that the task went to before any text named it.
@@ -34,15 +35,11 @@ func placeKey(place string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-func (m *mentions) meet(place string, source func() int) {
+func meet(places map[string]int, place string, source func() int) {
 	key := placeKey(place)
-	if _, met := m.Places[key]; met || len(m.Places) >= mostPlaces {
-		return
+	if _, met := places[key]; !met && len(places) < mostPlaces {
+		places[key] = source()
 	}
-	if m.Places == nil {
-		m.Places = map[string]int{}
-	}
-	m.Places[key] = source()
 }
 
 // Visit notes that the task addresses a place. It returns the fetched URL in
@@ -50,13 +47,22 @@ func (m *mentions) meet(place string, source func() int) {
 func (t *Tracker) Visit(place config.Place) (learnedFrom string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.memory.meet(place.Authority(), func() int { return ownIdea })
-	for _, name := range []string{place.Authority() + place.Path, place.Authority()} {
-		if source, met := t.memory.Places[placeKey(name)]; met && source >= 0 && source < len(t.memory.Sources) {
-			return t.memory.Sources[source]
-		}
+	m := &t.memory
+	source, met := m.urls[placeKey(place.Authority()+place.Path)]
+	if !met {
+		source, met = m.Hosts[placeKey(place.Authority())]
 	}
-	return ""
+	meet(m.Hosts, place.Authority(), func() int { return ownIdea })
+	meet(m.urls, place.Authority()+place.Path, func() int {
+		if met {
+			return source
+		}
+		return ownIdea
+	})
+	if !met || source < 0 || source >= len(m.Sources) {
+		return ""
+	}
+	return m.Sources[source]
 }
 
 // A Fetch is one reply on its way into the task.
@@ -103,9 +109,9 @@ func (f *Fetch) See(piece []byte, public bool) {
 		t.record(facts.EventReply, f.source, facts.LabelSecret)
 	}
 	for _, place := range places {
-		t.memory.meet(place.Authority(), f.index)
+		meet(t.memory.Hosts, place.Authority(), f.index)
 		if place.Path != "" {
-			t.memory.meet(place.Authority()+place.Path, f.index)
+			meet(t.memory.urls, place.Authority()+place.Path, f.index)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/glob"
 )
 
@@ -30,9 +31,10 @@ type Files struct {
 type suspect struct {
 	path    string
 	certain bool // the name is enough, whatever the scanner finds
+	named   bool // by the operator
 }
 
-// Survey lists a checkout's folders once. It opens no file.
+// Survey lists a checkout's folders once.
 func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Files, error) {
 	files := &Files{checkout: checkout}
 	secret, secretErr := foldedGlobs(settings.SecretFiles)
@@ -48,17 +50,44 @@ func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Fil
 		case hidden.Match(lower):
 			files.Hidden = append(files.Hidden, name)
 		case harmless.Match(lower):
-		case isKey(path.Base(lower)) || secret.Match(lower):
-			files.suspects = append(files.suspects, suspect{name, true})
-		case mayHoldSecrets(path.Base(lower)):
-			files.suspects = append(files.suspects, suspect{name, false})
+		case secret.Match(lower):
+			files.suspects = append(files.suspects, suspect{path: name, certain: true, named: true})
+		case isKey(path.Base(lower)) || mayHoldSecrets(path.Base(lower)):
+			files.suspects = append(files.suspects, suspect{path: name, certain: isKey(path.Base(lower))})
 		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot look for files that hold secrets: %w", err)
 	}
 	slices.Sort(files.Hidden)
+	files.dropFixtures(ctx)
 	return files, nil
+}
+
+// dropFixtures clears the samples that a project keeps in git for its tests, or
+// one search of the tree would label every task. In doubt a file stays suspect.
+func (f *Files) dropFixtures(ctx context.Context) {
+	var samples []string
+	for _, s := range f.suspects {
+		if !s.named && slices.ContainsFunc(strings.Split(strings.ToLower(path.Dir(s.path)), "/"), isFixtureFolder) {
+			samples = append(samples, s.path)
+		}
+	}
+	if len(samples) == 0 {
+		return
+	}
+	if checkout, err := git.Find(ctx, f.checkout); err == nil {
+		committed, _ := checkout.Unchanged(ctx, samples)
+		f.suspects = slices.DeleteFunc(f.suspects, func(s suspect) bool { return committed[s.path] })
+	}
+}
+
+func isFixtureFolder(name string) bool {
+	switch strings.TrimSuffix(strings.Trim(name, "_"), "s") {
+	case "test", "testing", "testdata", "test-data", "test_data", "spec", "e2e", "fixture", "mock", "example", "sample":
+		return true
+	}
+	return false
 }
 
 // foldedGlobs reads globs that match a path in lower case.
@@ -142,11 +171,13 @@ func mayHoldSecrets(name string) bool {
 	}
 	switch ext {
 	case "", ".json", ".yml", ".yaml", ".toml", ".ini", ".txt":
-		for _, word := range [...]string{"secret", "credentials", "service-account", "service_account", "kubeconfig", "_key", "-key", "id_"} {
-			if strings.Contains(name, word) {
+		stem := strings.TrimSuffix(name, ext)
+		for _, end := range [...]string{"secret", "secrets", "credentials", "service-account", "service_account", "kubeconfig", "key", "token"} {
+			if strings.HasSuffix(stem, end) {
 				return true
 			}
 		}
+		return strings.HasPrefix(name, "secrets.") || strings.HasPrefix(name, "client_secret") || ext == "" && strings.HasPrefix(name, "id_")
 	}
 	return false
 }

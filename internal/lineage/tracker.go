@@ -53,7 +53,8 @@ func Open(ctx context.Context, l *ledger.Ledger, task string) (*Tracker, error) 
 	}
 	t := &Tracker{
 		ledger: l, task: record.ID, known: new(secrets.Known), bySource: map[string]*secrets.Known{},
-		events: record.Lineage, saved: len(record.Lineage), memory: memory{Version: memoryVersion},
+		events: record.Lineage, saved: len(record.Lineage),
+		memory: memory{Version: memoryVersion, mentions: mentions{Hosts: map[string]int{}, urls: map[string]int{}}},
 		// File times come from a clock that lags by up to one tick.
 		started: time.Now().Add(-10 * time.Millisecond),
 	}
@@ -114,7 +115,7 @@ func (t *Tracker) Secret() (bool, error) {
 func (t *Tracker) Close(ctx context.Context) error {
 	err := t.Sync(ctx)
 	t.mu.Lock()
-	files, changed := t.files, t.memory.Watching || len(t.memory.Places) > 0
+	files, changed := t.files, t.memory.Watching || len(t.memory.Hosts) > 0
 	t.files, t.changes = nil, ""
 	t.memory.Watching = t.memory.Watching && err != nil
 	if changed {

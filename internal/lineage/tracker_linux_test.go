@@ -115,6 +115,17 @@ func TestWhichFilesGiveTheLabel(t *testing.T) {
 	}
 }
 
+func TestOnlyACommittedFixtureIsHarmless(t *testing.T) {
+	w := newWorld(t, nil)
+	repo := testrepos.NewRepo(t, w.checkout)
+	repo.Commit("Add keys", testrepos.Files{"testdata/sample.key": "a", "testdata/edited.key": "b", "deploy/committed.key": "c"})
+	repo.Write(testrepos.Files{"testdata/edited.key": "real", "testdata/loose.key": "real"})
+	files, err := Survey(t.Context(), w.checkout, config.Lineage{})
+	if w.must(err); len(files.suspects) != 3 || slices.ContainsFunc(files.suspects, func(s suspect) bool { return s.path == "testdata/sample.key" }) {
+		t.Errorf("the suspects are %v", files.suspects)
+	}
+}
+
 func TestTheLabelIsInForceAsSoonAsOpenReturns(t *testing.T) {
 	files := map[string]string{}
 	for i := range 100 {

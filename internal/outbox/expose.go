@@ -33,6 +33,9 @@ func (p *Proxy) withhold(r *request, spelled string) error {
 	_ = r.header.Write(&header)
 	inHost, inBody := inText(spelled), slices.ContainsFunc(readings(content, limit), exposes)
 	if !inHost && !inBody && !exposes(r.body) && !inText(r.method+" "+r.url.RequestURI()) && !inText(header.String()) {
+		if known.Contains([]byte(r.url.Path)) {
+			r.notes.Path = "/" + strings.TrimPrefix(known.Redact(r.url.Path), "/")
+		}
 		return nil
 	}
 

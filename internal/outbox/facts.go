@@ -17,7 +17,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 	}
 	query := parameters(r.url.RawQuery)
 	found := &facts.Request{
-		Method: r.method, Host: place.Authority(), Path: maskedPath(r.url),
+		Method: r.method, Host: place.Authority(), Path: r.shownPath(),
 		HasQuery: r.url.RawQuery != "", Size: int64(len(r.body)), Shape: r.shape(content),
 		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.graphQL(content).facts(),
 		Override: r.overrides(),

@@ -55,7 +55,8 @@ func (r remote) servedBy(api config.Place) bool {
 // A pull is a pull request, as a call would make it or as the forge reports it.
 type pull struct {
 	repo   string // the path of the repository that it is in
-	branch string // its head; empty if that is in a fork
+	from   string // the path of the repository that has its head
+	branch string // its head
 }
 
 // lookUpForgeCall notes which pull request a call opens or comments on. Where
@@ -86,9 +87,11 @@ func (p *Proxy) lookUpForgeCall(ctx context.Context, r *request) {
 		r.notes.Forge.Fields = append(r.notes.Forge.Fields, shownName(name))
 	}
 	for _, m := range remotes {
-		if strings.EqualFold(m.path, about.repo) {
-			r.notes.Forge.Remote, r.notes.ForgeRepo, r.notes.ForgeBranch = m.name, m.repo, about.branch
-			return
+		if strings.EqualFold(m.path, about.repo) && r.notes.Forge.Remote == "" {
+			r.notes.Forge.Remote = m.name
+		}
+		if strings.EqualFold(m.path, about.from) {
+			r.notes.HeadRepos, r.notes.HeadBranch = append(r.notes.HeadRepos, m.repo), about.branch
 		}
 	}
 }
@@ -118,58 +121,57 @@ func hasCommands(fields map[string]json.RawMessage) bool {
 func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json.RawMessage) (call string, about pull) {
 	path := r.url.EscapedPath()
 	if route := pullRoute().FindStringSubmatch(path); route != nil {
-		about.repo = strings.TrimPrefix(route[1]+"/"+route[2], "/")
-		if route[3] == "" {
-			about.branch = headBranch(stringField(fields, "head"), route[2])
-			return "open", about
+		site, repo, number := route[1], route[2], route[3]
+		if call, about = "open", pullFrom(repo, stringField(fields, "head")); number != "" {
+			call = "comment"
+			about.from, about.branch = p.pullHead(ctx, r, strings.TrimSuffix(path, "issues/"+number+"/comments")+"pulls/"+number)
 		}
-		about.branch = p.pullBranch(ctx, r, strings.TrimSuffix(path, "issues/"+route[3]+"/comments")+"pulls/"+route[3], route[2])
-		return "comment", about
+		about.repo, about.from = onSite(site, about.repo), onSite(site, about.from)
+	} else if route := mergeRoute().FindStringSubmatch(path); route != nil {
+		site, project, number := route[1], route[1]+"/api/v4/projects/"+route[2], route[3]
+		repo := onSite(site, p.projectPath(ctx, r, project, route[2]))
+		if call, about = "open", (pull{repo, repo, stringField(fields, "source_branch")}); number != "" {
+			call, about.branch = "comment", p.mergeRequestBranch(ctx, r, project+"/merge_requests/"+number)
+		}
 	}
-	route := mergeRoute().FindStringSubmatch(path)
-	if route == nil {
-		return "", about
-	}
-	project := route[1] + "/api/v4/projects/" + route[2]
-	about.repo = strings.TrimPrefix(route[1]+"/"+p.projectPath(ctx, r, project, route[2]), "/")
-	if route[3] == "" {
-		about.branch = stringField(fields, "source_branch")
-		return "open", about
-	}
-	about.branch = p.mergeRequestBranch(ctx, r, project+"/merge_requests/"+route[3])
-	return "comment", about
+	return call, about
 }
 
-// headBranch reads "branch" or "owner:branch". Another owner means a fork.
-func headBranch(head, repo string) string {
+// onSite returns a repository's path on a forge that may be served under a prefix.
+func onSite(prefix, repo string) string { return strings.TrimPrefix(prefix+"/"+repo, "/") }
+
+// pullFrom reads a head of the form "branch", or "owner:branch" for a fork of the same name.
+func pullFrom(repo, head string) pull {
 	owner, branch, named := strings.Cut(head, ":")
 	if !named {
-		return head
-	} else if strings.HasPrefix(strings.ToLower(repo), strings.ToLower(owner)+"/") {
-		return branch
+		return pull{repo, repo, head}
 	}
-	return ""
+	_, name, _ := strings.Cut(repo, "/")
+	return pull{repo, owner + "/" + name, branch}
 }
 
 // ownsBranch reports whether the actor created a call's branch through escrow,
 // or the task pushed to it. In an atomic task a staged push counts.
 func (d *Door) ownsBranch(ctx context.Context, record *ledger.Record, n notes) (bool, error) {
-	if n.ForgeRepo == "" || n.ForgeBranch == "" {
-		return false, nil
-	}
-	pushes, err := d.boundary.Ledger().Records(ctx, ledger.Filter{
-		Actor: record.Actor.Name, Repo: text.Raw(n.ForgeRepo), Target: text.Raw("refs/heads/" + n.ForgeBranch),
-		States: []ledger.State{ledger.Released, ledger.Held, ledger.Admitted},
-	})
-	if err != nil {
-		return false, fmt.Errorf("cannot tell whose branch it is: %w", err)
-	}
-	own := false
-	for _, push := range pushes {
-		ofTask := push.Task != "" && push.Task == record.Task
-		if push.Kind == facts.KindPush && (push.State == ledger.Released || ofTask && push.Group != "") {
-			own = push.Content != "" && (own || ofTask || push.From == "")
+	// One repository has a name for each of its URLs, such as one to fetch and one to push.
+	for _, repo := range n.HeadRepos {
+		pushes, err := d.boundary.Ledger().Records(ctx, ledger.Filter{
+			Actor: record.Actor.Name, Repo: text.Raw(repo), Target: text.Raw("refs/heads/" + n.HeadBranch),
+			States: []ledger.State{ledger.Released, ledger.Held, ledger.Admitted},
+		})
+		if err != nil {
+			return false, fmt.Errorf("cannot tell whose branch it is: %w", err)
+		}
+		own := false
+		for _, push := range pushes {
+			ofTask := push.Task != "" && push.Task == record.Task
+			if push.State == ledger.Released || ofTask && push.Group == push.Task {
+				own = push.Content != "" && (own || ofTask || push.From == "")
+			}
+		}
+		if own {
+			return true, nil
 		}
 	}
-	return own, nil
+	return false, nil
 }

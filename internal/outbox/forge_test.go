@@ -34,7 +34,7 @@ func answerLookups(w http.ResponseWriter, r *http.Request) {
 		"GET /api/v4/projects/acme%2Fwidget/merge_requests/3": `{"source_branch": "mine", "source_project_id": 8, "target_project_id": 7}`,
 		`{"id":"R_1"}}`: `{"data": {"node": {"nameWithOwner": "acme/widget"}}}`,
 		`{"id":"R_2"}}`: `{"data": {"node": {"nameWithOwner": "acme/other"}}}`,
-		`{"id":"P_1"}}`: `{"data": {"node": {"headRefName": "mine", "repository": {"nameWithOwner": "acme/widget"}}}}`,
+		`{"id":"P_1"}}`: `{"data": {"node": {"headRefName": "mine", "headRepository": {"nameWithOwner": "acme/widget"}, "repository": {"nameWithOwner": "acme/widget"}}}}`,
 	} {
 		if strings.HasSuffix(r.Method+" "+r.RequestURI+string(body), asked) {
 			fmt.Fprint(w, answer)
@@ -49,8 +49,9 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 	forge := w.serve("https://forge.test", answerLookups)
 	w.env = append(w.env, "TOKEN=made-up-token")
 	w.allowing(fmt.Sprintf("[[credentials]]\nhost = '%s'\nenv = 'TOKEN'", forge.host), forge)
-	const remote = "git@forge.test:acme/widget.git"
-	r := w.start(Session{Remotes: []Remote{{"origin", remote}}})
+	const remote, fork = "git@forge.test:acme/widget.git", "git@forge.test:dev/widget.git"
+	r := w.start(Session{Remotes: []Remote{{"upstream", remote}, {"origin", fork}}})
+	r.pushed(fork, "forked", "", "a", "earlier")
 	r.pushed(remote, "mine", "", "a", "earlier")
 	r.pushed(remote, "extended", "a", "b", r.task)
 	r.pushed(remote, "theirs", "a", "b", "earlier")
@@ -67,6 +68,7 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 	}{
 		{true, github + "/pulls", `{"head": "mine", "base": "main", "title": "Fix", "body": "See /docs/a.md"}`},
 		{true, github + "/pulls", `{"head": "acme:extended"}`},
+		{true, github + "/pulls", `{"head": "dev:forked"}`},
 		{true, github + "/issues/1/comments", `{"body": "Done"}`},
 		{true, gitlab + "/merge_requests", `{"source_branch": "mine"}`},
 		{true, "/api/v4/projects/7/merge_requests", `source_branch=mine&title=Fix`},
@@ -76,6 +78,7 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 
 		{false, github + "/pulls", `{"head": "theirs"}`},
 		{false, github + "/pulls", `{"head": "deleted"}`},
+		{false, github + "/pulls", `{"head": "forked"}`},
 		{false, github + "/pulls", `{"head": "fork:mine"}`},
 		{false, github + "/pulls", `{"head": "mine", "HEAD": "theirs"}`},
 		{false, github + "/pulls", `{"head": "mine", "head_repo": "fork/widget"}`},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -13,12 +14,21 @@ func (p *Proxy) ghEnv() []string {
 		"GH_TOKEN=" + placeholder, "GH_ENTERPRISE_TOKEN=" + placeholder,
 		"GH_NO_UPDATE_NOTIFIER=1", "GH_NO_EXTENSION_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false",
 	}
-	for _, r := range p.remotes {
-		if host := r.webHost(); host != "" && strings.Count(r.path, "/") == 1 {
-			return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
+	// Of several remotes, gh itself would choose in this order.
+	for _, name := range []string{"upstream", "github", "origin", ""} {
+		for _, r := range p.remotes {
+			if host := r.webHost(); (name == r.name || name == "") && mayBeGitHub(host) && strings.Count(r.path, "/") == 1 {
+				return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
+			}
 		}
 	}
 	return env
+}
+
+// mayBeGitHub rules out SSH aliases and other forges, so that gh keeps its default host.
+func mayBeGitHub(host string) bool {
+	return strings.Contains(host, ".") && !slices.ContainsFunc([]string{"gitlab", "gitea", "bitbucket", "codeberg", "sr.ht"},
+		func(forge string) bool { return strings.Contains(host, forge) })
 }
 
 const ghScript = `#!/bin/sh

@@ -46,8 +46,8 @@ func (p *Proxy) ask(ctx context.Context, about *request, path string, query any,
 	}
 }
 
-// pullBranch returns the head branch of a pull request on GitHub or Gitea.
-func (p *Proxy) pullBranch(ctx context.Context, r *request, path, repo string) string {
+// pullHead returns where the head of a pull request on GitHub or Gitea is.
+func (p *Proxy) pullHead(ctx context.Context, r *request, path string) (repo, branch string) {
 	var pull struct {
 		Head struct {
 			Ref  string
@@ -56,10 +56,8 @@ func (p *Proxy) pullBranch(ctx context.Context, r *request, path, repo string) s
 			}
 		}
 	}
-	if p.ask(ctx, r, path, nil, &pull); !strings.EqualFold(pull.Head.Repo.FullName, repo) {
-		return ""
-	}
-	return pull.Head.Ref
+	p.ask(ctx, r, path, nil, &pull)
+	return pull.Head.Repo.FullName, pull.Head.Ref
 }
 
 // projectPath returns the path of a GitLab project that is given by its path or its number.
@@ -88,7 +86,7 @@ func (p *Proxy) mergeRequestBranch(ctx context.Context, r *request, path string)
 
 const nodeQuery = `query EscrowNode($id: ID!) { node(id: $id) {
   ... on Repository { nameWithOwner }
-  ... on PullRequest { headRefName isCrossRepository repository { nameWithOwner } }
+  ... on PullRequest { headRefName headRepository { nameWithOwner } repository { nameWithOwner } }
 } }`
 
 // graphQLCall reads the two mutations of GitHub's with which gh opens and comments.
@@ -101,18 +99,14 @@ func (p *Proxy) graphQLCall(ctx context.Context, r *request, mutation string, in
 		Data struct {
 			Node struct {
 				NameWithOwner, HeadRefName string
-				IsCrossRepository          bool
-				Repository                 struct{ NameWithOwner string }
+				Repository, HeadRepository struct{ NameWithOwner string }
 			}
 		}
 	}
 	p.ask(ctx, r, r.url.EscapedPath(), map[string]any{"query": nodeQuery, "variables": map[string]string{"id": id}}, &answer)
-	switch node := answer.Data.Node; {
-	case mutation == "createPullRequest":
-		return "open", pull{node.NameWithOwner, headBranch(stringField(input, "headRefName"), node.NameWithOwner)}
-	case node.IsCrossRepository:
-		return "comment", pull{repo: node.Repository.NameWithOwner}
-	default:
-		return "comment", pull{node.Repository.NameWithOwner, node.HeadRefName}
+	node := answer.Data.Node
+	if mutation == "createPullRequest" {
+		return "open", pullFrom(node.NameWithOwner, stringField(input, "headRefName"))
 	}
+	return "comment", pull{node.Repository.NameWithOwner, node.HeadRepository.NameWithOwner, node.HeadRefName}
 }

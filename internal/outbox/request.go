@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -40,10 +41,11 @@ type notes struct {
 	Checkout    text.Raw         `json:"checkout"`
 	Mirror      bool             `json:"mirror"`  // the user's package settings name its host
 	Exposed     bool             `json:"exposed"` // it held a known secret, so only a masked copy is kept
+	Path        string           `json:"path"`    // stands in for a path that takes a known secret back to where it came from
 	LearnedFrom string           `json:"learned_from"`
 	Forge       *facts.ForgeCall `json:"forge"`
-	ForgeRepo   string           `json:"forge_repo"` // the name of the remote that Forge is about
-	ForgeBranch string           `json:"forge_branch"`
+	HeadRepos   []string         `json:"head_repos"` // the remotes that have its head, as actions name them
+	HeadBranch  string           `json:"head_branch"`
 	tunnel      string
 }
 
@@ -59,7 +61,9 @@ type head struct {
 func (r *request) place() config.Place { return config.PlaceOf(r.url) }
 
 // source is the URL as the record has it: with no query and no secret.
-func (r *request) source() string { return r.place().Origin().String() + maskedPath(r.url) }
+func (r *request) source() string { return r.place().Origin().String() + r.shownPath() }
+
+func (r *request) shownPath() string { return cmp.Or(r.notes.Path, maskedPath(r.url)) }
 
 func (r *request) action(actor facts.Actor) ledger.Action {
 	return ledger.Action{
