@@ -37,6 +37,8 @@ func commands() []*cli.Command {
 		passCommands(),
 		revokeCommands(),
 		logCommands(),
+		ledgerCommands(),
+		noticeCommands(),
 		filesCommands(),
 		checkCommands(),
 		policyCommands(),

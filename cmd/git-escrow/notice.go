@@ -72,7 +72,7 @@ func sendNotice(c *cli.Context) error {
 	}
 	defer b.Close()
 	if err := n.Send(c.Context, b.Settings().Notices, b.Key()); err != nil {
-		return b.Ledger().Note(c.Context, ledger.Entry{Event: "unnoticed", Action: n.Action.ID, Reason: err.Error()})
+		return b.Ledger().Note(c.Context, ledger.Entry{Event: ledger.Unnoticed, Action: n.Action.ID, Reason: err.Error()})
 	}
 	return nil
 }

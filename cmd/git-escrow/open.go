@@ -45,6 +45,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.Watch(announce(b))
 	remotes := shadowremote.NewDoor(b)
 	b.Register(
 		// One line for each door.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"example.com/git-escrow/attest"
@@ -21,8 +20,6 @@ type Keys struct {
 	Retired []attest.PublicKey
 }
 
-func retiredFile(home config.Home) string { return filepath.Join(home.State, "retired-keys.pem") }
-
 // OpenKeys reads the local keys. At first use it makes one.
 func OpenKeys(home config.Home) (*Keys, error) {
 	if _, err := home.Dir(); err != nil {
@@ -33,12 +30,12 @@ func OpenKeys(home config.Home) (*Keys, error) {
 		return nil, err
 	}
 	keys := &Keys{Current: current}
-	file, err := os.ReadFile(retiredFile(home))
+	file, err := os.ReadFile(home.RetiredKeysFile())
 	if err == nil && len(file) > 0 {
 		keys.Retired, err = attest.ParsePublicKeys(file)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read %s: %w", retiredFile(home), err)
+		return nil, fmt.Errorf("cannot read %s: %w", home.RetiredKeysFile(), err)
 	}
 	return keys, nil
 }
@@ -56,7 +53,7 @@ func writeRetired(home config.Home, keys []attest.PublicKey) error {
 	for _, key := range keys {
 		file = append(file, key.PEM()...)
 	}
-	return durable.Replace(retiredFile(home), file)
+	return durable.Replace(home.RetiredKeysFile(), file)
 }
 
 // RotateKey replaces the local key. What the old one signed stays trusted.

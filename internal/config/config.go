@@ -20,6 +20,7 @@ type Config struct {
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
 	Forge        Forge        `toml:"forge" doc:"The hooks at a forge."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
+	Notices      Notices      `toml:"notices" doc:"Who hears when something is held or decided."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
 	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
 	Sandbox      Sandbox      `toml:"sandbox" doc:"What a task gets besides its checkout and your toolchains."`
@@ -37,6 +38,7 @@ func Default() *Config {
 		Serve:        defaultServe,
 		Network:      defaultNetwork,
 		Forge:        defaultForge,
+		Notices:      Notices{Desktop: true},
 		Attestations: Attestations{Push: true},
 	}
 }
@@ -65,6 +67,7 @@ func (c *Config) check() error {
 		c.Policy.check(),
 		c.Limits.check(),
 		c.Approval.check(),
+		c.Notices.check(),
 		c.Forge.check(),
 		c.Serve.check(),
 		c.Sandbox.check(),

@@ -50,6 +50,9 @@ func (h Home) PolicyDir() string { return filepath.Join(h.Config, "policy") }
 // KeyFile holds the key that signs passes, attestations and checkpoints.
 func (h Home) KeyFile() string { return filepath.Join(h.State, "key.pem") }
 
+// RetiredKeysFile holds the public halves of the keys before that one.
+func (h Home) RetiredKeysFile() string { return filepath.Join(h.State, "retired-keys.pem") }
+
 // Dir returns a folder of the state that only its owner can open, made if missing.
 func (h Home) Dir(elem ...string) (string, error) {
 	dir := filepath.Join(append([]string{h.State}, elem...)...)

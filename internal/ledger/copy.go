@@ -24,15 +24,19 @@ func (l *Ledger) snapshot(ctx context.Context) (*sql.Tx, error) {
 }
 
 // CopyTo copies one moment of the ledger into an empty one, whole or not at all.
-// Either may be SQLite or PostgreSQL.
-func (l *Ledger) CopyTo(ctx context.Context, empty *Ledger) error {
+// Either may be SQLite or PostgreSQL. It returns the number of log entries.
+func (l *Ledger) CopyTo(ctx context.Context, empty *Ledger) (entries int64, err error) {
 	snapshot, err := l.snapshot(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer snapshot.Rollback() //nolint:errcheck // nothing was written
 	from := reader{snapshot}
-	return empty.Update(ctx, func(tx *Tx) error {
+	at, err := l.latest(ctx, from)
+	if err != nil {
+		return 0, err
+	}
+	return at.size, empty.Update(ctx, func(tx *Tx) error {
 		for table := range tables {
 			if used, err := tx.one(ctx, new(int), "SELECT 1 FROM "+table+" LIMIT 1"); used || err != nil {
 				return errors.Join(err, errors.New("the ledger to fill is already in use; give an empty one"))

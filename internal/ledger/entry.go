@@ -25,6 +25,7 @@ const (
 	Reinstated = "reinstated" // an agent
 	Rotated    = "rotated"    // the signing key
 	Restored   = "restored"   // a chain of attestations was missing or rewound
+	Unnoticed  = "unnoticed"  // a notice could not be delivered
 	Reopened   = "reopened"   // the log goes on after a restore
 )
 

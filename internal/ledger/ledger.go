@@ -81,9 +81,9 @@ func (l *Ledger) Shared() bool { return l.opts.URL != "" }
 // Now reads the ledger's clock.
 func (l *Ledger) Now() time.Time { return l.opts.Now().UTC() }
 
-// Ping reports whether the ledger can be read.
+// Ping reports whether the ledger can be read, and its log matches its checkpoint.
 func (l *Ledger) Ping(ctx context.Context) error {
-	_, err := l.engine.version(ctx, l.db)
+	_, err := l.openTree(ctx, l.reader)
 	return l.engine.explain(err)
 }
 

@@ -21,11 +21,7 @@ func (l *Ledger) Verify(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	options := &sql.TxOptions{ReadOnly: true}
-	if l.Shared() {
-		options.Isolation = sql.LevelRepeatableRead
-	}
-	snapshot, err := l.db.BeginTx(ctx, options)
+	snapshot, err := l.snapshot(ctx)
 	if err != nil {
 		return 0, err
 	}
