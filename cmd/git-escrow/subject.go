@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
@@ -16,20 +14,7 @@ type subject struct {
 }
 
 func findSubject(ctx context.Context, b *boundary.Boundary, id string) (subject, error) {
-	r, noAction := b.Ledger().Record(ctx, id)
-	task, noTask := b.Ledger().Task(ctx, id)
-	switch {
-	case noAction == nil && noTask == nil:
-		return subject{}, fmt.Errorf("%q starts the ids of action %s and of task %s; give more of it", id, r.ID, task.ID)
-	case !errors.Is(noAction, ledger.ErrNotFound):
-		return subject{records: []*ledger.Record{r}}, noAction
-	case errors.Is(noTask, ledger.ErrNotFound):
-		return subject{}, fmt.Errorf("no action or task has the id %q; \"git escrow status --all\" lists them", id)
-	case noTask != nil:
-		return subject{}, noTask
-	}
-	records, err := b.Ledger().Records(ctx, ledger.Filter{Task: task.ID})
-	boundary.InReleaseOrder(records)
+	task, records, err := b.Find(ctx, id)
 	return subject{task: task, records: records}, err
 }
 

@@ -23,6 +23,7 @@ type Config struct {
 	Notices      Notices      `toml:"notices" doc:"Who hears when something is held or decided."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
 	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
+	Review       Review       `toml:"review" doc:"The review pages and the API of a service."`
 	Sandbox      Sandbox      `toml:"sandbox" doc:"What a task gets besides its checkout and your toolchains."`
 	Network      Network      `toml:"network" doc:"What a task may reach."`
 	Credentials  Credentials  `toml:"credentials" doc:"What escrow adds to a task's requests, outside the sandbox."`
@@ -36,6 +37,7 @@ func Default() *Config {
 		Limits:       defaultLimits,
 		Approval:     defaultApproval,
 		Serve:        defaultServe,
+		Review:       defaultReview,
 		Network:      defaultNetwork,
 		Forge:        defaultForge,
 		Notices:      Notices{Desktop: true},
@@ -70,6 +72,7 @@ func (c *Config) check() error {
 		c.Notices.check(),
 		c.Forge.check(),
 		c.Serve.check(),
+		c.Review.check(),
 		c.Sandbox.check(),
 		c.Network.check(),
 		c.Credentials.Check(),

@@ -4,6 +4,7 @@ package display
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -18,10 +19,13 @@ import (
 type Printer struct {
 	out    *bufio.Writer
 	colour bool
+	relay  *json.Encoder // set if the lines go to another machine
 }
 
 // NewPrinter returns a printer that writes to out.
-func NewPrinter(out io.Writer, colour bool) *Printer { return &Printer{bufio.NewWriter(out), colour} }
+func NewPrinter(out io.Writer, colour bool) *Printer {
+	return &Printer{out: bufio.NewWriter(out), colour: colour}
+}
 
 // Flush writes what is buffered, and reports the first error in writing.
 func (p *Printer) Flush() error { return p.out.Flush() }
@@ -40,6 +44,10 @@ const (
 // line writes one line. Tabs stay; every other control character is made visible.
 func (p *Printer) line(s style, format string, args ...any) {
 	safe := strings.ReplaceAll(text.Block(fmt.Sprintf(format, args...)), "\n", `\n`)
+	if p.relay != nil {
+		_ = p.relay.Encode(relayed{Text: safe, Style: s}) // Flush reports it
+		return
+	}
 	if p.colour && s != plain {
 		safe = "\x1b[" + string(s) + "m" + safe + "\x1b[m"
 	}
