@@ -15,8 +15,8 @@ import (
 
 const fuzzNodes = 10_000
 
-// readAs reads content as each kind of file, and returns the jobs and programs that come of it.
-func readAs(content string, limit int) (jobs []*job, programs []program) {
+// readAs reads content as each kind of file, and returns the jobs that come of it.
+func readAs(content string, limit int) (jobs []*job) {
 	for _, at := range []place{{"w.yml", "github", kindWorkflow}, {"w.yml", "gitea", kindWorkflow}, {"action.yml", "github", kindAction}} {
 		jobs = append(jobs, parseWorkflow(at, []byte(content), limit).jobs...)
 	}
@@ -28,9 +28,9 @@ func readAs(content string, limit int) (jobs []*job, programs []program) {
 		jobs = append(jobs, g.file.jobs...)
 	}
 	for name, lang := range map[string]language{"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode} {
-		programs = append(programs, parseProgram(name, lang, []byte(content), limit))
+		parseProgram(name, lang, []byte(content), limit)
 	}
-	return jobs, programs
+	return jobs
 }
 
 // No content makes a reader panic, and a job never differs from itself.
@@ -45,8 +45,8 @@ func FuzzReaders(f *testing.F) {
 	f.Add("include a\nX != y\ndefine Y\n$(X_$(Z))\nendef\nall: a ; b\n\t@$(MAKE) \\\n\t$$x\n%.o: %.c\n")
 	f.Add("a=(1); for x in $a; do cat <<E | sh\n`b` ${c:-$(d)}\nE\ndone; iex (iwr x)\n")
 	f.Fuzz(func(t *testing.T, content string) {
-		jobs, _ := readAs(content, fuzzNodes)
-		again, _ := readAs(content, fuzzNodes)
+		jobs := readAs(content, fuzzNodes)
+		again := readAs(content, fuzzNodes)
 		c := comparison{old: newSnapshot(), new: newSnapshot()}
 		for i, j := range jobs {
 			if change, differs := c.jobChange(pair{j, again[i]}, j.path); differs {

@@ -218,7 +218,7 @@ func (t *tracer) packageManager(name string, args []string, at origin) {
 	t.scripts(strings.Fields(scripts), at, everywhere)
 	if name == "bun" {
 		t.interpreter(name, args, at)
-	} else if name != "npm" && !isAny(words[0], "run install add") { // they run a package's programs too
+	} else if name != "npm" && !isAny(programName(words[0]), "run install add npm pnpm yarn bun") { // they run a package's programs too
 		t.command(words, at)
 	}
 }

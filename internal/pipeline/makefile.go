@@ -243,9 +243,10 @@ func (m *makeReader) expand(text string, depth int) string {
 func closing(s string) int {
 	depth := 0
 	for i, r := range s {
-		if r == '(' || r == '{' {
+		switch r {
+		case '(', '{':
 			depth++
-		} else if r == ')' || r == '}' {
+		case ')', '}':
 			if depth--; depth == 0 {
 				return i + 1
 			}

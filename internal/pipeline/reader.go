@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	maxSnapshots   = 3
+	maxSnapshots   = 8
 	maxCachedBytes = 48 << 20
 	maxTreeFiles   = 8 // all that a tree's jobs read may be as large as this many of the largest CI file
 )

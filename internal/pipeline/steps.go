@@ -182,9 +182,10 @@ func (r *jobReader) wordOf(step *node, s string) (w word) {
 
 func (r *jobReader) readScript(step, code *node) {
 	sh := newShell(func(name string) (word, bool) {
-		if name == "GITHUB_ACTION_PATH" {
+		switch name {
+		case "GITHUB_ACTION_PATH":
 			return word{text: "*/" + r.home}, true
-		} else if name == "GITHUB_HEAD_REF" {
+		case "GITHUB_HEAD_REF":
 			return word{"*", []string{"github.head_ref"}}, true
 		}
 		value := r.variable(step, name)
