@@ -173,7 +173,7 @@ func sayHowItEnded(result *task.Result, command string) {
 		if result.Task.Atomic && result.Status != 0 {
 			say("the command failed, so nothing that it staged was released")
 		} else if result.Task.Atomic && slices.ContainsFunc(result.Closing, func(r *ledger.Record) bool { return !r.IsOpen() && r.State != ledger.Released }) {
-			next = "it lands whole or not at all, so resume it to mend that, or run \"git escrow discard %[1]s\""
+			next = "it lands whole or not at all, so mend what stopped it by resuming, or discard that one action and run \"git escrow approve %[1]s\""
 		}
 		say("task %s left %s waiting: "+next, id, text.Count(n, "action"))
 	}

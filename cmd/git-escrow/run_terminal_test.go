@@ -92,7 +92,7 @@ stty raw -echo; kill -KILL $$
 	s.press("git escrow run -- env 'PS1=in''side> ' bash --norc --noediting -i\n", "inside> ")
 	s.press("sh -c 'echo sle''eping; exec sleep 600'\n", "sleeping")
 	s.press("\x1a", "Stopped", "inside> ")
-	s.press("kill -KILL %1; wait; echo work > notes.txt; exit 1\n", "--resume", "outside> ")
+	s.press("echo work > notes.txt; kill -KILL $$\n", "--resume", "outside> ")
 	s.press("git escrow run -- cat notes.txt\n", "[y/N]")
 	s.press("y\n", "work", "outside> ")
 }

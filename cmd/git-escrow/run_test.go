@@ -138,3 +138,26 @@ func TestCommitsAreSignedWithGPGFromOutside(t *testing.T) {
 	w.task(0, "test ! -e ~/.gnupg; echo more >> README.md; git commit -qam More")
 	w.wantAll(w.exits(0, "git", "verify-commit", "HEAD"), "Good signature")
 }
+
+func TestAnSSHRemoteWorksWithNoKeyInside(t *testing.T) {
+	t.Parallel()
+	w, server := newTaskWorld(t), testrepos.StartSSHD(t)
+	server.Authorize(t, "dev")
+	w.work.Git("config", "core.sshCommand", server.SSHCommand("dev"))
+	w.work.Git("remote", "set-url", "origin", server.URL(w.origin.Dir))
+	w.task(0, "if git config core.sshCommand; then exit 1; fi; git pull -q; git switch -qc topic; echo more >> README.md; git commit -qam More; git push -qu origin topic")
+	if w.origin.Tip("refs/heads/topic") != w.work.Git("rev-parse", "topic@{upstream}") {
+		t.Error("the push did not land")
+	}
+}
+
+func TestASubmodulePushesThroughItsOwnShadow(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	library, _ := testrepos.NewProject(t, w.root+"/library")
+	w.work.Git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", library.Dir, "module")
+	w.task(0, "cd module; git switch -qc topic; echo more >> README.md; git commit -qam More; git push -q origin topic")
+	if library.Tip("refs/heads/topic") != w.work.Git("-C", "module", "rev-parse", "HEAD") {
+		t.Error("the submodule's commit did not reach both its remote and the checkout")
+	}
+}

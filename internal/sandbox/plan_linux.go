@@ -37,9 +37,11 @@ func plan(spec Spec) ([]*step, error) {
 	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(len(a.Target), len(b.Target)) })
 	for _, file := range spec.Files {
 		for _, s := range slices.Backward(steps) {
-			if Within(file.Path, s.Target) {
-				file.Path = relative(file.Path, s.Target)
-				s.files = append(s.files, file)
+			if !Within(file.Path, s.Target) {
+				continue
+			}
+			s.files = append(s.files, File{relative(file.Path, s.Target), file.Content, file.Mode, file.Link})
+			if !s.Optional { // else the mount below it may be the one that is seen
 				break
 			}
 		}

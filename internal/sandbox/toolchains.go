@@ -52,6 +52,18 @@ func Toolchains(home, workspace string, programs ...string) []Mount {
 	return mounts
 }
 
+// Installable returns those of the toolchains that package managers install
+// into. As caches, they let "pip install" and "npm install -g" work for a task.
+func Installable(home string, toolchains []Mount) (dirs []string) {
+	for _, m := range toolchains {
+		named := slices.ContainsFunc(toolchainVariables, func(variable string) bool { return filepath.Clean(os.Getenv(variable)) == m.Target })
+		if named || slices.Contains(managers, strings.TrimPrefix(m.Target, home+"/")) {
+			dirs = append(dirs, m.Target)
+		}
+	}
+	return dirs
+}
+
 type finder struct {
 	home, workspace string
 	found           []string

@@ -113,7 +113,7 @@ func (c *confinement) furnish() error {
 	if err != nil {
 		return err
 	}
-	caches, err := sandbox.Caches(userHome(), c.Checkout.Root, scratch, c.grants.Caches)
+	caches, err := sandbox.Caches(userHome(), c.Checkout.Root, scratch, append(sandbox.Installable(userHome(), c.base.toolchains), c.grants.Caches...))
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,8 @@ func (r *run) distrustCheckout() error {
 // A view is what a sandbox of the task holds, apart from the checkout.
 type view struct {
 	sandbox.Spec
-	env []string
+	env        []string
+	toolchains []sandbox.Mount
 }
 
 // baseView holds the system, the user's toolchains and escrow's program.
@@ -89,17 +90,17 @@ func (r *run) baseView() (view, error) {
 	home := userHome()
 	v := view{Spec: sandbox.System(userName(), home)}
 	v.Hide = r.hidden(home)
-	tools := slices.DeleteFunc(sandbox.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
+	v.toolchains = slices.DeleteFunc(sandbox.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
 		real := resolved(m.Target)
 		return slices.ContainsFunc(v.Hide, func(hidden string) bool { return sandbox.Within(real, hidden) })
 	})
-	v.Mounts = slices.Concat(v.Mounts, tools, []sandbox.Mount{{Target: ownProgram, Source: self}})
+	v.Mounts = slices.Concat(v.Mounts, v.toolchains, []sandbox.Mount{{Target: ownProgram, Source: self}})
 	for _, path := range r.grants.Read {
 		if !sandbox.Within(path, r.Checkout.Root) {
 			v.Mounts = append(v.Mounts, sandbox.Mount{Target: path, Optional: true})
 		}
 	}
-	v.Files = append(v.Files, sandbox.PackageSettings(home, tools)...)
+	v.Files = append(v.Files, sandbox.PackageSettings(home, v.toolchains)...)
 	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
 	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + r.path, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
 	return v, nil
