@@ -1,0 +1,154 @@
+package attest
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var commit = strings.Repeat("a", 40)
+
+func signed(t *testing.T, key *Key) []byte {
+	bundle, err := Sign(key, &Predicate{Ref: "refs/heads/\xff", New: commit, Type: "commit", Commits: []string{commit}})
+	check(t, err)
+	return bundle
+}
+
+// withPayload returns a bundle whose statement is edited, and whose signature is not.
+func withPayload(t *testing.T, encoded []byte, old, new string) []byte {
+	var b struct{ DsseEnvelope struct{ Payload []byte } }
+	check(t, json.Unmarshal(encoded, &b))
+	edited := bytes.ReplaceAll(b.DsseEnvelope.Payload, []byte(old), []byte(new))
+	encode := base64.StdEncoding.AppendEncode
+	return bytes.Replace(encoded, encode(nil, b.DsseEnvelope.Payload), encode(nil, edited), 1)
+}
+
+func TestCosignAcceptsABundleAndRefusesAnAlteredOne(t *testing.T) {
+	if _, err := exec.LookPath("cosign"); err != nil {
+		t.Skip("cosign is not on PATH")
+	}
+	key, dir := NewKey(), t.TempDir()
+	cosign := func(bundle []byte, public PublicKey, digest string) ([]byte, error) {
+		check(t, errors.Join(os.WriteFile(filepath.Join(dir, "bundle.json"), bundle, 0o600), os.WriteFile(filepath.Join(dir, "key.pem"), public.PEM(), 0o600)))
+		cmd := exec.Command("cosign", "verify-blob-attestation", "--key", "key.pem", "--bundle", "bundle.json", "--insecure-ignore-tlog",
+			"--type", PredicateType, "--digest", digest, "--digestAlg", "gitCommit")
+		cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir}
+		return cmd.CombinedOutput()
+	}
+	bundle := signed(t, key)
+	if said, err := cosign(bundle, key.Public(), commit); err != nil {
+		t.Fatalf("%v: %s", err, said)
+	}
+	_, altered := cosign(withPayload(t, bundle, `"confined":false`, `"confined":true`), key.Public(), commit)
+	_, otherKey := cosign(bundle, NewKey().Public(), commit)
+	_, otherCommit := cosign(bundle, key.Public(), strings.Repeat("b", 40))
+	if altered == nil || otherKey == nil || otherCommit == nil {
+		t.Errorf("altered: %v; another key: %v; another commit: %v", altered, otherKey, otherCommit)
+	}
+}
+
+func TestVerify(t *testing.T) {
+	key := NewKey()
+	bundle := signed(t, key)
+	if a, err := Verify(bundle, NewKey().Public(), key.Public()); err != nil || a.Ref != "refs/heads/\xff" || a.Key != key.Public() {
+		t.Fatalf("%+v, %v", a, err)
+	}
+	otherType, err := SignStatement(key, []byte(`{"_type":"`+statementType+`","predicateType":"https://slsa.dev/verification_summary/v1","predicate":{"commits":["`+commit+`"]}}`))
+	check(t, err)
+	for name, bad := range map[string][]byte{
+		"edited":            withPayload(t, bundle, commit, strings.Repeat("b", 40)),
+		"by another key":    signed(t, NewKey()),
+		"another type":      otherType,
+		"another payload":   bytes.Replace(bundle, []byte(payloadType), []byte("text/plain"), 1),
+		"with no signature": bytes.Replace(bundle, []byte(`"signatures"`), []byte(`"other"`), 1),
+		"cut":               bundle[:len(bundle)/2],
+		"empty":             nil,
+	} {
+		if _, err := Verify(bad, key.Public()); err == nil {
+			t.Errorf("a bundle that is %s verified", name)
+		}
+	}
+}
+
+func TestKeysAsPeopleSaveThem(t *testing.T) {
+	key := NewKey()
+	for name, save := range map[string]func(string) string{
+		"clean":        func(s string) string { return s },
+		"BOM and CRLF": func(s string) string { return "\ufeff" + strings.ReplaceAll(s, "\n", "\r\n") },
+		"no last line": strings.TrimSpace,
+	} {
+		public, err := ParsePublicKeys([]byte(save("# ours\n" + string(key.Public().PEM()))))
+		private, alsoErr := ParseKey([]byte(save(string(key.PEM()))), nil)
+		if err != nil || alsoErr != nil || public[0] != key.Public() || private.Public() != key.Public() {
+			t.Errorf("%s: %v, %v", name, err, alsoErr)
+		}
+	}
+	for _, bad := range [][]byte{nil, key.PEM(), key.Public().PEM()[:60], []byte("ssh-rsa AAAA")} {
+		if _, err := ParsePublicKeys(bad); err == nil {
+			t.Errorf("%.30q passed for a public key", bad)
+		}
+	}
+}
+
+func TestFirstUseMakesOnePrivateKey(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "key.pem")
+	var keys sync.Map
+	var all sync.WaitGroup
+	for range 8 {
+		all.Go(func() {
+			if key, err := OpenKey(path); err != nil {
+				t.Error(err)
+			} else if first, _ := keys.LoadOrStore("key", key.Public()); first != key.Public() {
+				t.Error("two keys were made")
+			}
+		})
+	}
+	all.Wait()
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("%v, %v", info, err)
+	}
+}
+
+// TestPassVectors checks the vectors that docs/formats.md publishes.
+func TestPassVectors(t *testing.T) {
+	file, err := os.ReadFile("testdata/pass-vectors.json")
+	check(t, err)
+	var vectors struct {
+		Key   string
+		At    int64
+		Cases []struct {
+			Name, Encoded string
+			Good          bool
+			Pass          Pass
+		}
+	}
+	check(t, json.Unmarshal(file, &vectors))
+	keys, err := ParsePublicKeys([]byte(vectors.Key))
+	if check(t, err); len(vectors.Cases) == 0 {
+		t.Fatal("there are no vectors")
+	}
+	for _, c := range vectors.Cases {
+		if encoded := hex.EncodeToString(c.Pass.Encode()); encoded != c.Encoded {
+			t.Errorf("%s is encoded as %s", c.Name, encoded)
+		}
+		if err := c.Pass.Verify(keys[0], time.UnixMilli(vectors.At)); (err == nil) != c.Good {
+			t.Errorf("%s: %v", c.Name, err)
+		}
+	}
+}
