@@ -7,9 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -64,6 +67,56 @@ func TestADetachedRemoteHead(t *testing.T) {
 	w.connect(w.session("bot"))
 	w.equal("the clone's commit", w.agent.Tip(topic), id)
 	w.hold("topic:main")
+	w.equal("the mirror's branches", len(w.mirrorRefs("refs/heads/")), 1)
+}
+
+func (w *world) mirrorRefs(prefix string) map[string]string {
+	refs, err := git.At(w.mirror()).Refs(w.Context(), prefix)
+	w.check(err)
+	return refs
+}
+
+func TestARemoteHeadThatNobodyPushed(t *testing.T) {
+	t.Parallel()
+	w := bareWorld(t, "")
+	w.origin.Git("symbolic-ref", "HEAD", "refs/heads/master")
+	w.connect(w.session("bot"), "--branch=main")
+	harmless(w.agent, "one")
+	w.push("topic")
+	w.hold("topic:main")   // the branch that people use
+	w.hold("topic:master") // the one that clones would check out
+}
+
+func TestLongWorkShowsProgress(t *testing.T) {
+	t.Parallel()
+	w := bareWorld(t, "")
+	var slow sync.Once
+	s := w.session("bot")
+	s.URL = w.forge(func(_ http.ResponseWriter, r *http.Request) bool {
+		if building, _ := filepath.Glob(filepath.Join(w.home().State, mirrorsDir, scratchPrefix+"*")); len(building) > 0 {
+			slow.Do(func() { time.Sleep(patience + time.Second) })
+		}
+		return true
+	})
+	said, ok := w.mate.Try("clone", "--progress", w.serve(s), t.TempDir())
+	w.equal("the clone succeeded", ok, true)
+	w.says(said, "remote: escrow: bringing its mirror", "remote: Receiving objects")
+}
+
+func TestCompactingDropsWhatTheRemoteLostAndKeepsHolds(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	lost := harmless(w.agent, "one")
+	w.push("topic:brief")
+	w.risky()
+	record := w.hold("topic")
+	w.push(":brief")
+	mirrors, err := w.door.Compact(t.Context())
+	w.check(err)
+	w.equal("mirrors", mirrors, 1)
+	w.cannotFetch(w.url, lost)
+	w.approve(record)
+	w.landed(topic)
 }
 
 // countingForge adds up the bytes of the packs that the real remote sends.

@@ -108,6 +108,19 @@ func TestAnLFSObjectIsScanned(t *testing.T) {
 	w.equal("the object is there", w.hasLFS(content), false)
 }
 
+func TestTheRealLFSConfigIsFollowed(t *testing.T) {
+	t.Parallel()
+	w := lfsWorld(t, onDisk)
+	store := testrepos.NewRepo(t, t.TempDir(), "--bare")
+	w.teammate(testrepos.Files{".lfsconfig": "[lfs]\n\turl = file://" + store.Dir + "\n", "second.bin": "kept elsewhere\n"})
+	w.agent.Git("config", "lfs.url", w.url+"/info/lfs")
+	w.agent.Git("pull", "--quiet", "origin", "main")
+	w.reads(w.agent, "second.bin", "kept elsewhere\n")
+	w.agent.Commit("Add a model", testrepos.Files{"third.bin": "the third model\n"})
+	w.push("topic")
+	w.equal("the object is in that store", exists(git.LFSPath(store.Dir, oidOf("the third model\n"))), true)
+}
+
 func TestLFSAtAForge(t *testing.T) {
 	t.Parallel()
 	gitea := testrepos.StartGitea(t)

@@ -9,6 +9,9 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
+// patience is how long work may take without a word.
+const patience = 2 * time.Second
+
 // A meter passes on git's progress lines, once the work has turned out to be long.
 type meter struct {
 	timer *time.Timer
@@ -17,10 +20,10 @@ type meter struct {
 	ended bool
 }
 
-// startMeter says title after two seconds, unless stopped. To may be nil.
+// startMeter says title once patience runs out, unless stopped. To may be nil.
 func startMeter(to io.Writer, title string) *meter {
 	m := &meter{}
-	m.timer = time.AfterFunc(2*time.Second, func() {
+	m.timer = time.AfterFunc(patience, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if to != nil && !m.ended {

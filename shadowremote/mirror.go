@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -252,17 +251,6 @@ func (r *remote) fetchWanted(ctx context.Context, s *snapshot, wants map[string]
 		return r.explain(err)
 	}
 	return nil
-}
-
-// tips returns the ids that the mirrored refs name, each once.
-func (s *snapshot) tips() []string {
-	ids := map[string]bool{}
-	for ref, id := range s.IDs {
-		if mirrored(ref) {
-			ids[id] = true
-		}
-	}
-	return slices.Collect(maps.Keys(ids))
 }
 
 // mergePacks keeps the packs few, since git opens them all and a stage links

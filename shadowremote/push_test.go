@@ -42,6 +42,17 @@ func TestPushOptionsGoToTheRealRemote(t *testing.T) {
 	w.equal("the options on record", strings.Join(w.latest(ledger.Released).With, "|"), "merge_request.title=Fix it")
 }
 
+func TestLostAttestationsArePutBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.push("topic:first")
+	lost := w.chains()[0]
+	tip := w.origin.Tip(lost)
+	w.origin.Git("update-ref", "-d", lost)
+	w.push("topic:second")
+	w.equal("the chain", w.origin.Tip(lost), tip)
+}
+
 func TestSHA256(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "", "--object-format=sha256")

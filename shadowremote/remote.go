@@ -1,17 +1,13 @@
 package shadowremote
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/secrets"
@@ -21,20 +17,6 @@ import (
 // reuse is how long the listing behind an advertisement also serves the request
 // that follows it. A release is a compare-and-swap, so it cannot act on old news.
 const reuse = time.Second
-
-// forgeNamespaces are refs that a forge makes by itself, often by the hundred
-// thousand. A mirror takes one only when a client asks for it.
-var forgeNamespaces = []string{
-	"refs/pull/", "refs/merge-requests/", "refs/pull-requests/", "refs/changes/", "refs/cache-automerge/",
-	"refs/keep-around/", "refs/pipelines/", "refs/environments/",
-}
-
-// mirrored reports whether a mirror always has the ref.
-func mirrored(ref string) bool { return ref != "HEAD" && !hasAnyPrefix(ref, forgeNamespaces) }
-
-func hasAnyPrefix(s string, prefixes []string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
-}
 
 // A remote is a real remote, as this process knows it.
 type remote struct {
@@ -70,85 +52,6 @@ func (d *Door) remoteOf(s Session) *remote {
 		r.login.Store(&login)
 	}
 	return r
-}
-
-// A snapshot is the real remote's refs. It is never changed once it is shared.
-type snapshot struct {
-	git.Listing
-	head   string // the branch that HEAD names, born or not; empty if HEAD is detached
-	format string
-	asked  time.Time // it is no older than this
-}
-
-// defaultRef returns the default branch, for the judgement of an update of ref.
-// A bare repository's HEAD often names a branch that nobody ever pushed. The one
-// that people use then counts as the default too.
-func (s *snapshot) defaultRef(ref string) string {
-	if s.head != "" && (s.head == ref || s.IDs[s.head] != "") {
-		return s.head
-	}
-	for _, usual := range []string{"refs/heads/main", "refs/heads/master"} {
-		if s.IDs[usual] != "" {
-			return usual
-		}
-	}
-	return cmp.Or(s.head, "refs/heads/main")
-}
-
-// matches reports whether a mirror with those refs has just what the snapshot has.
-func (s *snapshot) matches(local *git.Listing) bool {
-	within := func(a, b map[string]string) bool {
-		for ref, id := range a {
-			if b[ref] != id && mirrored(ref) {
-				return false
-			}
-		}
-		return true
-	}
-	return local != nil && within(s.IDs, local.IDs) && within(local.IDs, s.IDs)
-}
-
-// with returns the snapshot with the refs that a mirror has fetched since.
-func (s *snapshot) with(local *git.Listing, asked time.Time) *snapshot {
-	merge := func(listed, fetched map[string]string) map[string]string {
-		merged := maps.Clone(fetched)
-		maps.DeleteFunc(merged, func(ref, _ string) bool { return !mirrored(ref) })
-		for ref, id := range listed {
-			if !mirrored(ref) {
-				merged[ref] = id
-			}
-		}
-		return merged
-	}
-	newer := *s
-	newer.IDs, newer.Peeled, newer.asked = merge(s.IDs, local.IDs), merge(s.Peeled, local.Peeled), asked
-	if id := newer.IDs[s.head]; id != "" {
-		newer.IDs["HEAD"] = id
-	}
-	return &newer
-}
-
-// after returns the snapshot with updates that have landed since.
-func (s *snapshot) after(updates []git.RefUpdate) *snapshot {
-	newer := *s
-	newer.IDs = maps.Clone(s.IDs)
-	for _, u := range updates {
-		if newer.IDs[u.Ref] = u.New; u.New == "" {
-			delete(newer.IDs, u.Ref)
-		}
-	}
-	return &newer
-}
-
-// chains returns the tips of the chains of attestations.
-func (s *snapshot) chains() map[string]string {
-	tips := map[string]string{}
-	for ref, id := range s.IDs {
-		if strings.HasPrefix(ref, chain.Prefix) {
-			tips[ref] = id
-		}
-	}
-	return tips
 }
 
 // list returns the real remote's refs as of since or later. Callers that wait at
@@ -196,11 +99,7 @@ func (r *remote) ask(ctx context.Context) (*snapshot, error) {
 	}
 	s.Listing, s.head = *listing, listing.Symbolic["HEAD"]
 	if s.IDs["HEAD"] == "" {
-		scratch, err := r.home.Dir(mirrorsDir)
-		if err == nil {
-			s.head, s.format, err = u.Unborn(ctx, scratch)
-		}
-		if err != nil {
+		if err := r.findUnborn(ctx, u, s); err != nil {
 			return nil, err
 		}
 	}
@@ -211,6 +110,21 @@ func (r *remote) ask(ctx context.Context) (*snapshot, error) {
 		break
 	}
 	return s, nil
+}
+
+// findUnborn fills in the branch that HEAD names, and the format. That costs a
+// second connection, so for a remote that is in use the answer is kept a while.
+func (r *remote) findUnborn(ctx context.Context, u *git.Upstream, s *snapshot) error {
+	if last := r.listed.Load(); last != nil && len(s.IDs) > 0 && s.IDs[last.head] == "" && time.Since(last.unbornAt) < time.Minute {
+		s.head, s.unbornAt = last.head, last.unbornAt
+		return nil
+	}
+	scratch, err := r.home.Dir(mirrorsDir)
+	if err == nil {
+		s.head, s.format, err = u.Unborn(ctx, scratch)
+	}
+	s.unbornAt = s.asked
+	return err
 }
 
 // How long the real remote may take.
@@ -224,6 +138,9 @@ var errNoAnswer = errors.New("the real remote took too long to answer")
 // explain turns a failure to read the real remote into a sentence with a next step.
 func (r *remote) explain(err error) error {
 	var failed *git.Error
+	if git.DiskFull(err) {
+		return errDiskFull
+	}
 	if !errors.As(err, &failed) {
 		return fmt.Errorf("cannot read %s: %w", text.Line(r.name), err)
 	}

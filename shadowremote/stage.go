@@ -51,7 +51,10 @@ func (st stage) link(ctx context.Context, mirror *git.Repo, earlier []stage) err
 	return linkObjects(mirror.ObjectDir(), st.objects())
 }
 
-var errShallow = errors.New("shallow update not allowed")
+var (
+	errShallow  = errors.New("shallow update not allowed")
+	errDiskFull = errors.New("the disk is full where escrow runs; free some space, for example with \"git escrow gc\", and try again")
+)
 
 // fill receives the client's pack, and checks it with fsck.
 func (st stage) fill(ctx context.Context, mirror *git.Repo, body *bufio.Reader, shallow bool) error {
@@ -70,6 +73,8 @@ func (st stage) fill(ctx context.Context, mirror *git.Repo, body *bufio.Reader, 
 	err = st.over(mirror).IndexPack(ctx, body)
 	var failed *git.Error
 	switch {
+	case git.DiskFull(err):
+		return errDiskFull
 	case git.LacksObjects(err) && shallow:
 		return errShallow
 	case git.LacksObjects(err):

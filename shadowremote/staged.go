@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
@@ -47,6 +48,12 @@ func (h *handler) withStaged(ctx context.Context, real *snapshot) (*snapshot, ma
 // keep stages updates until the task ends. Each is proposed from where its ref
 // really is, and so takes the place of the task's earlier push to that ref.
 func (p *push) keep(ctx context.Context, unit []git.RefUpdate) error {
+	for ref, earlier := range p.staged {
+		replaced := slices.ContainsFunc(p.updates, func(u git.RefUpdate) bool { return u.Ref == ref })
+		if !replaced && !slices.Equal(earlier.With, p.options) {
+			return fmt.Errorf("the task's pushes to %s leave as one, and %q is staged with the push options %q; use the same", p.place(), ref, earlier.With)
+		}
+	}
 	for _, u := range unit {
 		if earlier := p.staged[u.Ref]; earlier != nil && u.New == earlier.From {
 			if err := p.b.Discard(ctx, earlier.ID, p.session.Actor.Name, "the task put the ref back"); err != nil {

@@ -29,6 +29,7 @@ func TestAnAtomicTaskStagesItsPushes(t *testing.T) {
 	id := harmless(w.agent, "two")
 	w.push("topic", "topic:second", "topic:brief")
 	w.push(":brief")
+	w.refused("use the same", "topic:third", "-o", "ci.skip")
 	w.equal("the real remote's refs", w.origin.Git("for-each-ref", "--format=%(refname)"), mainRef)
 	w.equal("updates that wait", len(w.records(ledger.Held)), 2)
 

@@ -18,7 +18,11 @@ type Fetch struct {
 func (u *Upstream) Mirror(ctx context.Context, r *Repo, f Fetch) error {
 	var specs strings.Builder
 	for _, ref := range f.Refs {
-		specs.WriteString("+" + ref + ":" + ref + "\n")
+		if ref == "HEAD" { // its objects alone: as a destination it would mean a branch
+			specs.WriteString("HEAD\n")
+		} else {
+			specs.WriteString("+" + ref + ":" + ref + "\n")
+		}
 	}
 	for _, ref := range f.Except {
 		specs.WriteString("^" + ref + "\n")

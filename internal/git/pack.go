@@ -26,6 +26,11 @@ func LacksObjects(err error) bool {
 	return gitSaid(err, "did not receive expected object", "unresolved delta")
 }
 
+// DiskFull reports whether err is from a git that had no room to write.
+func DiskFull(err error) bool {
+	return gitSaid(err, "No space left on device", "Out of diskspace", "quota exceeded")
+}
+
 // PackInto writes to dir a pack of what tips lead to and known does not, with
 // its index. If there is nothing, it writes nothing.
 func (r *Repo) PackInto(ctx context.Context, dir string, tips, known []string) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/secrets"
 )
 
@@ -52,5 +53,13 @@ func (s *Server) logged(next http.HandlerFunc) http.HandlerFunc {
 		}
 		s.log.Log(r.Context(), level, "request", "method", r.Method, "path", secrets.Redact(r.URL.Path), "status", status,
 			"agent", seen.agent, "from", r.RemoteAddr, "bytes", seen.bytes, "ms", time.Since(started).Milliseconds())
+	}
+}
+
+// logAction writes a line when an action enters a state. Git's refusals travel
+// with the status 200, so the request's own line does not tell.
+func (s *Server) logAction(r ledger.Record) {
+	if r.State != ledger.Admitted {
+		s.log.Info("action", "id", r.Short(), "state", r.State, "agent", r.Actor.Name, "repo", r.Repo, "target", r.Target, "rules", ledger.RulesOf(r.Findings))
 	}
 }

@@ -31,6 +31,7 @@ type Server struct {
 // New returns a server with the shadow remotes, /healthz, /readyz and /metrics.
 func New(b *boundary.Boundary, door *shadowremote.Door, log *slog.Logger) *Server {
 	s := &Server{b: b, door: door, log: log, mux: http.NewServeMux()}
+	b.Watch(s.logAction)
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	s.mountOperations()
 	return s

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -118,7 +119,7 @@ func TestATokenOpensOnlyItsRepositories(t *testing.T) {
 	}
 
 	log := s.stop()
-	if !strings.Contains(log, `"agent":"bot"`) || strings.Contains(log, token) {
+	if !strings.Contains(log, `"state":"released","agent":"bot"`) || strings.Contains(log, token) {
 		t.Errorf("the log lacks the agent, or has its token:\n%s", log)
 	}
 	check(t, filepath.WalkDir(s.b.Home().State, func(path string, _ os.DirEntry, err error) error {
@@ -127,6 +128,27 @@ func TestATokenOpensOnlyItsRepositories(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestLFSWithAToken(t *testing.T) {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		t.Skip("git-lfs is not on PATH")
+	}
+	s := start(t, Endpoint{}, nil)
+	url := s.url("bot", s.token("bot", 0, "team/lantern"))
+	s.work.Env = append(s.work.Env, "HOME="+t.TempDir())
+	s.work.Git("lfs", "install")
+	s.work.Git("lfs", "track", "*.bin")
+	s.work.Git("add", ".gitattributes")
+	s.work.Git("commit", "--message", "Keep models in Git LFS")
+	s.work.Git("push", "origin", "main")
+	s.work.Git("remote", "set-url", "origin", url)
+	s.work.Commit("Add a model", testrepos.Files{"model.bin": "weights\n"})
+	s.work.Git("push", "origin", "main:topic")
+	clone := s.work.Clone(url, t.TempDir(), "--branch=topic")
+	if got, err := os.ReadFile(filepath.Join(clone.Dir, "model.bin")); string(got) != "weights\n" {
+		t.Errorf("the clone has %q, %v", got, err)
+	}
 }
 
 func TestAccessEndsAtOnce(t *testing.T) {
