@@ -130,9 +130,9 @@ func usesCommonHook(s site) bool {
 }
 
 // Install puts the hooks in place, keeps those that were there, and remembers
-// the target for Status and Serve. It needs neither the ledger nor the policy.
+// the target for Status and Serve. It works without the ledger and the policy.
 // by names who asks, for the record.
-func Install(t *Target, setup Setup, by string) error {
+func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 	if err := t.Check(); err != nil {
 		return err
 	}
@@ -151,12 +151,27 @@ func Install(t *Target, setup Setup, by string) error {
 	if setup.Audit {
 		mode = "audit"
 	}
+	defer flush(ctx, setup.Home, t)
 	return errors.Join(err, journalOf(setup.Home).add(eventInstalled, by, t.Path, "mode "+mode))
+}
+
+// flush moves what waits in the journals of a home and a target to the log. What
+// cannot be moved stays where it is, for the next push.
+func flush(ctx context.Context, home config.Home, t *Target) {
+	b, err := openExisting(ctx, home)
+	if err != nil {
+		return
+	}
+	defer b.Close()
+	_ = journalOf(home).drain(ctx, b.Ledger())
+	for _, s := range t.repos {
+		_ = journalIn(s.path).drain(ctx, b.Ledger())
+	}
 }
 
 // Uninstall removes the hooks, puts back those that were there before, and
 // returns how many places had them. The record goes to each home that they used.
-func Uninstall(t *Target, home config.Home, by string) (removed int, err error) {
+func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (removed int, err error) {
 	homes := map[config.Home]bool{}
 	if Installed(home) {
 		homes[home] = true
@@ -186,6 +201,7 @@ func Uninstall(t *Target, home config.Home, by string) (removed int, err error) 
 			_, failed := s.uninstall()
 			err = errors.Join(err, failed)
 		}
+		flush(ctx, home, t)
 	}
 	return removed, err
 }

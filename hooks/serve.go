@@ -34,7 +34,7 @@ func Serve(ctx context.Context, b *boundary.Boundary, log *slog.Logger) error {
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	s := &server{b: b, key: fingerprint(b.Home().KeyFile())}
+	s := &server{b: b, log: log, key: fingerprint(b.Home().KeyFile())}
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -71,6 +71,7 @@ func listen(home config.Home) (net.Listener, error) {
 }
 
 type server struct {
+	log *slog.Logger
 	b   *boundary.Boundary
 	key string // the key file as it was when the boundary read it
 
@@ -97,7 +98,12 @@ func (s *server) handle(conn net.Conn) {
 			cancel()
 		}()
 	}
-	_ = handover.Answer(conn, answer(ctx, s.b, call))
+	reply := answer(ctx, s.b, call)
+	_ = handover.Answer(conn, reply)
+	if call.Hook == preReceive || reply.Text != "" {
+		first, _, _ := strings.Cut(reply.Text, "\n")
+		s.log.Info("hook", "name", call.Hook, "repository", call.Dir, "refused", reply.Refuse, "said", first)
+	}
 }
 
 // isCurrent reloads the operator's files if they have changed, as a hook by

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/cmd/git-escrow/internal/early"
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/handover"
@@ -85,21 +86,31 @@ func runReceiveHook(c *cli.Context) error {
 	if c.Bool("probe") {
 		return probeHook(c, home)
 	}
-	call := handover.Call{Hook: c.Command.Name, Forge: c.String("forge"), Settings: home.Config, Audit: c.Bool("audit")}
-	if err := call.FromProcess(); err != nil {
-		return fmt.Errorf("cannot read the push: %w", err)
-	}
-	var reply handover.Reply
-	var answered bool
-	if c.Bool("stateless") {
-		reply = hooks.ReceiveStateless(c.Context, home, call)
-	} else if reply, answered = handover.Send(home.State, call); !answered {
-		reply = hooks.Receive(c.Context, home, call)
+	reply, err := receive(c, home)
+	if err != nil {
+		return err
 	}
 	if fmt.Fprint(os.Stderr, reply.Text); reply.Refuse {
 		return exitError{status: exitFailed}
 	}
 	return nil
+}
+
+func receive(c *cli.Context, home config.Home) (handover.Reply, error) {
+	if early.Unanswered != nil {
+		return hooks.Receive(c.Context, home, *early.Unanswered), nil
+	}
+	call := handover.Call{Hook: c.Command.Name, Forge: c.String("forge"), Settings: home.Config, Audit: c.Bool("audit")}
+	if err := call.FromProcess(); err != nil {
+		return handover.Reply{}, fmt.Errorf("cannot read the push: %w", err)
+	}
+	if c.Bool("stateless") {
+		return hooks.ReceiveStateless(c.Context, home, call), nil
+	}
+	if reply, answered := handover.Send(home.State, call); answered {
+		return reply, nil
+	}
+	return hooks.Receive(c.Context, home, call), nil
 }
 
 func runPrePushHook(c *cli.Context) error {

@@ -58,7 +58,7 @@ func runHookInstall(c *cli.Context) error {
 	if err := prepareHome(c, setup.Home, approvers); err != nil && (!setup.Audit || c.IsSet("approver") || c.IsSet("agent")) {
 		return fmt.Errorf("%w; no hook was changed", err)
 	}
-	if err := hooks.Install(target, setup, by); errors.Is(err, fs.ErrPermission) {
+	if err := hooks.Install(c.Context, target, setup, by); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; run this as the repositories' owner, or as root", err)
 	} else if err != nil {
 		return err
@@ -223,7 +223,7 @@ func runHookUninstall(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	removed, err := hooks.Uninstall(target, home, by)
+	removed, err := hooks.Uninstall(c.Context, target, home, by)
 	if removed > 0 {
 		say("removed the hooks from %s; pushes there are no longer judged", text.Count(removed, "place"))
 	} else if err == nil {
