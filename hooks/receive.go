@@ -26,9 +26,6 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 		return newRun(home, call).fail(ctx, err)
 	}
 	defer b.Close()
-	if call.Hook == preReceive {
-		go func() { _ = b.Policy().Compile(ctx) }() // while git reads; the evaluation reports a fault
-	}
 	return answer(ctx, b, call)
 }
 

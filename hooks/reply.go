@@ -45,7 +45,9 @@ func newRun(home config.Home, call handover.Call) *run {
 	return r
 }
 
-func (r *run) sayf(format string, args ...any) { r.lines = append(r.lines, fmt.Sprintf(format, args...)) }
+func (r *run) sayf(format string, args ...any) {
+	r.lines = append(r.lines, fmt.Sprintf(format, args...))
+}
 
 func (r *run) reply() handover.Reply {
 	f, _ := forgeNamed(r.call.Forge)
@@ -68,7 +70,6 @@ func (e recorded) Unwrap() error { return e.error }
 func (r *run) fail(ctx context.Context, cause error) handover.Reply {
 	why := secrets.Redact(strings.ReplaceAll(cause.Error(), "\n", "; "))
 	entry := ledger.Entry{Event: ledger.Refused, Kind: facts.KindPush, Actor: r.actor.Name, Repo: text.Raw(r.gitDir), Reason: why}
-	var limit *config.LimitError
 	switch {
 	case r.call.Hook == postReceive:
 		entry.Event = eventUnattested
@@ -77,7 +78,7 @@ func (r *run) fail(ctx context.Context, cause error) handover.Reply {
 	case r.lenient || r.b == nil && config.AsksForAudit(r.home):
 		entry.Event = eventUnjudged
 		r.sayf("escrow: this push goes through unjudged; if escrow were enforcing, it would be refused: %s", why)
-	case errors.As(cause, &refusal{}), errors.As(cause, &limit):
+	case isPushers(cause):
 		r.refused = true
 		r.sayf("escrow: refused, and nothing has landed: %s", why)
 	default:
@@ -88,16 +89,21 @@ func (r *run) fail(ctx context.Context, cause error) handover.Reply {
 			r.sayf("escrow: for the admin: \"git escrow hook status\" checks the gate; until it is mended, \"git escrow hook install --audit\" lets pushes through, on record")
 		}
 	}
-	if !r.stateless && !(r.refused && errors.As(cause, &recorded{})) && isGitDir(r.gitDir) {
-		r.keep(ctx, entry, errors.As(cause, &refusal{}))
+	if !r.stateless && isGitDir(r.gitDir) {
+		r.keep(ctx, entry, cause)
 	}
 	return r.reply()
 }
 
-// keep puts a fault on record. The ledger is tried only if it is not in doubt,
-// so that a locked one does not keep the pusher waiting twice.
-func (r *run) keep(ctx context.Context, e ledger.Entry, ledgerWorks bool) {
-	if ledgerWorks && r.b.Ledger().Note(ctx, e) == nil {
+// isPushers reports whether an error lies in the push, and not in the gate.
+func isPushers(cause error) bool {
+	return errors.As(cause, &refusal{}) || errors.As(cause, new(*config.LimitError))
+}
+
+// keep puts a fault on record. One of the gate's own goes to the journal, where
+// the admin finds it even if the ledger is the cause.
+func (r *run) keep(ctx context.Context, e ledger.Entry, cause error) {
+	if isPushers(cause) && (r.refused && errors.As(cause, &recorded{}) || r.b.Ledger().Note(ctx, e) == nil) {
 		return
 	}
 	if err := journalIn(r.gitDir).append(e); err != nil {

@@ -144,12 +144,12 @@ func TestGitea(t *testing.T) {
 func testGiteaSquash(t *testing.T, p *giteaProject) {
 	start := p.tip("refs/heads/main")
 	p.approvedBranch(p.bot)
-	p.verify(0, start+"..origin/topic")
+	wantSaid(t, p.verify(0, start+"..origin/topic"), "not confined")
 	p.openPullRequest(p.bot)
 	if status, said := p.merge(p.dev, "squash"); status != http.StatusOK {
 		t.Fatalf("a person's merge of an approved change was stopped: %d %s", status, said)
 	}
-	wantSaid(t, p.verify(0, "--guarded", start+"..origin/main"), "each guarded change attested", "not confined")
+	wantSaid(t, p.verify(0, "--guarded", start+"..origin/main"), "each guarded change attested")
 }
 
 func testGiteaBotRebase(t *testing.T, p *giteaProject) {

@@ -31,7 +31,7 @@ func newInstallation(t *testing.T, dir string) *installation {
 		must(t, exec.Command("cp", built, in.program).Run())
 	}
 	must(t, os.Chmod(in.program, 0o755))
-	in.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "ESCROW_HOME=" + in.state, "GIT_CONFIG_NOSYSTEM=1"}
+	in.env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "ESCROW_HOME=" + in.state, "GIT_CONFIG_NOSYSTEM=1"}
 	return in
 }
 

@@ -20,17 +20,17 @@ import (
 )
 
 // thisProgram returns the path by which a hook should run this program. The one
-// on PATH may be a link that outlasts an upgrade.
+// that it was called by may be a link that outlasts an upgrade.
 func thisProgram() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	onPath, _ := exec.LookPath("git-escrow")
+	called, _ := exec.LookPath(os.Args[0])
 	a, errA := os.Stat(self)
-	b, errB := os.Stat(onPath)
+	b, errB := os.Stat(called)
 	if errA == nil && errB == nil && os.SameFile(a, b) {
-		return filepath.Abs(onPath)
+		return filepath.Abs(called)
 	}
 	return self, nil
 }
@@ -53,6 +53,9 @@ func runHookInstall(c *cli.Context) error {
 	target, approvers, err := prepareInstall(c, setup)
 	if err != nil {
 		return err
+	}
+	if _, err := exec.LookPath(setup.Program); err != nil {
+		return fmt.Errorf("the forge's user cannot run %s; install it where they can, such as /usr/local/bin, and run it from there", setup.Program)
 	}
 	// An enforcing hook that cannot work would lock everybody out. One that audits is the way back in.
 	if err := prepareHome(c, setup.Home, approvers); err != nil && (!setup.Audit || c.IsSet("approver") || c.IsSet("agent")) {

@@ -112,11 +112,13 @@ func Carried(changes []facts.Change, findings []facts.Finding, attestations []*a
 		if !ok {
 			continue
 		}
-		steps := approved.passing[c.Path]
-		if c.Net {
-			steps = approved.lasting[c.Path]
+		by, ok := route(approved.passing[c.Path], stepOf(c))
+		if net, changed := places[place{f.Path, ""}]; changed && (ok || c.Net) {
+			var more []*attest.Attestation
+			more, ok = route(approved.lasting[c.Path], stepOf(net))
+			by = slices.Concat(by, more)
 		}
-		if by, _ := route(steps, stepOf(c)); slices.ContainsFunc(by, func(a *attest.Attestation) bool { return hasRule(a, f.Rule) }) {
+		if ok && slices.ContainsFunc(by, func(a *attest.Attestation) bool { return hasRule(a, f.Rule) }) {
 			behind[i] = by
 		}
 	}

@@ -29,7 +29,9 @@ func (s *story) edit(version string) string {
 	})
 }
 
-func (s *story) note(name string) string { return s.Commit("Add a note", testrepos.Files{name: "A note.\n"}) }
+func (s *story) note(name string) string {
+	return s.Commit("Add a note", testrepos.Files{name: "A note.\n"})
+}
 
 func (s *story) branch(name, from string) { s.Git("checkout", "--quiet", "-B", name, from) }
 
@@ -154,6 +156,13 @@ func TestRange(t *testing.T) {
 			s.approve(s.start)
 			s.branch("main", half)
 		},
+		"fails: that half, with a harmless edit on top": func(s *story) {
+			half := s.edit("a")
+			s.Git("revert", "--no-edit", "HEAD")
+			s.approve(s.start)
+			s.branch("main", half)
+			s.Commit("Comment", testrepos.Files{testrepos.ReleaseWorkflow: "# Releases.\n" + s.Git("show", "HEAD:"+testrepos.ReleaseWorkflow) + "\n"})
+		},
 		"fails: going back to a version that was once approved": func(s *story) {
 			first := s.edit("a")
 			s.approve(s.start)
@@ -206,7 +215,7 @@ func TestCarriedNeedsTheRuleToHaveBeenShown(t *testing.T) {
 	r := s.check(s.start, "HEAD")
 	stricter := facts.Finding{Rule: "of-the-forge", Path: r.Findings[0].Path, Commit: r.Findings[0].Commit}
 	behind := Carried(r.Input.Changes, []facts.Finding{r.Findings[0], stricter, {Rule: r.Findings[0].Rule}}, s.checker.Attestations)
-	if len(behind[0]) != 1 || len(behind[1]) != 0 || len(behind[2]) != 0 {
+	if len(behind[0]) == 0 || len(behind[1]) != 0 || len(behind[2]) != 0 {
 		t.Errorf("behind the findings: %v", behind)
 	}
 }

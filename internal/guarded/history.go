@@ -11,11 +11,17 @@ import (
 // A history is a range of commits with what is attested of it.
 type history struct {
 	approvals
-	commits      []facts.Commit
-	places       map[place]facts.Change
-	byPath       map[text.Raw][]facts.Change
-	flagged      map[place]bool
-	judged       map[string][]*attest.Attestation // by commit
+	commits  []facts.Commit
+	places   map[place]facts.Change
+	byPath   map[text.Raw][]facts.Change
+	flagged  map[place]bool
+	judged   map[string][]*attest.Attestation // by commit
+	outcomes map[text.Raw]explanation
+}
+
+type explanation struct {
+	by []*attest.Attestation
+	ok bool
 }
 
 // unattested returns the findings on a range that no attestation answers, and
@@ -24,6 +30,7 @@ func unattested(in *facts.Input, findings []facts.Finding, attestations []*attes
 	h := &history{
 		approvals: newApprovals(attestations), commits: in.Commits, places: placesOf(in.Changes),
 		byPath: map[text.Raw][]facts.Change{}, flagged: map[place]bool{}, judged: map[string][]*attest.Attestation{},
+		outcomes: map[text.Raw]explanation{},
 	}
 	for _, c := range in.Changes {
 		if c.Commit != "" {
@@ -63,11 +70,15 @@ func (h *history) answer(f facts.Finding) (by []*attest.Attestation, ok bool) {
 			return nil, false
 		}
 	}
-	switch {
-	case isChange && c.Net:
-		more, ok := h.explainOutcome(c)
-		return append(slices.Clone(by), more...), ok
-	case f.Commit == "":
+	// The policy names the commit, and not the net change as well, where both have a finding.
+	if net, changed := h.places[place{f.Path, ""}]; changed {
+		outcome, known := h.outcomes[f.Path]
+		if !known {
+			outcome.by, outcome.ok = h.explainOutcome(net)
+			h.outcomes[f.Path] = outcome
+		}
+		return slices.Concat(by, outcome.by), outcome.ok
+	} else if f.Commit == "" {
 		return h.sameRule(f.Rule)
 	}
 	return by, true
