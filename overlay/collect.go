@@ -133,6 +133,23 @@ func (w *Workspace) wroteBelow(dir string) bool {
 	return wrote
 }
 
+// hasPipe reports whether the task made a FIFO where git would wait on it.
+func (w *Workspace) hasPipe(repo *foundRepo) (found bool) {
+	dirs := []string{filepath.Join(w.checkout.Root, repo.path, ".git")}
+	if repo.start != nil {
+		dirs = append(dirs, repo.start.Checkout.CommonDir)
+	}
+	for _, dir := range slices.Compact(dirs) {
+		if upper, rel, covered := w.inUpper(dir); covered {
+			_ = filepath.WalkDir(filepath.Join(upper, rel), func(_ string, e fs.DirEntry, err error) error {
+				found = found || err == nil && e.Type() == fs.ModeNamedPipe
+				return nil
+			})
+		}
+	}
+	return found
+}
+
 // wrote reports whether the task has written, deleted or hidden a path.
 func (w *Workspace) wrote(name string) bool {
 	layer, rel, covered := w.inUpper(name)
@@ -181,7 +198,9 @@ func (w *Workspace) exportRepos(ctx context.Context, inside func(context.Context
 	var asked []*foundRepo
 	var requests []exportRequest
 	for _, repo := range w.found.repos {
-		if repo.now != nil {
+		if repo.now != nil && w.hasPipe(repo) {
+			repo.problem = "its git directory holds a FIFO"
+		} else if repo.now != nil {
 			asked = append(asked, repo)
 			requests = append(requests, exportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()})
 		}

@@ -233,6 +233,26 @@ func (f *folder) syncPaths(names []string) error {
 	return nil
 }
 
+// syncTree makes a folder durable, with all that is in it.
+func syncTree(dir string) error {
+	var names []string
+	_ = filepath.WalkDir(dir, func(name string, found fs.DirEntry, err error) error {
+		if err == nil && (found.IsDir() || found.Type().IsRegular()) {
+			names = append(names, relative(name, dir))
+		}
+		if len(names) > fewFiles {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	opened, err := openFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer opened.close()
+	return opened.syncPaths(names)
+}
+
 // replaceFile puts content at a path in one step, durably if asked.
 func replaceFile(name string, content []byte, durable bool) error {
 	file, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

@@ -163,6 +163,7 @@ func TestLargeFilesComeBackByTheirSum(t *testing.T) {
 func TestABrokenRepositoryIsHeldNotLost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.expect(w.run("rm .git/HEAD; mkfifo .git/HEAD"), ledger.Held, "edit-conflict .git")
 	r := w.expect(w.run("echo x > a; rm -rf .git"), ledger.Held, "edit-conflict .git")
 	w.expect(must(w.door.Amend(t.Context(), r, Amendment{Except: []string{".git"}}))(t), ledger.Released)
 	w.prints("git status --porcelain; git log --format=%s", "?? a\nStart")

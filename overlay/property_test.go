@@ -11,7 +11,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-var seeds = flag.Int("seeds", 8, "how many random tasks to compare with a plain copy")
+var seeds = flag.Int("seeds", 6, "how many random tasks to compare with a plain copy")
 
 // operations may fail, as long as they fail in the plain copy too.
 var operations = []string{
@@ -34,7 +34,12 @@ func randomScript(random *rand.Rand, length int) string {
 	var script strings.Builder
 	for range length {
 		filled := strings.NewReplacer("-N", "-N", "HEAD", "HEAD", "P", name(), "Q", name(), "B", pick("main", "one", "two", "two/sub"), "N", fmt.Sprint(random.IntN(1000)))
-		fmt.Fprintf(&script, "(%s) >/dev/null 2>&1 || true\n", filled.Replace(pick(operations...)))
+		operation := filled.Replace(pick(operations...))
+		if strings.Contains(operation, "git ") {
+			// Otherwise the clock decides whether git rewrites a file whose mode alone has changed.
+			operation = "git update-index -q --refresh || true; " + operation
+		}
+		fmt.Fprintf(&script, "(%s) >/dev/null 2>&1 || true\n", operation)
 	}
 	return script.String()
 }

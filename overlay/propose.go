@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"example.com/git-escrow/internal/boundary"
@@ -53,7 +51,7 @@ func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, er
 	w.release()
 	record, err := w.door.propose(ctx, s, name, end.Actor, end.Group)
 	if err != nil || record.State != ledger.Released {
-		w.makeDurable()
+		_ = syncTree(w.dir) // it was mounted without syncs, and may be resumed
 	} else if !w.task.InPlace {
 		w.note("applied the task's changes; to take them back: git escrow undo %.8s", w.task.ID)
 	}
@@ -85,24 +83,6 @@ func (w *Workspace) withdraw(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// makeDurable syncs an overlay that stays, since it was mounted without syncs.
-func (w *Workspace) makeDurable() {
-	var names []string
-	_ = filepath.WalkDir(w.dir, func(name string, found fs.DirEntry, err error) error {
-		if err == nil && (found.IsDir() || found.Type().IsRegular()) {
-			names = append(names, relative(name, w.dir))
-		}
-		if len(names) > fewFiles {
-			return fs.SkipAll
-		}
-		return nil
-	})
-	if dir, err := openFolder(w.dir); err == nil {
-		_ = dir.syncPaths(names)
-		dir.close()
-	}
 }
 
 // few lists the first of some names, and counts the rest.

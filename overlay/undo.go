@@ -83,7 +83,7 @@ func (j *journal) prepareUndo(ctx context.Context, at *site) error {
 		return fmt.Errorf("%s changed after the task was applied, so nothing was taken back", few(slices.Compact(touched)))
 	}
 	for _, scratch := range at.scratches {
-		if err := syncFileSystem(scratch.rootFD); err != nil {
+		if err := syncTree(scratch.root); err != nil {
 			return err
 		}
 	}
