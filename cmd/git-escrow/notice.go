@@ -24,7 +24,7 @@ func noticeCommands() []*cli.Command {
 // one. A receiver that is down then delays nothing, not even a command's exit.
 func announce(b *boundary.Boundary) func(ledger.Record) {
 	return func(r ledger.Record) {
-		if n := notice.Of(&r, b.Settings().Notices); n != nil {
+		if n := notice.Of(&r, b.Settings()); n != nil {
 			if err := startSender(b, n); err != nil {
 				say("cannot send a notice of %s: %v", r.Short(), err)
 			}

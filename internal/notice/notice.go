@@ -23,12 +23,14 @@ const Version = 1
 type Notice struct {
 	Title  string
 	Lines  []string
+	Link   string // to its review page, if the settings say where those are
 	Action display.Summary
 }
 
 // Of returns the notice for a record that has just changed state, or nil if the
 // change needs none, or the settings have nowhere to send it.
-func Of(r *ledger.Record, settings config.Notices) *Notice {
+func Of(r *ledger.Record, all *config.Config) *Notice {
+	settings := all.Notices
 	switch {
 	case r.State == ledger.Admitted, r.State == ledger.Stale,
 		r.State == ledger.Released && len(r.Approvers) == 0,
@@ -50,6 +52,9 @@ func Of(r *ledger.Record, settings config.Notices) *Notice {
 		n.Lines = append(n.Lines, text.Line("approved by "+strings.Join(r.Approvers, " and ")))
 	} else if r.IsOpen() {
 		n.Lines = append(n.Lines, "git escrow show "+r.Short())
+	}
+	if origin := all.Review.Origin(); origin != (config.Place{}) {
+		n.Link = origin.String() + "/review/" + r.ID
 	}
 	const most = 100
 	n.Action.Findings = n.Action.Findings[:min(most, len(n.Action.Findings))]

@@ -36,7 +36,7 @@ var pauses = []time.Duration{0, time.Second, 15 * time.Second}
 func (n *Notice) post(ctx context.Context, settings config.Notices, key attest.Signer) error {
 	// In a code block, a chat shows an agent's words and does not link or mention.
 	block := strings.ReplaceAll(markup.Replace(strings.Join(n.Lines, "\n")), "`", "'")
-	content, err := json.Marshal(body{Text: n.Title + "\n```\n" + block + "\n```", Version: Version, Event: string(n.Action.State), Action: n.Action})
+	content, err := json.Marshal(body{Text: n.Title + "\n```\n" + block + "\n```\n" + n.Link, Version: Version, Event: string(n.Action.State), Action: n.Action})
 	if err != nil {
 		return err
 	}
