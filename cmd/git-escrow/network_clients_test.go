@@ -74,26 +74,27 @@ http.get(url, (r) => r.on("data", (d) => console.log("" + d)).on("end", () => ht
 
 func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
 	w := newNetworkWorld(t, "", "npm")
-	w.reply("GET registry.npmjs.org/@acme%2fpad", `{"name": "@acme/pad", "dist-tags": {"latest": "1.0.0"}, "readme": "`+testrepos.MadeUpToken()+`",
-		"versions": {"1.0.0": {"name": "@acme/pad", "version": "1.0.0", "dist": {"tarball": "https://registry.npmjs.org/@acme/pad/-/pad-1.0.0.tgz"}}}}`)
-	w.reply("GET registry.npmjs.org/@acme/pad/-/", tarball(testrepos.Files{
+	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\n"})
+	w.reply("GET npm.test/@acme%2fpad", `{"name": "@acme/pad", "dist-tags": {"latest": "1.0.0"}, "readme": "`+testrepos.MadeUpToken()+`",
+		"versions": {"1.0.0": {"name": "@acme/pad", "version": "1.0.0", "dist": {"tarball": "https://npm.test/@acme/pad/-/pad-1.0.0.tgz"}}}}`)
+	w.reply("GET npm.test/@acme/pad/-/", tarball(testrepos.Files{
 		"package/package.json": `{"name": "@acme/pad", "version": "1.0.0"}`, "package/index.js": `console.log("padded")`,
 	}))
-	w.reply("POST registry.npmjs.org/-/npm/v1/security/", "{}")
-	w.reply("PUT registry.npmjs.org/", "{}")
+	w.reply("POST npm.test/-/npm/v1/security/", "{}")
+	w.reply("PUT npm.test/", "{}")
 	w.work.Commit("Start a package", testrepos.Files{"package.json": `{"name": "widget", "version": "1.0.0"}`})
 	w.wantAll(w.task(exitDone, `npm install @acme/pad; node -e 'require("@acme/pad")'`), "padded", "0 vulnerabilities")
-	if len(w.got("POST registry.npmjs.org/-/npm/v1/security/")) == 0 {
+	if len(w.got("POST npm.test/-/npm/v1/security/")) == 0 {
 		t.Error("the audit was not sent")
 	}
 
-	said := w.task(exitHeld, `! npm publish --//registry.npmjs.org/:_authToken=placeholder`)
+	said := w.task(exitHeld, `! npm publish --//npm.test/:_authToken=placeholder`)
 	id := w.theOnly("request", "held").ID[:8]
-	w.wantAll(said, "npm error 403 403 Forbidden - PUT https://registry.npmjs.org/widget - escrow: held as "+id)
+	w.wantAll(said, "npm error 403 403 Forbidden - PUT https://npm.test/widget - escrow: held as "+id)
 	w.wantCalls("PUT")
 }
 
-func TestGoDownloadsFreelyFromAMirrorOnLoopback(t *testing.T) {
+func TestGoDownloadsFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "go")
 	mirror := httptest.NewServer(w)
 	defer mirror.Close()
@@ -103,7 +104,7 @@ func TestGoDownloadsFreelyFromAMirrorOnLoopback(t *testing.T) {
 	w.reply("/example.test/pad/@v/v1.0.0.zip", zipped(testrepos.Files{"example.test/pad@v1.0.0/go.mod": module}))
 	w.work.Commit("Start a module", testrepos.Files{"go.mod": "module example.test/widget\n\nrequire example.test/pad v1.0.0\n"})
 	w.env = append(w.env, "GOSUMDB=off")
-	for _, proxy := range []string{mirror.URL, "https://proxy.golang.org"} {
+	for _, proxy := range []string{mirror.URL, "https://go.test"} {
 		w.env = append(w.env, "GOPROXY="+proxy)
 		w.task(exitDone, "GOMODCACHE=/tmp/modules go mod download example.test/pad")
 		if _, host, _ := strings.Cut(proxy, "://"); len(w.got("GET "+host+"/example.test/pad/@v/v1.0.0.zip")) != 1 {
@@ -114,8 +115,9 @@ func TestGoDownloadsFreelyFromAMirrorOnLoopback(t *testing.T) {
 
 func TestPipInstallsFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "pip", "python3")
-	w.reply("pypi.org/simple/pad/", `<!DOCTYPE html><a href="https://files.pythonhosted.org/pad-1.0-py3-none-any.whl">pad-1.0-py3-none-any.whl</a>`)
-	w.reply("files.pythonhosted.org/", zipped(testrepos.Files{
+	w.write(testrepos.Files{"home/.config/pip/pip.conf": "[global]\nindex-url = https://pip.test/simple\n"})
+	w.reply("pip.test/simple/pad/", `<!DOCTYPE html><a href="https://wheels.test/pad-1.0-py3-none-any.whl">pad-1.0-py3-none-any.whl</a>`)
+	w.reply("wheels.test/", zipped(testrepos.Files{
 		"pad.py":                     `print("padded")`,
 		"pad-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: pad\nVersion: 1.0\n",
 		"pad-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
@@ -127,14 +129,15 @@ func TestPipInstallsFreely(t *testing.T) {
 
 func TestCargoFetchesFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "cargo")
+	w.write(testrepos.Files{"home/.cargo/config.toml": "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+https://cargo.test/'\n"})
 	// Past rustup's wrapper, which wants a home of its own.
 	if real, err := exec.Command("rustup", "which", "cargo").Output(); err == nil {
 		w.env[0] = "PATH=" + filepath.Dir(strings.TrimSpace(string(real))) + ":" + strings.TrimPrefix(w.env[0], "PATH=")
 	}
 	crate := tarball(testrepos.Files{"pads-1.0.0/Cargo.toml": "[package]\nname = 'pads'\nversion = '1.0.0'\n", "pads-1.0.0/src/lib.rs": ""})
-	w.reply("index.crates.io/config.json", `{"dl": "https://static.crates.io/crates"}`)
-	w.reply("index.crates.io/pa/ds/pads", fmt.Sprintf(`{"name": "pads", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
-	w.reply("static.crates.io/", crate)
+	w.reply("cargo.test/config.json", `{"dl": "https://crates.test/crates"}`)
+	w.reply("cargo.test/pa/ds/pads", fmt.Sprintf(`{"name": "pads", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
+	w.reply("crates.test/", crate)
 	w.work.Commit("Start a crate", testrepos.Files{"Cargo.toml": "[package]\nname = 'widget'\nversion = '1.0.0'\n[dependencies]\npads = '1'\n", "src/lib.rs": "\n"})
 	w.wantAll(w.task(exitDone, "cargo fetch"), "Downloaded pads v1.0.0")
 }

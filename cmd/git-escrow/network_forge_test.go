@@ -56,11 +56,11 @@ func TestAPullRequestIsOpenedOnGiteaWithoutTheToken(t *testing.T) {
 // serveGitHub answers what gh asks in order to open and comment on a pull request.
 func (w *networkWorld) serveGitHub(token string) {
 	git, _ := exec.LookPath("git")
-	w.mux.Handle("github.com/acme/", http.StripPrefix("/acme", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{
+	w.mux.Handle("github.test/acme/", http.StripPrefix("/acme", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + w.root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=dev",
 	}}))
-	const pull = `{"id": "P_1", "number": 1, "url": "https://github.com/acme/origin/pull/1", "state": "OPEN", "headRefName": "topic", "baseRefName": "main"`
-	w.mux.HandleFunc("POST api.github.com/graphql", func(rw http.ResponseWriter, r *http.Request) {
+	const pull = `{"id": "P_1", "number": 1, "url": "https://github.test/acme/origin/pull/1", "state": "OPEN", "headRefName": "topic", "baseRefName": "main"`
+	w.mux.HandleFunc("POST github.test/api/graphql", func(rw http.ResponseWriter, r *http.Request) {
 		query, _ := io.ReadAll(r.Body)
 		if r.Header.Get("Authorization") != "Bearer "+token {
 			http.Error(rw, `{"message": "Bad credentials"}`, http.StatusUnauthorized)
@@ -69,12 +69,13 @@ func (w *networkWorld) serveGitHub(token string) {
 		for asked, data := range map[string]string{
 			"RepositoryInfo": `{"repository": {"id": "R_1", "name": "origin", "owner": {"login": "acme"},
 				"defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}}`,
+			"_fields":              `{}`,
 			"PullRequestForBranch": `{"repository": {"pullRequests": {"nodes": []}, "defaultBranchRef": {"name": "main"}}}`,
 			"PullRequestByNumber":  `{"repository": {"pullRequest": ` + pull + `}}}`,
 			`{"id":"R_1"}`:         `{"node": {"nameWithOwner": "acme/origin"}}`,
 			`{"id":"P_1"}`:         `{"node": {"headRefName": "topic", "headRepository": {"nameWithOwner": "acme/origin"}, "repository": {"nameWithOwner": "acme/origin"}}}`,
 			"createPullRequest":    `{"createPullRequest": {"pullRequest": ` + pull + `}}}`,
-			"addComment":           `{"addComment": {"commentEdge": {"node": {"url": "https://github.com/acme/origin/pull/1#comment"}}}}`,
+			"addComment":           `{"addComment": {"commentEdge": {"node": {"url": "https://github.test/acme/origin/pull/1#comment"}}}}`,
 		} {
 			if strings.Contains(string(query), asked) {
 				rw.Header().Set("Content-Type", "application/json")
@@ -85,21 +86,21 @@ func (w *networkWorld) serveGitHub(token string) {
 		w.Errorf("gh asked %s", query)
 	})
 	w.env = append(w.env, "GIT_SSL_CAINFO="+w.root+"/roots.pem")
-	w.work.Git("remote", "set-url", "origin", "https://github.com/acme/origin.git")
+	w.work.Git("remote", "set-url", "origin", "https://github.test/acme/origin.git")
 }
 
 func TestGhOpensAPullRequestWithoutTheToken(t *testing.T) {
 	w, token := newNetworkWorld(t, "", "gh"), testrepos.MadeUpToken()
 	w.serveGitHub(token)
-	w.env = append(w.env, "GH_TOKEN="+token, "GH_TELEMETRY=false", "GH_NO_UPDATE_NOTIFIER=1")
-	w.wantAll(w.task(exitDone, "! gh pr view 1 --json url"), "git escrow credential add api.github.com")
-	w.exits(exitDone, "git-escrow", "credential", "add", "api.github.com")
+	w.env = append(w.env, "GH_ENTERPRISE_TOKEN="+token, "GH_TELEMETRY=false", "GH_NO_UPDATE_NOTIFIER=1")
+	w.wantAll(w.task(exitDone, "! gh pr view 1 --json url"), "git escrow credential add github.test")
+	w.exits(exitDone, "git-escrow", "credential", "add", "github.test")
 
 	said := w.task(exitDone, pushTopic+`env; gh auth token
 		gh pr create --fill
 		gh pr comment 1 --body 'Ready for review'
 		! gh api -X PUT repos/{owner}/{repo}/contents/a.txt -f content=eAo=`)
-	w.wantAll(said, "https://github.com/acme/origin/pull/1\n", "pull/1#comment", "gh: escrow: denied as")
+	w.wantAll(said, "https://github.test/acme/origin/pull/1\n", "pull/1#comment", "gh: escrow: denied as")
 	if w.wantCalls("PUT"); strings.Contains(said, token) || len(w.listed("request", "released")) != 2 {
 		t.Errorf("the token was seen, or the writes are not on record:\n%s", said)
 	}

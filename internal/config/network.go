@@ -18,13 +18,14 @@ type Network struct {
 	LimitReads   bool     `toml:"limit_reads" doc:"Whether a read of any other place is always held."`
 	BodyWait     Duration `toml:"body_wait" doc:"How long a request's body may stall, or fall behind 256 KiB a second."`
 	ReplyWait    Duration `toml:"reply_wait" doc:"How long a server may take to start its reply to a read, or to finish its reply to a write."`
+	ReplyScan    Size     `toml:"reply_scan" doc:"How much of a text reply is searched for secrets and URLs. From a host with a credential it is limits.scan_size."`
 }
 
-var defaultNetwork = Network{BodyWait: Duration{10 * time.Second}, ReplyWait: Duration{5 * time.Minute}}
+var defaultNetwork = Network{BodyWait: Duration{10 * time.Second}, ReplyWait: Duration{5 * time.Minute}, ReplyScan: 1 << 20}
 
 func (n Network) check() error {
-	if n.BodyWait.Duration <= 0 || n.ReplyWait.Duration <= 0 {
-		return errors.New("network.body_wait and network.reply_wait must be more than 0")
+	if n.BodyWait.Duration <= 0 || n.ReplyWait.Duration <= 0 || n.ReplyScan <= 0 {
+		return errors.New("network.body_wait, network.reply_wait and network.reply_scan must be more than 0")
 	}
 	for _, place := range slices.Concat(n.AllowPrivate, n.AllowTunnels) {
 		if place.Path != "" || place.Host == "" {

@@ -14,6 +14,7 @@ type Task struct {
 	Labels   []string `json:"labels" doc:"The labels that the task has gained: secret, untrusted."`
 	Lineage  []Event  `json:"lineage" doc:"What gave it those labels, in order."`
 	Allowed  []string `json:"allowed" doc:"Destinations that a person allowed for the rest of the task."`
+	Mirrors  []string `json:"mirrors,omitempty" doc:"The package mirrors in the user's own settings, each as its scheme and host."`
 }
 
 // A Scope limits a task. An empty list sets no limit.

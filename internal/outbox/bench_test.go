@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -16,10 +17,14 @@ func BenchmarkDownload(b *testing.B) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		b.Skip("curl is not on PATH")
 	}
-	for _, scheme := range []string{"http", "https"} {
-		b.Run(scheme, func(b *testing.B) {
-			w := newWorld(b)
-			server := w.serve(scheme+"://files.test", serveBytes(200<<20))
+	for _, kind := range []string{"http-binary", "https-binary", "https-text"} {
+		b.Run(kind, func(b *testing.B) {
+			w, piece := newWorld(b), make([]byte, 1<<20)
+			scheme, content, _ := strings.Cut(kind, "-")
+			if content == "text" {
+				copy(piece, strings.Repeat("12:00:01 INFO served https://files.test/a/b in 12 ms\n", len(piece)/50))
+			}
+			server := w.serve(scheme+"://files.test", serveBytes(200<<20, piece))
 			w.allowing("", server)
 			read, tunnelled := w.start(Session{}), w.start(Session{Models: []string{server.host}})
 			roots, output := filepath.Join(b.TempDir(), "roots.pem"), filepath.Join(b.TempDir(), "download")

@@ -12,11 +12,7 @@ import (
 	"sync"
 )
 
-const (
-	pieceSize = 256 << 10
-	// So much of a reply is looked through if it does not say that it is text.
-	unlabelledText = 1 << 20
-)
+const pieceSize = 256 << 10
 
 var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
 
@@ -34,9 +30,10 @@ func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, 
 	// The keys in a page that anyone can load are nobody's secret.
 	public := isWebPage(kind) && p.door.credentialFor(place) == nil && !settings.Network.AllowPrivate.CoverAddress(place) &&
 		r.header.Get("Authorization") == "" && r.header.Get("Cookie") == ""
-	budget := unlabelledText
-	if isText(kind) {
-		budget = int(settings.Limits.ScanSize)
+	// Scanning is slower than a download. What a credential unlocks is worth the wait.
+	budget := int(settings.Network.ReplyScan)
+	if p.door.credentialFor(place) != nil {
+		budget = max(budget, int(settings.Limits.ScanSize))
 	}
 	fetch.See([]byte(header.Get("Location")+"\n"), true)
 	stream(w, status, header, body, func(piece []byte) error {

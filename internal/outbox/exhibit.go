@@ -55,6 +55,9 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)
 	}
 	content, _ := r.content(d.boundary.Settings().Limits.RequestSize)
+	if strings.HasPrefix(r.mediaType(), "multipart/") && utf8.Valid(content) {
+		content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
+	}
 	showBody(out, content)
 }
 

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
@@ -103,5 +105,18 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 		if sent := len(seen) > 0 && seen[len(seen)-1].body == c.body && seen[len(seen)-1].target == c.path; sent != c.passes || c.passes != (got.status == 201) {
 			t.Errorf("%s %s: sent = %v, and the answer is %d %q", c.path, c.body, sent, got.status, got.body)
 		}
+	}
+}
+
+// This dials nothing.
+func TestARemoteNamesItsForgesAPI(t *testing.T) {
+	p := &Proxy{remotes: parseRemotes([]Remote{{"mirror", "git@gitlab.com:acme/widget.git"}, {"fork", "git@github.com:dev/widget.git"}})}
+	for api, want := range map[string]bool{"https://api.github.com": true, "https://gitlab.com": false, "https://api.github.com.test": false} {
+		if place, _ := config.ParsePlace(api); p.remotes[1].servedBy(place) != want {
+			t.Errorf("%s: want %v", api, want)
+		}
+	}
+	if env := p.ghEnv(); !slices.Contains(env, "GH_REPO=github.com/dev/widget") {
+		t.Errorf("gh gets %q", env)
 	}
 }

@@ -93,7 +93,7 @@ func TestAKnownValueIsDeniedAndNeverStored(t *testing.T) {
 		{"GET", api.url + "/a/" + strings.ReplaceAll(password, "a", "%61"), "", "A: b"},
 		{"GET", api.url + "/?q=" + encoded, "", "A: b"},
 		{"GET", api.url, "", "Authorization: Basic " + encoded},
-		{"GET", "http://" + password + ".test/", "", "A: b"},
+		{"GET", strings.Replace(api.url, "api", password, 1), "", "A: b"},
 	} {
 		got := r.expect(403, "known-secret", c[0], c[1], c[2], c[3])
 		if w.record(got.id()).State != ledger.Denied || strings.Contains(got.body+w.shown(got.id()), password) {

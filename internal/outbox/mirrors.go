@@ -69,6 +69,17 @@ func findMirrors(env environment) *mirrors {
 	return m
 }
 
+// origins lists the mirrors that are no public registry.
+func (m *mirrors) origins() (origins []string) {
+	for _, place := range m.places {
+		if !isPublicRegistry(place) {
+			origins = append(origins, place.String())
+		}
+	}
+	slices.Sort(origins)
+	return slices.Compact(origins)
+}
+
 // add takes in the URLs of one setting, which may be a list.
 func (m *mirrors) add(variable, value string) {
 	for written := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(", |\t", c) }) {

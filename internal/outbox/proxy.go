@@ -14,6 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/text"
 )
@@ -75,6 +76,13 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 			return nil, fmt.Errorf("cannot use the agent's model host: %w", err)
 		}
 		p.models = append(p.models, place.Origin())
+	}
+	// A lockfile that the task writes will name them.
+	if origins := p.mirrors.origins(); !slices.Equal(origins, task.Mirrors) {
+		err := d.boundary.Ledger().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
+		if err != nil {
+			return nil, err
+		}
 	}
 	if p.authority, err = newAuthority(session.Task); err != nil {
 		return nil, fmt.Errorf("cannot make the task's certificate authority: %w", err)

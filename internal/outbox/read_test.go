@@ -110,8 +110,7 @@ func TestLimitedReadsWaitLikeWrites(t *testing.T) {
 	}
 }
 
-func serveBytes(size int) http.HandlerFunc {
-	piece := make([]byte, 1<<20)
+func serveBytes(size int, piece []byte) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(size))
 		for range size / len(piece) {
@@ -123,7 +122,7 @@ func serveBytes(size int) http.HandlerFunc {
 func TestReadsStreamInFlatMemory(t *testing.T) {
 	const size = 128 << 20
 	w := newWorld(t)
-	api := w.serve("http://api.test", serveBytes(size))
+	api := w.serve("http://api.test", serveBytes(size, make([]byte, 1<<20)))
 	w.allowing("", api)
 	response, err := w.start(Session{}).client.Get(api.url)
 	w.must(err)

@@ -140,17 +140,18 @@ func TestAnUpstreamProxyIsHonoured(t *testing.T) {
 	api := w.serve("https://api.test", nil)
 	upstream := w.plainProxy(api.address)
 	w.env = append(w.env, "HTTPS_PROXY=http://dev:made-up@"+upstream.address, "http_proxy="+upstream.url)
-	w.open("[network]\nallow_private = ['api.test']")
-	r := w.start(Session{Models: []string{"model.test"}})
-	r.expect(200, "pong", "GET", "https://api.test/", "")
-	r.expect(200, "answered upstream", "GET", "http://api.test/", "")
-	w.approve(r.do("POST", "https://api.test/", "x").id(), ledger.Released)
-	if _, reader := r.dial("CONNECT model.test:443 HTTP/1.1\r\nHost: model.test\r\n\r\n"); r.statusFrom(reader) != 200 {
+	w.open("[network]\nallow_private = ['%s']", api.host)
+	model := strings.Replace(api.host, "api", "model", 1)
+	r := w.start(Session{Models: []string{model}})
+	r.expect(200, "pong", "GET", api.url, "")
+	r.expect(200, "answered upstream", "GET", "http://"+api.host, "")
+	w.approve(r.do("POST", api.url, "x").id(), ledger.Released)
+	if _, reader := r.dial("CONNECT %[1]s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", model); r.statusFrom(reader) != 200 {
 		t.Error("the model was not reached")
 	}
-	r.expect(403, "allow_private", "GET", "https://inner.test/", "")
+	r.expect(403, "allow_private", "GET", strings.Replace(api.url, "api", "inner", 1), "")
 	r.expect(403, "allow_private", "GET", upstream.url, "")
-	if seen := upstream.seen(); len(seen) != 4 || seen[3].target != "model.test:443" || seen[3].header.Get("Proxy-Authorization") == "" {
+	if seen := upstream.seen(); len(seen) != 4 || seen[3].target != model || seen[3].header.Get("Proxy-Authorization") == "" {
 		t.Errorf("the upstream proxy saw %q", seen)
 	}
 }

@@ -165,9 +165,10 @@ func TestAnAtomicTaskSendsInOrderAndStopsAtAFailure(t *testing.T) {
 
 func TestShowMasksLogins(t *testing.T) {
 	w := newWorld(t)
-	w.open("")
+	api := w.serve("https://api.test", nil)
+	w.allowing("", api)
 	const login = "made-up-login"
-	id := w.start(Session{}).do("POST", "https://api.test/a?access_token="+login+"&to=ops", "hello", "Authorization: Bearer "+login).id()
+	id := w.start(Session{}).do("POST", api.url+"/a?access_token="+login+"&to=ops", "hello", "Authorization: Bearer "+login).id()
 	if shown := w.shown(id); strings.Contains(shown, login) || !strings.Contains(shown, "to=ops") || !strings.HasSuffix(shown, "\nhello\n") {
 		t.Errorf("shown:\n%s", shown)
 	}

@@ -54,14 +54,17 @@ findings contains lib.off("new-dependency", entry, sprintf("adds the dependency 
 
 # METADATA
 # title: package-host
-# description: A manifest or lockfile starts to fetch from a place that is no public registry.
+# description: A manifest or lockfile starts to fetch from a place that is no public registry, nor in a task the user's own mirror.
 # custom:
 #   verdict: hold
 findings contains lib.hold("package-host", entry, sprintf("fetches packages from %s", [entry.name])) if {
 	some entry in manifest.introduced
 	entry.kind == "host"
 	not entry.name in public_registries
+	not users_mirror(entry.name)
 }
+
+users_mirror(host) if host in input.task.mirrors
 
 public_registries := {
 	"https://registry.npmjs.org", "https://registry.yarnpkg.com", "https://jsr.io", "https://npm.jsr.io",
