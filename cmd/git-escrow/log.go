@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +55,8 @@ func runLog(c *cli.Context) error {
 			if !wanted(e) {
 				return nil
 			} else if c.Bool(jsonFlag.Name) {
-				return json.NewEncoder(out).Encode(e)
+				_, err = out.Write(append(e.Stored, '\n')) // byte for byte, so that a stranger can hash it
+				return err
 			}
 			audit.Add(e)
 			_, err = fmt.Fprintln(out, display.Entry(e))

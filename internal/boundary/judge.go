@@ -122,7 +122,7 @@ func awaitsPusher(items []*item) bool {
 
 // refuse puts on record that an action was not judged or not admitted, and returns why.
 func (b *Boundary) refuse(ctx context.Context, it *item, cause error) error {
-	if errors.Is(cause, ledger.ErrAltered) {
+	if errors.Is(cause, ledger.ErrAltered) || errors.Is(cause, ledger.ErrUnwritable) {
 		return cause
 	}
 	r := *it.Record

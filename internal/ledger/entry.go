@@ -54,6 +54,9 @@ type Entry struct {
 	By      string   `json:"by,omitempty"` // the person who did it
 	Reason  string   `json:"reason,omitempty"`
 	Record  string   `json:"record,omitempty"` // the digest of the record as it was saved
+
+	// Stored is the entry as the log holds it, once it has been read from there.
+	Stored []byte `json:"-"`
 }
 
 // About fills in what a record says of its action. An entry with no Event gets the record's state.
@@ -112,7 +115,7 @@ func (r reader) Entries(ctx context.Context, span Span, visit func(*Entry) error
 		var encoded []byte
 		query := "SELECT idx, entry FROM log WHERE idx >= $1 AND idx < $2 ORDER BY idx " + order + " LIMIT 200"
 		err := r.each(ctx, query, []any{span.From, span.Before}, []any{&at, &encoded}, func() error {
-			page = append(page, &Entry{})
+			page = append(page, &Entry{Index: at, Stored: encoded})
 			if json.Unmarshal(encoded, page[len(page)-1]) != nil {
 				return fmt.Errorf("%w: entry %d cannot be read", ErrAltered, at)
 			}

@@ -105,6 +105,9 @@ type Tx struct {
 	tree   *tree // the log, once something is appended
 }
 
+// ErrUnwritable means that a transaction could not be started or committed.
+var ErrUnwritable = errors.New("cannot write to the ledger")
+
 // Update runs change in a transaction. Nil means that it is on disk. If change
 // fails, nothing was written. After any other error it may have been: read again.
 func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
@@ -116,7 +119,7 @@ func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
 	}
 	raw, err := l.engine.begin(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot write to the ledger: %w", l.engine.explain(err))
+		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
 	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit
 	tx := &Tx{reader: reader{raw}, Now: l.Now(), ledger: l}
@@ -128,7 +131,7 @@ func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
 		err = raw.Commit()
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write to the ledger: %w", l.engine.explain(err))
+		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
 	if checkpoint != "" {
 		l.mu.Lock()
