@@ -66,3 +66,17 @@ func (b *Boundary) CheckScope(name string, records ...*ledger.Record) error {
 	}
 	return nil
 }
+
+// AllowDestinations is AllowDestination for each destination of a unit's actions that have landed.
+func (b *Boundary) AllowDestinations(ctx context.Context, unit []*ledger.Record, by string) error {
+	done := []string{""}
+	for _, r := range unit {
+		if name := b.AllowableDestination(r); r.State == ledger.Released && !slices.Contains(done, name) && slices.Contains(r.Approvers, by) {
+			if err := b.AllowDestination(ctx, r.ID, by); err != nil {
+				return fmt.Errorf("%s has landed, but %w", r.Short(), err)
+			}
+			done = append(done, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package review
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"example.com/git-escrow/internal/api"
+	"example.com/git-escrow/internal/text"
+)
+
+const (
+	// attemptCookie holds the secret of a sign-in that is at the provider. State,
+	// nonce and verifier come from it, so any node can finish and none stores it.
+	attemptCookie = "escrow-sign-in"
+	attemptTTL    = 15 * time.Minute
+	providerTTL   = time.Hour
+)
+
+// A providerCache keeps a provider's description. It is read at the first
+// sign-in, so that a provider that is down does not stop the service.
+type providerCache struct {
+	mu     sync.Mutex
+	issuer string
+	read   time.Time
+	found  *oidc.Provider
+}
+
+func withClient(ctx context.Context) context.Context {
+	return oidc.ClientContext(ctx, &http.Client{Timeout: time.Minute})
+}
+
+func (c *providerCache) get(ctx context.Context, issuer string) (*oidc.Provider, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.issuer == issuer && time.Since(c.read) < providerTTL {
+		return c.found, nil
+	}
+	found, err := oidc.NewProvider(withClient(ctx), issuer)
+	// Providers differ on whether their name ends in a slash.
+	if other := (*oidc.IssuerMismatchError)(nil); errors.As(err, &other) && strings.TrimSuffix(other.Discovered, "/") == strings.TrimSuffix(issuer, "/") {
+		found, err = oidc.NewProvider(withClient(ctx), other.Discovered)
+	}
+	if err != nil {
+		return nil, refuse(http.StatusBadGateway, "cannot reach the sign-in provider: %.300v; try again, or have the operator check review.oidc.issuer", err)
+	}
+	c.issuer, c.read, c.found = issuer, time.Now(), found
+	return found, nil
+}
+
+func (s *Site) offersOIDC() bool { return !s.Local && s.b.Settings().Review.OIDC.Issuer != "" }
+
+func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
+	if !s.offersOIDC() {
+		return nil, nil, refuse(http.StatusNotFound, "no sign-in provider is set up here; the operator names one under [review.oidc]")
+	}
+	settings := s.b.Settings().Review
+	var secret []byte
+	if path := settings.OIDC.ClientSecretFile; path != "" {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(s.b.Home().Config, path)
+		}
+		var err error
+		if secret, err = os.ReadFile(path); err != nil {
+			return nil, nil, fmt.Errorf("cannot read review.oidc.client_secret_file: %w; tell the operator", errors.Unwrap(err))
+		}
+	}
+	provider, err := s.provider.get(ctx, strings.TrimSpace(settings.OIDC.Issuer))
+	if err != nil {
+		return nil, nil, err
+	}
+	return provider, &oauth2.Config{
+		ClientID: settings.OIDC.ClientID, ClientSecret: strings.TrimSpace(string(text.Normalize(secret))),
+		Endpoint: provider.Endpoint(), RedirectURL: settings.Origin().String() + Prefix + "callback",
+		Scopes: []string{oidc.ScopeOpenID, "email"},
+	}, nil
+}
+
+func (s *Site) startOIDC(v *visit) error {
+	_, client, err := s.client(v.Context())
+	if err != nil {
+		return err
+	}
+	next := v.FormValue("next")
+	if !isID(next) {
+		next = ""
+	}
+	if settings := s.b.Settings().Review; !api.ToPublicURL(settings, v.Request) {
+		if v.Form.Has("moved") {
+			return refuse(http.StatusBadGateway, "a request for review.url arrives under another name; the proxy must pass on the Host header")
+		}
+		// The provider answers there, so the cookie must be set there.
+		return v.goTo(settings.Origin().String() + Prefix + "sign-in?" + url.Values{"next": {next}, "moved": {"1"}}.Encode())
+	}
+	secret := rand.Text()
+	cookie := s.cookie(v.Request, attemptCookie, secret+"."+next, Prefix+"callback")
+	cookie.MaxAge = int(attemptTTL.Seconds())
+	http.SetCookie(v.w, cookie)
+	return v.goTo(client.AuthCodeURL(derive("state", secret), oidc.Nonce(derive("nonce", secret)), oauth2.S256ChallengeOption(derive("verifier", secret))))
+}
+
+func (s *Site) finishOIDC(v *visit) error {
+	ended := s.cookie(v.Request, attemptCookie, "", Prefix+"callback")
+	var secret, next string
+	if cookie, err := v.Cookie(ended.Name); err == nil {
+		secret, next, _ = strings.Cut(cookie.Value, ".")
+	}
+	if secret == "" || !equal(v.FormValue("state"), derive("state", secret)) {
+		return refuse(http.StatusForbidden, "this sign-in was not started in this browser, or took too long; start again")
+	}
+	http.SetCookie(v.w, ended)
+	if v.FormValue("code") == "" {
+		return refuse(http.StatusForbidden, "the provider did not sign you in: %.200s", cmp.Or(v.FormValue("error_description"), v.FormValue("error")))
+	}
+	identities, err := s.exchange(withClient(v.Context()), v.FormValue("code"), secret)
+	if err != nil {
+		return err
+	}
+	return s.signIn(v, session{Identities: identities}, next)
+}
+
+type emailClaims struct {
+	Email    string `json:"email"`
+	Verified any    `json:"email_verified"` // some providers send a string
+}
+
+// exchange returns what the provider vouches for: a subject, and an address if it has verified one.
+func (s *Site) exchange(ctx context.Context, code, secret string) ([]string, error) {
+	provider, client, err := s.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(derive("verifier", secret)))
+	if err != nil {
+		return nil, refuse(http.StatusBadGateway, "the provider refused the sign-in: %.300v; start again, or have the operator check [review.oidc]", err)
+	}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := provider.Verifier(&oidc.Config{ClientID: client.ClientID}).Verify(ctx, raw)
+	if err != nil {
+		return nil, refuse(http.StatusForbidden, "the provider's answer does not verify: %.300v", err)
+	} else if !equal(id.Nonce, derive("nonce", secret)) || id.Subject == "" {
+		return nil, refuse(http.StatusForbidden, "the provider's answer is not for this sign-in; start again")
+	}
+	// Claims that cannot be read leave the subject alone, which opens less.
+	var claims emailClaims
+	if _ = id.Claims(&claims); claims.Email == "" {
+		if info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token)); err == nil && info.Subject == id.Subject {
+			claims = emailClaims{info.Email, info.EmailVerified}
+		}
+	}
+	if (claims.Verified == true || claims.Verified == "true") && strings.Contains(claims.Email, "@") {
+		return []string{claims.Email, id.Subject}, nil
+	}
+	return []string{id.Subject}, nil
+}

@@ -1,0 +1,188 @@
+package review
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
+)
+
+const (
+	commitsListed = 20
+	// The cache holds this many pieces in all, besides its latest outline.
+	cachedPieces = 100_000
+	// An outline counts as this many pieces more, for what else it holds.
+	outlineWeight = 500
+)
+
+// An outline is what a page needs of an action, short of the content of its
+// files. It never changes, so the pages of one diff share it.
+type outline struct {
+	Update      *facts.Update
+	Run         *facts.Task
+	Conflicts   []facts.Conflict
+	Commits     []commitRow
+	CommitCount int
+	FileCount   int // of the net diff
+	Effects     effects
+
+	pieces   []piece
+	pieceOf  map[int]int // by the index of a finding
+	unlisted error       // why there are no pieces
+}
+
+// A piece is one part of what a person reads: the exhibit's text, or a file.
+type piece struct {
+	change.File
+	Commit string // set for a change that the net diff hides
+
+	isText   bool
+	withheld bool
+	findings []int
+}
+
+type commitRow struct {
+	facts.Commit
+	Hidden int // its changes that the net diff hides
+	First  int // the piece of the first of them
+}
+
+type outlineCache struct {
+	mu     sync.Mutex
+	kept   map[string]*outline
+	pieces int
+}
+
+func (c *outlineCache) get(key string) *outline {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.kept[key]
+}
+
+func (c *outlineCache) put(key string, o *outline) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.kept == nil || c.pieces > cachedPieces {
+		c.kept, c.pieces = map[string]*outline{}, 0
+	}
+	c.kept[key], c.pieces = o, c.pieces+outlineWeight+len(o.pieces)
+}
+
+// outline returns an action's outline. With no exhibit, it has no pieces.
+func (s *Site) outline(ctx context.Context, r *ledger.Record, exhibit *boundary.Exhibit) (*outline, error) {
+	if exhibit == nil {
+		exhibit = &boundary.Exhibit{}
+	}
+	key := fmt.Sprintln(r.ID, r.Input, r.Findings, exhibit.Repo != nil, exhibit.Base, exhibit.Tip, exhibit.Text != "")
+	if o := s.outlines.get(key); o != nil {
+		return o, nil
+	}
+	o := &outline{}
+	var files []change.File
+	var listing sync.WaitGroup
+	if exhibit.Repo != nil {
+		listing.Go(func() { files, o.unlisted = change.Diff(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, s.diffOptions()) })
+	}
+	in, err := s.b.Input(ctx, r)
+	if listing.Wait(); err != nil {
+		return nil, err
+	}
+	o.Update, o.Run, o.FileCount, o.Effects = in.Update, in.Task, len(files), effectsOf(in, r.Findings)
+	if in.Files != nil {
+		o.Conflicts = in.Files.Conflicts
+	}
+	if exhibit.Text != "" {
+		o.pieces = []piece{{isText: true}}
+	}
+	if exhibit.Repo != nil && o.unlisted == nil {
+		o.addFiles(in, r.Findings, files)
+		o.placeFindings(in, r.Findings)
+	}
+	if o.addCommits(in.Commits); o.unlisted == nil {
+		s.outlines.put(key, o)
+	}
+	return o, nil
+}
+
+func (s *Site) diffOptions() change.Options { return change.Options{Limits: s.b.Settings().Limits} }
+
+// addFiles puts first what findings name, and last the other changes of single
+// commits to paths that the net diff lacks: they land too, in the history.
+func (o *outline) addFiles(in *facts.Input, findings []facts.Finding, files []change.File) {
+	withheld, listed := display.Unmaskable(in), make(map[string]bool, len(files))
+	o.pieces = slices.Grow(o.pieces, len(files))
+	add := func(file change.File, commit string) {
+		o.pieces = append(o.pieces, piece{File: file, Commit: commit, withheld: withheld[file.Path]})
+	}
+	for _, c := range display.Buried(in, findings) {
+		add(display.FileOf(c), c.Commit)
+		listed[string(c.Path)] = true
+	}
+	for _, file := range display.FindingsFirst(files, findings) {
+		add(file, "")
+		listed[file.Path] = true
+	}
+	for _, c := range in.Changes {
+		if c.Commit != "" && !listed[string(c.Path)] {
+			add(display.FileOf(c), c.Commit)
+		}
+	}
+}
+
+// placeFindings gives each finding to the piece whose lines it counts: the one
+// with its commit's content, else its path's last.
+func (o *outline) placeFindings(in *facts.Input, findings []facts.Finding) {
+	type version struct {
+		path   text.Raw
+		commit string
+	}
+	pieces, blobs := map[text.Raw][]int{}, map[version]string{}
+	for _, f := range findings {
+		pieces[f.Path] = nil
+	}
+	for i, p := range o.pieces {
+		if earlier, named := pieces[text.Raw(p.Path)]; named && !p.isText {
+			pieces[text.Raw(p.Path)] = append(earlier, i)
+		}
+	}
+	for _, c := range in.Changes {
+		if _, named := pieces[c.Path]; named {
+			blobs[version{c.Path, c.Commit}] = c.NewBlob
+		}
+	}
+	o.pieceOf = map[int]int{}
+	for i, f := range findings {
+		for _, at := range pieces[f.Path] {
+			if o.pieceOf[i] = at; f.Commit != "" && o.pieces[at].NewBlob == blobs[version{f.Path, f.Commit}] {
+				break
+			}
+		}
+		if at, placed := o.pieceOf[i]; placed {
+			o.pieces[at].findings = append(o.pieces[at].findings, i)
+		}
+	}
+}
+
+// addCommits lists the latest commits, and earlier ones whose changes are hidden.
+func (o *outline) addCommits(commits []facts.Commit) {
+	hidden := map[string]commitRow{}
+	for i, p := range slices.Backward(o.pieces) {
+		if p.Commit != "" {
+			hidden[p.Commit] = commitRow{Hidden: hidden[p.Commit].Hidden + 1, First: i}
+		}
+	}
+	o.CommitCount = len(commits)
+	for i, c := range commits {
+		row := hidden[c.ID]
+		if row.Commit = c; i >= len(commits)-commitsListed || row.Hidden > 0 && len(o.Commits) < commitsListed {
+			o.Commits = append(o.Commits, row)
+		}
+	}
+}
