@@ -95,7 +95,8 @@ func (r *run) baseView() (view, error) {
 		return slices.ContainsFunc(v.Hide, func(hidden string) bool { return sandbox.Within(real, hidden) })
 	})
 	v.Mounts = slices.Concat(v.Mounts, v.toolchains, []sandbox.Mount{{Target: ownProgram, Source: self}})
-	for _, path := range r.grants.Read {
+	// A hook that escrow installed names the program by its path here.
+	for _, path := range append([]string{self}, r.grants.Read...) {
 		if !sandbox.Within(path, r.Checkout.Root) {
 			v.Mounts = append(v.Mounts, sandbox.Mount{Target: path, Optional: true})
 		}
