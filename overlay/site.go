@@ -196,7 +196,7 @@ func (j *journal) finish() error {
 	}
 	workspace := workspaceDir(j.home, j.Task)
 	if state, err := readWorkspaceState(workspace); err == nil && state.Run == j.Run {
-		return removeWorkspace(workspace)
+		return removeWorkspace(j.home, workspace)
 	}
 	return nil
 }

@@ -68,14 +68,34 @@ func Discard(home config.Home, task string) error {
 		return err
 	}
 	defer release()
+	_, err = throwAway(home, workspaceDir(home, task))
+	return err
+}
+
+// throwAway moves a folder, if it exists, into the trash, and returns where it is now.
+func throwAway(home config.Home, dir string) (string, error) {
 	trash, err := home.Dir("files", "trash")
 	if err != nil {
-		return err
+		return "", err
 	}
-	if err := os.Rename(workspaceDir(home, task), filepath.Join(trash, rand.Text())); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	thrown := filepath.Join(trash, rand.Text())
+	if err := os.Rename(dir, thrown); !errors.Is(err, fs.ErrNotExist) {
+		return thrown, err
 	}
-	return nil
+	return thrown, nil
+}
+
+// removeWorkspace drops an overlay that is done with. It leaves a large one in
+// the trash, since deleting can take longer than applying did.
+func removeWorkspace(home config.Home, dir string) error {
+	thrown, err := throwAway(home, dir)
+	if err == nil {
+		ctx, stop := context.WithTimeout(context.Background(), 100*time.Millisecond)
+		defer stop()
+		emptyFolder(ctx, thrown, sweepDepth)
+		_ = os.Remove(thrown)
+	}
+	return err
 }
 
 // Sweep frees the space of discarded overlays, and of what is too old to undo.
@@ -91,13 +111,14 @@ func sweep(ctx context.Context, home config.Home, delay time.Duration) {
 	tasks, _ := os.ReadDir(applied)
 	for _, task := range tasks {
 		if info, err := task.Info(); err == nil && time.Since(info.ModTime()) > undoPeriod {
-			if trash, err := home.Dir("files", "trash"); err == nil {
-				_ = os.Rename(filepath.Join(applied, task.Name()), filepath.Join(trash, rand.Text()))
-			}
+			_, _ = throwAway(home, filepath.Join(applied, task.Name()))
 		}
 	}
-	emptyFolder(ctx, filepath.Join(home.State, "files", "trash"), 6)
+	emptyFolder(ctx, filepath.Join(home.State, "files", "trash"), sweepDepth)
 }
+
+// sweepDepth is how far down a removal can be stopped between two names.
+const sweepDepth = 10
 
 // emptyFolder removes what is in dir, in pieces so that it can be stopped.
 func emptyFolder(ctx context.Context, dir string, depth int) {

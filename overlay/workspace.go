@@ -90,7 +90,7 @@ func (w *Workspace) begin(ctx context.Context) error {
 	w.resumed = err == nil
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		info, err := w.clearRemains()
+		info, err := w.lock.Stat() // it has just been made
 		if err != nil {
 			return err
 		}
@@ -111,19 +111,6 @@ func (w *Workspace) begin(ctx context.Context) error {
 	w.addLayer(w.checkout.CommonDir)
 	w.addLayer(w.checkout.GitDir)
 	return w.startBaseline(ctx)
-}
-
-// clearRemains drops what an interrupted removal left, and returns a file that
-// has just been written.
-func (w *Workspace) clearRemains() (fs.FileInfo, error) {
-	_, err := w.lock.WriteAt([]byte{'\n'}, 0)
-	for _, name := range []string{"upper", "work", "baseline"} {
-		err = errors.Join(err, sandbox.RemoveAll(filepath.Join(w.dir, name)))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return w.lock.Stat()
 }
 
 func readWorkspaceState(dir string) (state workspaceState, err error) {
@@ -221,15 +208,7 @@ func (w *Workspace) remove() {
 	if w.start != nil {
 		_, _ = w.start()
 	}
-	_ = removeWorkspace(w.dir)
-}
-
-// removeWorkspace first makes sure that what is left cannot be resumed.
-func removeWorkspace(dir string) error {
-	if err := os.Remove(filepath.Join(dir, "workspace.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return sandbox.RemoveAll(dir)
+	_ = removeWorkspace(w.door.home(), w.dir)
 }
 
 // pristine reports whether no upper layer holds anything.
