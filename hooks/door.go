@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -78,21 +79,18 @@ func (d door) open(ctx context.Context, r *ledger.Record) (detail, *git.Repo, er
 }
 
 func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
-	det, staged, err := d.open(ctx, r)
+	det, err := detailOf(r)
 	if err != nil {
 		return nil, err
 	}
 	u := det.update(r)
+	var staged *git.Repo
 	p := pushFor(ctx, det, u)
 	arriving := p != nil
-	if !arriving {
-		p = &push{b: d.b, repo: det.repo()}
-		if p.refs, err = p.repo.RefTable(ctx, u.Ref, chain.Prefix); err != nil {
-			return nil, err
-		}
-	}
-	if tip := p.refs.Tips[u.Ref]; tip != u.Old {
-		return nil, fmt.Errorf("%q is now at %s: %w", u.Ref, cmp.Or(text.Short(tip), "nothing"), boundary.ErrStale)
+	if arriving {
+		staged = p.quarantined()
+	} else if p, staged, err = d.recall(ctx, r); err != nil {
+		return nil, err
 	}
 	description, err := p.describe(ctx, staged, u)
 	if err != nil {
@@ -104,10 +102,28 @@ func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descrip
 	return description, err
 }
 
+// recall rebuilds a push whose hook has ended, from its stage and the refs of now.
+func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, error) {
+	det, staged, err := d.open(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &push{b: d.b, repo: det.repo()}
+	if p.refs, err = p.repo.RefTable(ctx, string(r.Target), chain.Prefix); err != nil {
+		return nil, nil, err
+	}
+	if tip := p.refs.Tips[string(r.Target)]; tip != r.From {
+		return nil, nil, fmt.Errorf("%q is now at %s: %w", r.Target, cmp.Or(text.Short(tip), "nothing"), boundary.ErrStale)
+	}
+	return p, staged, nil
+}
+
 func (d door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
 	det, staged, err := d.open(ctx, r)
 	if errors.Is(err, boundary.ErrNoStage) && r.State == ledger.Released {
 		staged, err = det.repo(), nil // the repository has it now
+	} else if errors.Is(err, boundary.ErrNoStage) && r.Verdict == facts.Allow {
+		return &boundary.Exhibit{Text: "it was allowed and has not landed, so only its pusher has the content"}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -147,12 +163,14 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	// Post-receive has git's own word for it.
 	u := det.update(a.Record)
-	if p := pushFor(ctx, det, u); p == nil || !p.landed {
-		if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
-			return false, err
+	if p := pushFor(ctx, det, u); p != nil && p.landed { // post-receive has git's own word for it
+		link, err := d.b.ExtendChainAsSeen(ctx, p.repo, a)
+		if err == nil && (link == git.RefUpdate{} || p.repo.UpdateRefs(ctx, link) == nil) {
+			return true, nil
 		}
+	} else if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
+		return false, err
 	}
 	return true, d.attest(ctx, det.repo(), a)
 }

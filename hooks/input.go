@@ -58,26 +58,36 @@ type refusal struct{ error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// keepObjects links or copies the objects of a quarantine into the object folder
-// dest, where they outlast git's refusal of the push.
-func keepObjects(quarantine []string, dest string, most config.Size) error {
-	if err := os.MkdirAll(dest, 0o700); err != nil {
-		return err
-	}
+// pushedFiles returns where each file of a quarantine is, by its name in an object folder.
+func pushedFiles(quarantine []string, most config.Size) (map[string]string, error) {
+	sources := map[string]string{}
 	var total config.Size
-	for _, source := range quarantine {
-		files, err := objectFiles(source)
+	for _, dir := range quarantine {
+		files, err := objectFiles(dir)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for name, size := range files {
-			if total += config.Size(size); total > most {
-				return &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: most}
-			}
-			if err := linkOrCopy(filepath.Join(source, name), filepath.Join(dest, name)); err != nil {
-				return fmt.Errorf("cannot keep the pushed objects: %w", err)
-			}
+			sources[name], total = filepath.Join(dir, name), total+config.Size(size)
 		}
+	}
+	if total > most {
+		return nil, &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: most}
+	}
+	return sources, nil
+}
+
+// keepObjects links or copies pushed files into the object folder dest, where
+// they outlast git's refusal of the push.
+func keepObjects(sources map[string]string, dest string) error {
+	err := os.MkdirAll(dest, 0o700)
+	for name, source := range sources {
+		if err == nil {
+			err = linkOrCopy(source, filepath.Join(dest, name))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot keep the pushed objects in the state folder: %w", err)
 	}
 	return nil
 }

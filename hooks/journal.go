@@ -21,8 +21,8 @@ import (
 const (
 	eventInstalled   = "hooked"
 	eventUninstalled = "unhooked"
-	eventUnjudged    = "unjudged" // audit mode let a push through that could not be judged
-	eventUnattested = "unattested" // a push landed, and post-receive could not record it
+	eventUnjudged    = "unjudged"   // audit mode let a push through that could not be judged
+	eventUnattested  = "unattested" // a push landed, and post-receive could not record it
 )
 
 const journalVersion = 1
@@ -37,7 +37,9 @@ type journalLine struct {
 }
 
 // journalOf holds what admins did to the hooks of a home.
-func journalOf(home config.Home) journal { return journal(filepath.Join(home.State, "forge", "journal")) }
+func journalOf(home config.Home) journal {
+	return journal(filepath.Join(home.State, "forge", "journal"))
+}
 
 // journalIn holds what went wrong with pushes to a repository. It lies in the
 // repository, since the fault may be the state folder itself.
@@ -115,11 +117,6 @@ func (j journal) drain(ctx context.Context, l *ledger.Ledger) error {
 	entries, err := j.parse(content)
 	if err != nil {
 		return err
-	}
-	for i, e := range entries {
-		if time.Since(e.Time) > time.Minute { // the log gives each entry the time of its own writing
-			entries[i].Reason = fmt.Sprintf("at %s: %s", e.Time.Format(time.RFC3339), e.Reason)
-		}
 	}
 	if err := l.Note(ctx, entries...); err != nil {
 		return err

@@ -39,6 +39,7 @@ type push struct {
 	refs     *git.RefTable
 	arriving []*attest.Attestation // those that the push adds to the chains
 	policy   map[string][]byte
+	fill     func() error // makes the stage, for a push that has to wait
 }
 
 type pushKey struct{}
@@ -141,7 +142,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 		return nil, err
 	}
 	return &boundary.Description{
-		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: p.chainTips(),
+		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: p.chainTips(), Fill: p.fill,
 		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
 		Precedents: func(ctx context.Context) (boundary.Precedents, error) { return p.precedents(ctx, staged, &in) },
 	}, nil

@@ -3,11 +3,13 @@ package hooks
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -137,14 +139,16 @@ func (r *run) judge(ctx context.Context, p *push) error {
 	if landing, err := p.isLanding(ctx); landing || err != nil {
 		return err
 	}
-	stage, dir, err := r.b.NewStage()
+	files, err := pushedFiles(p.quarantine, r.b.Settings().Limits.PushSize)
 	if err != nil {
 		return err
 	}
-	defer r.b.DropStage(ctx, stage)
-	if err := keepObjects(p.quarantine, filepath.Join(dir, "objects"), r.b.Settings().Limits.PushSize); err != nil {
-		return err
-	}
+	stage := strings.ToLower(rand.Text())
+	defer func() {
+		if r.isMade(stage) {
+			r.b.DropStage(ctx, stage)
+		}
+	}()
 	unit, err := p.proposals(ctx, stage)
 	if err != nil {
 		return err
@@ -154,6 +158,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 			return err
 		}
 	}
+	p.fill = sync.OnceValue(func() error { return keepObjects(files, filepath.Join(r.b.Stages(), stage, "objects")) })
 	records, err := r.b.Propose(ctx, NewDoor(r.b), unit...)
 	if err != nil {
 		return recorded{err}
@@ -166,6 +171,9 @@ func (r *run) judge(ctx context.Context, p *push) error {
 	}
 	return nil
 }
+
+// isMade reports whether a stage has a folder. That of an allowed push never does.
+func (r *run) isMade(stage string) bool { return exists(filepath.Join(r.b.Stages(), stage)) }
 
 // observe logs what would have become of a push, and stops nothing. Outside
 // audit mode it leaves a push that the policy allows to be admitted and attested.
@@ -219,7 +227,9 @@ func (r *run) confirm(ctx context.Context, p *push) (err error) {
 		err = errors.Join(err, failed)
 	}
 	for stage := range stages {
-		_ = r.b.RemoveStage(ctx, stage) // the repository has the objects now; what stays is left to gc
+		if r.isMade(stage) {
+			_ = r.b.RemoveStage(ctx, stage) // the repository has the objects now; what stays is left to gc
+		}
 	}
 	return err
 }

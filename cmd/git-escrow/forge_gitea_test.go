@@ -205,10 +205,14 @@ func testGiteaBypasses(t *testing.T, p *giteaProject) {
 
 	wantSaid(t, refusedPush(t, p.work, "origin", edited+":refs/tags/v1"), "held as", testrepos.ReleaseWorkflow)
 	// Nor does a commit count as reviewed when it comes as a pull request.
-	wantSaid(t, refusedPush(t, p.work, "origin", edited+":refs/for/main/topic"), "held as")
+	refusal := refusedPush(t, p.work, "origin", edited+":refs/for/main/topic")
 	if p.tip("refs/heads/main") != start || p.tip("refs/tags/v1") != "" {
 		t.Error("something landed")
 	}
+
+	p.gate.approve(t, refusal)
+	p.work.Git("push", "--quiet", "origin", edited+":refs/for/main/topic")
+	p.verify(0, start+".."+edited)
 
 	// The API runs no hook, so only the release's own check can tell these two apart.
 	p.work.Git("push", "--quiet", "origin", start+":refs/tags/v2")
@@ -240,11 +244,12 @@ func testGiteaLanding(t *testing.T, p *giteaProject) {
 
 // Here the hooks run as a user whom permissions bind, even if the test is root's.
 func testGiteaUnwritableState(t *testing.T, p *giteaProject) {
-	stages := filepath.Join(p.gate.state, "stages")
-	must(t, os.Chmod(stages, 0o500))
-	defer func() { must(t, os.Chmod(stages, 0o700)) }()
+	for _, dir := range []string{p.gate.state, filepath.Join(p.gate.state, "locks")} {
+		must(t, os.Chmod(dir, 0o500))
+		defer func() { must(t, os.Chmod(dir, 0o700)) }()
+	}
 	p.work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
-	wantSaid(t, refusedPush(t, p.work, "origin", "main"), "could not be judged", "for the admin: cannot use the state folder")
+	wantSaid(t, refusedPush(t, p.work, "origin", "main"), "could not be judged", "for the admin:", "permission denied")
 }
 
 // With the template, not even a repository's first moment is ungated.

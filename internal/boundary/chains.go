@@ -127,6 +127,21 @@ func (b *Boundary) ExtendChain(ctx context.Context, repo *git.Repo, a Admission)
 	return update, err
 }
 
+// ExtendChainAsSeen is ExtendChain that starts no git: it takes the chain to be
+// where the ledger last saw it in order. Use it only for an attestation that was
+// never written, and if the update then fails, call ExtendChain.
+func (b *Boundary) ExtendChainAsSeen(ctx context.Context, repo *git.Repo, a Admission) (git.RefUpdate, error) {
+	known, err := b.ledger.Chains(ctx, a.Record.Repo)
+	if err != nil {
+		return git.RefUpdate{}, err
+	}
+	name := chain.Ref(b.Key().Public(), a.Record.Target)
+	if seen := known[name]; a.chains != nil && (seen.Tip != "" || !seen.Ours) {
+		a.chains.tips = map[string]string{name: seen.Tip}
+	}
+	return b.ExtendChain(ctx, repo, a)
+}
+
 // chainLacks returns a chain's tip, and what it lacks: of the ledger's bundles,
 // and then next, if that is not nil.
 func (b *Boundary) chainLacks(ctx context.Context, remote *git.Repo, repo text.Raw, name string, next []byte) (tip string, bundles [][]byte, err error) {

@@ -78,6 +78,9 @@ type Description struct {
 	Chains map[string]string
 	// PatchID identifies a push's patch across a rebase. It is called for a hold.
 	PatchID func(context.Context) (string, error)
+	// Fill, if set, writes the stage of a proposal that has left it unmade. It is
+	// called unless the action is allowed, since only then must it outlast its proposer.
+	Fill func() error
 	// Precedents finds earlier approvals of a push to a forge. It is called for a hold.
 	Precedents func(context.Context) (Precedents, error)
 }

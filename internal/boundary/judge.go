@@ -55,6 +55,11 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	it.desc, it.policy = desc, b.Policy().With(desc.RepoPolicy)
 	it.Policy = it.policy.Digest()
 	decision, err := it.policy.Evaluate(ctx, in)
+	if desc.Fill != nil && (err != nil || decision.Verdict != facts.Allow) {
+		if err := desc.Fill(); err != nil {
+			return err
+		}
+	}
 	if err != nil {
 		return evaluationError{err}
 	}
