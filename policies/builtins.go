@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,3 +91,6 @@ func stringsOf(term *ast.Term) (list []string, ok bool) {
 	}
 	return list, ok
 }
+
+// Capabilities returns what rules may call, in the JSON form that the opa program takes.
+func Capabilities() ([]byte, error) { return json.MarshalIndent(capabilities(), "", "  ") }

@@ -50,19 +50,21 @@ func commands() []*cli.Command {
 		gcCommands(),
 		hookCommands(),
 		credentialCommands(),
+		manualCommands(),
 	)
 }
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:                 "git-escrow",
-		Usage:                "stage what a coding agent does, and land only what is allowed or approved",
-		Version:              buildVersion(),
-		Commands:             commands(),
-		EnableBashCompletion: true,
-		Action:               needsSubcommand,
-		OnUsageError:         onUsageError,
-		ExitErrHandler:       func(*cli.Context, error) {},
+		Name:  "git-escrow",
+		Usage: "stage what a coding agent does, and land only what is allowed or approved",
+		Description: "A coding agent runs with no credentials, and its files, pushes and HTTP writes are staged. What the policy allows lands\n" +
+			"at once, and the rest waits for a person. Start with \"git escrow demo\", then \"git escrow run -- AGENT\" in a checkout.",
+		Version:        buildVersion(),
+		Commands:       commands(),
+		Action:         needsSubcommand,
+		OnUsageError:   onUsageError,
+		ExitErrHandler: func(*cli.Context, error) {},
 		// A comma is part of a glob or a path.
 		DisableSliceFlagSeparator: true,
 	}

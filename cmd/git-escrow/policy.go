@@ -34,6 +34,7 @@ func policyCommands() []*cli.Command {
 			{Name: "explain", Usage: "say why a rule exists, how to tune it, and show its Rego", ArgsUsage: "RULE", Flags: []cli.Flag{draftFlag}, Action: runPolicyExplain},
 			{Name: "input", Usage: "print the document that the rules see for some commits", ArgsUsage: "[BASE..TIP]", Action: runPolicyInput},
 			{Name: "schema", Usage: "print the JSON Schema of that document", Action: runPolicySchema},
+			{Name: "capabilities", Usage: "print the built-ins that rules may call, for \"opa check --capabilities\"", Action: runPolicyCapabilities},
 			{
 				Name: "init", Usage: "write settings and an example rule with its test to .escrow/", Action: runPolicyInit,
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "operator", Usage: "write to the operator's folder, for every repository", DisableDefaultText: true}},
@@ -153,6 +154,17 @@ func runPolicyInput(c *cli.Context) error {
 		return err
 	}
 	return printIndented(document)
+}
+
+func runPolicyCapabilities(c *cli.Context) error {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return err
+	}
+	encoded, err := policies.Capabilities()
+	if err == nil {
+		_, err = fmt.Printf("%s\n", encoded)
+	}
+	return err
 }
 
 func runPolicySchema(c *cli.Context) error {
