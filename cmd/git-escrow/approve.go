@@ -28,8 +28,9 @@ func approveCommands() []*cli.Command {
 			toBranchFlag,
 			signingKeyFlag,
 			allowDestinationFlag,
+			serverFlag,
 		},
-		Action: runApprove,
+		Action: hereOrThere(runApprove, approveThere),
 	}}
 }
 
@@ -60,6 +61,11 @@ func runApprove(c *cli.Context) error {
 	if amends(c) {
 		return approveAmended(c, b, subjects, issuer)
 	}
+	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) { return approveOne(c, b, r, issuer) })
+}
+
+// approveEach calls approve for one action of each unit that the subjects have waiting.
+func approveEach(subjects []subject, approve func(*ledger.Record) ([]*ledger.Record, error)) error {
 	done := map[string]bool{}
 	for _, s := range subjects {
 		records, err := toApprove(s)
@@ -70,7 +76,7 @@ func runApprove(c *cli.Context) error {
 			if done[r.ID] {
 				continue // it left with an earlier one
 			}
-			outcome, err := approveOne(c, b, r, issuer)
+			outcome, err := approve(r)
 			if err != nil {
 				return err
 			}
@@ -96,7 +102,8 @@ func toApprove(s subject) ([]*ledger.Record, error) {
 	return nil, fmt.Errorf("task %.8s has nothing that waits for approval", s.task.ID)
 }
 
-func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+// agreeTo returns an action's unit once the person has seen it and said yes.
+func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Record) error) ([]*ledger.Record, error) {
 	// With --yes, the person approves what "show" printed. Submit refuses if more is found now.
 	unit, err := b.Unit(c.Context, r)
 	if err == nil && !c.Bool(yesFlag.Name) {
@@ -105,15 +112,20 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer b
 		unit, err = withMerges(c.Context, b, unit)
 	}
 	if err == nil {
-		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return showRecords(c, b, unit) })
+		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return show(unit) })
 	}
+	return unit, err
+}
+
+func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+	unit, err := agreeTo(c, b, r, func(unit []*ledger.Record) error { return showRecords(c, b, unit) })
 	if err == nil {
 		unit, err = b.Approve(c.Context, unit, issuer)
 	}
 	if err != nil {
-		return nil, approvalError(err, r)
+		return nil, approvalError(c, err, r)
 	}
-	return unit, errors.Join(reportApproval(unit), allowDestinations(c, b, unit, issuer.Name))
+	return unit, errors.Join(reportApproval(c, unit), allowDestinations(c, b, unit, issuer.Name))
 }
 
 func question(unit []*ledger.Record) string {
@@ -127,19 +139,19 @@ func question(unit []*ledger.Record) string {
 }
 
 // approvalError gives a refused approval its exit status.
-func approvalError(err error, r *ledger.Record) error {
+func approvalError(c *cli.Context, err error, r *ledger.Record) error {
 	var ended *boundary.Ended
 	switch {
 	case errors.As(err, &ended) && ended.Record.State == ledger.Denied:
 		return exitError{status: exitDenied, err: err}
 	case errors.Is(err, boundary.ErrNewFindings):
-		return exitError{status: exitHeld, err: fmt.Errorf("%w with \"git escrow show %s\"", err, r.Short())}
+		return exitError{status: exitHeld, err: fmt.Errorf("%w with \"git escrow show %s%s\"", err, there(c), r.Short())}
 	}
 	return err
 }
 
 // reportApproval says what became of each action. Nil means that all have landed, or wait only for their pusher.
-func reportApproval(unit []*ledger.Record) error {
+func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 	status := exitDone
 	for _, r := range unit {
 		switch {
@@ -157,7 +169,7 @@ func reportApproval(unit []*ledger.Record) error {
 		}
 	}
 	if i := slices.IndexFunc(unit, (*ledger.Record).IsOpen); i >= 0 && status == exitFailed {
-		say("it is kept; \"git escrow approve %s\" tries again", unit[i].Short())
+		say("it is kept; \"git escrow approve %s%s\" tries again", there(c), unit[i].Short())
 	}
 	if status != exitDone {
 		return exitError{status: status}

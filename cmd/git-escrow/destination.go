@@ -19,7 +19,7 @@ var allowDestinationFlag = &cli.BoolFlag{
 }
 
 // allowable returns the destinations that --allow-destination would allow, if it was given.
-func allowable(c *cli.Context, b *boundary.Boundary, records []*ledger.Record) (names []string) {
+func allowable(c *cli.Context, b queue, records []*ledger.Record) (names []string) {
 	for _, r := range records {
 		if name := b.AllowableDestination(r); c.Bool(allowDestinationFlag.Name) && name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
@@ -29,7 +29,7 @@ func allowable(c *cli.Context, b *boundary.Boundary, records []*ledger.Record) (
 }
 
 // checkAllowable refuses --allow-destination before anything is approved, if it would do nothing.
-func checkAllowable(c *cli.Context, b *boundary.Boundary, subjects []subject) error {
+func checkAllowable(c *cli.Context, b queue, subjects []subject) error {
 	if c.Bool(allowDestinationFlag.Name) && !slices.ContainsFunc(subjects, func(s subject) bool { return len(allowable(c, b, s.records)) > 0 }) {
 		return errors.New("nothing here waits because its task read a secret, so there is no destination to allow; approve it without --allow-destination")
 	}
@@ -37,7 +37,7 @@ func checkAllowable(c *cli.Context, b *boundary.Boundary, subjects []subject) er
 }
 
 // alsoAllowing extends an approval's question by what --allow-destination adds.
-func alsoAllowing(c *cli.Context, b *boundary.Boundary, unit []*ledger.Record, question string) string {
+func alsoAllowing(c *cli.Context, b queue, unit []*ledger.Record, question string) string {
 	names := allowable(c, b, unit)
 	if len(names) == 0 {
 		return question
@@ -47,17 +47,19 @@ func alsoAllowing(c *cli.Context, b *boundary.Boundary, unit []*ledger.Record, q
 
 // allowDestinations carries out --allow-destination for the actions that have landed.
 func allowDestinations(c *cli.Context, b *boundary.Boundary, unit []*ledger.Record, by string) error {
-	var done []string
-	for _, r := range unit {
-		names := allowable(c, b, []*ledger.Record{r})
-		if len(names) == 0 || r.State != ledger.Released || slices.Contains(done, names[0]) {
-			continue
-		}
-		if err := b.AllowDestination(c.Context, r.ID, by); err != nil {
-			return err
-		}
-		done = append(done, names[0])
-		say("for the rest of task %.8s, the secret that it read holds nothing that goes to %s", r.Task, text.Line(names[0]))
+	if !c.Bool(allowDestinationFlag.Name) {
+		return nil
 	}
-	return nil
+	err := b.AllowDestinations(c.Context, unit, by)
+	if err == nil {
+		sayAllowed(c, b, unit)
+	}
+	return err
+}
+
+func sayAllowed(c *cli.Context, b queue, unit []*ledger.Record) {
+	landed := slices.DeleteFunc(slices.Clone(unit), func(r *ledger.Record) bool { return r.State != ledger.Released })
+	for _, name := range allowable(c, b, landed) {
+		say("for the rest of task %.8s, the secret that it read holds nothing that goes to %s", landed[0].Task, text.Line(name))
+	}
 }

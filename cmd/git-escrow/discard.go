@@ -20,8 +20,10 @@ func discardCommands() []*cli.Command {
 		Description: "The checkout and the real remote stay as they are. \"git escrow gc\" frees the space.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "reason", Aliases: []string{"m"}, Usage: "tell the agent why, in `TEXT`"},
+			serverFlag,
+			signingKeyFlag,
 		},
-		Action: runDiscard,
+		Action: hereOrThere(runDiscard, discardThere),
 	}}
 }
 
@@ -44,15 +46,23 @@ func runDiscard(c *cli.Context) error {
 	return err
 }
 
-func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
+func discardRecords(s subject, discard func(id string) error) error {
 	for _, r := range s.records {
 		if s.task != nil && (r.State == ledger.Released || r.State == ledger.Discarded) {
 			continue
 		}
-		if err := b.Discard(c.Context, r.ID, boundary.LocalPerson(), c.String("reason")); err != nil {
+		if err := discard(r.ID); err != nil {
 			return err
 		}
 		fmt.Printf("discarded %s: %s\n", r.Short(), display.What(r))
+	}
+	return nil
+}
+
+func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
+	err := discardRecords(s, func(id string) error { return b.Discard(c.Context, id, boundary.LocalPerson(), c.String("reason")) })
+	if err != nil {
+		return err
 	}
 	if s.task != nil {
 		// An interrupted task has an overlay and no record.

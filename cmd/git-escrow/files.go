@@ -102,9 +102,9 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 	say("%s takes the place of %s; until gc, \"git escrow show --patch %[2]s\" has the whole change", amended.Short(), r.Short())
 	switch {
 	case amended.State == ledger.Released:
-		return reportApproval([]*ledger.Record{amended})
+		return reportApproval(c, []*ledger.Record{amended})
 	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && !onlyMergesAreNew(r, amended):
-		return approvalError(boundary.ErrNewFindings, amended)
+		return approvalError(c, boundary.ErrNewFindings, amended)
 	}
 	_, err = approveOne(c, b, amended, issuer)
 	return err

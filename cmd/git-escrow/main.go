@@ -31,6 +31,7 @@ func commands() []*cli.Command {
 		showCommands(),
 		approveCommands(),
 		discardCommands(),
+		reviewCommands(),
 		verifyCommands(),
 		attestCommands(),
 		keyCommands(),

@@ -59,6 +59,7 @@ func serve(c *cli.Context) error {
 		log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	}
 	s := server.New(b, shadowremote.DoorOf(b), log)
+	mountReview(s, b)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
 	s.Go("reload", reloadOnHangUp(b, log))
 	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, log) })

@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -26,8 +28,10 @@ func showCommands() []*cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "patch", Usage: "print only the change, for git apply", DisableDefaultText: true},
 			jsonFlag,
+			serverFlag,
+			signingKeyFlag,
 		},
-		Action: runShow,
+		Action: hereOrThere(runShow, showThere),
 	}}
 }
 
@@ -44,6 +48,15 @@ func runShow(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	return showSubject(c, s,
+		func(records []*ledger.Record) error { return showRecords(c, b, records) },
+		func(r *ledger.Record, w io.Writer) ([]string, error) { return writePatch(c.Context, b, r, w) })
+}
+
+// A patcher writes an action's change for git apply, and returns the paths that it left out.
+type patcher func(*ledger.Record, io.Writer) ([]string, error)
+
+func showSubject(c *cli.Context, s subject, show func([]*ledger.Record) error, patch patcher) error {
 	records := s.records
 	if slices.ContainsFunc(records, (*ledger.Record).IsOpen) {
 		records = slices.DeleteFunc(records, func(r *ledger.Record) bool { return !r.IsOpen() && r.State != ledger.Denied })
@@ -57,40 +70,44 @@ func runShow(c *cli.Context) error {
 		say("task %.8s has proposed nothing", s.task.ID)
 		return nil
 	case c.Bool("patch"):
-		return printPatch(c, b, records[len(records)-1]) // of a task, its files
+		return printPatch(records[len(records)-1], patch) // of a task, its files
 	}
-	return showRecords(c, b, records)
+	return show(records)
 }
 
 func showRecords(c *cli.Context, b *boundary.Boundary, records []*ledger.Record) error {
 	return paged(func(p *display.Printer) error { return p.Actions(c.Context, b, records) })
 }
 
-func printPatch(c *cli.Context, b *boundary.Boundary, r *ledger.Record) error {
-	in, err := b.Input(c.Context, r)
+func writePatch(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w io.Writer) ([]string, error) {
+	in, err := b.Input(ctx, r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if r.Kind == facts.KindRequest {
-		return fmt.Errorf("%s is a request, and has no patch; leave out --patch", r.Short())
+		return nil, fmt.Errorf("%s is a request, and has no patch; leave out --patch", r.Short())
 	}
 	if len(display.Unmaskable(in)) > 0 {
-		return errors.New("the patch would print a secret that the task read; resume the task and take it out")
+		return nil, errors.New("the patch would print a secret that the task read; resume the task and take it out")
 	}
-	exhibit, err := patchSource(c.Context, b, r)
+	exhibit, err := patchSource(ctx, b, r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if exhibit.Repo == nil {
-		return fmt.Errorf("%s changes no file, and has no patch", r.Short())
+		return nil, fmt.Errorf("%s changes no file, and has no patch", r.Short())
 	}
+	return change.Patch(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, change.Options{Limits: b.Settings().Limits}, w)
+}
+
+func printPatch(r *ledger.Record, write patcher) (err error) {
 	var leftOut []string
-	if options := (change.Options{Limits: b.Settings().Limits}); isTerminal(os.Stdout) {
+	if isTerminal(os.Stdout) {
 		var patch bytes.Buffer
-		leftOut, err = change.Patch(c.Context, exhibit.Repo, exhibit.Base, exhibit.Tip, options, &patch)
+		leftOut, err = write(r, &patch)
 		fmt.Print(text.Block(patch.String()))
 	} else {
-		leftOut, err = change.Patch(c.Context, exhibit.Repo, exhibit.Base, exhibit.Tip, options, os.Stdout)
+		leftOut, err = write(r, os.Stdout)
 	}
 	for _, path := range leftOut {
 		say("the patch leaves out %q, which holds a secret", path)

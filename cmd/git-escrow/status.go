@@ -15,8 +15,10 @@ func statusCommands() []*cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "add what has ended", DisableDefaultText: true},
 			jsonFlag,
+			serverFlag,
+			signingKeyFlag,
 		},
-		Action: runStatus,
+		Action: hereOrThere(runStatus, statusThere),
 	}}
 }
 
@@ -57,7 +59,7 @@ func printStatus(c *cli.Context, records []*ledger.Record) error {
 	case task.Inside() != nil:
 		say("a person approves these outside the task; go on with other work")
 	case !c.Bool("all"):
-		say("look with \"git escrow show ID\", then approve or discard it")
+		say("look with \"git escrow show %sID\", then approve or discard it", there(c))
 	}
 	return err
 }

@@ -155,8 +155,20 @@ func (c *Client) Examine(ctx context.Context, id string) ([]*ledger.Record, erro
 // AllowableDestination is Boundary.AllowableDestination, for a record from this client.
 func (c *Client) AllowableDestination(r *ledger.Record) string { return c.destinations[r.ID] }
 
-// Show prints an action as "show" does. It fails if the action is no longer as r has it.
-func (c *Client) Show(ctx context.Context, p *display.Printer, r *ledger.Record) error {
+// Show prints actions as "show" does. It fails if one is no longer as its record has it.
+func (c *Client) Show(ctx context.Context, p *display.Printer, records []*ledger.Record) error {
+	for i, r := range records {
+		if i > 0 {
+			p.Gap()
+		}
+		if err := c.show(ctx, p, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) show(ctx context.Context, p *display.Printer, r *ledger.Record) error {
 	lines, err := c.send(ctx, "GET", "actions/"+r.ID+"/text?shown="+boundary.Shown([]*ledger.Record{r}), nil)
 	if err != nil {
 		return err

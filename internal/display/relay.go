@@ -45,3 +45,6 @@ func (p *Printer) Replay(in io.Reader) error {
 		p.line(line.Style, "%s", line.Text)
 	}
 }
+
+// Gap writes the empty line between two actions.
+func (p *Printer) Gap() { p.line(plain, "") }

@@ -1,16 +1,31 @@
+// @ts-check
 // Every page works without this file. It adds sign-in from a link, updates and keys.
 "use strict";
 
-const one = (selector) => document.querySelector(selector);
-
-function useLink() {
-  if (!one("#link") || !location.hash) return;
-  one("#secret").value = location.hash.slice(1);
-  history.replaceState(null, "", location.pathname);
-  one("#link").submit();
+/**
+ * @param {string} selector
+ * @returns {HTMLElement | null}
+ */
+function one(selector) {
+  return document.querySelector(selector);
 }
 
-// The browser parses the page itself, so no string of ours ever becomes markup.
+/** @returns {void} */
+function useLink() {
+  const field = one("#secret");
+  if (!(field instanceof HTMLInputElement) || !location.hash) return;
+  field.value = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname);
+  field.form?.submit();
+}
+
+/**
+ * The browser parses a page itself, so no string of ours ever becomes markup.
+ * @template {"text" | "document"} Type
+ * @param {string} url
+ * @param {Type} type
+ * @returns {Promise<Type extends "text" ? string : Document>}
+ */
 function load(url, type) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -22,61 +37,84 @@ function load(url, type) {
   });
 }
 
-// The queue is replaced as it changes. An action never is: what a person
-// approves must be what they have read, so its page only says that it is old.
+/**
+ * The queue is replaced as it changes. An action never is: what a person
+ * approves must be what they have read, so its page only says that it is old.
+ * @returns {Promise<void>}
+ */
 async function watch() {
-  const main = one("main[data-watch]");
-  if (!main) return;
+  const main = one("main");
+  if (!main?.dataset.watch) return;
   try {
     const changed = (await load(main.dataset.watch, "text")) !== main.dataset.version;
     if (changed && "live" in main.dataset) {
       const fresh = await load(location.href, "document");
-      const focused = document.activeElement.id;
-      main.replaceWith(fresh.querySelector("main"));
+      const focused = document.activeElement?.id ?? "";
+      main.replaceWith(fresh.querySelector("main") ?? main);
       document.title = fresh.title;
       document.getElementById(focused)?.focus({ preventScroll: true });
     } else if (changed && !one("form[aria-busy]")) {
-      one("#outdated").hidden = false;
+      one("#outdated")?.removeAttribute("hidden");
       one("#approve")?.setAttribute("disabled", "");
     }
-    one("#offline").hidden = true;
+    one("#offline")?.setAttribute("hidden", "");
   } catch {
-    one("#offline").hidden = false;
+    one("#offline")?.removeAttribute("hidden");
   }
-  setTimeout(watch, document.hidden ? 15000 : 2000);
+  setTimeout(watch, document.hidden ? 5000 : 2000);
 }
 
+/**
+ * @param {string} selector the elements to step between
+ * @param {1 | -1} by
+ * @returns {void}
+ */
 function step(selector, by) {
   const stops = [...document.querySelectorAll(selector)];
-  const at = stops.indexOf(document.activeElement);
+  const at = stops.findIndex((stop) => stop === document.activeElement);
   const inView = stops.findIndex((stop) => stop.getBoundingClientRect().bottom > 0);
   const next = stops[at < 0 ? Math.max(inView, 0) : at + by];
-  if (!next) return;
+  if (!(next instanceof HTMLElement)) return;
   const file = next.closest("details");
   if (file) file.open = true;
   next.focus({ preventScroll: true });
-  if (next.matches("summary")) file.scrollIntoView();
+  if (next.matches("summary")) file?.scrollIntoView();
   else next.scrollIntoView({ block: "nearest" });
 }
 
-// No single key decides anything: "a" and "d" only move the focus.
+/** @type {Map<string, [string, 1 | -1]>} */
+const steps = new Map([
+  ["j", ["[data-stop]", 1]],
+  ["k", ["[data-stop]", -1]],
+  ["n", ["[data-finding]", 1]],
+  ["p", ["[data-finding]", -1]],
+]);
+
+/**
+ * No single key decides anything: "a" and "d" only move the focus.
+ * @param {KeyboardEvent} event
+ * @returns {void}
+ */
 function onKey(event) {
-  const typing = event.target.matches("textarea, input");
-  if (typing && event.key === "Escape") event.target.blur();
+  const typing = one("textarea:focus, input:focus");
+  if (event.key === "Escape") typing?.blur();
   if (typing || event.ctrlKey || event.metaKey || event.altKey || one("dialog[open]")) return;
-  const steps = { j: ["[data-stop]", 1], k: ["[data-stop]", -1], n: ["[data-finding]", 1], p: ["[data-finding]", -1] };
   const key = CSS.escape(event.key);
-  const [clicked, focused] = [one(`[data-key="${key}"]`), one(`[data-focus="${key}"]`)];
-  if (Object.hasOwn(steps, event.key)) step(...steps[event.key]);
+  const [stepped, clicked, focused] = [steps.get(event.key), one(`[data-key="${key}"]`), one(`[data-focus="${key}"]`)];
+  if (stepped) step(...stepped);
   else if (clicked) clicked.click();
   else if (focused) focused.focus();
   else return;
   event.preventDefault();
 }
 
-// A release takes as long as its push. A second click must not send the form again.
+/**
+ * A release takes as long as its push. A second click must not send the form again.
+ * @param {SubmitEvent} event
+ * @returns {void}
+ */
 function onSubmit(event) {
-  if (event.target.method === "dialog") return;
+  if (!(event.target instanceof HTMLFormElement) || event.target.method === "dialog") return;
   if (one("form[aria-busy]")) event.preventDefault();
   else event.target.setAttribute("aria-busy", "true");
 }
@@ -85,6 +123,6 @@ document.addEventListener("keydown", onKey);
 document.addEventListener("submit", onSubmit);
 addEventListener("pageshow", () => one("form[aria-busy]")?.removeAttribute("aria-busy"));
 addEventListener("hashchange", useLink);
-one("#show-keys")?.addEventListener("click", () => one("#keys").showModal());
+one("#show-keys")?.addEventListener("click", () => document.querySelector("dialog")?.showModal());
 useLink();
 setTimeout(watch, 2000);
