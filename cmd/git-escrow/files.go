@@ -112,7 +112,7 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 
 // withMerges returns a unit as "approve --yes" approves it. The person's own
 // edits since they looked are no news to them, so merging those needs no second look.
-func withMerges(ctx context.Context, b *boundary.Boundary, shown []*ledger.Record) ([]*ledger.Record, error) {
+func withMerges(ctx context.Context, b queue, shown []*ledger.Record) ([]*ledger.Record, error) {
 	i := slices.IndexFunc(shown, overlay.Proposed)
 	if i < 0 || shown[i].State != ledger.Held {
 		return shown, nil
