@@ -120,5 +120,9 @@ func hookWarnings(target *hooks.Target, home config.Home) (warnings []string) {
 	if target.Folder && target.Forge != "gitlab" && !hooks.Served(home) {
 		warnings = append(warnings, "keep \"git escrow serve\" running on this ESCROW_HOME: it hooks new repositories and forks")
 	}
-	return append(warnings, "tags need the forge's own protection too: its API makes and deletes them without running any hook")
+	tags := "tags need the forge's own protection too: its API makes and deletes them without running any hook"
+	if target.Forge == "bare" || target.Forge == "gitolite" {
+		tags = "if a forge has these repositories as well, " + tags
+	}
+	return append(warnings, tags)
 }

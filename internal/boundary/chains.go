@@ -160,6 +160,8 @@ func (b *Boundary) chainLacks(ctx context.Context, remote *git.Repo, repo text.R
 			return "", nil, err
 		}
 	}
+	// The ledger has a review's bundle before the chain does.
+	bundles = slices.DeleteFunc(bundles, func(bundle []byte) bool { return bytes.Equal(bundle, next) })
 	err = chain.Walk(objects, tip, func(link *chain.Link) bool {
 		if bytes.Equal(link.Bundle, next) {
 			next = nil
