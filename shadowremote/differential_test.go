@@ -85,7 +85,8 @@ func randomStep(random *rand.Rand) (byMate bool, commands []string) {
 		{"push origin :refs/tags/" + tag},
 		{"notes add --force -m Note", "push origin refs/notes/commits"},
 		{pick("", "-c protocol.version=0 ") + "fetch " + pick("", "--prune", "--tags --force", "--prune --prune-tags")},
-		{"pull " + pick("--no-rebase", "--rebase", "--ff-only") + " origin " + branch(), push},
+		{"pull " + pick("--rebase", "--ff-only") + " origin " + branch(), push},
+		{"fetch origin " + branch(), "merge -m Merge FETCH_HEAD", push}, // pull would put the remote's URL in the message
 	}
 	return false, steps[random.IntN(len(steps))]
 }
