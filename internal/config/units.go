@@ -46,6 +46,11 @@ func (s Size) String() string {
 // unit would be a guess.
 type Duration struct{ time.Duration }
 
+// String leaves out minutes and seconds that are zero.
+func (d Duration) String() string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Duration.String())
+}
+
 // UnmarshalText reads a duration.
 func (d *Duration) UnmarshalText(written []byte) (err error) {
 	d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(written), " ", "")))

@@ -13,7 +13,7 @@ import (
 type setting struct {
 	name, doc string
 	value     string // the default, if it is not empty
-	table     bool
+	table     string // its heading, if it is a table
 }
 
 func settings() []setting { return settingsOf("", reflect.ValueOf(*config.Default())) }
@@ -24,7 +24,7 @@ func settingsOf(prefix string, table reflect.Value) (all []setting) {
 		name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
 		if field.Anonymous && name == "" {
 			for _, s := range settingsOf(prefix, value) {
-				if s.table || strings.Contains(strings.TrimPrefix(s.name, prefix), ".") {
+				if s.table != "" || strings.Contains(strings.TrimPrefix(s.name, prefix), ".") {
 					nested = append(nested, s)
 				} else {
 					all = append(all, s)
@@ -43,7 +43,9 @@ func settingsOf(prefix string, table reflect.Value) (all []setting) {
 			within += "NAME."
 		}
 		if _, plain := inner.Interface().(fmt.Stringer); inner.Kind() == reflect.Struct && !plain {
-			s.table = true
+			if s.table = "[" + strings.TrimSuffix(within, ".") + "]"; value.Kind() == reflect.Slice {
+				s.table = "[" + s.table + "]"
+			}
 			nested = append(append(nested, s), settingsOf(within, inner)...)
 			continue
 		}
@@ -80,8 +82,8 @@ func Settings() string {
 	fmt.Fprintf(&page, "# Settings\n\n%s\n\nThese go in the operator's `config.toml`, which need not exist. An unknown setting is an error that names it.\n"+
 		"A repository's `.escrow/config.toml` takes only those that [tune the rules](policy.md).\n%s", generated, head)
 	for _, s := range settings() {
-		if s.table {
-			fmt.Fprintf(&page, "\n## `%s`\n\n%s\n%s", s.name, s.doc, head)
+		if s.table != "" {
+			fmt.Fprintf(&page, "\n## `%s`\n\n%s\n%s", s.table, s.doc, head)
 			continue
 		}
 		if s.value != "" {
