@@ -29,5 +29,5 @@ func (*Box) Signal(syscall.Signal) error                 { return errNotLinux }
 func (*Box) Run(context.Context, Command) (int, error)   { return 0, errNotLinux }
 func (*Box) Listen(netip.AddrPort) (net.Listener, error) { return nil, errNotLinux }
 func (*Box) Dial(netip.AddrPort) (net.Conn, error)       { return nil, errNotLinux }
-func (*Box) Kill() {}
+func (*Box) Kill()                                       {}
 func (*Box) Close()                                      {}

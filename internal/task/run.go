@@ -90,7 +90,7 @@ type run struct {
 	Remotes  *shadowremote.Door
 
 	program string // the command's, on the host
-	path string // the user's PATH
+	path    string // the user's PATH
 	task    *ledger.Task
 	actor   facts.Actor
 	remotes []*remote
