@@ -136,7 +136,7 @@ func tryOverlay(ctx context.Context, home config.Home, folder string) error {
 	if err != nil {
 		return err
 	}
-	defer sandbox.RemoveAll(dir)
+	defer func() { _ = sandbox.RemoveAll(dir) }()
 	m := sandbox.Mount{Kind: sandbox.Overlay, Target: folder, Upper: filepath.Join(dir, "upper"), Work: filepath.Join(dir, "work")}
 	script := "true"
 	if folder == "" {
