@@ -64,6 +64,9 @@ linters:
             - {pkg: github.com/libgit2/git2go, desc: the program builds without cgo}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A test reads better with its values in sight, even if they never vary.
+      - {path: '_test\.go$', linters: [unparam]}
 
 formatters:
   enable: [gofmt, goimports]

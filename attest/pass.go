@@ -19,7 +19,7 @@ const (
 	RolePolicy   = "policy"    // the policy allowed the action, and escrow's key signs
 	RolePerson   = "person"    // a person signs with their own key
 	RoleSignedIn = "signed-in" // escrow's key signs for a person who signed in to the review pages
-	RoleCarried = "carried" // escrow's key signs for a person whose approval a trusted key attests
+	RoleCarried  = "carried"   // escrow's key signs for a person whose approval a trusted key attests
 )
 
 // AnyHolder is the holder of a pass that whoever proposes its action may use.

@@ -144,7 +144,7 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 		return err
 	}
 	for _, s := range append(t.seeds(setup.Home), t.gates()...) {
-		_, failed := s.install(setup)
+		failed := s.install(setup)
 		err = errors.Join(err, failed)
 	}
 	mode := "enforce"
@@ -218,7 +218,7 @@ func prePushSite(ctx context.Context, checkout *git.Checkout) (site, error) {
 func InstallPrePush(ctx context.Context, checkout *git.Checkout, setup Setup) error {
 	s, err := prePushSite(ctx, checkout)
 	if err == nil {
-		_, err = s.install(setup)
+		err = s.install(setup)
 	}
 	if err == nil {
 		err = s.check(ctx, map[string]error{}).Fault

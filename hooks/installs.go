@@ -180,7 +180,7 @@ func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error
 	if w.sites[gitDir] = s; s.hooked() {
 		return nil
 	}
-	if _, err := s.install(folder.Setup); err != nil {
+	if err := s.install(folder.Setup); err != nil {
 		return err
 	}
 	w.log.Info("hooked", "repository", gitDir)

@@ -29,7 +29,9 @@ func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input
 	}
 	for _, a := range p.arriving {
 		// A chain only grows, so an approval that was used here before is in it.
-		used := slices.ContainsFunc(there, func(b *attest.Attestation) bool { return b.Key == a.Key && b.Receipt == a.Receipt && b.Time.Equal(a.Time) })
+		used := slices.ContainsFunc(there, func(b *attest.Attestation) bool {
+			return b.Key == a.Key && b.Receipt == a.Receipt && b.Time.Equal(a.Time)
+		})
 		if !used && slices.Contains(keys, a.Key) && p.isAbout(a) {
 			found.Arriving = append(found.Arriving, a)
 		}

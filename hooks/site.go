@@ -56,14 +56,14 @@ func (s site) script(setup Setup, hook string) []byte {
 	return setup.script(hook, filepath.Base(s.dir))
 }
 
-// install writes the hooks, and reports whether anything changed.
-func (s site) install(setup Setup) (changed bool, err error) {
+// install writes the hooks that are missing or out of date.
+func (s site) install(setup Setup) error {
 	for _, hook := range s.hooks {
 		path, script := s.file(hook), s.script(setup, hook)
 		_, there, err := readScript(path)
 		switch {
 		case errors.Is(err, errForeign) && s.dropIn:
-			return changed, fmt.Errorf("%s is another program's hook; give it another name and try again", path)
+			return fmt.Errorf("%s is another program's hook; give it another name and try again", path)
 		case errors.Is(err, errForeign):
 			err = s.setAside(hook)
 		case errors.Is(err, fs.ErrNotExist):
@@ -75,11 +75,10 @@ func (s site) install(setup Setup) (changed bool, err error) {
 			err = replaceFile(path, script, 0o755)
 		}
 		if err != nil {
-			return changed, fmt.Errorf("cannot install the %s hook of %s: %w", hook, s.path, err)
+			return fmt.Errorf("cannot install the %s hook of %s: %w", hook, s.path, err)
 		}
-		changed = true
 	}
-	return changed, s.linkNeighbours()
+	return s.linkNeighbours()
 }
 
 // setAside gives a hook a second name, under which ours runs it. It keeps its

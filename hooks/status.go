@@ -22,10 +22,10 @@ const probeAnswer = "git-escrow is ready"
 
 // A Status says whether pushes to one place are judged.
 type Status struct {
-	Path  string
-	Setup Setup
-	Fault error // nil if both hooks are in place and have just run
-	InPlace bool // git runs both hooks, whether or not they then work
+	Path    string
+	Setup   Setup
+	Fault   error  // nil if both hooks are in place and have just run
+	InPlace bool   // git runs both hooks, whether or not they then work
 	Trouble string // the last thing that went wrong with a push, if none has been judged since
 }
 

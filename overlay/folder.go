@@ -168,7 +168,7 @@ func (f *folder) look(name string) (found *node, err error) {
 }
 
 func nodeOf(st *unix.Stat_t) *node {
-	n := &node{Kind: kindSpecial, Perm: uint32(st.Mode & 0o777), Size: st.Size, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), Inode: st.Ino}
+	n := &node{Kind: kindSpecial, Perm: uint32(st.Mode & 0o777), Size: st.Size, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), Inode: st.Ino} //nolint:unconvert // Mode is narrower on macOS
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		n.Kind = kindFile

@@ -56,7 +56,7 @@ func (f *folder) chmod(name string, perm uint32) error {
 		if st.Mode&unix.S_IFMT == unix.S_IFLNK {
 			return unix.ELOOP
 		}
-		mode := uint32(st.Mode&0o7000) | perm
+		mode := uint32(st.Mode&0o7000) | perm //nolint:unconvert // Mode is narrower on macOS
 		err := unix.Fchmodat(dir, base, mode, unix.AT_SYMLINK_NOFOLLOW)
 		if errors.Is(err, unix.EOPNOTSUPP) { // Linux before 6.6
 			err = unix.Fchmodat(dir, base, mode, 0)
@@ -194,7 +194,7 @@ func duplicate(from, to string) error {
 
 func duplicateFolder(from, to string, perm fs.FileMode) error {
 	if perm&0o500 != 0o500 && os.Chmod(from, perm|0o500) == nil {
-		defer os.Chmod(from, perm)
+		defer func() { _ = os.Chmod(from, perm) }()
 	}
 	children, err := os.ReadDir(from)
 	if err = errors.Join(err, os.Mkdir(to, 0o700)); err != nil {

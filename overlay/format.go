@@ -14,7 +14,7 @@ func writeJSON(name string, v any, durable bool) error {
 	return replaceFile(name, content, durable)
 }
 
-func readJSON(name string, v any, version int) error {
+func readJSON(name string, v any, version int) error { //nolint:unparam // each format has a version of its own
 	content, err := os.ReadFile(name)
 	if err != nil {
 		return err

@@ -228,6 +228,7 @@ func (w *world) expect(r *ledger.Record, state ledger.State, findings ...string)
 	w.t.Helper()
 	if r == nil {
 		w.t.Fatalf("nothing was proposed, want %s", state)
+		return nil
 	}
 	var found []string
 	for _, f := range r.Findings {

@@ -71,8 +71,11 @@ func TestAKillInMidSendNeverSendsTwice(t *testing.T) {
 	w.wantAll(string(said), "is not known")
 	w.wantCalls("", "POST api.test/a hello")
 	w.exits(exitDone, "git-escrow", "approve", "--yes", id)
-	if len(keys) != 2 || <-keys != <-keys {
-		t.Error("a person's second approval must send it again, under the same key")
+	if len(keys) != 2 {
+		t.Fatal("a person's second approval must send it again")
+	}
+	if first, second := <-keys, <-keys; first != second {
+		t.Errorf("it was sent under the key %q, then %q", first, second)
 	}
 }
 

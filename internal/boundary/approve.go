@@ -151,7 +151,9 @@ func (b *Boundary) keepJudgement(ctx context.Context, items []*item) error {
 func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, passes []attest.Pass) (short *shortfall, err error) {
 	helps := false
 	for _, it := range items {
-		i := slices.IndexFunc(passes, func(p attest.Pass) bool { return p.Attempt == it.ID && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried })
+		i := slices.IndexFunc(passes, func(p attest.Pass) bool {
+			return p.Attempt == it.ID && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried
+		})
 		if i < 0 {
 			return nil, fmt.Errorf("there is no pass for %s, which is a part of this; look at it again", it.Short())
 		}

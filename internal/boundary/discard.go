@@ -34,9 +34,10 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 		if it.interrupted() {
 			_, _ = b.landed(ctx, it) // if nobody can tell, the person's word ends it
 		}
-		if it.State == ledger.Released {
+		switch it.State {
+		case ledger.Released:
 			return fmt.Errorf("%s has landed, and cannot be discarded", it.Short())
-		} else if it.State == ledger.Discarded {
+		case ledger.Discarded:
 			return nil
 		}
 	}

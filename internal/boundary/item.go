@@ -19,10 +19,10 @@ type item struct {
 	*ledger.Record
 	door Door
 
-	desc   *Description
-	input  []byte // the document that was judged
-	policy *policies.Policy
-	chains chainState
+	desc    *Description
+	input   []byte // the document that was judged
+	policy  *policies.Policy
+	chains  chainState
 	carried carried
 
 	proposed   bool   // its proposer is here now
@@ -138,11 +138,11 @@ func (b *Boundary) update(ctx context.Context, items []*item, do func(*change) e
 	return nil
 }
 
-// move puts items in a state, on record.
-func (b *Boundary) move(ctx context.Context, items []*item, state ledger.State, reason string) error {
+// fail records that admitted items were not sent, and wait for a person.
+func (b *Boundary) fail(ctx context.Context, items []*item, reason string) error {
 	return b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
-			if err := c.move(ctx, it, state, reason); err != nil {
+			if err := c.move(ctx, it, ledger.Failed, reason); err != nil {
 				return err
 			}
 		}

@@ -81,10 +81,10 @@ func (b *Boundary) finish(ctx context.Context, items []*item) error {
 	case len(unsent) == 0:
 		return nil
 	case blocked != nil:
-		return b.move(ctx, unsent, ledger.Failed, fmt.Sprintf("it was not sent, since %s did not land", blocked.Short()))
+		return b.fail(ctx, unsent, fmt.Sprintf("it was not sent, since %s did not land", blocked.Short()))
 	}
 	if err := b.checkWhole(ctx, unsent[0].Record); errors.As(err, new(*Ended)) {
-		return b.move(ctx, unsent, ledger.Failed, "it was not sent: "+err.Error())
+		return b.fail(ctx, unsent, "it was not sent: "+err.Error())
 	} else if err != nil {
 		return err
 	}
@@ -101,13 +101,13 @@ func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
 	if errors.As(err, new(*Ended)) {
 		// The rest of an atomic push has ended with it; the rest of a task has not.
 		rest := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.interrupted() || !ofTask(it.Record) })
-		return b.move(ctx, rest, ledger.Failed, "it was not sent: "+err.Error())
+		return b.fail(ctx, rest, "it was not sent: "+err.Error())
 	}
 	if err == nil {
 		err = b.decide(ctx, items)
 	}
 	if err != nil && items[0].interrupted() {
-		return errors.Join(err, b.move(ctx, items, ledger.Failed, "its release was interrupted and did not happen: "+err.Error()))
+		return errors.Join(err, b.fail(ctx, items, "its release was interrupted and did not happen: "+err.Error()))
 	}
 	return err
 }

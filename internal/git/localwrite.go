@@ -41,13 +41,14 @@ func (c *Checkout) ApplyMoves(ctx context.Context, reason string, moves []Move) 
 	if err := c.moveRefs(ctx, reason, of("refs/")); err != nil {
 		return err
 	}
-	for _, m := range of(KeyHead) {
-		if IsID(string(m.New)) {
-			return c.inert("update-ref", "--no-deref", "-m", reason, "HEAD", string(m.New)).run(ctx)
-		}
-		return c.inert("symbolic-ref", "-m", reason, "HEAD", string(m.New)).run(ctx)
+	switch head := of(KeyHead); {
+	case len(head) == 0:
+		return nil
+	case IsID(string(head[0].New)):
+		return c.inert("update-ref", "--no-deref", "-m", reason, "HEAD", string(head[0].New)).run(ctx)
+	default:
+		return c.inert("symbolic-ref", "-m", reason, "HEAD", string(head[0].New)).run(ctx)
 	}
-	return nil
 }
 
 func (c *Checkout) moveIndex(ctx context.Context, moves []Move) error {

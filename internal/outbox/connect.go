@@ -61,7 +61,7 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 			p.journal.refused(err)
 		}
 		if opened(err); err == nil {
-			p.journal.add(eventTunnel, r)
+			p.journal.addTunnel(r)
 			p.splice(conn, outside, r, model)
 		}
 		return

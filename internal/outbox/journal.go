@@ -52,6 +52,9 @@ func newJournal(l *ledger.Ledger, session Session, checkout text.Raw) *journal {
 	}
 }
 
+// addTunnel logs a tunnel that is open already, so a failure cannot stop it.
+func (j *journal) addTunnel(r *request) { _ = j.add(eventTunnel, r) }
+
 // add logs a request soon. It fails once a full batch cannot be written, so
 // that reads stop when they cannot be recorded.
 func (j *journal) add(event string, r *request) error {

@@ -161,7 +161,7 @@ func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, d
 		switch {
 		case int64(buffer.Len()) > limit:
 			return nil, done, tooLarge("the body is too large", settings.Limits.RequestSize)
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return buffer.Bytes(), done, control.SetReadDeadline(time.Time{})
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, done, refuse(http.StatusRequestTimeout,

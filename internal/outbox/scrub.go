@@ -3,6 +3,7 @@ package outbox
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"io"
 	"net/url"
 	"strings"
@@ -67,7 +68,7 @@ func (s *scrubber) Read(p []byte) (int, error) {
 		var n int
 		n, s.err = s.source.Read(p)
 		s.buffer = s.credential.scrub(append(s.buffer, p[:n]...))
-		if s.ready = len(s.buffer); s.err != io.EOF {
+		if s.ready = len(s.buffer); !errors.Is(s.err, io.EOF) {
 			s.ready -= s.credential.unfinished(s.buffer)
 		}
 	}

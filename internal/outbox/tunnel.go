@@ -71,7 +71,7 @@ func (p *Proxy) upgrade(ctx context.Context, w http.ResponseWriter, r *request, 
 	fmt.Fprint(buffered, "HTTP/1.1 101 Switching Protocols\r\n")
 	_ = reply.Header.Write(buffered)
 	if fmt.Fprint(buffered, "\r\n"); buffered.Flush() == nil {
-		p.journal.add(eventTunnel, r)
+		p.journal.addTunnel(r)
 		p.splice(&peekedConn{Conn: inside, reader: buffered}, outside, r, model)
 	}
 	return nil
@@ -145,7 +145,7 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) err
 		return cannotReach(r.place(), err)
 	}
 	defer reply.Body.Close()
-	p.journal.add(eventTunnel, p.rawTunnel(r.place()))
+	p.journal.addTunnel(p.rawTunnel(r.place()))
 	stream(w, reply.StatusCode, endToEnd(reply.Header), reply.Body, nil)
 	return nil
 }

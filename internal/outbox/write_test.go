@@ -60,7 +60,9 @@ func TestAReplyGoesToTheNextTaskThatAsksAndNoFurther(t *testing.T) {
 
 func TestAnAllowedWriteIsSentEachTimeAndOnRecord(t *testing.T) {
 	w := newWorld(t)
-	api := w.serve("https://api.test", func(rw http.ResponseWriter, _ *http.Request) { http.Error(rw, "no such channel", 422) })
+	api := w.serve("https://api.test", func(rw http.ResponseWriter, _ *http.Request) {
+		http.Error(rw, "no such channel", http.StatusUnprocessableEntity)
+	})
 	w.allowing(fmt.Sprintf("allow_writes = ['%s/hooks']", api.host), api)
 	r := w.start(Session{})
 	first, second := r.expect(422, "no such", "POST", api.url+"/hooks/1", "x"), r.expect(422, "no such", "POST", api.url+"/hooks/1", "x")
