@@ -193,3 +193,23 @@ func TestAVirtualEnvironmentNeedsNoIgnoreRule(t *testing.T) {
 		}
 	}
 }
+
+func TestALookalikeEnvironmentHidesNoSecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const venv = "; mkdir -p $d/bin $d/lib; touch $d/pyvenv.cfg $d/bin/python; "
+	leak := "echo " + testrepos.MadeUpToken() + " > "
+	for _, script := range []string{
+		"d=env" + venv + leak + "$d/lib/notes.txt",
+		"d=env" + venv + "printf '*\\n!*\\n' > $d/.gitignore; " + leak + "$d/lib/notes.txt",
+		"mkdir __pycache__; " + leak + "__pycache__/a.pyc",
+		"d=.escrow/policy" + venv + "echo package x > $d/lib/x.rego",
+	} {
+		if r := w.run(script); r.State == ledger.Released {
+			t.Errorf("%s: it was applied", script)
+		}
+	}
+	// Packages ship sample keys, which git never sees here.
+	w.expect(w.run("d=env"+venv+"printf '# made by a tool\\n*\\n' > $d/.gitignore; "+leak+"$d/lib/sample.txt"), ledger.Released)
+	w.prints("git status --porcelain", "")
+}

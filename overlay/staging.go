@@ -23,6 +23,7 @@ type stager struct {
 	data    *dataWriter
 	tree    *folder // the checkout
 	readers map[*startRepo]*git.Objects
+	known   *secrets.Known
 }
 
 func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, error) {
@@ -32,7 +33,7 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, 
 		return nil, err
 	}
 	defer data.Close()
-	g := &stager{Workspace: w, ctx: ctx, data: &dataWriter{Writer: bufio.NewWriterSize(data, 1<<20)}, readers: map[*startRepo]*git.Objects{}}
+	g := &stager{Workspace: w, ctx: ctx, known: end.Known, data: &dataWriter{Writer: bufio.NewWriterSize(data, 1<<20)}, readers: map[*startRepo]*git.Objects{}}
 	g.stage = &stage{dir: dir, manifest: manifest{
 		Version: stageVersion, Task: w.task.ID, Run: w.state.Run, InPlace: w.task.InPlace,
 		Failed: end.Failed && !w.task.InPlace, Review: w.task.Review, Areas: []area{{Root: text.Raw(w.checkout.Root)}},
