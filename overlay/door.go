@@ -128,6 +128,9 @@ func (v *survey) facts() *facts.Files {
 	for _, it := range v.files(func(*item) bool { return true }) {
 		if f.Count++; it.Ignored || judged[it.Path] {
 			noteName(f, string(it.Path), named, it.Ignored && it.New.isBlob())
+			if it.New.isBlob() {
+				noteAliases(f, string(it.Path), s.Aliases)
+			}
 		}
 	}
 	for _, dir := range s.Nested {

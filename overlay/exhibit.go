@@ -41,6 +41,9 @@ func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit
 	for _, ignored := range files.Ignored {
 		notable[ignored.Path] = true
 	}
+	for _, linked := range files.Linked {
+		notable[linked.Path] = true
+	}
 	shown := func(it *item) bool {
 		return !it.Ignored || notable[it.Path] || slices.Contains(files.GitFiles, it.Path) ||
 			path.Base(string(it.Path)) == "config" && slices.Contains(files.Repositories, text.Raw(path.Dir(string(it.Path))))

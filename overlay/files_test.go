@@ -213,3 +213,18 @@ func TestALookalikeEnvironmentHidesNoSecret(t *testing.T) {
 	w.expect(w.run("d=env"+venv+"printf '# made by a tool\\n*\\n' > $d/.gitignore; "+leak+"$d/lib/sample.txt"), ledger.Released)
 	w.prints("git status --porcelain", "")
 }
+
+func TestWhatASymlinkMakesRunOnTheHostIsHeld(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(`mkdir editor; echo true > env.log; ln -s env.log hop; ln -s hop .envrc; ln -s "$PWD/editor" .vscode
+		ln -s ../absent.sh src/.envrc; ln -s .exrc .exrc; ln -s README.md Makefile`)
+	w.expect(w.run("echo x >> .envrc"), ledger.Held, "runs-on-host env.log")
+	w.expect(w.run("ln -sf README.md hop"), ledger.Held, "runs-on-host hop")
+	w.expect(w.run("echo x > absent.sh"), ledger.Held, "runs-on-host absent.sh")
+	w.expect(w.run("echo {} > editor/tasks.json"), ledger.Held, "runs-on-host editor/tasks.json")
+	w.expect(w.run("echo x > editor/notes.txt; echo x >> README.md; echo x > other.log"), ledger.Released)
+	if w.run("echo x >> env.log", inPlace); !strings.Contains(w.notes, "env.log") {
+		t.Errorf("the report is:\n%s", w.notes)
+	}
+}

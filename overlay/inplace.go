@@ -56,8 +56,8 @@ func (w *Workspace) reportInPlace(ctx context.Context) error {
 	}
 	walk.tree.close()
 	files := &facts.Files{}
-	noteChanged(files, gitFiles(w.checkout, settings), ".", start.Tree, now)
-	if len(files.Ignored)+len(files.GitFiles)+len(files.Repositories) == 0 {
+	noteChanged(files, gitFiles(w.checkout, settings), now.aliases(w.checkout.Root), ".", start.Tree, now)
+	if len(files.Ignored)+len(files.Linked)+len(files.GitFiles)+len(files.Repositories) == 0 {
 		return nil
 	}
 	input := &facts.Input{Version: facts.Version, Kind: facts.KindFiles, Actor: facts.Actor{Agent: true}, Files: files}
@@ -71,7 +71,7 @@ func (w *Workspace) reportInPlace(ctx context.Context) error {
 	return err
 }
 
-func noteChanged(f *facts.Files, gitFiles []string, dir string, before, now *snapshot) {
+func noteChanged(f *facts.Files, gitFiles []string, aliases []alias, dir string, before, now *snapshot) {
 	bare := now.child("HEAD") != nil && (now.child("commondir") != nil || now.child("objects") != nil && now.child("refs") != nil)
 	for _, base := range slices.Sorted(maps.Keys(now.Children)) {
 		name, was, is := path.Join(dir, base), before.child(base), now.child(base)
@@ -81,11 +81,12 @@ func noteChanged(f *facts.Files, gitFiles []string, dir string, before, now *sna
 				f.Repositories = append(f.Repositories, text.Raw(dir))
 			}
 		case is.node().is(kindFolder):
-			noteChanged(f, gitFiles, name, was, is)
+			noteChanged(f, gitFiles, aliases, name, was, is)
 		case changed && bare && (base == "config" || base == "commondir"):
 			f.Repositories = append(f.Repositories, text.Raw(dir))
 		case changed:
 			noteName(f, name, gitFiles, true)
+			noteAliases(f, name, aliases)
 		}
 	}
 }

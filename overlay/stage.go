@@ -32,6 +32,8 @@ type manifest struct {
 	Repos  []*repoChange `json:"repos"`            // the checkout, then nested ones, outer before inner
 	Nested []text.Raw    `json:"nested,omitempty"` // folders that the task makes into repositories
 
+	Aliases []alias `json:"aliases,omitempty"` // as the task found them
+
 	// Known says where secrets are that the task read. Their values end with the run.
 	Known []knownSecret `json:"known,omitempty"`
 }

@@ -38,6 +38,7 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, 
 		Version: stageVersion, Task: w.task.ID, Run: w.state.Run, InPlace: w.task.InPlace,
 		Failed: end.Failed && !w.task.InPlace, Review: w.task.Review, Areas: []area{{Root: text.Raw(w.checkout.Root)}},
 	}}
+	g.stage.Aliases = w.found.start.Tree.aliases(w.checkout.Root)
 	if g.tree, err = openFolder(w.checkout.Root); err != nil {
 		return nil, err
 	}

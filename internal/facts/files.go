@@ -12,6 +12,7 @@ type Files struct {
 	Unfinished   []Unfinished `json:"unfinished" doc:"The git operations that the task left half done."`
 	Conflicts    []Conflict   `json:"conflicts" doc:"What both the task and someone else have changed."`
 	Ignored      []Ignored    `json:"ignored" doc:"Files that git ignored at the task's start, and that some tool knows by name. They are not among the changes."`
+	Linked       []Linked     `json:"linked" doc:"Written files that a symlink of the checkout gives a name which some tool knows."`
 	Repositories []text.Raw   `json:"repositories" doc:"The folders that the task makes into git repositories."`
 	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own git settings run or include."`
 	Refs         []LocalRef   `json:"refs" doc:"The branches and tags that the task moves in the checkout."`
@@ -34,6 +35,14 @@ type Conflict struct {
 type Ignored struct {
 	Path   text.Raw `json:"path" doc:"The path, byte for byte."`
 	Folded string   `json:"folded" doc:"The path as a forgiving file system reads it."`
+	Role   string   `json:"role" doc:"What a file of that name is for."`
+}
+
+// Linked is an added or modified file that a symlink leads to.
+type Linked struct {
+	Path   text.Raw `json:"path" doc:"The file that the task wrote."`
+	Link   text.Raw `json:"link" doc:"The path by which a tool reaches it."`
+	Folded string   `json:"folded" doc:"That path as a forgiving file system reads it."`
 	Role   string   `json:"role" doc:"What a file of that name is for."`
 }
 

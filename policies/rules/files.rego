@@ -58,6 +58,13 @@ findings contains lib.hold("runs-on-host", file, sprintf("a tool on this machine
 	not dormant(file)
 }
 
+findings contains lib.hold("runs-on-host", file, message) if {
+	some file in input.files.linked
+	file.role in lib.host_roles
+	not dormant(file)
+	message := sprintf("a symlink makes it %q, which a tool on this machine runs or obeys by itself", [file.link])
+}
+
 findings contains lib.hold("runs-on-host", {"path": path}, "this checkout's git settings run or include it") if {
 	some path in input.files.git_files
 }

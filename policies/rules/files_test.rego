@@ -42,6 +42,12 @@ test_ignored_files_that_run_by_themselves_are_held if {
 	}
 }
 
+test_what_a_symlink_makes_run_is_held if {
+	link := {"path": "env.sh", "link": ".envrc", "folded": ".envrc"}
+	judged({"linked": [object.union(link, {"role": "shell-hook"})]}) == {"runs-on-host hold"}
+	count(judged({"linked": [object.union(link, {"role": "package"})]})) == 0
+}
+
 test_installed_packages_pass if {
 	every path, role in {
 		"node_modules/ms/package.json": "package",
