@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 )
@@ -64,7 +65,19 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *browser) open(url string) { b.do(chromedp.Navigate(url)) }
 
-func (b *browser) press(keys string) { b.do(chromedp.KeyEvent(keys)) }
+// press sends each key with its text in one event, as a keyboard does. Sent
+// apart, the text would be typed even after a script has taken the key.
+func (b *browser) press(keys string) {
+	for _, key := range strings.Split(keys, "") {
+		event := input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}
+		if key == "\r" {
+			event.Key, event.WindowsVirtualKeyCode = "Enter", 13
+		}
+		if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, event); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
 
 func (b *browser) value(expression string) string {
 	b.Helper()

@@ -107,7 +107,7 @@ func cardOf(job facts.JobChange, path text.Raw, commit string) jobCard {
 		card.Status = "removed"
 	}
 	before, after := abilitiesOf(job.Before), abilitiesOf(job.After)
-	for i, name := range [...]string{"Secrets", "Permissions", "Triggers", "Environment", "Runs on", "Code from elsewhere", "Seen to do", "Privileged, as it"} {
+	for i, name := range [...]string{"Secrets", "Permissions", "Triggers", "Environment", "Runs on", "Code from elsewhere", "Seen to do", "Why privileged"} {
 		a := aspect{Name: name, Before: compared(before[i], after[i]), After: compared(after[i], before[i])}
 		a.Changed = slices.ContainsFunc(slices.Concat(a.Before, a.After), func(x ability) bool { return x.Differs })
 		// The first three always show: that they are empty, or the same, is worth knowing.

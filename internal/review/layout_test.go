@@ -21,6 +21,7 @@ var screenshots = flag.String("screenshots", "", "write a picture of each page, 
 
 // samplePages fills a world with one of each thing to look at, and returns the pages by name.
 func samplePages(w *world) map[string]string {
+	w.configure("[[approval.approvers]]\nname = \"reviewer\"\nkey = %q\n", w.b.Key().Public().PEM())
 	landed := w.hold("tag-as-latest", testrepos.Risky())
 	issuer, err := w.b.IssuerFor(w.b.Key())
 	w.must(err)

@@ -60,7 +60,13 @@ type pager struct {
 }
 
 func rowOf(r *ledger.Record) queueRow {
-	first := r.Findings[:min(findingsInRow, len(r.Findings))]
+	var first []facts.Finding
+	for _, f := range r.Findings {
+		// Several commits may have the same finding.
+		if len(first) < findingsInRow && !slices.ContainsFunc(first, func(g facts.Finding) bool { return g.Path == f.Path && g.Message == f.Message }) {
+			first = append(first, f)
+		}
+	}
 	return queueRow{r, first, len(r.Findings) - len(first)}
 }
 
