@@ -28,6 +28,9 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 		return newRun(home, call).fail(ctx, err)
 	}
 	defer b.Close()
+	if call.Hook == preReceive {
+		go b.Policy().Prepare() // while git reads
+	}
 	return answer(ctx, b, call)
 }
 

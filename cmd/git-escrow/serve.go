@@ -35,6 +35,7 @@ func serveCommands() []*cli.Command {
 }
 
 func serve(c *cli.Context) error {
+	defer collectLessOften()()
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package change
 import (
 	"bytes"
 	"io"
-	"slices"
 
 	"example.com/git-escrow/internal/git"
 )
@@ -46,18 +45,21 @@ func (c *blobCache) put(b blob) {
 
 // fetch reads blobs into the cache, in two exchanges with git for all of them:
 // the sizes come first, so that git never unpacks a blob that is not read.
-func (r *reader) fetch(ids []string) error {
-	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
-		_, ok := r.blobs.get(id)
-		return ok
-	})
-	var small []string
-	err := r.objects.StatEach(ids, func(object git.Object) error {
+// It leaves out those that do not fit in room.
+func (r *reader) fetch(ids []string, room int64) error {
+	var missing, small []string
+	asked := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		if _, ok := r.blobs.get(id); !ok && !asked[id] {
+			missing, asked[id] = append(missing, id), true
+		}
+	}
+	err := r.objects.StatEach(missing, func(object git.Object) error {
 		if err := object.Expect("blob"); err != nil {
 			return err
 		} else if object.Size > maxWhole {
 			r.blobs.put(blob{id: object.ID, size: object.Size})
-		} else {
+		} else if room -= object.Size; room >= 0 {
 			small = append(small, object.ID)
 		}
 		return nil
@@ -79,7 +81,7 @@ func (r *reader) blob(id string) (blob, error) {
 	if b, ok := r.blobs.get(id); ok {
 		return b, nil
 	}
-	err := r.fetch([]string{id})
+	err := r.fetch([]string{id}, maxWhole)
 	b, _ := r.blobs.get(id)
 	return b, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
@@ -22,10 +23,10 @@ const (
 	maxLabel = 300
 )
 
-// commits reads the facts of commits, and notes their trees.
-func (r *reader) commits(nodes []git.Node) ([]facts.Commit, error) {
-	list := make([]facts.Commit, 0, len(nodes))
-	err := r.objects.StreamEach(ids(nodes), func(object git.Object, content io.Reader) error {
+// readCommits reads the facts of the commits that it has not read, and notes their trees.
+func (r *reader) readCommits(nodes []git.Node) error {
+	unread := slices.DeleteFunc(ids(nodes), func(id string) bool { return r.commits[id] != nil })
+	return r.objects.StreamEach(unread, func(object git.Object, content io.Reader) error {
 		raw, err := readMessage(object, content)
 		if err != nil {
 			return err
@@ -35,12 +36,21 @@ func (r *reader) commits(nodes []git.Node) ([]facts.Commit, error) {
 		}
 		matches := secrets.Scanner{Known: r.Known}.Find(raw)
 		commit := parseCommit(secrets.Cover(raw, matches))
-		commit.ID, commit.Parents = object.ID, append([]string{}, nodes[len(list)].Parents...)
-		commit.Secrets = messageSecrets(raw, matches, "message")
-		list = append(list, commit)
+		commit.ID, commit.Secrets = object.ID, messageSecrets(raw, matches, "message")
+		r.commits[object.ID] = &commit
 		return nil
 	})
-	return list, err
+}
+
+// commit returns the facts of a commit, which is asked for once.
+func (r *reader) commit(node git.Node) (facts.Commit, error) {
+	if err := r.readCommits([]git.Node{node}); err != nil {
+		return facts.Commit{}, err
+	}
+	commit := *r.commits[node.ID]
+	delete(r.commits, node.ID)
+	commit.Parents = append([]string{}, node.Parents...)
+	return commit, nil
 }
 
 func readMessage(object git.Object, content io.Reader) ([]byte, error) {

@@ -105,7 +105,7 @@ func (r *reader) readAll(all []edit) ([]*reading, error) {
 				needed = append(append(needed, e.after.ID), e.earlier[:min(1, len(e.earlier))]...)
 			}
 		}
-		if err := r.fetch(needed); err != nil {
+		if err := r.fetch(needed, maxCachedBlobs); err != nil {
 			return nil, err
 		}
 		for _, e := range some {

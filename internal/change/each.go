@@ -2,27 +2,11 @@ package change
 
 import (
 	"context"
-	"runtime"
 	"slices"
-	"sync"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 )
-
-const (
-	// stretch is how many neighbouring commits one reader takes in a turn, and
-	// so how far it can run ahead. Neighbours share most of what it has cached.
-	stretch = 100
-	// maxReaders bounds the git processes and the caches of one call.
-	maxReaders = 4
-)
-
-// A step is the facts of one first-parent commit, or why there are none.
-type step struct {
-	in  facts.Input
-	err error
-}
 
 // Each calls visit for each first-parent commit from base to tip, oldest
 // first, with the facts that a push of it would have had: those of a merge
@@ -34,57 +18,23 @@ func Each(ctx context.Context, repo *git.Repo, base, tip string, o Options, visi
 		return err
 	}
 	groups := byFirstParent(nodes)
-	lanes := make([]chan step, min(runtime.GOMAXPROCS(0), maxReaders, 1+len(groups)/stretch))
+	lanes := lanesFor(len(groups))
 	if o.Known.Len() > 0 {
-		lanes = lanes[:1] // one reader must see where a value is reported, to mask it later
+		lanes = 1 // one reader must see where a value is reported, to mask it later
 	}
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	for lane := range lanes {
-		lanes[lane] = make(chan step, stretch)
-		readers.Go(func() {
-			r := newReader(ctx, repo, o)
-			defer r.close()
-			r.readLane(groups, func(i int) bool { return i/stretch%len(lanes) == lane }, lanes[lane])
-		})
-	}
-	for i, group := range groups {
-		select {
-		case next := <-lanes[i/stretch%len(lanes)]:
-			if err = next.err; err == nil {
-				err = visit(group[len(group)-1].ID, next.in)
-			}
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return inLanes(first, lanes, groups, (*reader).step, func(group []git.Node, in facts.Input) error {
+		return visit(group[len(group)-1].ID, in)
+	})
 }
 
-// readLane sends the facts of its share of the groups, until the first error.
-func (r *reader) readLane(groups [][]git.Node, mine func(i int) bool, out chan<- step) {
-	var next step
-	for i := 0; i < len(groups) && next.err == nil; i++ {
-		if !mine(i) {
-			continue
-		}
-		last, parent := groups[i][len(groups[i])-1], ""
-		if len(last.Parents) > 0 {
-			parent = last.Parents[0]
-		}
-		r.comparer.Allow(r.Limits.PushPaths)
-		next.in, next.err = r.content(groups[i], net{from: parent, to: last.ID})
-		select {
-		case out <- next:
-		case <-r.ctx.Done():
-			return
-		}
+// step returns the facts of a first-parent commit, which ends a group.
+func (r *reader) step(group []git.Node) (facts.Input, error) {
+	last, parent := group[len(group)-1], ""
+	if len(last.Parents) > 0 {
+		parent = last.Parents[0]
 	}
+	r.comparer.Allow(r.Limits.PushPaths)
+	return r.content(group, net{from: parent, to: last.ID})
 }
 
 // byFirstParent cuts a history after each commit on its tip's first-parent line.

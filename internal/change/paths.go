@@ -5,11 +5,20 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 
-// changes returns the facts of each path at which two trees differ.
-func (r *reader) changes(trees git.Comparison) ([]facts.Change, error) {
+// A draft is the facts of a comparison before their secrets are masked. Any
+// reader can make one, but masking depends on the commits before it.
+type draft struct {
+	differences, files []git.Difference
+	changes            []facts.Change    // one for each of files
+	added              [][]secrets.Match // likewise
+}
+
+// draft reads each path at which two trees differ.
+func (r *reader) draft(trees git.Comparison) (*draft, error) {
 	differences, err := r.comparer.Compare(trees)
 	if err != nil {
 		return nil, err
@@ -26,10 +35,16 @@ func (r *reader) changes(trees git.Comparison) ([]facts.Change, error) {
 			return nil, err
 		}
 	}
-	for i, d := range files {
-		r.mask(&changes[i], d, found[i])
+	return &draft{differences, files, changes, found}, nil
+}
+
+// finish returns a draft's facts, with their secrets masked.
+func (r *reader) finish(read *draft) []facts.Change {
+	changes := read.changes
+	for i, d := range read.files {
+		r.mask(&changes[i], d, read.added[i])
 	}
-	for _, d := range differences {
+	for _, d := range read.differences {
 		if isFolder(d) {
 			folder := outline(d)
 			if r.mask(&folder, d, nil); len(folder.Secrets) > 0 {
@@ -37,7 +52,7 @@ func (r *reader) changes(trees git.Comparison) ([]facts.Change, error) {
 			}
 		}
 	}
-	return changes, nil
+	return changes
 }
 
 // loneBlob returns the facts of a blob that a ref names, as one added file.

@@ -21,7 +21,11 @@ type reader struct {
 	comparer   *git.Comparer
 	annotators []annotator
 
-	trees    map[string]string // by commit
+	inLane bool       // it is one of several
+	coming []git.Node // the commits that it will be asked for, and has not read ahead
+
+	commits  map[string]*facts.Commit // read ahead
+	trees    map[string]string        // by commit
 	blobs    blobCache
 	readings map[string]*reading
 	masked   map[string]bool // the new names that hold a secret
@@ -36,7 +40,8 @@ type annotator interface {
 func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	r := &reader{
 		Options: o, ctx: ctx, repo: repo, objects: repo.Objects(ctx),
-		trees: map[string]string{}, readings: map[string]*reading{}, masked: map[string]bool{},
+		commits: map[string]*facts.Commit{}, trees: map[string]string{},
+		readings: map[string]*reading{}, masked: map[string]bool{},
 	}
 	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
@@ -57,17 +62,16 @@ type net struct {
 
 // content returns the facts of some commits, and of the net change.
 func (r *reader) content(nodes []git.Node, whole net) (facts.Input, error) {
-	in := facts.Input{Version: facts.Version, Kind: facts.KindPush, Changes: []facts.Change{}}
-	var err error
-	if in.Commits, err = r.commits(nodes); err != nil {
-		return facts.Input{}, err
-	}
-	for _, node := range nodes {
-		own, err := r.ownChanges(node)
-		if err != nil {
-			return facts.Input{}, r.explain(err)
+	in := facts.Input{Version: facts.Version, Kind: facts.KindPush, Commits: []facts.Commit{}, Changes: []facts.Change{}}
+	err := r.eachOwn(nodes, func(found own) {
+		in.Commits = append(in.Commits, found.commit)
+		for _, c := range r.finish(found.draft) {
+			c.Commit = found.commit.ID
+			in.Changes = append(in.Changes, c)
 		}
-		in.Changes = append(in.Changes, own...)
+	})
+	if err != nil {
+		return facts.Input{}, r.explain(err)
 	}
 	if len(nodes) == 1 && whole.isJust(nodes[0]) {
 		for i := range in.Changes {
@@ -88,11 +92,45 @@ func (n net) isJust(node git.Node) bool {
 		(n.from == "" && len(node.Parents) == 0 || slices.Equal(node.Parents, []string{n.from}))
 }
 
-// ownChanges returns the paths in which a commit differs from all its parents.
-func (r *reader) ownChanges(node git.Node) ([]facts.Change, error) {
+// own is a commit, and the paths in which it differs from all its parents.
+type own struct {
+	commit facts.Commit
+	draft  *draft
+}
+
+// eachOwn visits what each commit adds, in order. Many are shared among readers.
+func (r *reader) eachOwn(nodes []git.Node, visit func(own)) error {
+	if lanes := lanesFor(len(nodes)); lanes > 1 && !r.inLane {
+		read := func(lane *reader, one []git.Node) (own, error) {
+			lane.comparer.CountWith(r.comparer)
+			return lane.own(one[0])
+		}
+		return inLanes(r, lanes, slices.Collect(slices.Chunk(nodes, 1)), read, func(_ []git.Node, found own) error {
+			visit(found)
+			return nil
+		})
+	}
+	if !r.inLane {
+		r.coming = nodes
+	}
+	for _, node := range nodes {
+		found, err := r.own(node)
+		if err != nil {
+			return err
+		}
+		visit(found)
+	}
+	return nil
+}
+
+func (r *reader) own(node git.Node) (found own, err error) {
+	r.readAhead(node)
+	if found.commit, err = r.commit(node); err != nil {
+		return found, err
+	}
 	trees, err := r.treesOf(append([]string{node.ID}, node.Parents...))
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	comparison := git.Comparison{After: trees[0]}
 	if len(trees) > 1 {
@@ -101,11 +139,8 @@ func (r *reader) ownChanges(node git.Node) ([]facts.Change, error) {
 	if len(comparison.Others) > 0 {
 		comparison.Skip = func(_, after git.Entry, others []git.Entry) bool { return slices.Contains(others, after) }
 	}
-	changes, err := r.changes(comparison)
-	for i := range changes {
-		changes[i].Commit = node.ID
-	}
-	return changes, err
+	found.draft, err = r.draft(comparison)
+	return found, err
 }
 
 func (r *reader) netChanges(whole net) ([]facts.Change, error) {
@@ -120,7 +155,11 @@ func (r *reader) netChanges(whole net) ([]facts.Change, error) {
 	}
 	// The commits have been counted, and their sum is not counted against them.
 	r.comparer.Allow(r.Limits.PushPaths)
-	return r.changes(comparison)
+	read, err := r.draft(comparison)
+	if err != nil {
+		return nil, err
+	}
+	return r.finish(read), nil
 }
 
 // withNet adds the net change to the commits' changes. Where one commit's

@@ -1,19 +1,17 @@
 package git
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
+	"iter"
+	"sync/atomic"
 )
 
 // ErrTooManyPaths means that comparisons have met more paths than their limit.
 var ErrTooManyPaths = errors.New("too many paths")
 
 const (
-	maxTreeDepth      = 2048 // as in git 2.43 and later
-	maxCachedTreeSize = 16 << 20
+	maxTreeDepth = 2048 // as in git 2.43 and later
 	// A path that is longer than this counts as several.
 	usualPathBytes = 512
 	// A comparison may pass this many folders for each path that it may report.
@@ -47,21 +45,34 @@ type Comparer struct {
 	// Fold, if set, gives the form in which two names are twins.
 	Fold func(name string) string
 
-	objects        *Objects
-	paths, folders int // what is left of the limit
-	recent, older  map[string]*rawTree
-	cached         int
+	objects *Objects
+	left    *allowance
+	huge    bool // it has met a folder so large that reading ahead would read it twice
 }
+
+// An allowance is what is left of a limit.
+type allowance struct{ paths, folders atomic.Int64 }
 
 // Comparer returns a Comparer that reports at most limit paths in all.
 func (o *Objects) Comparer(limit int) *Comparer {
-	c := &Comparer{objects: o, recent: map[string]*rawTree{}}
+	c := &Comparer{objects: o, left: &allowance{}}
 	c.Allow(limit)
 	return c
 }
 
 // Allow starts the count of paths afresh.
-func (c *Comparer) Allow(limit int) { c.paths, c.folders = limit, foldersPerPath*min(limit, 1<<28) }
+func (c *Comparer) Allow(limit int) {
+	c.left.paths.Store(int64(limit))
+	c.left.folders.Store(foldersPerPath * int64(min(limit, 1<<28)))
+}
+
+// CountWith makes c count its paths with another's, which may be in use by another goroutine.
+func (c *Comparer) CountWith(other *Comparer) { c.left = other.left }
+
+// spend counts a path, and reports whether the limit had room for it.
+func spend(left *atomic.Int64, path string) bool {
+	return left.Add(-int64(1+len(path)/usualPathBytes)) >= 0
+}
 
 // Compare returns the files, links and submodules that differ, and each empty
 // folder that is new, in git's order. A later tree that git's own checks would
@@ -91,12 +102,12 @@ type place struct {
 
 // folder compares ids[0] with ids[1]. The other trees follow them.
 func (w *treeWalk) folder(at place, ids []string) error {
-	if w.folders -= 1 + len(at.prefix)/usualPathBytes; w.folders < 0 {
+	if !spend(&w.left.folders, at.prefix) {
 		return ErrTooManyPaths
 	} else if at.depth > maxTreeDepth {
 		return fmt.Errorf("tree %s lies more than %d folders deep", ids[1], maxTreeDepth)
 	}
-	trees, err := w.load(ids)
+	trees, err := w.objects.loadTrees(ids)
 	if err != nil {
 		return err
 	}
@@ -104,23 +115,32 @@ func (w *treeWalk) folder(at place, ids []string) error {
 		return fmt.Errorf("tree %s %w; make the commit again with git itself", ids[1], flaw)
 	}
 	twins := &twinFinder{fold: w.Fold, entries: trees[1].entries}
-	for before, after := trees[0].entries, trees[1].entries; len(before)+len(after) > 0; {
-		var a, b rawEntry
-		switch {
-		case len(before) == 0 || len(after) > 0 && compareEntries(before[0], after[0]) > 0:
-			b, after = after[0], after[1:]
-		case len(after) == 0 || compareEntries(before[0], after[0]) < 0:
-			a, before = before[0], before[1:]
-		default:
-			a, b, before, after = before[0], after[0], before[1:], after[1:]
-		}
-		if !a.same(b) {
-			if err := w.entry(at, a, b, trees[2:], twins); err != nil {
-				return err
-			}
+	for before, after := range differing(trees[0], trees[1]) {
+		if err := w.entry(at, before, after, trees[2:], twins); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// differing yields the entries in which two trees differ. An absent one is zero.
+func differing(earlier, later *rawTree) iter.Seq2[rawEntry, rawEntry] {
+	return func(yield func(before, after rawEntry) bool) {
+		for before, after := earlier.entries, later.entries; len(before)+len(after) > 0; {
+			var a, b rawEntry
+			switch {
+			case len(before) == 0 || len(after) > 0 && compareEntries(before[0], after[0]) > 0:
+				b, after = after[0], after[1:]
+			case len(after) == 0 || compareEntries(before[0], after[0]) < 0:
+				a, before = before[0], before[1:]
+			default:
+				a, b, before, after = before[0], after[0], before[1:], after[1:]
+			}
+			if !a.same(b) && !yield(a, b) {
+				return
+			}
+		}
+	}
 }
 
 func (w *treeWalk) entry(at place, before, after rawEntry, others []*rawTree, twins *twinFinder) error {
@@ -156,59 +176,11 @@ func (w *treeWalk) entry(at place, before, after rawEntry, others []*rawTree, tw
 	if d.Fresh < 0 {
 		d.Fresh = len(d.Path)
 	}
-	if w.paths -= 1 + len(d.Path)/usualPathBytes; w.paths < 0 {
+	if !spend(&w.left.paths, d.Path) {
 		return ErrTooManyPaths
 	}
 	w.found = append(w.found, d)
 	return nil
-}
-
-// load reads the trees that are not at hand in one exchange with git.
-func (c *Comparer) load(ids []string) ([]*rawTree, error) {
-	if c.cached > maxCachedTreeSize {
-		c.recent, c.older, c.cached = map[string]*rawTree{}, c.recent, 0
-	}
-	var missing []string
-	for _, id := range ids {
-		switch {
-		case c.recent[id] != nil:
-		case id == "":
-			c.recent[id] = &rawTree{}
-		case c.older[id] != nil:
-			c.keep(id, c.older[id])
-		case !slices.Contains(missing, id):
-			missing = append(missing, id)
-		}
-	}
-	err := c.objects.StreamEach(missing, c.read)
-	trees := make([]*rawTree, len(ids))
-	for i, id := range ids {
-		trees[i] = c.recent[id]
-	}
-	return trees, err
-}
-
-func (c *Comparer) read(object Object, content io.Reader) error {
-	if err := object.Expect("tree"); err != nil {
-		return err
-	} else if object.Size > maxTreeBytes {
-		return fmt.Errorf("tree %s is %w: %d bytes, and the limit is %d", object.ID, ErrTooLarge, object.Size, maxTreeBytes)
-	}
-	raw := make([]byte, object.Size)
-	if _, err := io.ReadFull(content, raw); err != nil {
-		return err
-	}
-	tree, err := parseRawTree(raw, hex.DecodedLen(len(object.ID)))
-	if err != nil {
-		return fmt.Errorf("tree %s: %w", object.ID, err)
-	}
-	c.keep(object.ID, tree)
-	return nil
-}
-
-func (c *Comparer) keep(id string, tree *rawTree) {
-	c.recent[id] = tree
-	c.cached += tree.size + 128
 }
 
 // A twinFinder folds a folder's names once, and only if one is new.

@@ -13,6 +13,9 @@ import (
 // ErrTooLarge means that an object is larger than the caller would read.
 var ErrTooLarge = errors.New("too large")
 
+// flushCommand has git answer all that it was asked, in few writes.
+const flushCommand = "flush\n"
+
 // An Object is what git knows of an object without reading it.
 type Object struct {
 	ID   string
@@ -27,7 +30,9 @@ type Objects struct {
 	stop  func() error
 	in    io.Writer
 	out   *bufio.Reader
-	trees map[string][]Entry
+
+	trees    map[string][]Entry
+	compared treeCache
 }
 
 // Objects returns a reader of the repository's objects.
@@ -35,7 +40,7 @@ func (r *Repo) Objects(ctx context.Context) *Objects {
 	o := &Objects{trees: map[string][]Entry{}}
 	o.start = func() error {
 		// Past the threshold git streams a packed blob, and does not hold it whole.
-		cmd, explain := r.git("-c", "core.bigFileThreshold=8m", "cat-file", "--batch-command").command(ctx)
+		cmd, explain := r.git("-c", "core.bigFileThreshold=8m", "cat-file", "--batch-command", "--buffer").command(ctx)
 		in, err := cmd.StdinPipe()
 		if err != nil {
 			return err
@@ -112,7 +117,7 @@ func (o *Objects) ask(command, name string) (Object, error) {
 		}
 	}
 	var header string
-	_, err := io.WriteString(o.in, command+" "+name+"\n")
+	_, err := io.WriteString(o.in, command+" "+name+"\n"+flushCommand)
 	if err == nil {
 		header, err = o.out.ReadString('\n')
 	}

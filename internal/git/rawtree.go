@@ -21,6 +21,8 @@ func (e rawEntry) entry() Entry {
 	return Entry{Name: string(e.name), Mode: e.mode, ID: hex.EncodeToString(e.id)}
 }
 
+func (e rawEntry) isFile() bool { return e.mode == ModeFile || e.mode == ModeExecutable }
+
 func (e rawEntry) same(other rawEntry) bool {
 	return e.mode == other.mode && bytes.Equal(e.id, other.id)
 }
@@ -46,12 +48,12 @@ func (e rawEntry) byteAt(i int) byte {
 // A rawTree is a parsed tree object, in git's order.
 type rawTree struct {
 	entries []rawEntry
-	size    int
+	raw     []byte
 	flaw    error // why programs could disagree on what it holds
 }
 
 func parseRawTree(raw []byte, idSize int) (*rawTree, error) {
-	tree := &rawTree{size: len(raw), entries: make([]rawEntry, 0, len(raw)/(idSize+16))}
+	tree := &rawTree{raw: raw, entries: make([]rawEntry, 0, len(raw)/(idSize+16))}
 	for len(raw) > 0 {
 		space, end := bytes.IndexByte(raw, ' '), bytes.IndexByte(raw, 0)
 		if space < 1 || end < space || len(raw) < end+1+idSize || slices.ContainsFunc(raw[:space], notOctal) {

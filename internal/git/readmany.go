@@ -76,7 +76,7 @@ func (o *Objects) askBatch(command string, ids []string, answer func(Object) err
 	if err := o.Start(); err != nil {
 		return err
 	}
-	if _, err := o.in.Write(requests); err != nil {
+	if _, err := o.in.Write(append(requests, flushCommand...)); err != nil {
 		return io.ErrUnexpectedEOF // git has ended, and says why
 	}
 	for _, id := range ids {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -126,7 +127,7 @@ func (t Tree) entries(dir Entry) ([]Entry, error) {
 	if entries, ok := t.objects.trees[dir.ID]; ok {
 		return entries, nil
 	}
-	raw, err := t.read(dir.ID, maxTreeBytes)
+	raw, err := t.readTree(dir.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -141,18 +142,30 @@ func (t Tree) entries(dir Entry) ([]Entry, error) {
 	return entries, nil
 }
 
+func (t Tree) readTree(id string) ([]byte, error) {
+	if tree := t.objects.compared.recent[id]; tree != nil {
+		return tree.raw, nil
+	}
+	return t.read(id, maxTreeBytes)
+}
+
 // ParseTree reads a tree object whose ids are idSize bytes long. It gives
 // each mode the meaning that git gives it at a checkout.
 func ParseTree(raw []byte, idSize int) ([]Entry, error) {
-	var entries []Entry
-	for len(raw) > 0 {
-		head, rest, ended := bytes.Cut(raw, []byte{0})
-		digits, name, spaced := bytes.Cut(head, []byte{' '})
-		if !ended || !spaced || len(rest) < idSize || len(digits) == 0 || len(bytes.Trim(digits, "01234567")) > 0 {
+	// Names and ids are parts of two strings, and not two strings each.
+	whole, ids := string(raw), make([]byte, 0, 2*len(raw))
+	entries := make([]Entry, 0, len(raw)/(idSize+16))
+	for at := 0; at < len(raw); {
+		space, end := bytes.IndexByte(raw[at:], ' '), bytes.IndexByte(raw[at:], 0)
+		next := at + end + 1 + idSize
+		if space < 1 || end < space || len(raw) < next || slices.ContainsFunc(raw[at:at+space], notOctal) {
 			return nil, errors.New("malformed tree")
 		}
-		entries = append(entries, Entry{Name: string(name), Mode: canonicalMode(digits), ID: hex.EncodeToString(rest[:idSize])})
-		raw = rest[idSize:]
+		entries = append(entries, Entry{Name: whole[at+space+1 : at+end], Mode: canonicalMode(raw[at : at+space])})
+		ids, at = hex.AppendEncode(ids, raw[next-idSize:next]), next
+	}
+	for i, rest := 0, string(ids); i < len(entries); i, rest = i+1, rest[2*idSize:] {
+		entries[i].ID = rest[:2*idSize]
 	}
 	return entries, nil
 }

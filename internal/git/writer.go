@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 // A Writer adds a few small loose objects to a repository without starting git.
@@ -18,13 +19,17 @@ import (
 type Writer struct {
 	dir    string
 	sha256 bool
-	packer *zlib.Writer
 }
+
+// packers are shared, since each takes over a megabyte.
+var packers = sync.Pool{New: func() any {
+	packer, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // fails only for a wrong level
+	return packer
+}}
 
 // Writer returns a writer of objects whose ids have the same format as like.
 func (r *Repo) Writer(like string) *Writer {
-	packer, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // fails only for a wrong level
-	return &Writer{dir: r.ObjectDir(), sha256: len(like) == 2*sha256.Size, packer: packer}
+	return &Writer{dir: r.ObjectDir(), sha256: len(like) == 2*sha256.Size}
 }
 
 // Blob writes a file's content and returns its id.
@@ -54,9 +59,11 @@ func (w *Writer) Object(kind string, content []byte) (string, error) {
 	id := hex.EncodeToString(hash.Sum(nil))
 
 	var packed bytes.Buffer
-	w.packer.Reset(&packed)
-	_, err := w.packer.Write(raw)
-	if err = errors.Join(err, w.packer.Close()); err == nil {
+	packer := packers.Get().(*zlib.Writer)
+	defer packers.Put(packer)
+	packer.Reset(&packed)
+	_, err := packer.Write(raw)
+	if err = errors.Join(err, packer.Close()); err == nil {
 		err = w.place(filepath.Join(w.dir, id[:2], id[2:]), packed.Bytes())
 	}
 	if err != nil {

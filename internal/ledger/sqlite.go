@@ -34,7 +34,7 @@ func openSQLite(ctx context.Context, opts Options) (*sql.DB, engine, error) {
 			return nil, nil, e.explain(err)
 		}
 	}
-	driver := "sqlite"
+	driver := keepingSQLite
 	if opts.Driver != "" {
 		driver = opts.Driver
 	}
