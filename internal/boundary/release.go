@@ -116,6 +116,9 @@ func (b *Boundary) tryToConclude(ctx context.Context, items []*item, state ledge
 				if err := b.addLanding(ctx, c, it); err != nil {
 					return err
 				}
+				if err := c.staleOvertaken(ctx, it.Record); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
@@ -123,6 +126,19 @@ func (b *Boundary) tryToConclude(ctx context.Context, items []*item, state ledge
 	if err != nil {
 		for _, it := range items {
 			enter(it.Record, state, reason, b.ledger.Now())
+		}
+	}
+	return err
+}
+
+// staleOvertaken ends the earlier, unfinished pushes that started where one that
+// has landed did. Recovery would otherwise take them for landed too, if that one
+// builds on their commits.
+func (c *change) staleOvertaken(ctx context.Context, landed *ledger.Record) error {
+	others, err := c.Records(ctx, ledger.Filter{States: interrupted, Door: landed.Door, Repo: landed.Repo, Target: landed.Target})
+	for _, r := range others {
+		if err == nil && r.From == landed.From && r.AdmittedAt.Before(landed.AdmittedAt) {
+			err = c.stale(ctx, r, landed.Short()+" landed in its place")
 		}
 	}
 	return err
