@@ -133,9 +133,9 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	var policyErr error
 	var reading sync.WaitGroup
 	if p.policy == nil {
-		reading.Go(func() { p.policy, policyErr = repoPolicy(ctx, p.repo, p.refs.Tips[p.refs.Head]) })
+		reading.Go(func() { p.policy, policyErr = repoPolicy(ctx, p.repo, p.refs.Tips[p.defaultRef("")]) })
 	}
-	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.refs.Head}
+	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.defaultRef(u.Ref)}
 	in, err := change.Push(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
 	reading.Wait()
 	if err = cmp.Or(err, policyErr); err != nil {
@@ -147,6 +147,8 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 		Precedents: func(ctx context.Context) (boundary.Precedents, error) { return p.precedents(ctx, staged, &in) },
 	}, nil
 }
+
+func (p *push) defaultRef(ref string) string { return git.DefaultBranch(p.refs.Head, p.refs.Tips, ref) }
 
 func (p *push) chainTips() map[string]string {
 	tips := map[string]string{}

@@ -1,7 +1,6 @@
 package shadowremote
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -35,19 +34,7 @@ type snapshot struct {
 }
 
 // defaultRef returns the default branch, for the judgement of an update of ref.
-// A bare repository's HEAD often names a branch that nobody ever pushed. The one
-// that people use then counts as the default too.
-func (s *snapshot) defaultRef(ref string) string {
-	if s.head != "" && (s.head == ref || s.IDs[s.head] != "") {
-		return s.head
-	}
-	for _, usual := range []string{"refs/heads/main", "refs/heads/master"} {
-		if s.IDs[usual] != "" {
-			return usual
-		}
-	}
-	return cmp.Or(s.head, "refs/heads/main")
-}
+func (s *snapshot) defaultRef(ref string) string { return git.DefaultBranch(s.head, s.IDs, ref) }
 
 // matches reports whether a mirror with those refs has just what the snapshot has.
 func (s *snapshot) matches(local *git.Listing) bool {
