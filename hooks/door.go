@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/boundary"
@@ -181,17 +180,10 @@ func hasLanded(ctx context.Context, repo *git.Repo, u git.RefUpdate) (bool, erro
 		return false, nil
 	}
 	refs, err := repo.Refs(ctx, u.Ref)
-	tip := refs[u.Ref]
-	if err != nil || tip == u.New || tip == u.Old || tip == "" || u.New == "" {
-		return err == nil && tip == u.New, err
-	}
-	// The ref has moved since. It went by way of the update if that brought a commit that it still has.
-	later, err := repo.Containing(ctx, u.New, u.Ref)
-	if err != nil || !slices.Contains(later, u.Ref) {
+	if err != nil {
 		return false, err
 	}
-	fork, err := repo.ForkPoint(ctx, u.Old, u.New)
-	return err == nil && fork != u.New, err
+	return repo.WentThrough(ctx, u, refs[u.Ref])
 }
 
 // attest adds an admission's attestation to its chain.

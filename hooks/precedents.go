@@ -23,7 +23,7 @@ func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input
 	}
 	objects := p.repo.Objects(ctx)
 	defer objects.Close()
-	there, err := chain.Read(objects, slices.Sorted(maps.Values(p.chainTips())), keys)
+	there, err := chain.Read(objects, slices.Sorted(maps.Values(chain.Tips(p.refs.Tips))), keys)
 	if err != nil {
 		return found, err
 	}

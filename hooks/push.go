@@ -142,23 +142,13 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 		return nil, err
 	}
 	return &boundary.Description{
-		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: p.chainTips(), Fill: p.fill,
+		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: chain.Tips(p.refs.Tips), Fill: p.fill,
 		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
 		Precedents: func(ctx context.Context) (boundary.Precedents, error) { return p.precedents(ctx, staged, &in) },
 	}, nil
 }
 
 func (p *push) defaultRef(ref string) string { return git.DefaultBranch(p.refs.Head, p.refs.Tips, ref) }
-
-func (p *push) chainTips() map[string]string {
-	tips := map[string]string{}
-	for name, id := range p.refs.Tips {
-		if strings.HasPrefix(name, chain.Prefix) {
-			tips[name] = id
-		}
-	}
-	return tips
-}
 
 // lastPolicy spares serve a git for each push while a default branch stands still.
 var lastPolicy struct {

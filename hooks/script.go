@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/durable"
 )
 
 // The hooks, by git's names.
@@ -113,20 +114,10 @@ func readScript(path string) (Setup, []byte, error) {
 	return header.Setup, script, nil
 }
 
-// replaceFile writes a file so that a reader sees the old one or the new one.
+// replaceFile writes a file, and its folder, so that a reader sees the old one or the new one.
 func replaceFile(path string, content []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	// Dispatchers run every file of a folder, but none whose name starts with a dot.
-	file, err := os.CreateTemp(filepath.Dir(path), ".escrow-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return durable.ReplaceAs(path, content, mode)
 }

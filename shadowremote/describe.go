@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
@@ -36,7 +37,7 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 	}
 	mirror := r.mirror(s.format)
 	repo, options := st.over(mirror), change.Options{Limits: d.b.Settings().Limits, Known: d.known(record.Task)}
-	described := &boundary.Description{Action: record.Action, Remote: mirror, Chains: s.chains()}
+	described := &boundary.Description{Action: record.Action, Remote: mirror, Chains: chain.Tips(s.IDs)}
 	described.Action.Repo = text.Raw(git.RepoName(string(note.Source.URL))) // a path may lead elsewhere by now
 	described.Input, err = change.Push(ctx, repo, change.Update{
 		Ref: update.Ref, Old: update.Old, New: update.New, DefaultRef: s.defaultRef(update.Ref), Options: record.With,

@@ -2,14 +2,10 @@ package shadowremote
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
-	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/ledger"
 )
 
 // Landed finds out from the real remote whether an interrupted release happened.
@@ -19,7 +15,8 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		return false, err
 	}
 	defer os.RemoveAll(rel.scratch)
-	landed, err := rel.arrived(ctx, a.Record)
+	update := rel.refs()[0]
+	landed, err := rel.repo.WentThrough(ctx, update, rel.real.IDs[update.Ref])
 	if err != nil {
 		return false, err
 	}
@@ -34,27 +31,4 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		_ = rel.push(ctx, chains, nil) // failing that, it goes with the ref's next push
 	}
 	return true, nil
-}
-
-// arrived reports whether the ref is where the push would put it, or has gone on from there.
-func (rel *release) arrived(ctx context.Context, record *ledger.Record) (bool, error) {
-	switch now := rel.real.IDs[string(record.Target)]; {
-	case now == record.Content:
-		return true, nil
-	case now == record.From || now == "" || record.Content == "" || !strings.HasPrefix(string(record.Target), "refs/heads/"):
-		return false, nil
-	default:
-		objects := rel.repo.Objects(ctx)
-		defer objects.Close()
-		if _, err := objects.Stat(record.Content); errors.Is(err, fs.ErrNotExist) {
-			return false, nil
-		}
-		fork, err := rel.repo.ForkPoint(ctx, record.Content, now)
-		if err != nil || fork != record.Content {
-			return false, err
-		}
-		// After a rewind that never happened, the ref is past its target too.
-		kept, err := rel.repo.ForkPoint(ctx, record.From, record.Content)
-		return kept != record.Content, err
-	}
 }

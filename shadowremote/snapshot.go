@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -79,17 +78,6 @@ func (s *snapshot) after(updates []git.RefUpdate) *snapshot {
 		}
 	}
 	return &newer
-}
-
-// chains returns the tips of the chains of attestations.
-func (s *snapshot) chains() map[string]string {
-	tips := map[string]string{}
-	for ref, id := range s.IDs {
-		if strings.HasPrefix(ref, chain.Prefix) {
-			tips[ref] = id
-		}
-	}
-	return tips
 }
 
 // tips returns the ids that the mirrored refs name, each once.

@@ -94,12 +94,8 @@ func parseMoment(written string) (time.Time, error) {
 			return moment, nil
 		}
 	}
-	age, err := time.ParseDuration(written)
-	if days, ok := strings.CutSuffix(written, "d"); ok {
-		age, err = time.ParseDuration(days + "h")
-		age *= 24
-	}
-	if err != nil {
+	age, ok := parseAge(written)
+	if !ok {
 		return time.Time{}, errors.New(`"` + written + `" is not a time such as 2030-01-31, "2030-01-31 14:00", 2h or 7d`)
 	}
 	return time.Now().Add(-age), nil

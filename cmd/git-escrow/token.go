@@ -63,16 +63,22 @@ func ageFlag(c *cli.Context, name string) (time.Duration, error) {
 	if !c.IsSet(name) {
 		return 0, nil
 	}
-	written, unit := strings.ToLower(strings.TrimSpace(c.String(name))), time.Duration(1)
+	age, ok := parseAge(c.String(name))
+	if !ok || age == 0 {
+		return 0, usagef(c, "--%s needs a length of time such as 12h or 30d, and not %q", name, c.String(name))
+	}
+	return age, nil
+}
+
+// parseAge reads a length of time, which may be in days.
+func parseAge(written string) (time.Duration, bool) {
+	written, unit := strings.ToLower(strings.TrimSpace(written)), time.Duration(1)
 	if days, ok := strings.CutSuffix(written, "d"); ok && strings.Trim(days, "0123456789.") == "" {
 		written, unit = days+"h", 24
 	}
 	const century = 100 * 365 * 24 * time.Hour
 	age, err := time.ParseDuration(written)
-	if err != nil || age <= 0 || age > century/unit {
-		return 0, usagef(c, "--%s needs a length of time such as 12h or 30d, and not %q", name, c.String(name))
-	}
-	return age * unit, nil
+	return age * unit, err == nil && age >= 0 && age <= century/unit
 }
 
 func listTokens(c *cli.Context) error {

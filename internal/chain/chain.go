@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/git"
@@ -30,6 +31,17 @@ const (
 func Ref(key attest.PublicKey, ref text.Raw) string {
 	sum := sha256.Sum256([]byte(key.ID() + "\n" + string(ref)))
 	return Prefix + hex.EncodeToString(sum[:20])
+}
+
+// Tips picks the chains from a repository's refs.
+func Tips(refs map[string]string) map[string]string {
+	tips := map[string]string{}
+	for name, id := range refs {
+		if strings.HasPrefix(name, Prefix) {
+			tips[name] = id
+		}
+	}
+	return tips
 }
 
 // Append writes the commit that adds an attestation after parent, which is

@@ -9,20 +9,26 @@ import (
 )
 
 // Replace puts content at path, whole or not at all, readable by its owner alone.
-func Replace(path string, content []byte) error { return place(path, content, os.Rename) }
+func Replace(path string, content []byte) error { return ReplaceAs(path, content, 0o600) }
+
+// ReplaceAs is Replace with another mode.
+func ReplaceAs(path string, content []byte, mode fs.FileMode) error {
+	return place(path, content, mode, os.Rename)
+}
 
 // Create is Replace for a file that must not exist yet. If it does, the error
 // is fs.ErrExist and the file is unchanged.
-func Create(path string, content []byte) error { return place(path, content, os.Link) }
+func Create(path string, content []byte) error { return place(path, content, 0o600, os.Link) }
 
-func place(path string, content []byte, move func(from, to string) error) error {
+func place(path string, content []byte, mode fs.FileMode, move func(from, to string) error) error {
+	// The dot also keeps a forge from running the draft of a hook.
 	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	if err := move(draft.Name(), path); err != nil {

@@ -69,11 +69,6 @@ func (l *Ledger) UpdateTask(ctx context.Context, id string, change func(*Task) e
 	})
 }
 
-// DeleteTask forgets a task. Its actions stay on record.
-func (l *Ledger) DeleteTask(ctx context.Context, id string) error {
-	return l.Delete(ctx, taskShelf, id)
-}
-
 // Task returns the one task whose id starts with prefix.
 func (r reader) Task(ctx context.Context, prefix string) (*Task, error) {
 	exact := &Task{}
