@@ -176,6 +176,10 @@ func TestANewerPushReplacesAHoldUnlessItIsDenied(t *testing.T) {
 	first := w.mustPush(t, ledger.Held, 1, trunk)
 	w.mustPush(t, ledger.Denied, 2, trunk, odd)
 	w.expect(t, first, ledger.Held, 0)
+	w.mustPush(t, ledger.Denied, 1, trunk, odd) // the same action, beside a denied one
+	w.expect(t, first, ledger.Held, 0)
+	_, err := w.b.Examine(t.Context(), first.ID)
+	check(t, err)
 	w.mustPush(t, ledger.Held, 3, trunk)
 	w.expect(t, first, ledger.Stale, 0)
 }

@@ -25,8 +25,12 @@ type item struct {
 	chains  chainState
 	carried carried
 
+	// apart is the proposal as it came, if it has joined an open record.
+	apart *ledger.Record
+
 	proposed   bool   // its proposer is here now
 	freshStage bool   // its stage is not yet safe from a crash
+	regrouped  bool   // it is proposed again, in another unit
 	leftGroup  string // the unit that it belonged to before it was proposed again
 	resumable  bool   // it was admitted, and is known not to have landed
 	bundle     []byte

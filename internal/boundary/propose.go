@@ -93,14 +93,14 @@ func (b *Boundary) join(ctx context.Context, it *item) (earlierStage string, goO
 		return "", err == nil, err
 	}
 	proposal := it.Record
-	it.Record = open[i]
+	it.Record, it.apart = open[i], proposal
 	if it.interrupted() && it.Kind != facts.KindPush {
 		if landed, err := b.landed(ctx, it); landed || err != nil {
 			return "", false, nil
 		}
 	}
 	it.resumable = it.interrupted()
-	if it.Group != proposal.Group {
+	if it.regrouped = it.Group != proposal.Group; it.regrouped {
 		it.leftGroup = it.Group
 	}
 	earlierStage = it.Stage
@@ -189,6 +189,9 @@ func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error
 // deny records that a unit is denied. In an atomic task the other actions stay
 // held, so that the task can be resumed and the denied one replaced.
 func (b *Boundary) deny(ctx context.Context, items []*item) error {
+	for _, it := range items {
+		it.leaveIfDraggedDown()
+	}
 	if err := b.keepStages(ctx, items); err != nil {
 		return err
 	}
@@ -210,6 +213,16 @@ func (b *Boundary) deny(ctx context.Context, items []*item) error {
 		}
 		return c.staleLeftUnits(ctx, items)
 	})
+}
+
+// leaveIfDraggedDown undoes a join when the proposal is denied only for the rest
+// of its atomic push. What waited before stays as it was, with its approvals.
+func (it *item) leaveIfDraggedDown() {
+	if it.apart == nil || it.Verdict == facts.Deny || !it.regrouped {
+		return
+	}
+	it.apart.Decision, it.apart.Policy, it.apart.Labels, it.apart.Lineage = it.Decision, it.Policy, it.Labels, it.Lineage
+	it.Record, it.apart, it.leftGroup = it.apart, nil, ""
 }
 
 // replaceEarlier makes the actions that wait in a proposal's slot stale.
