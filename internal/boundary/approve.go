@@ -68,6 +68,7 @@ func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) 
 		case awaitsPusher(items):
 			return b.hold(ctx, items, "")
 		}
+		items[0].approved = true
 		return b.decide(ctx, items)
 	})
 	if err == nil && unit[0].Kind == facts.KindPush && unit[0].State == ledger.Released {

@@ -170,6 +170,27 @@ func TestApprovalJudgesAgain(t *testing.T) {
 	w.expect(t, held, ledger.Stale, 0)
 }
 
+// A hold with no reason tells the approver that only the pusher is awaited, and exits 0.
+func TestAPassThatExpiresOnItsWayIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	var c clock
+	var w *world
+	w = newWorld(t, "", ledger.Options{Now: func() time.Time {
+		if w != nil {
+			if passes, _ := w.b.ledger.Passes(t.Context()); len(passes) > 0 {
+				c.jump(1000 * time.Hour)
+			}
+		}
+		return c.now()
+	}})
+	held := w.mustPush(t, ledger.Held, 1, trunk)
+	unit, err := w.approve(t.Context(), held.ID)
+	if check(t, err); !strings.Contains(unit[0].Reason, "expired") {
+		t.Errorf("the reason is %q", unit[0].Reason)
+	}
+	w.expect(t, held, ledger.Held, 0)
+}
+
 func TestANewerPushReplacesAHoldUnlessItIsDenied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "", ledger.Options{})

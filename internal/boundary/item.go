@@ -29,6 +29,7 @@ type item struct {
 	apart *ledger.Record
 
 	proposed   bool   // its proposer is here now
+	approved   bool   // its approver is here now
 	freshStage bool   // its stage is not yet safe from a crash
 	regrouped  bool   // it is proposed again, in another unit
 	leftGroup  string // the unit that it belonged to before it was proposed again

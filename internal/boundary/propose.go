@@ -149,6 +149,8 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 	case err == nil:
 		b.release(ctx, items)
 		return nil
+	case errors.As(err, &short) && items[0].approved:
+		return b.hold(ctx, items, cmp.Or(short.reason, "its pass expired or was revoked before it could be used"))
 	case errors.As(err, &short):
 		return b.hold(ctx, items, short.reason)
 	case errors.As(err, &limit) && (items[0].Kind == facts.KindFiles || ofTask(items[0].Record)):
