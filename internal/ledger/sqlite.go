@@ -99,8 +99,11 @@ func (e *sqliteEngine) explain(err error) error {
 	case codes.SQLITE_READONLY, codes.SQLITE_CANTOPEN, codes.SQLITE_PERM:
 		return fmt.Errorf("%s cannot be written; check its owner and mode, and those of its folder", e.path)
 	case codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB:
-		return fmt.Errorf("%s is damaged; put back a backup, then run \"git escrow log reopen\"", e.path)
+		return fmt.Errorf("%w or damaged: %s cannot be read; put back a backup, then run \"git escrow log reopen\"", ErrAltered, e.path)
 	case codes.SQLITE_IOERR:
+		if cause.Code() == codes.SQLITE_IOERR_SHMSIZE { // the index of the write-ahead log could not grow
+			return fmt.Errorf("%s: %w", e.path, syscall.ENOSPC)
+		}
 		return fmt.Errorf("%s: %w; check that the disk has room and works", e.path, err)
 	}
 	return err
