@@ -51,7 +51,7 @@ func plainError(err error) error {
 		}
 		lines = append(lines, line)
 	}
-	return errors.New(strings.Join(lines, "\n"))
+	return errors.New(strings.Join(lines, "; "))
 }
 
 func joinValues(values []ast.Value) string {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
@@ -36,6 +37,9 @@ func approveCommands() []*cli.Command {
 
 func runApprove(c *cli.Context) error {
 	if err := wantArgs(c, 1, math.MaxInt); err != nil {
+		return err
+	}
+	if _, err := git.CheckVersion(c.Context); err != nil {
 		return err
 	}
 	signer, err := chosenSigner(c)

@@ -48,7 +48,7 @@ func runPassIssue(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	checkout, err := git.Find(c.Context, ".")
+	checkout, err := findCheckout(c)
 	if err != nil {
 		return err
 	}

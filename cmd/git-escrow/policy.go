@@ -216,7 +216,7 @@ func starterFolder(c *cli.Context) (string, error) {
 		}
 		return home.Config, os.MkdirAll(home.Config, 0o700)
 	}
-	checkout, err := git.Find(c.Context, ".")
+	checkout, err := findCheckout(c)
 	if err != nil {
 		return "", err
 	}

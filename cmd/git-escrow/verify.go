@@ -74,7 +74,7 @@ func runVerify(c *cli.Context) error {
 	if err := wantArgs(c, least, 1); err != nil {
 		return err
 	}
-	clone, err := git.Find(c.Context, ".")
+	clone, err := findCheckout(c)
 	if err != nil {
 		return err
 	}
@@ -124,6 +124,9 @@ func verify(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (*
 	}
 	if len(evidence.Attestations) == 0 && len(v.faults) > 0 {
 		v.Warnings = append(v.Warnings, "the trusted keys attest nothing here; check --key, if you expected otherwise")
+	}
+	if v.Commits == 0 && c.NArg() == 1 && v.base != v.tip {
+		v.Warnings = append(v.Warnings, "the range has no commits, since BASE already has TIP; check their order")
 	}
 	for _, a := range v.used {
 		v.Evidence = append(v.Evidence, attestedBy(a))

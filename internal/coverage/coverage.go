@@ -47,7 +47,7 @@ func (e *Evidence) read(ctx context.Context, clone *git.Checkout, remote *git.Up
 	}
 	if remote != nil {
 		if err := remote.Mirror(ctx, scratch, git.Fetch{Refs: []string{chain.Prefix + "*"}}); err != nil {
-			return fmt.Errorf("cannot fetch the attestations: %w", err)
+			return fmt.Errorf("cannot fetch the attestations: %w; check the remote's address, the connection and your credentials", err)
 		}
 	}
 	var tips []string
