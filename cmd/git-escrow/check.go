@@ -12,6 +12,7 @@ import (
 	"example.com/git-escrow/internal/check"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )
@@ -63,6 +64,9 @@ func repositoryPolicy(c *cli.Context, repo *check.Repository, fallback string) (
 }
 
 func runCheck(c *cli.Context) error {
+	if _, err := git.CheckVersion(c.Context); err != nil {
+		return err
+	}
 	if err := wantArgs(c, 0, 1); err != nil {
 		return err
 	}
