@@ -84,7 +84,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	}
 	c.inside = view{env: c.base.env}
 	c.inside.Add(c.base.Spec)
-	c.inside.Files = append(c.inside.Files, gitShim()...)
+	c.inside.Files = append(c.inside.Files, gitShim(c.remotes)...)
 	if err := c.furnish(); err != nil {
 		return err
 	}

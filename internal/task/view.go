@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/overlay"
 )
 
 // Escrow's own files inside.
@@ -105,15 +103,6 @@ func (r *run) baseView() (view, error) {
 	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
 	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + r.path, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
 	return v, nil
-}
-
-// gitShim makes "git mv" of a folder work in an overlay.
-func gitShim() []sandbox.File {
-	real, err := exec.LookPath("git")
-	if err != nil {
-		return nil
-	}
-	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: overlay.GitShim(real, ownProgram)}}
 }
 
 // hidden lists what no mount may show by holding it.

@@ -1,0 +1,56 @@
+package task
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/overlay"
+)
+
+// namingScript makes a merge's message name the real remote. Git takes the name
+// from FETCH_HEAD, which has the shadow's address. A pull looks for the git that
+// merges in GIT_EXEC_PATH, and so comes through here a second time.
+const namingScript = `#!/bin/sh
+if [ "$GIT_EXEC_PATH" = %[1]s ]; then %[2]s; fi
+verb() {
+	while [ $# -gt 0 ]; do
+		case $1 in
+		-C | -c | --git-dir | --work-tree) shift; [ $# -gt 0 ] && shift ;;
+		-*) shift ;;
+		*) echo "$1"; return ;;
+		esac
+	done
+}
+case " $* " in *' pull '* | *' FETCH_HEAD '*)
+	case $(verb "$@") in
+	pull) export GIT_EXEC_PATH=%[1]s ;;
+	merge) sed -i -e %[4]s "$(%[3]s rev-parse --git-path FETCH_HEAD)" ;;
+	esac 2>/dev/null
+esac
+`
+
+// gitShim stands in for git, so that "git mv" and "git pull" give what they give outside.
+func gitShim(remotes []*remote) []sandbox.File {
+	real, err := exec.LookPath("git")
+	if err != nil {
+		return nil
+	}
+	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+	restore := "unset GIT_EXEC_PATH"
+	if own := os.Getenv("GIT_EXEC_PATH"); own != "" {
+		restore = "GIT_EXEC_PATH=" + quote(own)
+	}
+	var renames strings.Builder
+	literal := strings.NewReplacer(`\`, `\\`, "&", `\&`, "|", `\|`, "\n", "")
+	for i, r := range remotes {
+		if name := git.FetchedName(r.url); !holdsSecret(name) {
+			fmt.Fprintf(&renames, "s|http://127[.0-9:]*/git/%d/[^/]*$|%s|\n", i, literal.Replace(name))
+		}
+	}
+	script := fmt.Appendf(nil, namingScript, ownPrograms, restore, quote(real), quote(renames.String()))
+	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: append(script, overlay.GitShim(real, ownProgram)...)}}
+}
