@@ -67,7 +67,7 @@ func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context
 		err = w.findRepos(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot read the task's files: %w; they are kept for \"git escrow run --resume %.8s\"", err, w.task.ID)
+		return fmt.Errorf("cannot read the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
 	}
 	return w.exportRepos(ctx, inside)
 }

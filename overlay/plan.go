@@ -254,7 +254,7 @@ func (p *plan) obstacle() error {
 	}
 	for _, repo := range p.stage.Repos {
 		if len(repo.Unfinished) > 0 {
-			return fmt.Errorf("the task left a %s unfinished; end it with \"git escrow run --resume %.8s\"", repo.Unfinished[0], p.stage.Task)
+			return fmt.Errorf("the task left a %s unfinished; end it with \"git escrow run --resume %.8s -- COMMAND\"", repo.Unfinished[0], p.stage.Task)
 		}
 	}
 	if len(names) == 0 {

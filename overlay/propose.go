@@ -40,7 +40,7 @@ func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, er
 	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
 	s, err := w.stage(ctx, dir, end)
 	if err != nil {
-		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s\"", err, w.task.ID)
+		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
 	}
 	defer s.close()
 	if s.isEmpty() {

@@ -23,6 +23,9 @@ func Explain(r *ledger.Record, place string) []string {
 	case ledger.Held:
 		head = fmt.Sprintf("held as %s; nothing has reached %s yet", id, place)
 		next = "it lands by itself once a person runs: git escrow approve " + id
+		if r.Kind == facts.KindFiles && r.Reason != "" {
+			next = "" // approval alone would fail, and the reason gives the ways on
+		}
 	case ledger.Denied:
 		head = fmt.Sprintf("denied as %s; nothing has reached %s", id, place)
 		next = "a denial cannot be approved: take out what is named above, and try again"
