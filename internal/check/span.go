@@ -29,6 +29,11 @@ func (r *Repository) Span(ctx context.Context, written string) (s Span, err erro
 		return s, err
 	}
 	if s.Base, err = r.commit(ctx, cmp.Or(base, "HEAD")); err != nil {
+		if from, _, counts := strings.Cut(base, "~"); counts {
+			if _, missing := r.commit(ctx, from); missing == nil {
+				return s, fmt.Errorf("the history does not reach back to %q; to judge all of it, give %q alone", base, cmp.Or(tip, "HEAD"))
+			}
+		}
 		return s, err
 	}
 	s.Tip, err = r.commit(ctx, cmp.Or(tip, "HEAD"))
