@@ -37,6 +37,8 @@ const (
 	// Keys that an export adds to the state.
 	keyFormat  = "format"
 	keyShallow = "shallow"
+
+	addedWorkTree = "it is a work tree of another repository"
 )
 
 // Export runs inside the sandbox, where git may read the task's settings. It
@@ -67,7 +69,7 @@ func export(ctx context.Context, request exportRequest, w io.Writer) error {
 	case err != nil:
 		return err
 	case request.New && c.GitDir != c.CommonDir:
-		return errors.New("it is a work tree of another repository")
+		return errors.New(addedWorkTree)
 	}
 	state, err := c.LocalState(ctx)
 	if err != nil {

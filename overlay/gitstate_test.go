@@ -116,6 +116,14 @@ func TestALinkedWorktree(t *testing.T) {
 	w.expect(w.run("git update-ref refs/heads/main topic"), ledger.Held, "edit-conflict .git/refs/heads/main")
 }
 
+func TestAnAddedWorkTreeHoldsNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("echo /trees/ >> .git/info/exclude")
+	w.expect(w.run("git worktree add -q -b topic trees/a; cd trees/a; echo x > a; git add a; git commit -qm Work"), ledger.Released)
+	w.prints("test ! -e trees/a/.git; cat trees/a/a; git log -1 --format=%s topic", "x\nWork")
+}
+
 func TestSubmodules(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

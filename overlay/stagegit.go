@@ -52,6 +52,10 @@ func (g *stager) leaveOutRepo(dir, why string) {
 	work := &g.stage.Areas[0]
 	work.Entries = slices.DeleteFunc(work.Entries, func(e entry) bool { return string(e.Path) == dir+"/.git" })
 	g.found.files.leaveOut(dir+"/.git", why)
+	// What "git worktree add" made arrives as a plain folder.
+	if files := g.found.files; why == addedWorkTree && !slices.Contains(files.posing, dir) && !slices.Contains(files.bareRepositories(g.found.start.Tree), dir) {
+		g.stage.Nested = slices.DeleteFunc(g.stage.Nested, func(nested text.Raw) bool { return string(nested) == dir })
+	}
 }
 
 // takeState checks an export, all of which is the task's word, and keeps from
