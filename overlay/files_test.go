@@ -209,6 +209,10 @@ func TestALookalikeEnvironmentHidesNoSecret(t *testing.T) {
 			t.Errorf("%s: it was applied", script)
 		}
 	}
+	guess := "echo \"api_key = '" + testrepos.MadeUpToken()[4:] + "'\" > "
+	w.expect(w.run(guess+"code.py"), ledger.Held, "secret code.py")
+	w.expect(w.run("d=plain"+venv+guess+"$d/lib/code.py"), ledger.Released)
+	w.sh("rm -r plain")
 	// Packages ship sample keys, which git never sees here.
 	w.expect(w.run("d=env"+venv+"printf '# made by a tool\\n*\\n' > $d/.gitignore; "+leak+"$d/lib/sample.txt"), ledger.Released)
 	w.prints("git status --porcelain", "")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	roles "example.com/git-escrow/internal/manifest"
 	"example.com/git-escrow/internal/secrets"
@@ -44,7 +45,8 @@ func (g *stager) isInstalled(e *entry, folders map[string]pythonFolder) bool {
 	return path.Ext(name) == ".pyc" && path.Base(path.Dir(name)) == "__pycache__" && g.holdsNoSecret(e)
 }
 
-// holdsNoSecret is false for a file that cannot be read, too.
+// holdsNoSecret is false for a file that cannot be read, too. It passes over
+// the formats that are guesses, which pip's own code matches.
 func (g *stager) holdsNoSecret(e *entry) bool {
 	if !e.New.is(kindFile) {
 		return true
@@ -59,7 +61,7 @@ func (g *stager) holdsNoSecret(e *entry) bool {
 	found, err := secrets.ScanReader(content, g.known)
 	_ = content.Close()
 	<-copied
-	return err == nil && len(found) == 0
+	return err == nil && !slices.ContainsFunc(found, func(s facts.Secret) bool { return !s.Weak })
 }
 
 func (g *stager) kindOfFolder(dir string) pythonFolder {
