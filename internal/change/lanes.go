@@ -12,7 +12,7 @@ import (
 const (
 	// stretch is how many neighbouring groups of commits one reader takes in a
 	// turn, and so how far it can run ahead. Neighbours share most of what it has cached.
-	stretch = 50
+	stretch = 100
 	// maxReaders bounds the git processes and the caches of one call.
 	maxReaders = 4
 	// aheadCommits is how many commits have their objects fetched together.
@@ -36,7 +36,7 @@ func inLanes[T any](first *reader, count int, groups [][]git.Node, read func(*re
 	defer stop()
 	lanes := make([]chan result, count)
 	for lane := range lanes {
-		lanes[lane] = make(chan result, 2*stretch)
+		lanes[lane] = make(chan result, stretch)
 		readers.Go(func() {
 			r := newReader(ctx, first.repo, first.Options)
 			defer r.close()

@@ -53,7 +53,7 @@ func addedLines(before, after []byte, visit func(start, end int)) {
 		return
 	}
 	head, was, is := text.Edited(before, after)
-	seed, old := maphash.MakeSeed(), map[uint64]struct{}{}
+	seed, old := maphash.MakeSeed(), make(map[uint64]struct{}, min(bytes.Count(was, newline), 1<<12))
 	for line := range bytes.Lines(was) {
 		old[maphash.Bytes(seed, line)] = struct{}{}
 	}
