@@ -73,7 +73,6 @@ func runCheck(c *cli.Context) error {
 	if c.Bool("sarif") && (c.Bool("each") || c.Bool("json")) {
 		return usagef(c, "--sarif goes with neither --each nor --json")
 	}
-	defer collectLessOften()()
 	policy, settings, err := loadPolicy()
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -87,7 +86,6 @@ func runReceiveHook(c *cli.Context) error {
 	if c.Bool("probe") {
 		return probeHook(c, home)
 	}
-	debug.SetGCPercent(400) // the process is over before most collections would pay
 	reply, err := receive(c, home)
 	if err != nil {
 		return err

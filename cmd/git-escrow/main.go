@@ -14,7 +14,10 @@ import (
 // version is set by the release build.
 var version string
 
-func main() { os.Exit(runMain(os.Args)) }
+func main() {
+	paceCollector(0)
+	os.Exit(runMain(os.Args))
+}
 
 func runMain(args []string) int {
 	app := newApp()

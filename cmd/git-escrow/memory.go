@@ -1,12 +1,28 @@
 package main
 
-import "runtime"
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
 
-// collectLessOften has Go's collector treat a small heap as one of some tens of
-// megabytes, until the returned function is called. Left alone it would run
-// after each few megabytes, several times in one push. The block is never
-// touched, so it takes no memory itself, and a large heap grows as it did.
-func collectLessOften() (undo func()) {
-	block := make([]byte, 48<<20)
-	return func() { runtime.KeepAlive(block) }
+// Go collects when its heap has doubled, from 4 MiB on: several times in one push.
+// Here a small heap may grow by leastGrowth, and a large one doubles as ever.
+const (
+	leastGrowth  = 32 << 20
+	smallestHeap = 4 << 20
+)
+
+// paceCollector sets the next collection's goal, and is run again after it.
+func paceCollector(live uint64) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	debug.SetGCPercent(int(max(100, 100*leastGrowth/max(live, smallestHeap))))
+	runtime.AddCleanup(new([64]byte), func(struct{}) {
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(sample)
+		paceCollector(sample[0].Value.Uint64())
+	}, struct{}{})
 }

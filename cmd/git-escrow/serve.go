@@ -35,7 +35,6 @@ func serveCommands() []*cli.Command {
 }
 
 func serve(c *cli.Context) error {
-	defer collectLessOften()()
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}

@@ -161,7 +161,7 @@ func (n *node) sum(spell func(string) string) string {
 	case n.kind == yaml.ScalarNode:
 		return digest("scalar", n.tag, n.text)
 	}
-	var parts []string
+	parts := make([]string, 0, len(n.fields)+len(n.items)+2)
 	for _, f := range n.fields {
 		parts = append(parts, digest(f.key, f.value.sum(spell)))
 	}
@@ -173,10 +173,10 @@ func (n *node) sum(spell func(string) string) string {
 }
 
 func digest(parts ...string) string {
-	var joined []byte
+	hash, field := sha256.New(), make([]byte, 0, 128)
 	for _, part := range parts {
-		joined = append(binary.AppendUvarint(joined, uint64(len(part))), part...)
+		field = append(binary.AppendUvarint(field[:0], uint64(len(part))), part...)
+		hash.Write(field)
 	}
-	sum := sha256.Sum256(joined)
-	return string(sum[:])
+	return string(hash.Sum(field[:0]))
 }

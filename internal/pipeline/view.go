@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
@@ -134,7 +135,8 @@ func cached[T any](v *view, name string, as any, parse func(content []byte, prob
 		if v.err != nil {
 			return none
 		}
-		found = cacheEntry{parse(content, problem), len(content) + 1<<10}
+		found = cacheEntry{size: len(content) + 1<<10}
+		inTurn(len(content), func() { found.parsed = parse(content, problem) })
 		if v.parsedBytes += found.size; v.parsedBytes > maxCachedBytes {
 			clear(v.parsed)
 			v.parsedBytes = found.size
@@ -146,6 +148,18 @@ func cached[T any](v *view, name string, as any, parse func(content []byte, prob
 		v.charged[key], v.spent = true, v.spent+found.size
 	}
 	return found.parsed.(T)
+}
+
+// largeParse is held while a large file is parsed. That can take a hundred times
+// the file's size, which readers and pushes at the same time must not multiply.
+var largeParse sync.Mutex
+
+func inTurn(size int, parse func()) {
+	if size > 256<<10 {
+		largeParse.Lock()
+		defer largeParse.Unlock()
+	}
+	parse()
 }
 
 // workflow returns a copy of a workflow or an action, or nil.

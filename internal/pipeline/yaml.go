@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -91,8 +92,10 @@ func (c *converter) convert(y *yaml.Node, depth int) (*node, error) {
 	if n.tag == "!!binary" || n.tag == "!binary" {
 		return nil, fmt.Errorf("line %d: a value is encoded as binary", y.Line)
 	}
-	for _, child := range y.Content {
+	n.items = slices.Grow(n.items, len(y.Content))
+	for i, child := range y.Content {
 		item, err := c.convert(child, depth+1)
+		y.Content[i] = nil // so that both forms of a large file are not held whole; aliases go by done
 		if err != nil {
 			return nil, err
 		}
