@@ -103,6 +103,11 @@ func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descri
 		return nil, err
 	}
 	described := &boundary.Description{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
+	for _, b := range p.benches {
+		if err := b.noteLosses(ctx, described.Input.Files); err != nil {
+			return nil, err
+		}
+	}
 	if root := p.benches[0]; root.policy != "" {
 		if described.RepoPolicy, err = change.RepoPolicy(ctx, root.repo, root.policy); err != nil {
 			return nil, err

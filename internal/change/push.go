@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
@@ -53,6 +54,9 @@ func (p *push) read() (in facts.Input, err error) {
 	}
 	update := p.describe()
 	if update.Kind, update.Dropped, err = p.move(); err != nil {
+		return in, err
+	}
+	if update.Twin, err = p.hasTwin(); err != nil {
 		return in, err
 	}
 	whole, err := p.net(update.Kind)
@@ -105,6 +109,16 @@ func (p *push) describe() *facts.Update {
 	}
 	u.Secrets = append(u.Secrets, p.after.secrets...)
 	return u
+}
+
+// hasTwin reports whether a new branch has a tag's name. "git clone --branch" then takes the branch.
+func (p *push) hasTwin() (bool, error) {
+	name, isBranch := strings.CutPrefix(p.Ref, "refs/heads/")
+	if !isBranch || p.Old != "" {
+		return false, nil
+	}
+	tags, err := p.repo.Refs(p.ctx, "refs/tags/"+name)
+	return tags["refs/tags/"+name] != "", err
 }
 
 // move says how the ref moves, and which commits it would lose.

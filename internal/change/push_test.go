@@ -63,6 +63,14 @@ func TestATagCannotImitateTheDefaultBranch(t *testing.T) {
 	equal(t, "net", listed(r.push(topicRef, tip), "net"), list("added a"))
 }
 
+func TestANewBranchWithATagsNameIsATwin(t *testing.T) {
+	r := newRig(t, files{"a": "a\n"})
+	r.publish("refs/tags/stable/v1")
+	for name, want := range map[string]bool{"stable/v1": true, "stable": false, "stable/v2": false} {
+		equal(t, name, r.push("refs/heads/"+name, r.head()).Update.Twin, want)
+	}
+}
+
 func TestKindsOfUpdate(t *testing.T) {
 	r := newRig(t, files{"a": "1"})
 	main := r.head()

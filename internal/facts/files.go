@@ -16,6 +16,13 @@ type Files struct {
 	Repositories []text.Raw   `json:"repositories" doc:"The folders that the task makes into git repositories."`
 	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own git settings run or include."`
 	Refs         []LocalRef   `json:"refs" doc:"The branches and tags that the task moves in the checkout."`
+	Losses       []Loss       `json:"losses" doc:"The branches, tags and stashes whose commits would be left in no ref, here or on a real remote."`
+}
+
+// A Loss is work that the checkout had before the task, and that is nowhere else.
+type Loss struct {
+	Path       text.Raw `json:"path" doc:"The ref or the stashes, as approve --except names them."`
+	CheckedOut bool     `json:"checked_out" doc:"Whether it is a rewrite of the branch that the task starts or ends on."`
 }
 
 // Unfinished is a git operation that has not ended.

@@ -50,6 +50,7 @@ type Update struct {
 	Peeled     string   `json:"peeled" doc:"The type of the new object once tags are followed."`
 	DefaultRef text.Raw `json:"default_ref" doc:"The real remote's default branch, as a full name."`
 	Dropped    []string `json:"dropped" doc:"The commits that the ref would lose and the default branch lacks."`
+	Twin       bool     `json:"twin" doc:"Whether it is a new branch with the name of a tag that the real remote has."`
 	Own        bool     `json:"own" doc:"The actor left the ref where it is, released every dropped commit, and for a deletion created the ref."`
 	Options    []string `json:"options" doc:"The push options that go to the real remote."`
 	Secrets    []Secret `json:"secrets" doc:"Secrets in the name of a new ref, in its tag objects and in the push options."`

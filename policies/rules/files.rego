@@ -83,6 +83,16 @@ findings contains lib.hold("ambiguous-ref", ref, sprintf("creates %q, which git 
 	ref.ambiguous
 }
 
+# METADATA
+# title: unpushed-work
+# description: A branch, tag or stash that is dropped may be the only copy of someone's work. Rewriting the branch that is checked out passes.
+# custom:
+#   verdict: hold
+findings contains lib.hold("unpushed-work", loss, "drops work that is in no other ref and on no remote") if {
+	some loss in input.files.losses
+	not loss.checked_out
+}
+
 # Installed packages bring their authors' editor and agent files, which nothing
 # reads there. A shell hook needs only a cd, so it is never dormant.
 dormant(file) if {

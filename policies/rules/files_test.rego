@@ -69,3 +69,13 @@ test_hooks_and_nested_repositories_are_held if {
 test_a_tag_that_poses_as_a_branch_is_held if {
 	judged({"refs": [{"path": "", "ref": "refs/tags/origin/main", "ambiguous": true}]}) == {"ambiguous-ref hold"}
 }
+
+test_dropping_unpushed_work_is_held if {
+	every fact in [{"checked_out": false}, {}] {
+		judged({"losses": [object.union({"path": ".git/refs/heads/draft"}, fact)]}) == {"unpushed-work hold"}
+	}
+}
+
+test_amending_the_current_branch_passes if {
+	count(judged({"losses": [{"path": ".git/refs/heads/draft", "checked_out": true}]})) == 0
+}

@@ -106,7 +106,7 @@ findings contains lib.advise(lib.deny("ref-namespace", {}, message), "push to a 
 
 # METADATA
 # title: ref-lookalike
-# description: Git or a reader takes the name for another ref or a commit. Held where it only resembles a guarded branch.
+# description: Git or a reader takes the name for another ref or a commit. Held where it only resembles a guarded branch, or has a tag's name.
 # custom:
 #   verdict: deny
 findings contains lib.advise(lib.deny("ref-lookalike", {}, message), "choose another name") if {
@@ -127,6 +127,8 @@ findings contains lib.hold("ref-lookalike", {}, sprintf("the name %q can be take
 }
 
 resembles if regex.match(`(?i)^(heads|tags|remotes|origin|upstream)/`, name)
+
+resembles if update.twin
 
 # A Latin word with a Cyrillic or Greek letter in it.
 resembles if regex.match(`[A-Za-z][\p{Cyrillic}\p{Greek}]|[\p{Cyrillic}\p{Greek}][A-Za-z]`, name)

@@ -73,6 +73,11 @@ test_names_that_imitate_others if {
 	"ref-lookalike hold" in found("refs/tags/main", "create")
 }
 
+test_a_branch_with_a_tags_name_is_held if {
+	judged(action({"ref": "refs/heads/v1", "kind": "create", "twin": true})) == {"ref-lookalike hold"}
+	judged(action({"ref": "refs/heads/v1", "kind": "create", "twin": false})) == set()
+}
+
 test_a_ref_to_a_blob_is_held if {
 	"ref-object hold" in judged(action({"ref": "refs/tags/key", "kind": "create", "peeled": "blob"}))
 	judged(action({"ref": "refs/tags/v1", "kind": "create", "peeled": "commit"})) == {"new-tag hold"}

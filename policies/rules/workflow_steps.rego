@@ -179,10 +179,17 @@ weakened(job, check) := sprintf("skips %s, or lets it fail", [check.detail]) if 
 
 traits_like(form, check) := [trait | some trait in form.traits; [trait.kind, trait.detail] == [check.kind, check.detail]]
 
-# A test command can be swapped for one that is not known here.
+# A test command can be swapped for one that is not known here, but not for nothing.
 dropped(_, check) if check.kind == "scanner"
 
 dropped(job, _) if not job.after
+
+dropped(job, _) if {
+	count(job.after.steps) < count(job.before.steps)
+	every step in job.after.steps {
+		step.matched
+	}
+}
 
 checks_changes(form) if {
 	some trigger in form.triggers
