@@ -65,6 +65,13 @@ func TestSuccessIsTrue(t *testing.T) {
 		w.hold("topic")
 		w.equal("the tracking ref after a hold", w.agent.Tip("refs/remotes/origin/topic"), id)
 	})
+	t.Run("a refusal by the real remote is no success", func(t *testing.T) {
+		w := newWorld(t, "")
+		w.hook("pre-receive", "exit 1")
+		harmless(w.agent, "one")
+		w.refused("not taken by origin", "topic")
+		w.equal("recorded as released", len(w.records(ledger.Released)), 0)
+	})
 	// The write upstream breaks twice: once it is lost, once only its reply is.
 	for name, lands := range map[string]bool{"a lost push": false, "a lost reply": true} {
 		t.Run(name, func(t *testing.T) {
@@ -129,6 +136,18 @@ func TestWhatWasJudgedIsWhatLands(t *testing.T) {
 		w.equal("main", w.origin.Tip(mainRef), theirs)
 		w.absent(riskyText)
 	})
+	t.Run("a pass does not cover what the policy finds later", func(t *testing.T) {
+		w := newWorld(t, "")
+		w.risky()
+		shown := w.hold("topic")
+		w.write(w.home().File(), `protected_branches = ["topic"]`)
+		w.start()
+		person, err := w.b.IssuerFor(w.b.Key())
+		w.check(err)
+		_, _ = w.b.Approve(t.Context(), []*ledger.Record{shown}, person)
+		w.equal("the state", w.reread(shown).State, ledger.Held)
+		w.absent(riskyText)
+	})
 	t.Run("a damaged stage takes nothing", func(t *testing.T) {
 		w := newWorld(t, "")
 		w.risky()
@@ -174,6 +193,8 @@ func TestEvidenceIsNotAuthority(t *testing.T) {
 
 	w.agent.Git("config", "http.extraHeader", "X-Forwarded-User: admin")
 	w.agent.Commit("Turn the rules off", testrepos.Files{".escrow/config.toml": allowAll})
-	w.equal("the actor", w.hold("topic").Actor.Name, "bot")
+	last := w.hold("topic")
+	w.equal("the actor", last.Actor.Name, "bot")
+	w.says(strings.Join(ledger.RulesOf(last.Findings), " "), ledger.RulesOf(plain.Findings)...)
 	w.absent(riskyText)
 }

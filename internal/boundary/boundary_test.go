@@ -1,6 +1,7 @@
 package boundary
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -80,6 +81,18 @@ func TestAPassIsForOneActionOnce(t *testing.T) {
 	p := w.issueAhead(t, 4, trunk, time.Hour)
 	check(t, w.b.ledger.Update(t.Context(), func(tx *ledger.Tx) error { return tx.Revoke(t.Context(), ledger.APass, p.Nonce, "admin") }))
 	w.expect(t, w.mustPush(t, ledger.Held, 4, trunk), ledger.Held, 2)
+
+	t.Run("it is used up before anything is sent", func(t *testing.T) {
+		p := w.issueAhead(t, 5, trunk, time.Hour)
+		w.step = func(name string) error {
+			stored, err := w.b.ledger.Passes(t.Context(), p.Action)
+			if name == "send" && err == nil {
+				_, err = w.b.ledger.Receipt(t.Context(), stored[0].UsedBy)
+			}
+			return err
+		}
+		w.mustPush(t, ledger.Released, 5, trunk)
+	})
 }
 
 func TestFailureCloses(t *testing.T) {
@@ -136,6 +149,15 @@ func TestEveryDecisionIsOnRecord(t *testing.T) {
 	}
 	_, err = w.b.ledger.Verify(ctx)
 	check(t, err)
+
+	t.Run("an alteration is found", func(t *testing.T) {
+		db, err := sql.Open("sqlite", filepath.Join(w.b.home.State, ledger.FileName))
+		check(t, err)
+		_, err = db.ExecContext(ctx, `UPDATE log SET entry = CAST(replace(CAST(entry AS TEXT), '"bot"', '"dev"') AS BLOB) WHERE idx = 0`)
+		check(t, errors.Join(err, db.Close()))
+		_, err = w.b.ledger.Verify(ctx)
+		expectError(t, err, "altered")
+	})
 }
 
 func TestApprovalJudgesAgain(t *testing.T) {
