@@ -28,14 +28,17 @@ func passCommands() []*cli.Command {
 	}}
 }
 
-func passState(p ledger.StoredPass, now time.Time) string {
+func passState(c *cli.Context, l *ledger.Ledger, p ledger.StoredPass) string {
 	switch {
 	case p.UsedBy != "":
 		return "used"
 	case p.Revoked:
 		return "revoked"
-	case !now.Before(p.Expiry()):
+	case !l.Now().Before(p.Expiry()):
 		return "expired"
+	}
+	if r, err := l.Record(c.Context, p.Attempt); err == nil && (!r.IsOpen() || r.Receipt != p.After) {
+		return "void" // the attempt that it was for is over
 	}
 	return "good"
 }
@@ -53,14 +56,13 @@ func runPassList(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	now := b.Ledger().Now()
-	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool { return !c.Bool("all") && passState(p, now) != "good" })
+	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool { return !c.Bool("all") && passState(c, b.Ledger(), p) != "good" })
 	if c.Bool(jsonFlag.Name) {
 		return printJSON(passes)
 	}
 	for _, p := range passes {
 		fmt.Println(text.Line(fmt.Sprintf("%.8s  %-7s %s in %s (by %s for %s, until %s)",
-			p.Nonce, passState(p, now), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
+			p.Nonce, passState(c, b.Ledger(), p), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
 	}
 	if len(passes) == 0 {
 		say("no pass waits to be used")
@@ -73,7 +75,7 @@ func showPass(c *cli.Context, b *boundary.Boundary, id string) error {
 	if err != nil {
 		return err
 	}
-	say("pass %.8s is %s", p.Nonce, passState(p, b.Ledger().Now()))
+	say("pass %.8s is %s", p.Nonce, passState(c, b.Ledger(), p))
 	return printJSON(p.Pass)
 }
 

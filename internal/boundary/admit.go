@@ -58,13 +58,10 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 		return err
 	}
 	receipt := ledger.Receipt{ID: randomID(), Action: it.ID, Actor: it.Actor.Name, Time: c.Now, Passes: passes}
-	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, nil
+	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, approverNames(passes)
 	var entry ledger.Entry
 	for _, p := range passes {
 		entry.Nonces = append(entry.Nonces, p.Nonce)
-	}
-	for _, a := range approversOf(passes) {
-		it.Approvers = append(it.Approvers, a.Name)
 	}
 	if receipt.Bundle, err = b.enterAdmitted(ctx, c, it, entry, passes); err != nil {
 		return err
@@ -148,6 +145,13 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
 	it.bundle, err = attest.Sign(b.Key(), p)
 	return it.bundle, err
+}
+
+func approverNames(passes []attest.Pass) (names []string) {
+	for _, a := range approversOf(passes) {
+		names = append(names, a.Name)
+	}
+	return names
 }
 
 func approversOf(passes []attest.Pass) []attest.Approver {

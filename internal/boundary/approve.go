@@ -66,9 +66,11 @@ func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) 
 		case short != nil:
 			return b.hold(ctx, items, short.reason)
 		case awaitsPusher(items):
+			for _, it := range items {
+				it.Approvers = it.approvers
+			}
 			return b.hold(ctx, items, "")
 		}
-		items[0].approved = true
 		return b.decide(ctx, items)
 	})
 	if err == nil && unit[0].Kind == facts.KindPush && unit[0].State == ledger.Released {
@@ -171,7 +173,9 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 		if err := c.AddPass(ctx, g.Pass); err != nil {
 			return nil, err
 		}
-		if _, err := b.passesFor(ctx, c, it.Record, nil); err != nil && !errors.As(err, &short) {
+		if good, err := b.passesFor(ctx, c, it.Record, nil); err == nil {
+			it.approvers = approverNames(good)
+		} else if !errors.As(err, &short) {
 			return nil, err
 		}
 	}

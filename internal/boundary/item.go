@@ -28,12 +28,12 @@ type item struct {
 	// apart is the proposal as it came, if it has joined an open record.
 	apart *ledger.Record
 
-	proposed   bool   // its proposer is here now
-	approved   bool   // its approver is here now
-	freshStage bool   // its stage is not yet safe from a crash
-	regrouped  bool   // it is proposed again, in another unit
-	leftGroup  string // the unit that it belonged to before it was proposed again
-	resumable  bool   // it was admitted, and is known not to have landed
+	proposed   bool     // its proposer is here now
+	approvers  []string // whose passes were enough when the last was handed in
+	freshStage bool     // its stage is not yet safe from a crash
+	regrouped  bool     // it is proposed again, in another unit
+	leftGroup  string   // the unit that it belonged to before it was proposed again
+	resumable  bool     // it was admitted, and is known not to have landed
 	bundle     []byte
 }
 

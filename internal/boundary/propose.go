@@ -149,7 +149,7 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 	case err == nil:
 		b.release(ctx, items)
 		return nil
-	case errors.As(err, &short) && items[0].approved:
+	case errors.As(err, &short) && items[0].approvers != nil:
 		return b.hold(ctx, items, cmp.Or(short.reason, "its pass expired or was revoked before it could be used"))
 	case errors.As(err, &short):
 		return b.hold(ctx, items, short.reason)
@@ -171,6 +171,9 @@ func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error
 	}
 	return b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
+			if it.proposed {
+				it.Approvers = nil // whatever they signed is no longer enough
+			}
 			added := !it.Saved() && it.Kind != facts.KindFiles
 			if err := c.move(ctx, it, ledger.Held, reason); err != nil {
 				return err
