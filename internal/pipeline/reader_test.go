@@ -26,6 +26,9 @@ func TestSpellingMakesNoDifference(t *testing.T) {
 		"quoting": func(s string) string {
 			return swap(s, "on:", `"on":`, "registry", "'registry'", `["v*"]`, "\n      - v*")
 		},
+		"long forms": func(s string) string {
+			return swap(s, "environment: registry", "environment: {name: registry}", "ubuntu-latest", "[ubuntu-latest]")
+		},
 		"key order": func(s string) string {
 			return readOnly + swap(s, readOnly, "", runner, "", "    steps:", runner+"    steps:")
 		},

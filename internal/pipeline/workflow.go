@@ -130,7 +130,7 @@ func (r *jobReader) read() {
 			r.note("unknown-key", f.key, f.line)
 		}
 		if !isAny(f.key, "name timeout-minutes concurrency permissions steps") {
-			r.parts[f.key] = f.value.sum(spell)
+			r.parts[f.key] = shortForm(f).sum(spell)
 		}
 	}
 	environment := r.node.get("environment")
@@ -151,6 +151,18 @@ func (r *jobReader) read() {
 	r.parts["if"], r.Conditional = r.readCondition(r.node, 0)
 	r.Open = r.Open && !r.guarded()
 	r.Secrets = set(r.Secrets)
+}
+
+// shortForm returns a job's setting without the list or map that may wrap a single name.
+func shortForm(f field) *node {
+	n := f.value
+	if inner := n.entries(); len(inner) == 1 && isAny(f.key+"."+inner[0].key, "environment.name container.image runs-on.labels") {
+		n = inner[0].value
+	}
+	if f.key == "runs-on" && n != nil && len(n.items) == 1 {
+		return n.items[0]
+	}
+	return n
 }
 
 func (r *jobReader) readPermissions() {
