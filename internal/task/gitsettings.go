@@ -59,6 +59,9 @@ func (all gitSettings) cleaned() gitSettings {
 			continue
 		}
 		s.Key, s.Value = sandbox.WithoutLogins(s.Key), sandbox.WithoutLogins(s.Value)
+		if section == "submodule" && name == "url" && filepath.IsAbs(s.Value) {
+			s.Value = "file://" + s.Value // git clone looks for a plain path before it rewrites it
+		}
 		if !holdsSecret(s.Value) {
 			kept = append(kept, s)
 		}
