@@ -67,7 +67,7 @@ func report(err error) int {
 		say("%v", err)
 	}
 	if errors.Is(err, syscall.ENOSPC) {
-		say("the disk is full; free some space, for example with \"git escrow gc\", and try again")
+		say("the disk is full; free a little space and try again. \"git escrow gc\" can then free more")
 	}
 	return exit.status
 }

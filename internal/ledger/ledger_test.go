@@ -217,7 +217,9 @@ func fill(t *testing.T, l *Ledger) {
 	}
 	r.State, r.Receipt = Admitted, "receipt"
 	check(t, l.Update(ctx, func(tx *Tx) error {
-		return errors.Join(
+		var err error
+		r.Input, err = tx.PutBlob(ctx, []byte("{}"))
+		return errors.Join(err,
 			tx.Save(ctx, r, Entry{Nonces: []string{"n"}}),
 			tx.AddReceipt(ctx, Receipt{ID: r.Receipt, Passes: []attest.Pass{{Nonce: "n"}}}),
 			tx.Revoke(ctx, AnAgent, "bot", "admin"))
@@ -227,7 +229,7 @@ func fill(t *testing.T, l *Ledger) {
 func alterationsAreFound(t *testing.T, opts Options) {
 	l, ctx := connect(t, opts), t.Context()
 	fill(t, l)
-	tables := []string{"log", "actions", "nonces", "revocations", "meta"}
+	tables := []string{"log", "actions", "nonces", "revocations", "meta", "blobs"}
 	for _, table := range tables {
 		check(t, l.exec(ctx, fmt.Sprintf("CREATE TABLE kept_%s AS SELECT * FROM %[1]s", table)))
 	}
@@ -247,6 +249,8 @@ func alterationsAreFound(t *testing.T, opts Options) {
 		"record hidden":      "UPDATE actions SET state = 'discarded' WHERE first_entry = 1",
 		"record removed":     "DELETE FROM actions WHERE first_entry = 2",
 		"record run ahead":   "UPDATE actions SET last_entry = 50 WHERE first_entry = 2",
+		"input edited":       "UPDATE blobs SET content = (SELECT entry FROM log WHERE idx = 0)",
+		"input removed":      "DELETE FROM blobs",
 		"nonce freed":        "DELETE FROM nonces",
 		"revocation lifted":  "DELETE FROM revocations",
 	} {

@@ -13,8 +13,8 @@ import (
 )
 
 // Verify checks every entry against the signed checkpoint, and the records,
-// receipts and revocations against the entries. It returns the number of
-// entries, or ErrAltered. Its time is linear and its memory flat.
+// receipts, revocations, inputs and policies against the entries. It returns the
+// number of entries, or ErrAltered. Its time is linear and its memory flat.
 func (l *Ledger) Verify(ctx context.Context) (int64, error) {
 	n, err := l.verify(ctx)
 	return n, l.engine.explain(err)
@@ -36,7 +36,7 @@ func (l *Ledger) verify(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	a := &audit{reader: r, revoked: map[string]bool{}}
+	a := &audit{reader: r, revoked: map[string]bool{}, blobs: map[string]bool{}}
 	if err := a.findReopening(ctx); err != nil {
 		return 0, err
 	}
@@ -63,6 +63,7 @@ type audit struct {
 	since   int64           // the latest reopening, which accepted whatever was lost before it
 	records int             // whose latest entry was seen
 	revoked map[string]bool // "kind name"
+	blobs   map[string]bool // lately found whole
 }
 
 // findReopening reads where the log was last reopened. The entry itself vouches
@@ -158,6 +159,9 @@ func (a *audit) checkEntry(ctx context.Context, e Entry, row logRow) error {
 			}
 		}
 	}
+	if err := a.checkBlobs(ctx, e.Input, e.Policy); err != nil {
+		return err
+	}
 	switch {
 	case e.Record == "", row.action == e.Action && row.lastEntry.Int64 > row.index:
 		return nil
@@ -165,6 +169,23 @@ func (a *audit) checkEntry(ctx context.Context, e Entry, row logRow) error {
 		return fmt.Errorf("%w: the record of action %.8s is not what entry %d says", ErrAltered, e.Action, row.index)
 	}
 	a.records++
+	return nil
+}
+
+// checkBlobs reads what a decision was made from. It skips those that it has just seen.
+func (a *audit) checkBlobs(ctx context.Context, digests ...string) error {
+	for _, digest := range digests {
+		if digest == "" || a.blobs[digest] {
+			continue
+		}
+		if _, err := a.Blob(ctx, digest); err != nil {
+			return err
+		}
+		if len(a.blobs) >= 1024 {
+			clear(a.blobs)
+		}
+		a.blobs[digest] = true
+	}
 	return nil
 }
 
