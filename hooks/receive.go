@@ -18,20 +18,26 @@ import (
 	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/policies"
 )
 
-// Receive runs pre-receive or post-receive in this process. Whatever goes wrong
-// refuses the push, except in audit mode.
+// Receive runs pre-receive or post-receive in this process, which should then
+// end. Whatever goes wrong refuses the push, except in audit mode.
 func Receive(ctx context.Context, home config.Home, call handover.Call) handover.Reply {
+	if call.Hook == preReceive {
+		go policies.Prepare() // while the ledger opens and git reads
+	}
 	b, err := openExisting(ctx, home)
 	if err != nil {
 		return newRun(home, call).fail(ctx, err)
 	}
-	defer b.Close()
-	if call.Hook == preReceive {
-		go b.Policy().Prepare() // while git reads
+	reply := answer(ctx, b, call)
+	if call.Hook == preReceive && !reply.Refuse {
+		b.Ledger().Leave() // to post-receive
+	} else {
+		_ = b.Close()
 	}
-	return answer(ctx, b, call)
+	return reply
 }
 
 // Probe checks that a hook could judge a push now, and returns what tells Status so.

@@ -46,6 +46,13 @@ type pack struct {
 
 var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false)) })
 
+// Prepare compiles what every judgement needs, for a caller who is about to wait
+// anyway. A fault is left for Evaluate to report.
+func Prepare() {
+	_, _ = builtIn().decider()
+	_, _ = builtIn().groups()
+}
+
 // embeddedSources returns the pack's tests, or else its rules.
 func embeddedSources(tests bool) sources {
 	files := sources{}

@@ -116,15 +116,6 @@ func (p *Policy) Compile(ctx context.Context) error {
 	return p.repository.explain(p.repository.compile())
 }
 
-// Prepare does now what every judgement needs, for a caller who is about to wait
-// anyway. What is wrong with the rules is left for Evaluate to report.
-func (p *Policy) Prepare() {
-	_, _ = p.pack.decider()
-	_, _ = p.pack.groups()
-	_, _ = p.operator.program()
-	p.snapshot()
-}
-
 // Evaluate judges an action. The findings are sorted, the strictest first, and
 // never nil. After an error the action has not been judged.
 func (p *Policy) Evaluate(ctx context.Context, in *facts.Input) (facts.Decision, error) {

@@ -95,6 +95,17 @@ func (l *Ledger) Close() error {
 	return l.db.Close()
 }
 
+// Leave is Close for a process that is about to end, and that another will follow
+// at once. It leaves SQLite's write-ahead log, which is durable as it is, for
+// that one to fold into the database. That saves three flushes to disk.
+func (l *Ledger) Leave() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.witness.flush(); l.Shared() {
+		_ = l.db.Close()
+	}
+}
+
 // A Tx is the one transaction that may write, in any process.
 type Tx struct {
 	reader
