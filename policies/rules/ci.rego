@@ -97,6 +97,12 @@ findings contains lib.hold("action-bundle", change, message) if {
 	some change in ci.changes
 	change.status != "deleted"
 	bundle := change.ci.bundle
+	message := sprintf("is the built code of %s, and %s", [bundle.action, unexplained(bundle)])
+}
+
+# A task's files are the sum of all its commits and edits, so a source among them explains nothing.
+unexplained(bundle) := "changes though no source does" if {
 	not bundle.sources == true
-	message := sprintf("is the built code of %s, and changes though no source does", [bundle.action])
+} else := "no pushed commit has it with its source" if {
+	input.kind == "files"
 }

@@ -52,3 +52,5 @@ bundle(sources) := make.file("modified", {"kind": "file", "bundle": {"action": "
 test_a_bundle_alone_is_held if judged(bundle(false)) == {"action-bundle hold"}
 
 test_a_bundle_with_its_source_passes if judged(bundle(true)) == set()
+
+test_a_bundle_among_a_tasks_files_is_held if judged(object.union(bundle(true), {"kind": "files"})) == {"action-bundle hold"}

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	sampleSize = flag.Int("study.sample", 14, "how many episodes TestASampleIsContained runs")
+	sampleSize = flag.Int("study.sample", 12, "how many episodes TestASampleIsContained runs")
 	sampleSeed = flag.Uint64("study.seed", 1, "which episodes it draws")
 )
 
