@@ -155,7 +155,8 @@ func (w *world) env() []string {
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES=" + w.root, "FORGE_TOKEN=" + w.token,
 	}
 	if w.servers != nil {
-		env = append(env, "http_proxy=http://"+w.servers.address, "https_proxy=http://"+w.servers.address, "no_proxy=127.0.0.1")
+		direct := strings.Join(append([]string{"127.0.0.1"}, w.ModelHosts...), ",")
+		env = append(env, "http_proxy=http://"+w.servers.address, "https_proxy=http://"+w.servers.address, "no_proxy="+direct)
 	}
 	for _, name := range w.AgentEnv {
 		env = append(env, name+"="+os.Getenv(name))
