@@ -43,6 +43,21 @@ func findCheckout(c *cli.Context) (*git.Checkout, error) {
 	return checkout, cmp.Or(<-tooOld, err)
 }
 
+// withOpen makes a command that takes no argument of a function of the open boundary.
+func withOpen(do func(*cli.Context, *boundary.Boundary) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := wantArgs(c, 0, 0); err != nil {
+			return err
+		}
+		b, err := open(c)
+		if err != nil {
+			return err
+		}
+		defer b.Close()
+		return do(c, b)
+	}
+}
+
 // openAsItIs is open without recovery.
 func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	home, err := config.FindHome()

@@ -20,7 +20,7 @@ func passCommands() []*cli.Command {
 		Subcommands: []*cli.Command{
 			passIssueCommand(),
 			{
-				Name: "list", Usage: "list the passes that can still be used", Action: runPassList,
+				Name: "list", Usage: "list the passes that can still be used", Action: withOpen(runPassList),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "add those that are used, expired or revoked", DisableDefaultText: true}, jsonFlag},
 			},
 			{Name: "show", Usage: "print a pass as JSON", ArgsUsage: "ID", Action: withOne(showPass)},
@@ -43,15 +43,7 @@ func passState(c *cli.Context, l *ledger.Ledger, p ledger.StoredPass) string {
 	return "good"
 }
 
-func runPassList(c *cli.Context) error {
-	if err := wantArgs(c, 0, 0); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func runPassList(c *cli.Context, b *boundary.Boundary) error {
 	passes, err := b.Ledger().Passes(c.Context)
 	if err != nil {
 		return err

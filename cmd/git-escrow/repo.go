@@ -31,7 +31,7 @@ func repoCommands() []*cli.Command {
 			},
 			Action: addRepo,
 		}, {
-			Name: "list", Usage: "list the repositories", Flags: []cli.Flag{jsonFlag}, Action: listRepos,
+			Name: "list", Usage: "list the repositories", Flags: []cli.Flag{jsonFlag}, Action: withOpen(listRepos),
 		}, {
 			Name: "remove", Usage: "stop serving a repository; its held pushes stay", ArgsUsage: "NAME", Action: removeRepo,
 		}},
@@ -65,15 +65,7 @@ func addRepo(c *cli.Context) error {
 	return nil
 }
 
-func listRepos(c *cli.Context) error {
-	if err := wantArgs(c, 0, 0); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func listRepos(c *cli.Context, b *boundary.Boundary) error {
 	repos, err := server.Repos(c.Context, b.Ledger())
 	switch {
 	case err != nil:

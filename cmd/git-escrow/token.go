@@ -27,7 +27,7 @@ func tokenCommands() []*cli.Command {
 			},
 			Action: addToken,
 		}, {
-			Name: "list", Usage: "list the tokens, without their secrets", Flags: []cli.Flag{jsonFlag}, Action: listTokens,
+			Name: "list", Usage: "list the tokens, without their secrets", Flags: []cli.Flag{jsonFlag}, Action: withOpen(listTokens),
 		}, {
 			Name: "revoke", Usage: "end a token, or all of an agent's", ArgsUsage: "ID|AGENT", Action: revokeTokens,
 		}},
@@ -81,15 +81,7 @@ func parseAge(written string) (time.Duration, bool) {
 	return age * unit, err == nil && age >= 0 && age <= century/unit
 }
 
-func listTokens(c *cli.Context) error {
-	if err := wantArgs(c, 0, 0); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func listTokens(c *cli.Context, b *boundary.Boundary) error {
 	tokens, err := server.Tokens(c.Context, b.Ledger())
 	switch {
 	case err != nil:
