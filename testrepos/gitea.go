@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"time"
 )
 
 // A Gitea is a real Gitea on loopback. It takes seconds to start, so subtests
@@ -112,6 +113,21 @@ func (u *GiteaUser) CreateRepo(t Failer, name string, writers ...*GiteaUser) str
 		u.Must(t, "PUT", "/repos/"+repo+"/collaborators/"+writer.Name, map[string]any{"permission": "write"}, nil)
 	}
 	return repo
+}
+
+// Fill pushes a checkout's main to an empty repository, and waits until Gitea
+// has noticed. It does so from a queue. Until then the repository takes no pull
+// request, and a fork of it counts as empty too.
+func (u *GiteaUser) Fill(t Failer, repo string, work *Repo) {
+	t.Helper()
+	work.Git("push", "--quiet", u.Remote(repo), "main")
+	for deadline := time.Now().Add(5 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		var found struct{ Empty bool }
+		if u.Must(t, "GET", "/repos/"+repo, nil, &found); !found.Empty {
+			return
+		}
+	}
+	t.Fatalf("Gitea still takes %s for empty", repo)
 }
 
 // Remote returns the URL of "OWNER/NAME", with the user's token in it.

@@ -42,7 +42,7 @@ func startGatedGitea(t *testing.T) *gatedGitea {
 	g := &gatedGitea{Gitea: testrepos.StartGitea(t)}
 	g.dev, g.bot, g.gate = g.User(t, "dev"), g.User(t, "bot"), newInstallation(t, g.Home)
 	_, work := testrepos.NewProject(t, t.TempDir())
-	work.Git("push", "--quiet", g.Admin.Remote(g.Admin.CreateRepo(t, "lantern", g.dev, g.bot)), "main")
+	g.Admin.Fill(t, g.Admin.CreateRepo(t, "lantern", g.dev, g.bot), work)
 
 	install := []string{"hook", "install", "--agent", "bot", g.Repos}
 	if os.Getuid() != 0 { // root is given a key of its own
