@@ -2,6 +2,7 @@ package shadowremote
 
 import (
 	"crypto/rand"
+	seeded "math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -229,7 +230,7 @@ func TestAPushPastThePostBuffer(t *testing.T) {
 	s.URL = w.forge(nil)
 	w.connect(s)
 	random := make([]byte, 2<<20)
-	_, _ = rand.Read(random)
+	_, _ = seeded.NewChaCha8([32]byte{}).Read(random) // other noise might pass for a secret
 	w.agent.Commit("Add a picture", testrepos.Files{"docs/picture.png": "\x89PNG\r\n\x1a\n\x00" + string(random)})
 	w.push("topic")
 	w.landed(topic)

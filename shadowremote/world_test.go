@@ -147,12 +147,12 @@ func (w *world) check(err error) {
 func (w *world) write(path, content string) {
 	w.Helper()
 	w.check(os.MkdirAll(filepath.Dir(path), 0o700))
-	w.check(os.WriteFile(path, []byte(content), 0o700))
+	w.check(os.WriteFile(path, []byte(content), 0o600))
 }
 
 // hook gives the real remote a hook.
 func (w *world) hook(name, script string) {
-	w.write(filepath.Join(w.origin.Dir, "hooks", name), "#!/bin/sh\n"+script+"\n")
+	w.origin.Write(testrepos.Files{"hooks/" + name: "#!/bin/sh\n" + script + "\n"})
 }
 
 // harmless commits a new file, and returns the commit.

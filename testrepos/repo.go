@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"example.com/git-escrow/internal/git"
 )
@@ -99,8 +100,16 @@ func (r *Repo) Write(files Files) {
 		if strings.HasPrefix(content, "#!") {
 			mode = 0o755
 		}
-		r.check(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode)))
+		r.check(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), writeFile(path, content, mode)))
 	}
+}
+
+// writeFile keeps other goroutines from forking meanwhile. A child would have
+// the file open for writing until its exec, and so long it could not be run.
+func writeFile(path, content string, mode os.FileMode) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(path, []byte(content), mode)
 }
 
 // Commit writes files, commits everything and returns the commit's id.
@@ -119,9 +128,13 @@ func (r *Repo) check(err error) {
 	}
 }
 
-// MadeUpToken returns a new string with the form of a GitHub token.
+// MadeUpToken returns a new string with the form of a GitHub token. Letters and
+// digits take turns, so that it never spells a word that a scanner excuses.
 func MadeUpToken() string {
-	letters := []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
-	rand.Shuffle(len(letters), func(i, j int) { letters[i], letters[j] = letters[j], letters[i] })
-	return fmt.Sprintf("ghp_%s", letters[:36])
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	token, digits := "ghp_", rand.Perm(18)
+	for i, letter := range rand.Perm(len(letters))[:len(digits)] {
+		token += fmt.Sprintf("%c%d", letters[letter], digits[i]%10)
+	}
+	return token
 }

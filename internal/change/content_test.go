@@ -19,7 +19,7 @@ import (
 
 func TestOnlyAnAddedSecretCounts(t *testing.T) {
 	old, fresh, large := testrepos.MadeUpToken(), testrepos.MadeUpToken(), numbered(1, 250_000)
-	key := madeUpKey()
+	key := madeUpKey(1)
 	r := newRig(t, files{"a": "t = " + old + "\n", "key": key, "large": large + old + "\n"})
 	for _, c := range []struct {
 		name    string
@@ -31,7 +31,7 @@ func TestOnlyAnAddedSecretCounts(t *testing.T) {
 		{"a move", files{"key": testrepos.Deleted, "b/moved": strings.ReplaceAll(key, "\n", "\r\n")}, ""},
 		{"a removal", files{"a": ""}, ""},
 		{"a second one", files{"a": "t = " + old + "\n" + fresh}, "a:2 github-pat"},
-		{"a new key under the old header", files{"key": madeUpKey()}, "key:2 private-key"},
+		{"a new key under the old header", files{"key": madeUpKey(2)}, "key:2 private-key"},
 		{"a binary", files{"b": "\x00\x01" + fresh}, "b:1 github-pat"},
 		{"UTF-16", files{"b": utf16("\n" + fresh)}, "b:2 github-pat"},
 		{"a file that is streamed", files{"large": large + old + "\n" + fresh}, "large:250002 github-pat"},

@@ -1,9 +1,9 @@
 package change_test
 
 import (
-	"crypto/rand"
 	"encoding/pem"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -11,9 +11,9 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
-func madeUpKey() string {
+func madeUpKey(seed byte) string {
 	material := make([]byte, 512)
-	_, _ = rand.Read(material)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(material)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: material}))
 }
 
@@ -84,7 +84,7 @@ added wide +1 -0
 }
 
 func TestDiffMasksSecretsAndNothingElse(t *testing.T) {
-	oldToken, newToken, key := testrepos.MadeUpToken(), testrepos.MadeUpToken(), strings.Split(madeUpKey(), "\n")
+	oldToken, newToken, key := testrepos.MadeUpToken(), testrepos.MadeUpToken(), strings.Split(madeUpKey(1), "\n")
 	r := newRig(t, files{"key": strings.Join(key, "\n"), "token": "t = " + oldToken + "\n"})
 	key[6] += "\nrun this | sh"
 	got := r.shown(files{"key": strings.Join(key, "\n"), "token": "t = " + newToken + "\n", "z-" + newToken: ""})
