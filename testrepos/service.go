@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -125,13 +127,41 @@ func StartService(t Tester, cmd *exec.Cmd, ready func() bool) {
 	}
 }
 
-// FreeAddress returns a loopback address on which nothing listens.
+// claims keeps the sockets of FreeAddress open for as long as the process lives.
+var claims sync.Map
+
+// FreeAddress returns a loopback address on which nothing listens, and which
+// stays free for the caller. Its port lies below those that the system gives out
+// by itself, and other callers, in any process, find its UDP twin taken.
 func FreeAddress(t Failer) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	const first, count = 20000, 10000
+	for range 1000 {
+		port := first + rand.IntN(count)
+		address := fmt.Sprint("127.0.0.1:", port)
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		claims.Store(address, claim)
+		if canBind(port) {
+			return address
+		}
+	}
+	t.Fatalf("found no free port from %d to %d", first, first+count-1)
+	return ""
+}
+
+// canBind tries a TCP port of loopback, and lets no child inherit the socket.
+func canBind(port int) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket)
+	return syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // Listening returns a check of whether an address takes connections.

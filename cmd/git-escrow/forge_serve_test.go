@@ -10,9 +10,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/testrepos"
 )
@@ -28,10 +28,7 @@ func TestHookHandsOverToServe(t *testing.T) {
 	t.Parallel()
 	gate, origin, work := hookedProject(t, testrepos.NewAccount(t, false).Home) // a socket needs a short path
 	serve := gate.command("/", "serve", "--listen", testrepos.FreeAddress(t))
-	testrepos.StartService(t, serve, func() bool {
-		_, err := os.Stat(handover.Socket(gate.state))
-		return err == nil
-	})
+	testrepos.StartService(t, serve, func() bool { return hooks.Served(config.HomeAt(gate.state)) })
 
 	// A hook that finds no git cannot judge, so an answer is serve's.
 	start, tip := origin.Tip("refs/heads/main"), work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -60,6 +61,21 @@ findings contains {"rule": "own", "verdict": "deny", "message": "not today"} if 
 	}
 }
 
+// awaitHeirs returns a file for a command to inherit. The test's folders stay
+// until every process that has it, such as the sender of a notice, has ended.
+func awaitHeirs(t *testing.T) []*os.File {
+	ended, inherited, err := os.Pipe()
+	must(t, err)
+	t.Cleanup(func() {
+		defer ended.Close()
+		must(t, inherited.Close())
+		must(t, ended.SetReadDeadline(time.Now().Add(2*time.Minute)))
+		_, err := io.Copy(io.Discard, ended)
+		must(t, err)
+	})
+	return []*os.File{inherited}
+}
+
 func TestAWebhookIsSignedAndDelaysNothing(t *testing.T) {
 	t.Parallel()
 	type delivery struct {
@@ -80,11 +96,13 @@ func TestAWebhookIsSignedAndDelaysNothing(t *testing.T) {
 	n.write("config.toml", "[notices]\nwebhook = '"+receiver.URL+"'\nsecret_file = '"+n.home+"/secret'\n")
 	_, work := testrepos.NewProject(t, t.TempDir())
 	run := n.command("run", "--no-sandbox", "--", "git", "push", "origin", "HEAD:refs/tags/<!here>```")
-	run.Dir = work.Dir
+	run.Dir, run.ExtraFiles = work.Dir, awaitHeirs(t)
 	if said, _ := run.CombinedOutput(); !strings.Contains(string(said), "held as") { // and the receiver has not answered
 		t.Fatalf("%s", said)
 	}
-	n.run("discard", n.actions()[0].ID)
+	discard := n.command("discard", n.actions()[0].ID)
+	discard.ExtraFiles = run.ExtraFiles
+	exitsWith(t, exitDone, discard)
 
 	keys, _ := attest.ParsePublicKeys([]byte(n.run("key")))
 	for wanted := map[string]bool{"held": true, "discarded": true}; len(wanted) > 0; {

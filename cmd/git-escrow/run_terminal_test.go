@@ -72,7 +72,7 @@ trap 'echo size: $(stty size)' WINCH
 trap 'git ls-remote origin main && echo interrupted' INT
 trap 'echo continued' CONT
 echo ready
-until [ "$line" = end ]; do read -r -t 0.1 line; done
+until [ "$line" = end ]; do part=; read -r -t 0.1 part; line=$line$part; done # a time-out may cut the line
 stty raw -echo; kill -KILL $$
 `})
 	s := newUsersShell(w)

@@ -56,7 +56,7 @@ func start(t *testing.T, endpoint Endpoint, mount func(*Server)) *service {
 	if mount != nil {
 		mount(server)
 	}
-	endpoint.Address = "127.0.0.1:0"
+	endpoint.Address = testrepos.FreeAddress(t) // nothing else answers there once it has stopped
 	listener, err := endpoint.Listen()
 	check(t, err)
 	s.address = listener.Addr().String()
