@@ -125,8 +125,12 @@ func TestLFSAtAForge(t *testing.T) {
 	t.Parallel()
 	gitea := testrepos.StartGitea(t)
 	dev := gitea.User(t, "dev")
-	real := dev.Remote(dev.CreateRepo(t, "models"))
-	w := lfsWorld(t, func(*world) string { return real })
+	repo := dev.CreateRepo(t, "models")
+	real := dev.Remote(repo)
+	w := lfsWorld(t, func(w *world) string {
+		dev.Fill(t, repo, w.mate) // an empty repository offers no pull request
+		return real
+	})
 	w.reads(w.agent, "first.bin", "the first model\n")
 	content := "\x00" + rand.Text()
 	w.agent.Commit("Add a model", testrepos.Files{"second.bin": content})
