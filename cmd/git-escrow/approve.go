@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -22,7 +21,7 @@ func approveCommands() []*cli.Command {
 		Usage:     "look at a held action, sign a pass for it, and release it",
 		ArgsUsage: "ID...",
 		Description: "It reads the target and judges the action again first. A task's id means all that the task holds.\n" +
-			"It exits 0 only if the action landed or, at a forge, if the pass was issued.",
+			"It exits 0 only if each action landed or, at a forge, if its pass was issued.",
 		Flags: []cli.Flag{
 			yesFlag,
 			exceptFlag,
@@ -68,28 +67,38 @@ func runApprove(c *cli.Context) error {
 	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) { return approveOne(c, b, r, issuer) })
 }
 
-// approveEach calls approve for one action of each unit that the subjects have waiting.
+// approveEach calls approve for one action of each unit that the subjects have
+// waiting. It says why one does not land, goes on, and ends with the worst status.
 func approveEach(subjects []subject, approve func(*ledger.Record) ([]*ledger.Record, error)) error {
-	done := map[string]bool{}
+	status := exitDone
+	tried := map[string]bool{}
 	for _, s := range subjects {
 		records, err := toApprove(s)
-		if err != nil {
-			return err
-		}
+		status = worse(status, report(err))
 		for _, r := range records {
-			if done[r.ID] {
-				continue // it left with an earlier one
+			if tried[r.ID] || tried[unitID(r)] {
+				continue
 			}
 			outcome, err := approve(r)
-			if err != nil {
+			if errors.Is(err, errNoTerminal) {
 				return err
 			}
+			status = worse(status, report(err))
+			tried[unitID(r)] = true
 			for _, r := range outcome {
-				done[r.ID] = true
+				tried[r.ID] = true
 			}
 		}
 	}
-	return nil
+	return exitWith(status)
+}
+
+// unitID is the same for the actions that stand or fall together.
+func unitID(r *ledger.Record) string {
+	if r.Group != "" && r.IsOpen() {
+		return "group " + r.Group
+	}
+	return r.ID
 }
 
 // toApprove returns the action, or what the task has waiting.
@@ -166,7 +175,7 @@ func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 			say("it has not landed yet; the same push now goes through, once")
 		case r.State == ledger.Held:
 			say("%s is still held: %s", r.Short(), text.Line(r.Reason))
-			status = cmp.Or(status, exitHeld)
+			status = worse(status, exitHeld)
 		default:
 			say("%s is %s: %s", r.Short(), r.State, text.Line(r.Reason))
 			status = exitFailed
@@ -175,8 +184,5 @@ func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 	if i := slices.IndexFunc(unit, (*ledger.Record).IsOpen); i >= 0 && status == exitFailed {
 		say("it is kept; \"git escrow approve %s%s\" tries again", there(c), unit[i].Short())
 	}
-	if status != exitDone {
-		return exitError{status: status}
-	}
-	return nil
+	return exitWith(status)
 }

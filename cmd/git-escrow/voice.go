@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -39,6 +40,20 @@ func (e exitError) Error() string {
 }
 
 func (e exitError) Unwrap() error { return e.err }
+
+// exitWith returns the quiet exit with a status.
+func exitWith(status int) error {
+	if status == exitDone {
+		return nil
+	}
+	return exitError{status: status}
+}
+
+// worse returns the status of a command whose parts ended with a and b.
+func worse(a, b int) int {
+	order := []int{exitDone, exitHeld, exitDenied, exitFailed, exitUsage}
+	return order[max(slices.Index(order, a), slices.Index(order, b))]
+}
 
 // exitFor returns the quiet exit that goes with a verdict.
 func exitFor(verdict facts.Verdict) error {
@@ -86,6 +101,8 @@ var jsonFlag = &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultTe
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
+var errNoTerminal = errors.New("there is no terminal to ask on; run this in a terminal, or add --yes once you have looked")
+
 // confirm shows a person something and asks them, unless --yes was given.
 // Nil means yes.
 func confirm(c *cli.Context, question string, show func() error) error {
@@ -93,7 +110,7 @@ func confirm(c *cli.Context, question string, show func() error) error {
 		return nil
 	}
 	if !isTerminal(os.Stdin) {
-		return errors.New("there is no terminal to ask on; run this in a terminal, or add --yes once you have looked")
+		return errNoTerminal
 	}
 	if err := show(); err != nil {
 		return err
