@@ -93,11 +93,15 @@ func (b *Boundary) finish(ctx context.Context, items []*item) error {
 
 // sendAgain goes on with admitted items that are known not to have landed.
 func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
-	desc, err := items[0].door.Describe(ctx, items[0].Record)
+	first, door := items[0], items[0].door
+	desc, err := door.Describe(ctx, first.Record)
 	if errors.Is(err, ErrNoStage) || err == nil && desc.AwaitsPusher {
 		return b.awaitPusher(ctx, items)
 	}
+	// Describing reads the target, and may fetch. The lock has been held since.
+	first.door = described{door, desc, err}
 	err = b.judgeAgain(ctx, items)
+	first.door = door
 	if errors.As(err, new(*Ended)) {
 		// The rest of an atomic push has ended with it; the rest of a task has not.
 		rest := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.interrupted() || !ofTask(it.Record) })
@@ -106,10 +110,21 @@ func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
 	if err == nil {
 		err = b.decide(ctx, items)
 	}
-	if err != nil && items[0].interrupted() {
+	if err != nil && first.interrupted() {
 		return errors.Join(err, b.fail(ctx, items, "its release was interrupted and did not happen: "+err.Error()))
 	}
 	return err
+}
+
+// described is a door with the answer that it has just given about one action.
+type described struct {
+	Door
+	desc *Description
+	err  error
+}
+
+func (d described) Describe(context.Context, *ledger.Record) (*Description, error) {
+	return d.desc, d.err
 }
 
 // awaitPusher deals with items that only their pusher can send. They stay

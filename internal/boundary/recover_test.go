@@ -64,6 +64,19 @@ func TestRecovery(t *testing.T) {
 	}
 }
 
+func TestRecoveryDescribesAnActionOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "", ledger.Options{})
+	r, steps := w.interrupt(t, "send"), map[string]int{}
+	w.step = func(name string) error { steps[name]++; return nil }
+	_, err := w.b.Recover(t.Context())
+	check(t, err)
+	w.expect(t, r, ledger.Released, 1)
+	if steps["describe"] != 1 {
+		t.Errorf("it was described %d times", steps["describe"])
+	}
+}
+
 func TestWhatMayHaveArrivedIsSentAgainOnlyByAPersonWhoKnows(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t, "", ledger.Options{}), t.Context()
