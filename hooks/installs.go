@@ -44,12 +44,11 @@ func readInstalls(home config.Home) ([]install, error) {
 	file, err := os.ReadFile(installsFile(home))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot tell where hooks are installed: %w; run this as the forge's user or as root, with the hooks' ESCROW_HOME", err)
 	}
 	var list installList
-	if err == nil {
-		err = json.Unmarshal(file, &list)
-	}
-	if err != nil {
+	if err := json.Unmarshal(file, &list); err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w; remove it and run \"git escrow hook install\" again", installsFile(home), err)
 	}
 	if list.Version > installsVersion {
@@ -100,7 +99,7 @@ func governing(installs []install, gitDir string) (found install, ok bool) {
 // a path, that one as it was installed.
 func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*Target, error) {
 	installs, err := readInstalls(home)
-	if err != nil {
+	if err != nil && (path == "" || Installed(home)) { // the hooks at a path name their own home
 		return nil, err
 	}
 	if path != "" {

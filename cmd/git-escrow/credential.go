@@ -67,7 +67,7 @@ func addCredential(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	home, err := config.FindHome()
+	home, err := homeToWrite()
 	if err != nil {
 		return err
 	}

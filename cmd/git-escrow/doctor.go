@@ -5,6 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/hooks"
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/packaging/apparmor"
@@ -26,6 +28,11 @@ func doctor(c *cli.Context) error {
 	if c.Bool("apparmor") {
 		_, err := fmt.Print(apparmor.Profile)
 		return err
+	}
+	if home, err := config.FindHome(); err == nil && hooks.Installed(home) {
+		if _, foreign := otherOwner(home.State); foreign {
+			return fmt.Errorf("doctor tries what run needs, and %s is a forge's state; check that with \"git escrow hook status\"", home.State)
+		}
 	}
 	failed := 0
 	for need := range task.Needs(c.Context) {

@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/config"
 )
 
 func keyCommands() []*cli.Command {
@@ -32,7 +31,7 @@ func runKey(c *cli.Context) error {
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}
-	home, err := config.FindHome()
+	home, err := homeToWrite()
 	if err != nil {
 		return err
 	}
@@ -57,7 +56,7 @@ func runKeyRotate(c *cli.Context) error {
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}
-	home, err := config.FindHome()
+	home, err := homeToWrite()
 	if err != nil {
 		return err
 	}

@@ -64,6 +64,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	warnOfOtherHome(home)
 	if err := becomeForgeUser(home); err != nil {
 		return nil, err
 	}

@@ -60,6 +60,24 @@ func becomeForgeUser(home config.Home) error {
 	return becomeOwnerOf(home.State)
 }
 
+// homeToWrite finds the home for a command that may write files there. Root
+// becomes the state folder's owner, who could not read a key or settings of root's.
+func homeToWrite() (config.Home, error) {
+	home, err := config.FindHome()
+	if err != nil {
+		return home, err
+	}
+	return home, becomeOwnerOf(home.State)
+}
+
+// warnOfOtherHome speaks up where root has installed a forge's hooks, and now
+// looks at its own empty queue.
+func warnOfOtherHome(home config.Home) {
+	if _, made := ownerOf(approverKeyFile()); made && os.Getenv("ESCROW_HOME") == "" && !hooks.Installed(home) {
+		say("ESCROW_HOME is not set, so this is not the forge's queue; set it as you did for \"git escrow hook install\"")
+	}
+}
+
 // become gives up root for good.
 func (o owner) become() error {
 	boundary.LocalPerson() // it remembers who asked
@@ -92,7 +110,7 @@ func (o owner) giveHome(home config.Home) error {
 		return nil
 	}
 	if entries, _ := os.ReadDir(home.State); len(entries) > 0 {
-		return fmt.Errorf("%s is another user's than the repositories are; give it to user %d, or set ESCROW_HOME to a new folder", home.State, o.uid)
+		return fmt.Errorf("%s does not belong to the repositories' owner; run \"chown -R %d:%d %[1]s\", or set ESCROW_HOME to a new folder", home.State, o.uid, o.gid)
 	}
 	if err := os.MkdirAll(filepath.Dir(home.State), 0o755); err != nil {
 		return err

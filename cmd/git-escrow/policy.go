@@ -16,7 +16,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/check"
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
@@ -210,7 +209,7 @@ func runPolicyInit(c *cli.Context) error {
 
 func starterFolder(c *cli.Context) (string, error) {
 	if c.Bool("operator") {
-		home, err := config.FindHome()
+		home, err := homeToWrite()
 		if err != nil {
 			return "", err
 		}

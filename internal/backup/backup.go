@@ -1,4 +1,4 @@
-// Package backup copies the ledger, with the keys and the content of what waits:
+// Package backup copies the ledger, with the keys, the settings and what waits:
 // to a folder and back, and from SQLite into PostgreSQL.
 package backup
 
@@ -18,18 +18,15 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-// Save writes a backup into dir, which must not exist. The service may go on
+// Save writes a backup into dir, an empty folder. The service may go on
 // meanwhile. A backup is itself a state folder, and holds the signing key.
 func Save(ctx context.Context, b *boundary.Boundary, dir string) (entries int64, err error) {
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return 0, fmt.Errorf("%s is already there; name a new folder", dir)
-	}
-	draft, err := os.MkdirTemp(filepath.Dir(dir), ".git-escrow-backup-")
+	draft, err := os.MkdirTemp(dir, ".draft-")
 	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(draft)
-	if err := copyKeys(b.Home(), config.HomeAt(draft)); err != nil {
+	if err := errors.Join(copyKeys(b.Home(), config.HomeAt(draft)), copySettings(b.Home(), settingsIn(draft))); err != nil {
 		return 0, err
 	}
 	copied, err := openSQLite(ctx, b, draft)
@@ -40,19 +37,43 @@ func Save(ctx context.Context, b *boundary.Boundary, dir string) (entries int64,
 	if err = errors.Join(err, copied.Close()); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(durable.SyncTree(draft), os.Rename(draft, dir)); err != nil {
-		return 0, err
-	}
-	return entries, durable.Sync(filepath.Dir(dir))
+	return entries, publish(draft, dir)
 }
 
-// Restore fills the empty ledger of home from a backup, and reopens its log.
+// publish moves the ledger last, since Restore takes no folder without one.
+func publish(draft, dir string) error {
+	files, err := os.ReadDir(draft)
+	if err = errors.Join(err, durable.SyncTree(draft)); err != nil {
+		return err
+	}
+	move := func(name string) error {
+		return errors.Join(os.Rename(filepath.Join(draft, name), filepath.Join(dir, name)), durable.Sync(dir))
+	}
+	for _, file := range files {
+		if file.Name() != ledger.FileName {
+			if err := move(file.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	return move(ledger.FileName)
+}
+
+// Restore fills the empty ledger of home from a backup, and reopens its log. A
+// new home also gets the backup's config.toml and policy/, each unless it has its own.
 func Restore(ctx context.Context, home config.Home, dir, by string) (entries int64, err error) {
 	if _, err := os.Stat(filepath.Join(dir, ledger.FileName)); err != nil {
-		return 0, fmt.Errorf("%s is not a backup: %w", dir, err)
+		return 0, fmt.Errorf("cannot read a backup in %s: %w", dir, err)
 	}
 	if _, err := home.Dir(); err != nil {
 		return 0, err
+	}
+	// The settings come first: hooks start to judge once there is a key, and
+	// without the settings they would know no agent and no approver.
+	if missing(home.KeyFile()) {
+		if err := copySettings(settingsIn(dir), home); err != nil {
+			return 0, err
+		}
 	}
 	if err := copyKeys(config.HomeAt(dir), home); err != nil {
 		return 0, err
