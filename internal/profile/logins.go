@@ -4,13 +4,15 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
+	"strings"
 	"time"
 )
 
-// otherLogins is the key under which Claude Code keeps its tokens for other
-// services, in the file that holds its own. They stay outside.
-const otherLogins = "mcpOAuth"
+// isOtherLogin tells the keys under which Claude Code keeps the secrets of MCP
+// servers and plugins, in the file that holds its own. They stay outside.
+func isOtherLogin(key string) bool { return strings.HasPrefix(key, "mcp") || key == "pluginSecrets" }
 
 // syncEvery is how soon a new token reaches the other side. A refresh ends the
 // old token, so an agent that still has that one would be signed out.
@@ -60,12 +62,16 @@ func isWhole(name string, f file) bool {
 func withOtherLogins(f, from file) file {
 	var values, others map[string]json.RawMessage
 	_ = json.Unmarshal(from.Content, &others)
-	if json.Unmarshal(f.Content, &values) != nil || values == nil || values[otherLogins] == nil && others[otherLogins] == nil {
+	if json.Unmarshal(f.Content, &values) != nil || values == nil {
 		return f
 	}
-	if delete(values, otherLogins); others[otherLogins] != nil {
-		values[otherLogins] = others[otherLogins]
+	before := len(values)
+	maps.DeleteFunc(values, func(key string, _ json.RawMessage) bool { return isOtherLogin(key) })
+	maps.DeleteFunc(others, func(key string, _ json.RawMessage) bool { return !isOtherLogin(key) })
+	if len(values) == before && len(others) == 0 {
+		return f
 	}
+	maps.Copy(values, others)
 	f.Content, _ = json.Marshal(values) // what was decoded can be encoded
 	return f
 }

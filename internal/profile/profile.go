@@ -26,7 +26,8 @@ type Profile struct {
 	set       []string // entries of the environment; ~ is the state folder
 
 	instructions  string   // a settings file that the agent reads as a prompt
-	settings      []string // copied in, and changes are proposed
+	override      string   // one that it reads instead, unless that is blank
+	settings      []string // globs; copied in, and changes are proposed
 	generated     []string // parts of those that the agent rewrites at each start
 	installed     []string // too large to copy, and so read-only
 	conversations []string // shared; a folder ends in a slash, and * is the project's name
@@ -54,7 +55,8 @@ var profiles = []Profile{{
 	hosts:         []string{"api.openai.com", "auth.openai.com", "chatgpt.com"},
 	variables:     []string{"OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"},
 	instructions:  "AGENTS.md",
-	settings:      []string{"config.toml", "hooks.json", "AGENTS.override.md", "agents", "hooks", "prompts", "rules", "skills"},
+	override:      "AGENTS.override.md",
+	settings:      []string{"config.toml", "*.config.toml", "hooks.json", "agents", "hooks", "prompts", "rules", "skills"},
 	generated:     []string{"skills/.system"},
 	installed:     []string{"plugins"},
 	conversations: []string{"sessions/", "archived_sessions/", "history.jsonl", "session_index.jsonl"},

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -81,11 +82,19 @@ func (p *Profile) settingNames(folder fs.FS, isFolder func(name string, entry fs
 	}
 	top, _ := fs.ReadDir(folder, ".")
 	for _, entry := range top {
-		if name := entry.Name(); name == p.instructions || slices.Contains(p.settings, name) || isScript(name) {
+		if name := entry.Name(); p.isSetting(name) {
 			visit(name, entry)
 		}
 	}
 	return names
+}
+
+// isSetting reports whether a name at the top of the state folder holds settings.
+func (p *Profile) isSetting(name string) bool {
+	return name == p.instructions || name == p.override || isScript(name) || slices.ContainsFunc(p.settings, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name)
+		return matches
+	})
 }
 
 // isScript finds what a setting may start, such as a status line.
@@ -98,22 +107,29 @@ func (v *Visit) copySettings() error {
 		info, err := os.Stat(v.state.path(name))
 		return err == nil && info.IsDir()
 	}
-	shown := map[string]file{v.profile.instructions: {Mode: 0o600}}
+	shown := map[string]file{}
 	for _, name := range v.profile.settingNames(os.DirFS(v.state.Folder), linkedFoldersToo) {
 		// What cannot be read is not shown, and so cannot be changed either.
 		if f, err := v.state.setting(name); err == nil && f.Mode != 0 {
 			v.settings[name], shown[name] = f, masked(f)
 		}
 	}
+	told := v.told()
+	shown[told] = file{Content: slices.Concat(shown[told].Content, []byte(notice)), Mode: cmp.Or(shown[told].Mode, 0o600)}
 	for name, f := range shown {
-		if name == v.profile.instructions {
-			f.Content = slices.Concat(f.Content, []byte(notice))
-		}
 		if err := errors.Join(v.copy.MkdirAll(path.Dir(name), 0o700), v.copy.WriteFile(name, f.Content, f.Mode)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// told names the file that gets the notice: the one that the agent reads.
+func (v *Visit) told() string {
+	if len(bytes.TrimSpace(v.settings[v.profile.override].Content)) > 0 {
+		return v.profile.override
+	}
+	return v.profile.instructions
 }
 
 func (v *Visit) copyMixed() error {
@@ -187,7 +203,10 @@ func (v *Visit) findEndpoints() {
 		}
 	}
 	setting := regexp.MustCompile(`(?m)(?:"ANTHROPIC_BASE_URL"\s*:|^\s*(?:openai_|chatgpt_)?base_url\s*=)\s*["'](https?://[^"']+)|^\s*env_key\s*=\s*["'](\w+)`)
-	for _, name := range []string{"settings.json", "config.toml"} {
+	for _, name := range slices.Sorted(maps.Keys(v.settings)) {
+		if name != "settings.json" && !strings.HasSuffix(name, "config.toml") || strings.Contains(name, "/") {
+			continue
+		}
 		for _, match := range setting.FindAllStringSubmatch(string(bytes.TrimPrefix(v.settings[name].Content, []byte("\ufeff"))), -1) {
 			if match[1] != "" {
 				v.Hosts = append(v.Hosts, match[1])
@@ -228,7 +247,7 @@ func (v *Visit) readSettings() (now map[string]file, problems error) {
 		if err == nil && name == v.profile.mixed {
 			f, err = v.keepMixed(f)
 		}
-		if name == v.profile.instructions {
+		if name == v.told() {
 			if f.Content = bytes.Replace(f.Content, []byte(notice), nil, 1); len(f.Content) == 0 && v.settings[name].Mode == 0 {
 				f = file{}
 			}

@@ -97,9 +97,10 @@ func TestAnUntouchedCopyChangesNothing(t *testing.T) {
 func TestOtherServicesTokensStayOutsideAndSurviveAnEdit(t *testing.T) {
 	token := testrepos.MadeUpToken()
 	s := enter(t, t.TempDir(), map[string]string{
-		".claude/settings.json":     `{"model": "a", "env": {"GH": "` + token + `", "ANTHROPIC_API_KEY": "the-models-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}}`,
-		".claude.json":              `{"mcpServers": {"forge": {"headers": {"Authorization": "Bearer ` + token + `"}}}}`,
-		".claude/.credentials.json": `{"claudeAiOauth": "one", "mcpOAuth": {"forge": "` + token + `"}}`,
+		".claude/settings.json": `{"model": "a", "env": {"GH": "` + token + `", "ANTHROPIC_API_KEY": "the-models-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}}`,
+		".claude.json":          `{"mcpServers": {"forge": {"headers": {"Authorization": "Bearer ` + token + `"}}}}`,
+		".claude/.credentials.json": strings.ReplaceAll(`{"claudeAiOauth": "one", "mcpOAuth": {"forge": "@"},
+			"mcpOAuthClientConfig": {"forge": "@"}, "mcpXaaIdp": {"issuer": "@"}, "pluginSecrets": {"deploy": "@"}}`, "@", token),
 	})
 	for _, name := range []string{"settings.json", ".claude.json", ".credentials.json"} {
 		if content := read(filepath.Join(s.inside, name)); content == "" || strings.Contains(content, token) {
@@ -117,6 +118,31 @@ func TestOtherServicesTokensStayOutsideAndSurviveAnEdit(t *testing.T) {
 	for name, want := range map[string]string{".claude/settings.json": "another-key", ".claude.json": "renamed", ".claude/.credentials.json": "two"} {
 		if content := read(filepath.Join(s.home, name)); !strings.Contains(content, token) || !strings.Contains(content, want) {
 			t.Errorf("%s is %q", name, content)
+		}
+	}
+	if kept := read(s.home + "/.claude/.credentials.json"); strings.Count(kept, token) != 4 {
+		t.Errorf("a login was lost: %s", kept)
+	}
+}
+
+func TestCodexReadsItsOverrideAndItsProfiles(t *testing.T) {
+	t.Setenv("CODEX_HOME", "")
+	for override, told := range map[string]string{"Be briefer.": "AGENTS.override.md", " \n": "AGENTS.md"} {
+		s := stay{t: t, home: t.TempDir(), inside: t.TempDir()}
+		write(t, s.home+"/.codex/AGENTS.md", "Be brief.")
+		write(t, s.home+"/.codex/AGENTS.override.md", override)
+		write(t, s.home+"/.codex/local.config.toml", "openai_base_url = 'http://127.0.0.1:9'\nmodel = 'small'\n")
+		var err error
+		if s.Visit, err = Named("codex").Enter(s.home, "/src/app", s.inside); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(s.Close)
+		if !strings.Contains(read(s.inside+"/"+told), "git escrow status") || s.Hosts[len(s.Hosts)-1] != "http://127.0.0.1:9" {
+			t.Errorf("%s is %q, and the hosts are %q", told, read(s.inside+"/"+told), s.Hosts)
+		}
+		s.edit("local.config.toml", "small", "large")
+		if _, changed := s.leave(); changed != "local.config.toml" {
+			t.Errorf("changed: %s", changed)
 		}
 	}
 }
