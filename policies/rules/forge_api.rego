@@ -62,18 +62,20 @@ forge_host if {
 }
 
 guarded_routes := {
-	"writes files or commits": ["contents", "diffpatch", "git", "import", "repository/files", "repository/commits/", "repository/commits/*/cherry_pick", "repository/commits/*/revert", "repository/submodules", "repository/changelog"],
+	"writes files or commits": ["contents", "diffpatch", "git", "import", "repository/files", "repository/commits/", "repository/commits/*/cherry_pick", "repository/commits/*/revert", "repository/submodules", "repository/changelog", "code-scanning/alerts/*/autofix/commits"],
 	"moves branches or tags": [
 		"branches", "tags", "merges", "merge-upstream", "mirror-sync", "pulls/*/update-branch", "pulls/*/update",
-		"repository/branches", "repository/merged_branches", "repository/tags", "merge_requests/*/rebase", "mirror",
+		"repository/branches", "repository/merged_branches", "repository/tags", "merge_requests/*/rebase", "mirror", "push_mirrors-sync",
 	],
 	"publishes a release": ["releases", "deployments", "pages"],
-	"starts or changes CI": ["dispatches", "actions/workflows", "actions/runners", "actions/runs/*/approve", "actions/runs/*/pending_deployments", "pipeline", "trigger", "triggers", "ref/*/trigger", "pipeline_schedules", "jobs/*/play", "runners"],
+	"starts or changes CI": ["dispatches", "actions/workflows", "actions/runners", "actions/runs/*/approve", "actions/runs/*/pending_deployments", "actions/runs/*/deployment_protection_rule", "pipeline", "trigger", "triggers", "ref/*/trigger", "pipeline_schedules", "jobs/*/play", "runners"],
 	"changes secrets or protections": [
 		"actions/secrets", "actions/variables", "actions/permissions", "actions/oidc", "dependabot/secrets", "codespaces/secrets", "environments",
 		"rulesets", "branch_protections", "tag_protections", "hooks", "keys", "collaborators", "teams", "transfer", "push_mirrors",
 		"variables", "secure_files", "protected_branches", "protected_tags", "protected_environments", "push_rule", "approvals", "approval_rules",
 		"deploy_keys", "deploy_tokens", "access_tokens", "members", "share", "remote_mirrors", "integrations",
+		"agents/secrets", "agents/variables", "pre-receive-hooks", "immutable-releases", "invitations", "secret-scanning/push-protection-bypasses",
+		"job_token_scope", "service_accounts", "cluster_agents", "external_status_checks", "merge_requests/*/approval_rules",
 	],
 }
 
@@ -81,6 +83,13 @@ guarded_account_routes := [
 	"orgs/*/actions", "orgs/*/dependabot/secrets", "orgs/*/codespaces/secrets", "orgs/*/rulesets", "orgs/*/hooks",
 	"user/keys", "user/actions", "user/codespaces/secrets", "user/personal_access_tokens",
 	"groups/*/variables", "groups/*/protected_branches", "groups/*/access_tokens",
+	"orgs/*/agents/secrets", "orgs/*/agents/variables", "orgs/*/pre-receive-hooks", "enterprises/*/actions", "enterprises/*/rulesets",
+	"groups/*/hooks", "groups/*/push_rule", "groups/*/approval_rules", "user/hooks", "user/gpg_keys", "user/ssh_signing_keys",
+	"admin/hooks", "admin/pre-receive-hooks", "admin/actions", "admin/ci/variables",
+	# These make a credential, which would let the task do without escrow.
+	"users/*/tokens", "users/*/keys", "users/*/personal_access_tokens", "users/*/impersonation_tokens", "personal_access_tokens",
+	"user/runners", "user/applications/oauth2", "groups/*/deploy_tokens", "groups/*/service_accounts",
+	"admin/users/*/keys", "admin/users/*/authorizations", "app/installations/*/access_tokens",
 ]
 
 guarded_mutations := {
@@ -126,6 +135,8 @@ findings contains lib.hold("forge-secrets", {}, concat(" ", [http.name, "reads s
 	some route in (routes | account_routes)
 	some start in [
 		"variables", "groups/*/variables", "secure_files", "triggers", "hooks", "admin",
+		"orgs/*/hooks", "groups/*/hooks", "user/hooks", "pipelines/*/variables", "pipeline_schedules/*/",
+		"secret-scanning/alerts", "orgs/*/secret-scanning/alerts", "enterprises/*/secret-scanning/alerts",
 		"actions/runners/registration-token", "*/actions/runners/registration-token", "orgs/*/actions/runners/registration-token",
 	]
 	starts_with(route, split(start, "/"))

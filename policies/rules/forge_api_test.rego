@@ -38,6 +38,23 @@ test_a_way_around_the_diff_policy_is_denied if {
 		"PUT /api/v4/projects/7/repository/files/a%2fb",
 		"POST /api/v4/projects/7/variables",
 		"POST /o/r.git/git-receive-pack",
+		"POST /repos/o/r/code-scanning/alerts/1/autofix/commits",
+		"PATCH /api/v3/repos/o/r/pre-receive-hooks/1",
+		"POST /api/v1/repos/o/r/push_mirrors-sync",
+		"POST /api/v4/groups/7/hooks",
+	]
+	every call in cases {
+		found(call, {}) == {"forge-bypass deny"}
+	}
+}
+
+test_making_a_credential_is_denied if {
+	cases := [
+		"POST /api/v1/users/dev/tokens",
+		"POST /api/v1/admin/users/dev/keys",
+		"POST /api/v4/personal_access_tokens/self/rotate",
+		"POST /api/v4/users/7/impersonation_tokens",
+		"POST /app/installations/7/access_tokens",
 	]
 	every call in cases {
 		found(call, {}) == {"forge-bypass deny"}
@@ -55,6 +72,10 @@ test_its_near_misses_are_left_to_the_other_rules if {
 		"POST /api/v4/projects/o%2fgit/merge_requests",
 		"POST /api/v4/projects/7/repository/commits/abc/comments",
 		"POST /projects/7/variables",
+		"POST /admin/users",
+		"GET /api/v4/personal_access_tokens/self",
+		"GET /api/v4/projects/7/pipelines/1/jobs",
+		"GET /api/v4/projects/7/pipeline_schedules",
 	]
 	every call in cases {
 		found(call, {}) == set()
@@ -83,6 +104,15 @@ test_a_merge_is_held if {
 }
 
 test_a_read_of_secrets_is_held if {
-	found("GET /api/v4/projects/7/variables", {}) == {"forge-secrets hold"}
+	cases := [
+		"GET /api/v4/projects/7/variables",
+		"GET /api/v4/projects/7/pipelines/1/variables",
+		"GET /api/v4/projects/7/pipeline_schedules/1",
+		"GET /api/v1/orgs/o/hooks",
+		"GET /repos/o/r/secret-scanning/alerts",
+	]
+	every call in cases {
+		found(call, {}) == {"forge-secrets hold"}
+	}
 	found("GET /api/v4/projects/7/variables", {"listed": {"credential": false}}) == set()
 }
