@@ -365,7 +365,8 @@ func TestTheRealRemoteIsHeard(t *testing.T) {
 	w := newWorld(t, "")
 	w.hook("post-receive", `printf 'Open a pull request: https://forge.example/new \033[2J\n'`)
 	harmless(w.agent, "one")
-	w.says(w.push("topic"), `remote: Open a pull request: https://forge.example/new \x1b[2J`)
+	said := strings.Replace(w.push("topic"), "^[", `\x1b`, 1) // a newer git has disarmed it already
+	w.says(said, `remote: Open a pull request: https://forge.example/new \x1b[2J`)
 
 	w.hook("pre-receive", "echo 'the token lacks the workflow scope'; exit 1")
 	harmless(w.agent, "two")
