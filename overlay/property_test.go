@@ -4,6 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -66,17 +68,22 @@ func manyFiles(n int, dir string) string {
 	return fmt.Sprintf("for d in $(seq %d); do mkdir -p %[2]s/$d; for f in $(seq 20); do echo $d $f > %[2]s/$d/$f.js; done; done", n/20, dir)
 }
 
-// BenchmarkDiscard times the discard of a held task, through the boundary.
+// BenchmarkDiscard times the door's part in the discard of a held task, which
+// is all that meets its files. The boundary adds one flush of the ledger, and
+// that varies too much with the state of the disk to be compared.
 func BenchmarkDiscard(b *testing.B) {
 	for _, n := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			w := newWorld(b)
 			before := w.state(w.root)
+			r := w.run(manyFiles(n, "node_modules") + "; exit 9")
+			trash := filepath.Join(w.b.Home().State, "files", "trash")
 			for b.Loop() {
+				check(b, w.door.Discard(b.Context(), r))
 				b.StopTimer()
-				r := w.run(manyFiles(n, "node_modules") + "; exit 9")
+				thrown := must(os.ReadDir(trash))(b)
+				check(b, os.Rename(filepath.Join(trash, thrown[0].Name()), workspaceDir(w.b.Home(), r.Task)))
 				b.StartTimer()
-				check(b, w.b.Discard(b.Context(), r.ID, "dev", ""))
 			}
 			w.equals(before)
 		})
