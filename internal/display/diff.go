@@ -20,13 +20,17 @@ func Buried(in *facts.Input, findings []facts.Finding) []facts.Change {
 	}
 	final := map[text.Raw]string{}
 	for _, c := range in.Changes {
-		if c.Net {
+		if c.Net && named[c.Path] {
 			final[c.Path] = c.NewMode + c.NewBlob + "."
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(in.Changes), func(c facts.Change) bool {
-		return c.Net || !named[c.Path] || final[c.Path] == c.NewMode+c.NewBlob+"."
-	})
+	var buried []facts.Change
+	for _, c := range in.Changes {
+		if !c.Net && named[c.Path] && final[c.Path] != c.NewMode+c.NewBlob+"." {
+			buried = append(buried, c)
+		}
+	}
+	return buried
 }
 
 // Unmaskable returns the paths whose content must not be shown: they hold a
@@ -52,9 +56,15 @@ func FindingsFirst(files []change.File, findings []facts.Finding) []change.File 
 	for _, f := range findings {
 		named[string(f.Path)] = true
 	}
-	return slices.Concat(
-		slices.DeleteFunc(slices.Clone(files), func(f change.File) bool { return !named[f.Path] }),
-		slices.DeleteFunc(files, func(f change.File) bool { return named[f.Path] }))
+	ordered := make([]change.File, 0, len(files))
+	for _, first := range []bool{true, false} {
+		for _, f := range files {
+			if named[f.Path] == first {
+				ordered = append(ordered, f)
+			}
+		}
+	}
+	return ordered
 }
 
 func (p *Printer) changes(ctx context.Context, exhibit *boundary.Exhibit, in *facts.Input, findings []facts.Finding, limits config.Limits) error {

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"strings"
@@ -37,6 +38,10 @@ func (r Raw) MarshalText() ([]byte, error) {
 
 // UnmarshalText undoes MarshalText.
 func (r *Raw) UnmarshalText(encoded []byte) error {
+	if !bytes.Contains(encoded, []byte(marker)) {
+		*r = Raw(encoded)
+		return nil
+	}
 	parts := strings.Split(string(encoded), marker)
 	out := []byte(parts[0])
 	for _, part := range parts[1:] {
