@@ -110,7 +110,7 @@ func (a *attester) review() error {
 	if a.c.NArg() == 0 && subject.base == "" {
 		// All of history may be past what can be judged, and a project has to start somewhere.
 		subject.base = subject.tip
-		say("no earlier tag verifies, so checks will start at this one; the history before it is not looked at")
+		say("no earlier tag verifies, so later checks will start at this one; the history before it is not looked at")
 	}
 	checked, err := a.checker.Range(ctx, subject.base, subject.tip)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay"
 )
@@ -70,6 +71,13 @@ func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
 			return err
 		}
 		fmt.Printf("discarded task %.8s\n", s.task.ID)
+		for _, r := range s.records {
+			if r.State == ledger.Released && r.Kind == facts.KindFiles {
+				say("its file changes were applied, and that stands; to take them back: git escrow undo %.8s", s.task.ID)
+			} else if r.State == ledger.Released {
+				say("%s has landed already, and stays: %s", r.Short(), display.What(r))
+			}
+		}
 	}
 	return nil
 }

@@ -123,7 +123,11 @@ func verify(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (*
 		v.checkTag()
 	}
 	if len(evidence.Attestations) == 0 && len(v.faults) > 0 {
-		v.Warnings = append(v.Warnings, "the trusted keys attest nothing here; check --key, if you expected otherwise")
+		flags := "--key"
+		if c.IsSet("repository") {
+			flags = "--key and --repository"
+		}
+		v.Warnings = append(v.Warnings, "the trusted keys attest nothing here; check "+flags+", if you expected otherwise")
 	}
 	if v.Commits == 0 && c.NArg() == 1 && v.base != v.tip {
 		v.Warnings = append(v.Warnings, "the range has no commits, since BASE already has TIP; check their order")
