@@ -49,7 +49,7 @@ func (k PublicKey) PEM() []byte {
 func ParsePublicKeys(file []byte) ([]PublicKey, error) {
 	var keys []PublicKey
 	var block []byte
-	for line := range bytes.Lines(text.Normalize(file)) {
+	for line := range bytes.Lines(text.PEM(file)) {
 		var parsed any
 		var err error
 		switch line = bytes.TrimSpace(line); {
@@ -121,7 +121,7 @@ var ErrPassphrase = errors.New("the key needs its passphrase")
 // ParseKey reads an Ed25519 private key, as PKCS #8 or in OpenSSH's format.
 // The passphrase may be nil.
 func ParseKey(file, passphrase []byte) (*Key, error) {
-	file = text.Normalize(file)
+	file = text.PEM(file)
 	parsed, err := ssh.ParseRawPrivateKey(file)
 	var locked *ssh.PassphraseMissingError
 	if errors.As(err, &locked) {

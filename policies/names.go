@@ -52,8 +52,8 @@ func lockedRules(all ...sources) []string {
 }
 
 // checkNames refuses settings that name no rule: they would do nothing, silently.
-func checkNames(tuning config.Tuning, locked []string, all ...sources) error {
-	used := append(slices.Sorted(maps.Keys(tuning.Rules)), locked...)
+func checkNames(tuning config.Tuning, named []string, all ...sources) error {
+	used := append(slices.Sorted(maps.Keys(tuning.Rules)), named...)
 	if len(used) == 0 {
 		return nil
 	}

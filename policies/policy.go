@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,7 +49,8 @@ func Load(home config.Home, settings *config.Config) (*Policy, error) {
 		return nil, fmt.Errorf("cannot read the operator's rules: %w", err)
 	}
 	b := newBase(builtIn(), files, home.PolicyDir(), settings.Policy, settings.Limits.Evaluation.Duration)
-	if err := checkNames(settings.Tuning, settings.Locked, b.pack.sources, b.operator.sources); err != nil {
+	named := slices.Concat(settings.Locked, slices.Sorted(maps.Keys(settings.Approval.Quorum)))
+	if err := checkNames(settings.Tuning, named, b.pack.sources, b.operator.sources); err != nil {
 		return nil, fmt.Errorf("%s: %w", home.File(), err)
 	}
 	return b.policy(nil), nil
@@ -91,6 +95,8 @@ func readFolder(root, dir string, files sources) error {
 			var content []byte
 			content, err = os.ReadFile(filepath.Join(root, name))
 			files[name] = clean(content)
+		case isRego(strings.TrimSuffix(strings.ToLower(name), ".txt")):
+			err = fmt.Errorf("%s is not read under that name; end it in .rego", filepath.Join(root, name))
 		}
 		if err != nil {
 			return err
@@ -100,7 +106,13 @@ func readFolder(root, dir string, files sources) error {
 }
 
 // clean makes a file the same however it was saved, and fit for a snapshot.
-func clean(file []byte) string { return validUTF8(string(text.Normalize(file))) }
+func clean(file []byte) string {
+	source := validUTF8(string(text.Normalize(file)))
+	if !strings.Contains(strings.TrimSpace(source), "\n") { // with CR alone, the first comment would swallow the rules
+		return strings.ReplaceAll(source, "\r", "\n")
+	}
+	return source
+}
 
 // Compile compiles every rule now, and reports what is wrong with any of them.
 func (p *Policy) Compile(ctx context.Context) error {

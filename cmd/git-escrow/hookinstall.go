@@ -49,6 +49,11 @@ func runHookInstall(c *cli.Context) error {
 	if err := wantArgs(c, 1, 1); err != nil {
 		return err
 	}
+	for _, agent := range c.StringSlice("agent") {
+		if err := config.CheckAgent(agent); err != nil {
+			return usagef(c, "--agent: %v", err)
+		}
+	}
 	by := whoAsks()
 	target, approvers, err := prepareInstall(c, setup)
 	if err != nil {

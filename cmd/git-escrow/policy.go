@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -250,6 +251,11 @@ func runPolicyTest(c *cli.Context) error {
 	}
 	if err != nil {
 		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if lower := strings.ToLower(name); lower != ".escrow/config.toml" && (!strings.HasPrefix(lower, ".escrow/policy/") || !strings.HasSuffix(lower, ".rego")) {
+			say("%s is not read; settings go in .escrow/config.toml, and rules in .escrow/policy/", text.Line(name))
+		}
 	}
 	results, err := policy.With(files).Test(c.Context)
 	if err != nil {

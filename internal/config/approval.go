@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
 	"time"
 )
 
@@ -26,15 +28,29 @@ type Approver struct {
 
 var defaultApproval = Approval{SelfApproval: true, PassTTL: Duration{24 * time.Hour}}
 
+// check also trims names: with a stray space, a person would not be known as
+// the pusher, and a quorum would match no rule.
 func (a Approval) check() error {
 	people := map[string]bool{}
-	for i, approver := range a.Approvers {
+	for i := range a.Approvers {
+		approver := &a.Approvers[i]
+		approver.Name, approver.Identity = strings.TrimSpace(approver.Name), strings.TrimSpace(approver.Identity)
+		lower(approver.Rules)
+		shorten(approver.Repos, "")
+		shorten(approver.Refs, "")
 		if approver.Name == "" || approver.Key == "" && approver.Identity == "" {
 			return fmt.Errorf("approver %d needs a name, and a key or an identity", i+1)
 		}
 		people[approver.Name] = true
 	}
-	for rule, n := range a.Quorum {
+	written := maps.Clone(a.Quorum)
+	clear(a.Quorum)
+	for rule, n := range written {
+		name := strings.ToLower(strings.TrimSpace(rule))
+		if strings.HasPrefix(name, "!") {
+			return fmt.Errorf("the quorum for %q cannot leave rules out; list those that need it", rule)
+		}
+		a.Quorum[name] = max(n, a.Quorum[name])
 		if most := max(1, len(people)); n < 1 || n > most {
 			return fmt.Errorf("the quorum for %q is %d, and must be from 1 to the number of approvers, %d", rule, n, most)
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 )
 
 // Version is the version of the settings format.
@@ -48,7 +50,10 @@ func Default() *Config {
 // Load reads the operator's settings. A missing file means the defaults.
 func Load(home Home) (*Config, error) {
 	file, err := os.ReadFile(home.File())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		err = misnamed(home)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings: %w", err)
 	}
 	c := Default()
@@ -58,7 +63,26 @@ func Load(home Home) (*Config, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w; correct it and try again", home.File(), err)
 	}
+	for _, name := range []*string{&c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile} {
+		if *name == "" {
+			continue
+		} else if *name = ExpandHome(*name); !filepath.IsAbs(*name) {
+			*name = filepath.Join(home.Config, *name)
+		}
+	}
 	return c, nil
+}
+
+// misnamed finds settings that were saved under nearly the right name, and so
+// would give way to the defaults without a word.
+func misnamed(home Home) error {
+	entries, _ := os.ReadDir(home.Config)
+	for _, entry := range entries {
+		if name := strings.ToLower(entry.Name()); entry.Name() != "config.toml" && strings.TrimSuffix(name, ".txt") == "config.toml" {
+			return fmt.Errorf("%s is not read under that name; rename it to config.toml", filepath.Join(home.Config, entry.Name()))
+		}
+	}
+	return nil
 }
 
 func (c *Config) check() error {

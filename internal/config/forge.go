@@ -50,9 +50,22 @@ func (f Forge) check() error {
 		return fmt.Errorf("forge.people is %q, and must be \"enforce\" or \"warn\"", f.People)
 	}
 	for _, glob := range f.Agents {
-		if !doublestar.ValidatePattern(glob) {
-			return fmt.Errorf("forge.agents has %q, which is not a name or a glob", glob)
+		if err := CheckAgent(glob); err != nil {
+			return fmt.Errorf("in forge.agents, %w", err)
 		}
+	}
+	return nil
+}
+
+// CheckAgent refuses an entry that can name no user, and would leave an agent with a person's rules.
+func CheckAgent(glob string) error {
+	switch glob = strings.TrimSpace(glob); {
+	case glob == "" || !doublestar.ValidatePattern(glob):
+		return fmt.Errorf("%q is not a name or a glob", glob)
+	case glob[0] == '@':
+		return fmt.Errorf("%q is not a user's name; leave out the @, and list a group's members", glob)
+	case strings.Contains(glob, ",") && !strings.Contains(glob, "{"):
+		return fmt.Errorf("%q is not one name; give each by itself", glob)
 	}
 	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"example.com/git-escrow/internal/glob"
 )
 
 // Network says what a task may reach through the outbox.
@@ -45,8 +43,6 @@ type Lineage struct {
 }
 
 func (l Lineage) check() error {
-	if _, err := glob.Paths(slices.Concat(l.SecretFiles, l.HarmlessFiles, l.HiddenFiles)); err != nil {
-		return fmt.Errorf("in [lineage], %w", err)
-	}
-	return nil
+	return errors.Join(checkGlobs("lineage.secret_files", l.SecretFiles),
+		checkGlobs("lineage.harmless_files", l.HarmlessFiles), checkGlobs("lineage.hidden_files", l.HiddenFiles))
 }

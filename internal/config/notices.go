@@ -8,7 +8,7 @@ import (
 // Notices says who hears when something is held or decided.
 type Notices struct {
 	Webhook    string `toml:"webhook" doc:"An HTTP or HTTPS URL that gets a signed JSON message, in a form that Slack-style receivers accept."`
-	SecretFile string `toml:"secret_file" doc:"A file with a secret that the receiver shares. Messages then also carry an HMAC."`
+	SecretFile string `toml:"secret_file" doc:"A file with a secret that the receiver shares, relative to the settings. Messages then also carry an HMAC."`
 	Desktop    bool   `toml:"desktop" doc:"Whether a hold shows a desktop notice, where one can be sent."`
 }
 

@@ -49,7 +49,7 @@ func TestWrongNetworkSettingsAreNamed(t *testing.T) {
 		"[[credentials]]\nhost = '*.example.com'\nenv = 'A'":           "one host",
 		"[[credentials]]\nhost = 'example.com'":                        "exactly one of",
 		"[[credentials]]\nhost = 'example.com'\nenv = 'A'\nfile = 'b'": "exactly one of",
-		"[lineage]\nhidden_files = ['[']":                              "[lineage]",
+		"[lineage]\nhidden_files = ['[']":                              "lineage.hidden_files",
 	} {
 		home := HomeAt(t.TempDir())
 		if err := os.WriteFile(home.File(), []byte(settings), 0o600); err != nil {

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"example.com/git-escrow/internal/glob"
 )
@@ -60,12 +62,17 @@ func (p *Policy) check() error {
 func (t *Tuning) check() error {
 	shorten(t.ProtectedBranches, "refs/heads/")
 	shorten(t.FloatingTags, "refs/tags/")
+	for _, name := range slices.Concat(t.ProtectedBranches, t.FloatingTags) {
+		if strings.ContainsFunc(name, unicode.IsSpace) {
+			return fmt.Errorf("no branch or tag has a space, as %q does; list each name by itself, as in [\"a\", \"b\"]", name)
+		}
+	}
 	problems := []error{
 		checkGlobs("protected_branches", t.ProtectedBranches), checkGlobs("protected_paths", t.ProtectedPaths),
 		checkGlobs("floating_tags", t.FloatingTags), checkGlobs("fixture_paths", t.FixturePaths),
 	}
 	for _, written := range slices.Sorted(maps.Keys(t.Rules)) {
-		rule, name := t.Rules[written], strings.ToLower(written)
+		rule, name := t.Rules[written], strings.ToLower(strings.TrimSpace(written))
 		delete(t.Rules, written)
 		if _, twice := t.Rules[name]; twice {
 			return fmt.Errorf("the rule %q is tuned twice", name)
@@ -83,7 +90,13 @@ func (t *Tuning) check() error {
 	return errors.Join(problems...)
 }
 
+// windowsPath finds a backslash that escapes nothing.
+var windowsPath = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*\\[\pL\pN._]|\w\\\*`)
+
 func checkGlobs(setting string, patterns []string) error {
+	if i := slices.IndexFunc(patterns, windowsPath.MatchString); i >= 0 {
+		return fmt.Errorf("%s: %q has a backslash, and folders are set apart by \"/\"", setting, patterns[i])
+	}
 	if _, err := glob.Paths(patterns); err != nil {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
@@ -92,7 +105,7 @@ func checkGlobs(setting string, patterns []string) error {
 
 func lower(names []string) {
 	for i, name := range names {
-		names[i] = strings.ToLower(name)
+		names[i] = strings.ToLower(strings.TrimSpace(name))
 	}
 }
 

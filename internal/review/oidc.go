@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -69,9 +68,6 @@ func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, erro
 	settings := s.b.Settings().Review
 	var secret []byte
 	if path := settings.OIDC.ClientSecretFile; path != "" {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(s.b.Home().Config, path)
-		}
 		var err error
 		if secret, err = os.ReadFile(path); err != nil {
 			return nil, nil, fmt.Errorf("cannot read review.oidc.client_secret_file: %w; tell the operator", errors.Unwrap(err))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"example.com/git-escrow/internal/text"
 )
 
 // Endpoint says where and how the service listens.
@@ -63,7 +66,7 @@ func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	info, err := os.Stat(k.certFile)
 	if err == nil && (k.loaded == nil || !info.ModTime().Equal(k.changed)) {
 		var pair tls.Certificate
-		if pair, err = tls.LoadX509KeyPair(k.certFile, k.keyFile); err == nil {
+		if pair, err = k.read(); err == nil {
 			k.loaded, k.changed = &pair, info.ModTime()
 		}
 	}
@@ -71,4 +74,13 @@ func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("cannot load the certificate: %w; --tls-cert and --tls-key need a matching pair of PEM files", err)
 	}
 	return k.loaded, nil
+}
+
+func (k *keyPair) read() (tls.Certificate, error) {
+	cert, noCert := os.ReadFile(k.certFile)
+	key, noKey := os.ReadFile(k.keyFile)
+	if err := cmp.Or(noCert, noKey); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(text.PEM(cert), text.PEM(key))
 }

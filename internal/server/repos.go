@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,11 @@ func NewRepo(name, url, credentialFile, sshKey string) (*Repo, error) {
 		if files[i], err = filepath.Abs(file); err != nil {
 			return nil, err
 		}
+	}
+	// ssh reads this file itself, and would only say that it is no key.
+	key, _ := os.ReadFile(sshKey)
+	if clean := text.Normalize(key); bytes.Contains(clean, []byte("PRIVATE KEY")) && (!bytes.Equal(clean, key) || !bytes.HasSuffix(key, []byte("\n"))) {
+		return nil, fmt.Errorf("ssh cannot read %s as it is saved; save it as UTF-8 with no byte order mark, and end each line with LF, the last one too", text.Line(sshKey))
 	}
 	return &Repo{
 		Version: version, Name: RepoKey(name), URL: text.Raw(git.AbsoluteURL(url, here)),
