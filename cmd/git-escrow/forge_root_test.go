@@ -41,6 +41,10 @@ func TestRootKeepsAForgeWorking(t *testing.T) {
 	gate.exits(t, 0, "/", "hook", "install", origin.Dir)
 	gate.approve(t, refusal)
 
+	must(t, os.Chown(filepath.Join(gate.state, "config.toml"), 0, 0))
+	wantSaid(t, gate.exits(t, 1, "/", "status"), "give the file to that user")
+	forge.Own(t, gate.state)
+
 	home := t.TempDir()
 	gate.env = append(slices.DeleteFunc(gate.env, func(v string) bool { return strings.HasPrefix(v, "ESCROW_HOME=") }), "HOME="+home)
 	must(t, os.MkdirAll(filepath.Join(home, ".config/git-escrow"), 0o700))

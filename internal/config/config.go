@@ -53,7 +53,9 @@ func Load(home Home) (*Config, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = misnamed(home)
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) { // also under sudo, where escrow has become the forge's user
+		return nil, fmt.Errorf("cannot read the settings: %w; escrow runs here as user %d, so give the file to that user", err, os.Getuid())
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the settings: %w", err)
 	}
 	c := Default()
