@@ -52,11 +52,10 @@ func NewDoor(b *boundary.Boundary, mirrors Mirrors) *Door {
 
 // DoorOf returns the door that is registered with b.
 func DoorOf(b *boundary.Boundary) (*Door, error) {
-	registered, err := b.Door(&ledger.Record{ID: "00000000", Door: doorName})
-	if door, ok := registered.(*Door); ok {
+	if door, ok := b.Registered(doorName).(*Door); ok {
 		return door, nil
 	}
-	return nil, errors.Join(errors.New("the door for files is not open"), err)
+	return nil, errors.New("the door for files is not open")
 }
 
 // Proposed reports whether a record is a task's changes to a checkout.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
@@ -100,7 +101,7 @@ func lockJournal(ctx context.Context, home config.Home, file string, patience ti
 	if _, err := home.Dir("files", "journals"); err != nil {
 		return nil, err
 	}
-	lock, err := lockFile(ctx, strings.TrimSuffix(file, ".json")+".lock", patience)
+	lock, err := filelock.TakeWithin(ctx, strings.TrimSuffix(file, ".json")+".lock", patience)
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the checkout: %w", err)
 	}
@@ -141,7 +142,7 @@ func Recover(ctx context.Context, home config.Home) error {
 		if strings.HasSuffix(file.Name(), ".json") {
 			if lock, err := lockJournal(ctx, home, filepath.Join(dir, file.Name()), 0); err == nil {
 				_ = lock.Close()
-			} else if !errors.Is(err, errBusy) {
+			} else if !errors.Is(err, filelock.ErrBusy) {
 				failed = errors.Join(failed, err)
 			}
 		}

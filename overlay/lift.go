@@ -8,14 +8,15 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"example.com/git-escrow/internal/text"
 )
 
 // GitShim returns a shell script to stand in for git inside a task. An
 // unprivileged overlay cannot rename a folder of the lower layer, so before
 // "git mv" the script has escrow call Lift.
 func GitShim(realGit, escrow string) []byte {
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-	return fmt.Appendf(nil, "#!/bin/sh\ncase \" $* \" in *' mv '*) %s __lift \"$@\";; esac\nexec %s \"$@\"\n", quote(escrow), quote(realGit))
+	return fmt.Appendf(nil, "#!/bin/sh\ncase \" $* \" in *' mv '*) %s __lift \"$@\";; esac\nexec %s \"$@\"\n", text.ShellQuote(escrow), text.ShellQuote(realGit))
 }
 
 // Lift runs inside a task. If args are git's and the command is mv, it copies

@@ -64,14 +64,7 @@ func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.A
 		return nil, err
 	}
 	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, Slot: s.Task, Stage: name, Detail: noted}
-	if group != "" {
-		return d.boundary.Keep(ctx, d, group, proposal)
-	}
-	records, err := d.boundary.Propose(ctx, d, proposal)
-	if err != nil {
-		return nil, err
-	}
-	return records[0], nil
+	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
 
 // withdraw ends the hold of an earlier run, whose changes this one has taken back.

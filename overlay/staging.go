@@ -185,7 +185,7 @@ func (d *Door) noteKnown(ctx context.Context, dir string, known *secrets.Known) 
 	}
 	for _, c := range seen.changes {
 		for _, secret := range c.Secrets {
-			if secret.Rule == knownRule {
+			if secret.Rule == secrets.KnownRule {
 				s.Known = append(s.Known, knownSecret{Path: c.Path, Secret: secret})
 			}
 		}

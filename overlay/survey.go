@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	knownRule = "known-value"
-
 	placeFiles = "files"
 	placeIndex = "index"
 	placeStash = "stash"

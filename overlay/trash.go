@@ -10,49 +10,22 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/sandbox"
 )
 
 // undoPeriod is how long what a task replaced is kept for undo.
 const undoPeriod = 14 * 24 * time.Hour
 
-// errBusy means that another process holds a lock.
-var errBusy = errors.New("another git-escrow is using it; try again when that has ended")
-
-// lockFile takes a lock that ends with its holder, and waits at most patience.
-func lockFile(ctx context.Context, name string, patience time.Duration) (*os.File, error) {
-	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		switch {
-		case err == nil:
-			return file, nil
-		case !errors.Is(err, unix.EWOULDBLOCK):
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case time.Now().After(deadline):
-			err = errBusy
-		default:
-			continue
-		}
-		return nil, errors.Join(err, file.Close())
-	}
-}
-
 // holdWorkspace keeps a task from being resumed until release is called. It
-// fails with errBusy while the task runs.
+// fails with filelock.ErrBusy while the task runs.
 func holdWorkspace(ctx context.Context, home config.Home, task string) (release func(), err error) {
-	lock, err := lockFile(ctx, filepath.Join(workspaceDir(home, task), "lock"), 2*time.Second)
+	lock, err := filelock.TakeWithin(ctx, filepath.Join(workspaceDir(home, task), "lock"), 2*time.Second)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return func() {}, nil
-	case errors.Is(err, errBusy):
+	case errors.Is(err, filelock.ErrBusy):
 		return nil, fmt.Errorf("task %.8s is running: %w", task, err)
 	case err != nil:
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
@@ -69,7 +70,7 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 		return nil, fmt.Errorf("cannot make the task's overlay: %w", err)
 	}
 	var err error
-	if w.lock, err = lockFile(ctx, filepath.Join(w.dir, "lock"), 10*time.Second); err != nil {
+	if w.lock, err = filelock.TakeWithin(ctx, filepath.Join(w.dir, "lock"), 10*time.Second); err != nil {
 		return nil, fmt.Errorf("cannot open the overlay of task %.8s: %w", task.ID, err)
 	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))

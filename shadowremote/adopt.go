@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -53,7 +54,7 @@ func (a *adoption) finish(ctx context.Context) {
 }
 
 func (a *adoption) enter(ctx context.Context) error {
-	unlock, err := lockMirror(ctx, a.mirror, exclusive)
+	unlock, err := lockMirror(ctx, a.mirror, filelock.Exclusive)
 	if err != nil {
 		return err
 	}

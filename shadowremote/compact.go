@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -41,7 +42,7 @@ func (d *Door) Compact(ctx context.Context) (mirrors int, err error) {
 }
 
 func compact(ctx context.Context, mirror *git.Repo) error {
-	unlock, err := lockMirror(ctx, mirror, exclusive)
+	unlock, err := lockMirror(ctx, mirror, filelock.Exclusive)
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,7 @@ import (
 	"example.com/git-escrow/internal/secrets"
 )
 
-// DoorName is what records call this door.
-const DoorName = "shadowremote"
+const doorName = "shadowremote"
 
 // A Door stages pushes and releases them to real remotes. It is safe for
 // concurrent use, and several processes may have one over the same state.
@@ -41,8 +40,7 @@ func NewDoor(b *boundary.Boundary) *Door {
 
 // DoorOf returns the door that is registered with b, or else registers one.
 func DoorOf(b *boundary.Boundary) *Door {
-	registered, _ := b.Door(&ledger.Record{ID: "00000000", Door: DoorName})
-	door, ok := registered.(*Door)
+	door, ok := b.Registered(doorName).(*Door)
 	if !ok {
 		door = NewDoor(b)
 		b.Register(door)
@@ -76,8 +74,8 @@ type Lineage interface {
 	Known() *secrets.Known
 }
 
-// Name returns DoorName.
-func (*Door) Name() string { return DoorName }
+// Name is what records call the door.
+func (*Door) Name() string { return doorName }
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.
 func (*Door) Discard(context.Context, *ledger.Record) error { return nil }

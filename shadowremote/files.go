@@ -9,44 +9,25 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 )
 
 // scratchPrefix starts the name of whatever is left over only after a crash.
 const scratchPrefix = "tmp-"
 
-// A mirror's lock is exclusive while its refs or packs change, and shared while
-// its packs are linked into a stage. Git itself reads without it.
-const (
-	shared    = syscall.LOCK_SH
-	exclusive = syscall.LOCK_EX
-)
-
-func lockMirror(ctx context.Context, mirror *git.Repo, how int) (unlock func(), err error) {
+// lockMirror takes a mirror's lock: exclusive while its refs or packs change, and
+// shared while its packs are linked into a stage. Git itself reads without it.
+func lockMirror(ctx context.Context, mirror *git.Repo, mode filelock.Mode) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(mirror.Dir), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(mirror.Dir+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	file, err := filelock.Take(ctx, mirror.Dir+".lock", mode)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot lock the mirror: %w", err)
 	}
-	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
-		if err == nil {
-			return func() { file.Close() }, nil
-		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			time.Sleep(pause)
-			err = context.Cause(ctx)
-		}
-		if err != nil {
-			file.Close()
-			return nil, fmt.Errorf("cannot lock the mirror: %w", err)
-		}
-	}
+	return func() { file.Close() }, nil
 }
 
 // linkObjects gives the object folder to all the objects of from. Git never

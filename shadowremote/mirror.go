@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -102,7 +103,7 @@ func (r *remote) sync(ctx context.Context, since time.Time, progress io.Writer) 
 	}
 	meter := startMeter(progress, "escrow: bringing its mirror of the real remote up to date")
 	defer meter.stop()
-	unlock, err := lockMirror(ctx, mirror, exclusive)
+	unlock, err := lockMirror(ctx, mirror, filelock.Exclusive)
 	if err != nil {
 		return nil, err
 	}
@@ -242,7 +243,7 @@ func (r *remote) fetchWanted(ctx context.Context, s *snapshot, wants map[string]
 	}
 	meter := startMeter(progress, "escrow: fetching from the real remote")
 	defer meter.stop()
-	unlock, err := lockMirror(ctx, r.mirror(s.format), exclusive)
+	unlock, err := lockMirror(ctx, r.mirror(s.format), filelock.Exclusive)
 	if err != nil {
 		return err
 	}

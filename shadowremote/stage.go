@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -43,7 +44,7 @@ func (st stage) link(ctx context.Context, mirror *git.Repo, earlier []stage) err
 			return err
 		}
 	}
-	unlock, err := lockMirror(ctx, mirror, shared)
+	unlock, err := lockMirror(ctx, mirror, filelock.Shared)
 	if err != nil {
 		return err
 	}

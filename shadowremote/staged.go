@@ -18,7 +18,7 @@ func (h *handler) withStaged(ctx context.Context, real *snapshot) (*snapshot, ma
 		return real, nil, nil
 	}
 	records, err := h.b.Ledger().Records(ctx, ledger.Filter{
-		States: []ledger.State{ledger.Held}, Door: DoorName, Group: h.session.Task, Task: h.session.Task, Repo: text.Raw(h.remote.name),
+		States: []ledger.State{ledger.Held}, Door: doorName, Group: h.session.Task, Task: h.session.Task, Repo: text.Raw(h.remote.name),
 	})
 	if err != nil {
 		return nil, nil, err

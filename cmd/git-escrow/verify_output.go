@@ -44,7 +44,7 @@ func shellWord(name string) string {
 	if strings.TrimFunc(name, plain) == "" {
 		return name
 	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	return text.ShellQuote(name)
 }
 
 func (v *verification) print(c *cli.Context) error {

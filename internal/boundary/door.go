@@ -38,6 +38,9 @@ type Door interface {
 	Discard(ctx context.Context, r *ledger.Record) error
 }
 
+// Registered returns the door of that name, or nil.
+func (b *Boundary) Registered(name string) Door { return b.doors[name] }
+
 var (
 	// ErrStale means that the target is no longer where the action starts from.
 	ErrStale = errors.New("its target has moved")

@@ -135,3 +135,15 @@ func (b *Boundary) reconsider(ctx context.Context, r *ledger.Record) ([]*ledger.
 	}
 	return recordsOf(items), err
 }
+
+// ProposeOne is Propose for a single action, or Keep if it has a group to wait for.
+func (b *Boundary) ProposeOne(ctx context.Context, door Door, group string, p Proposal) (*ledger.Record, error) {
+	if group != "" {
+		return b.Keep(ctx, door, group, p)
+	}
+	records, err := b.Propose(ctx, door, p)
+	if err != nil {
+		return nil, err
+	}
+	return records[0], nil
+}

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/testrepos"
 )
@@ -30,7 +31,7 @@ func Run(ctx context.Context, program string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer removeAll(dir)
+	defer func() { _ = sandbox.RemoveAll(dir) }()
 	if dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return err
 	}
@@ -43,17 +44,6 @@ func Run(ctx context.Context, program string, out io.Writer) error {
 	}()
 	<-done
 	return s.err
-}
-
-// removeAll also removes the folders that an overlay leaves with no permissions.
-func removeAll(dir string) {
-	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
 }
 
 // A stage is where the story happens. A step that goes wrong ends its goroutine.

@@ -8,6 +8,8 @@ import (
 	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -38,11 +40,16 @@ func Buried(in *facts.Input, findings []facts.Finding) []facts.Change {
 func Unmaskable(in *facts.Input) map[string]bool {
 	paths := map[string]bool{}
 	for _, c := range in.Changes {
-		if slices.ContainsFunc(c.Secrets, func(s facts.Secret) bool { return s.Rule == "known-value" }) {
+		if slices.ContainsFunc(c.Secrets, func(s facts.Secret) bool { return s.Rule == secrets.KnownRule }) {
 			paths[string(c.Path)] = true
 		}
 	}
 	return paths
+}
+
+// Withhold takes the content out of the diff of a path that is Unmaskable.
+func Withhold(d *change.FileDiff) {
+	d.Hunks, d.Summary = nil, "not shown: it holds a secret that the task read"
 }
 
 // FileOf returns one change as a file of a diff.
@@ -72,7 +79,7 @@ func (p *Printer) changes(ctx context.Context, exhibit *boundary.Exhibit, in *fa
 	show := func(files ...change.File) error {
 		return change.Hunks(ctx, exhibit.Repo, files, options, func(d change.FileDiff) error {
 			if withheld[d.Path] {
-				d.Hunks, d.Summary = nil, "not shown: it holds a secret that the task read"
+				Withhold(&d)
 			}
 			p.file(d)
 			return p.Flush() // an error ends the work when a pager is closed
@@ -96,7 +103,7 @@ func (p *Printer) file(d change.FileDiff) {
 	modes := ""
 	if d.Status == "modified" && d.OldMode != d.NewMode {
 		modes = ", mode " + d.OldMode + " to " + d.NewMode
-	} else if d.Status == "added" && d.NewMode != "100644" {
+	} else if d.Status == "added" && d.NewMode != git.ModeFile {
 		modes = ", mode " + d.NewMode
 	}
 	p.line(bold, "=== %s (%s%s)", d.Path, d.Status, modes)

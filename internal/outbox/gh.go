@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/text"
 )
 
 // ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
@@ -61,9 +63,7 @@ func (p *Proxy) Programs(dir string) map[string][]byte {
 		return nil
 	}
 	return map[string][]byte{
-		"bin/gh":     fmt.Appendf(nil, ghScript, quoted(filepath.Join(dir, "for-gh")), quoted(gh)),
-		"for-gh/git": fmt.Appendf(nil, gitForGhScript, quoted(git)),
+		"bin/gh":     fmt.Appendf(nil, ghScript, text.ShellQuote(filepath.Join(dir, "for-gh")), text.ShellQuote(gh)),
+		"for-gh/git": fmt.Appendf(nil, gitForGhScript, text.ShellQuote(git)),
 	}
 }
-
-func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

@@ -70,14 +70,7 @@ func (d *Door) Propose(ctx context.Context, actor facts.Actor, task, group strin
 		return nil, err
 	}
 	proposal := boundary.Proposal{Action: action(actor, changes, staged), Task: task, Stage: stage}
-	if group != "" {
-		return d.boundary.Keep(ctx, d, group, proposal)
-	}
-	records, err := d.boundary.Propose(ctx, d, proposal)
-	if err != nil {
-		return nil, err
-	}
-	return records[0], nil
+	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
 
 func action(actor facts.Actor, changes *Changes, staged []byte) ledger.Action {

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"example.com/git-escrow/internal/durable"
 )
 
 // mostBytes bounds a file that is read from a task's copy.
@@ -97,14 +99,5 @@ func replace(path string, f file) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	next, err := os.CreateTemp(filepath.Dir(path), ".git-escrow-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.Write(f.Content)
-	if err := errors.Join(err, next.Chmod(f.Mode), next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	return durable.ReplaceAs(path, f.Content, f.Mode)
 }

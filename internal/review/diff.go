@@ -9,7 +9,9 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -82,7 +84,7 @@ func (s *Site) diffPage(ctx context.Context, r *ledger.Record, exhibit *boundary
 	if err == nil && len(files) > 0 {
 		err = change.Hunks(ctx, exhibit.Repo, files, s.diffOptions(), func(d change.FileDiff) error {
 			if o.pieces[next.piece].withheld {
-				d.Hunks, d.Summary = nil, "not shown: it holds a secret that the task read"
+				display.Withhold(&d)
 			}
 			return add(d, diffRows(d.Hunks))
 		})
@@ -96,10 +98,10 @@ func (s *Site) diffPage(ctx context.Context, r *ledger.Record, exhibit *boundary
 
 func newPart(p piece, index int, d change.FileDiff) *part {
 	shown := &part{piece: p, Index: index, IsText: p.isText, Summary: d.Summary, Added: d.Added, Removed: d.Removed}
-	names := map[string]string{"100644": "plain file", "100755": "executable", "120000": "symlink", "160000": "submodule"}
+	names := map[string]string{git.ModeFile: "plain file", git.ModeExecutable: "executable", git.ModeSymlink: "symlink", git.ModeSubmodule: "submodule"}
 	if p.Status == "modified" && p.OldMode != p.NewMode {
 		shown.Mode = names[p.OldMode] + " becomes " + names[p.NewMode]
-	} else if p.NewMode != "100644" {
+	} else if p.NewMode != git.ModeFile {
 		shown.Mode = names[p.NewMode]
 	}
 	return shown

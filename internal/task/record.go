@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
@@ -94,17 +95,12 @@ func (r *run) lock() error {
 	if err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(lockFile(home, r.task.ID), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return err
-	}
 	// Whoever merely looks whether a task runs holds the lock for an instant.
-	for tries := 0; syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil; tries++ {
-		if tries == 10 {
-			_ = lock.Close()
-			return fmt.Errorf("task %s is running; wait for its end, or start a new task", r.task.ID[:8])
-		}
-		time.Sleep(20 * time.Millisecond)
+	lock, err := filelock.TakeWithin(context.Background(), lockFile(home, r.task.ID), 200*time.Millisecond)
+	if errors.Is(err, filelock.ErrBusy) {
+		return fmt.Errorf("task %s is running; wait for its end, or start a new task", r.task.ID[:8])
+	} else if err != nil {
+		return err
 	}
 	r.atEnd(func() {
 		if left, _ := os.ReadDir(dir); len(left) == 1 {

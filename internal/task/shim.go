@@ -8,6 +8,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )
 
@@ -39,10 +40,9 @@ func gitShim(remotes []*remote) []sandbox.File {
 	if err != nil {
 		return nil
 	}
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	restore := "unset GIT_EXEC_PATH"
 	if own := os.Getenv("GIT_EXEC_PATH"); own != "" {
-		restore = "GIT_EXEC_PATH=" + quote(own)
+		restore = "GIT_EXEC_PATH=" + text.ShellQuote(own)
 	}
 	var renames strings.Builder
 	literal := strings.NewReplacer(`\`, `\\`, "&", `\&`, "|", `\|`, "\n", "")
@@ -51,6 +51,6 @@ func gitShim(remotes []*remote) []sandbox.File {
 			fmt.Fprintf(&renames, "s|http://127[.0-9:]*/git/%d/[^/]*$|%s|\n", i, literal.Replace(name))
 		}
 	}
-	script := fmt.Appendf(nil, namingScript, ownPrograms, restore, quote(real), quote(renames.String()))
+	script := fmt.Appendf(nil, namingScript, ownPrograms, restore, text.ShellQuote(real), text.ShellQuote(renames.String()))
 	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: append(script, overlay.GitShim(real, ownProgram)...)}}
 }
