@@ -23,8 +23,8 @@ import (
 // exportPatience ends an export that the task's repository makes hang.
 const exportPatience = 10 * time.Minute
 
-// findings is what a task has left in its overlay.
-type findings struct {
+// A collection is what a task has left in its overlay.
+type collection struct {
 	start *baseline
 	files *scanner // empty for a task that worked in place
 	repos []*foundRepo
@@ -54,7 +54,7 @@ func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context
 	if err != nil {
 		return err
 	}
-	found := &findings{start: start, files: &scanner{}}
+	found := &collection{start: start, files: &scanner{}}
 	if !w.task.InPlace {
 		if found.files, err = w.newScanner(ctx, w.checkout.Root); err != nil {
 			return err

@@ -12,8 +12,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"slices"
-	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
@@ -22,8 +20,6 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	roles "example.com/git-escrow/internal/manifest"
-	"example.com/git-escrow/internal/text"
 )
 
 const doorName = "overlay"
@@ -119,76 +115,6 @@ func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descri
 	}
 	d.judged.Store(s.root(), p)
 	return described, nil
-}
-
-func (v *survey) facts() *facts.Files {
-	s := v.stage
-	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts}
-	named := gitFiles(v.benches[0].checkout(), v.benches[0].settings)
-	judged := map[text.Raw]bool{}
-	for _, c := range v.changes {
-		judged[c.Path] = true
-	}
-	for _, it := range v.files(func(*item) bool { return true }) {
-		if f.Count++; it.Ignored || judged[it.Path] {
-			noteName(f, string(it.Path), named, it.Ignored && it.New.isBlob())
-			if it.New.isBlob() {
-				noteAliases(f, string(it.Path), s.Aliases)
-			}
-		}
-	}
-	for _, dir := range s.Nested {
-		if !slices.ContainsFunc(v.benches, func(b *bench) bool { return b.Path == dir && b.isPinned() }) {
-			f.Repositories = append(f.Repositories, dir)
-		}
-	}
-	for _, b := range v.benches {
-		b.noteRefs(f)
-	}
-	return f
-}
-
-// noteName adds a changed file to the facts that go by names alone.
-func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
-	if slices.ContainsFunc(gitFiles, func(named string) bool { return under(name, named) || under(named, name) }) {
-		f.GitFiles = append(f.GitFiles, text.Raw(name))
-	}
-	if folded := change.Fold(name); ignored {
-		if role := roles.Role(folded); role != "" {
-			f.Ignored = append(f.Ignored, facts.Ignored{Path: text.Raw(name), Folded: folded, Role: role})
-		}
-	}
-}
-
-// isPinned reports whether a new repository is a submodule, checked out at a
-// commit that its parent had recorded before the task.
-func (b *bench) isPinned() bool { return b.isNew() && slices.Contains(b.realTips, b.EndCommit) }
-
-func (b *bench) noteRefs(f *facts.Files) {
-	dir := b.Path
-	if dir == "." {
-		dir = ""
-	}
-	for _, operation := range b.Unfinished {
-		f.Unfinished = append(f.Unfinished, facts.Unfinished{Path: dir, Operation: operation})
-	}
-	for _, m := range b.moves {
-		if key := string(m.Key); isBranchOrTag(key) && !b.isNew() {
-			f.Refs = append(f.Refs, facts.LocalRef{Path: dir, Ref: m.Key, Old: string(m.Old), New: string(m.New), Ambiguous: m.Old == "" && b.isAmbiguous(key)})
-		}
-	}
-}
-
-// isAmbiguous reports whether git would resolve to this ref a name that means
-// another: tags come before branches, and both before remote-tracking branches.
-func (b *bench) isAmbiguous(ref string) bool {
-	name := strings.SplitN(ref, "/", 3)[2]
-	if !isBranch(ref) && (b.now["refs/heads/"+name] != "" || b.now["refs/"+name] != "") || name == "stash" && !isBranch(ref) {
-		return true
-	}
-	return slices.ContainsFunc(b.remotes(), func(remote string) bool {
-		return name == remote || b.now["refs/remotes/"+name] != "" || b.mirrored["refs/remotes/"+name] != ""
-	})
 }
 
 // Release applies a task's changes. After an error that is boundary.ErrRefused

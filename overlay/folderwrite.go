@@ -252,25 +252,3 @@ func syncTree(dir string) error {
 	defer opened.close()
 	return opened.syncPaths(names)
 }
-
-// replaceFile puts content at a path in one step, durably if asked.
-func replaceFile(name string, content []byte, durable bool) error {
-	file, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(content); err == nil && durable {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), name); err != nil || !durable {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(name))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}

@@ -2,8 +2,10 @@ package overlay
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 func writeJSON(name string, v any, durable bool) error {
@@ -32,4 +34,26 @@ func decodeJSON(name string, content []byte, v any, version int) error {
 		return fmt.Errorf("%q is damaged", name)
 	}
 	return nil
+}
+
+// replaceFile puts content at a path in one step, durably if asked.
+func replaceFile(name string, content []byte, durable bool) error {
+	file, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(content); err == nil && durable {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), name); err != nil || !durable {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -27,7 +27,7 @@ type stager struct {
 }
 
 func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, error) {
-	defer w.forgetFindings()
+	defer w.forgetCollection()
 	data, err := os.OpenFile(filepath.Join(dir, "data"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, 
 	return openStage(dir)
 }
 
-func (w *Workspace) forgetFindings() {
+func (w *Workspace) forgetCollection() {
 	if w.found == nil {
 		return
 	}

@@ -38,7 +38,7 @@ type Workspace struct {
 	refsRead chan struct{}             // closed when the refs at the start are known
 	start    func() (*baseline, error) // waits for the baseline
 
-	found *findings // what Collect saw
+	found *collection // what Collect saw
 	notes []string
 }
 
@@ -184,7 +184,7 @@ func (w *Workspace) note(format string, args ...any) {
 // Close ends the work in the background. What the task wrote stays, unless it
 // has been applied; an overlay that nothing was written to is removed.
 func (w *Workspace) Close() {
-	w.forgetFindings()
+	w.forgetCollection()
 	if w.lock != nil && w.state.Run != "" && w.pristine() {
 		w.stop()
 		w.remove()

@@ -1,24 +1,19 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
-	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )
 
@@ -183,85 +178,4 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 		return 0, fmt.Errorf("cannot start %q: %w", c.Args[0], err)
 	}
 	return status, nil
-}
-
-// end proposes what the command has left. Order matters: every effect on its way
-// ends and every label is on record before the files are judged.
-func (c *confinement) end(ctx context.Context, status int) (closing []*ledger.Record, err error) {
-	c.hangUp()
-	err = errors.Join(c.Remotes.Drain(ctx), c.proxy.Close(ctx), c.tracker.Close(ctx))
-	c.closeView()
-	c.Box.Kill()
-	c.sayAll(c.proxy.Notices())
-	settings, settingsErr := c.leaveProfile(ctx)
-	if settings != nil {
-		closing = append(closing, settings)
-	}
-	if err == nil {
-		err = c.workspace.Collect(ctx, c.export)
-	}
-	if err != nil {
-		return closing, errors.Join(err, settingsErr)
-	}
-	files, err := c.workspace.Propose(ctx, overlay.Ending{Actor: c.actor, Failed: status != 0, Group: c.group(), Known: c.tracker.Known()})
-	if files != nil {
-		closing = append(closing, files)
-	}
-	c.sayAll(c.workspace.Notes())
-	return closing, errors.Join(err, settingsErr)
-}
-
-func (c *confinement) sayAll(lines []string) {
-	for _, line := range lines {
-		c.Say("%s", line)
-	}
-}
-
-// leaveProfile proposes the changes to the agent's own settings, if there are any.
-func (c *confinement) leaveProfile(ctx context.Context) (*ledger.Record, error) {
-	if c.visit == nil {
-		return nil, nil
-	}
-	changes, err := c.visit.Leave()
-	if err != nil {
-		c.Say("not all of the state of %s could be kept: %v", c.Profile.Name, err)
-	}
-	if changes == nil {
-		return nil, nil
-	}
-	return profile.NewDoor(c.Boundary).Propose(ctx, c.actor, c.task.ID, c.group(), changes)
-}
-
-// export runs the overlay's export in a new sandbox with no way out, since git
-// there obeys settings that the command may have written.
-func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
-	box, err := sandbox.Start()
-	if err != nil {
-		return err
-	}
-	defer box.Close()
-	c.Box.Close() // an overlay must not be mounted twice at once
-	spec := gitInside(c.Checkout.repositories[0], userHome(), nil)
-	spec.Add(c.base.Spec)
-	if _, err := c.build(box, spec); err != nil {
-		return err
-	}
-	said := &shortText{}
-	status, err := box.Run(ctx, sandbox.Command{
-		Args: []string{ownProgram, "__export"}, Env: sandbox.Override(sandbox.Environment(nil), c.base.env...),
-		Dir: c.Checkout.Root, Stdin: stdin, Stdout: stdout, Stderr: said,
-	})
-	if err == nil && status != 0 {
-		reason := strings.TrimPrefix(strings.TrimSpace(string(*said)), "escrow: ")
-		err = errors.New(text.Line(cmp.Or(reason, fmt.Sprintf("the export ended with status %d", status))))
-	}
-	return err
-}
-
-// shortText keeps the start of what is written to it.
-type shortText []byte
-
-func (s *shortText) Write(p []byte) (int, error) {
-	*s = append(*s, p[:min(len(p), 2000-len(*s))]...)
-	return len(p), nil
 }
