@@ -26,7 +26,7 @@ func filesCommands() []*cli.Command {
 			ArgsUsage: "TASK",
 			Description: "Files, branches, the index and stashes return to how they were. If any of them has changed since, nothing is done.\n" +
 				"Pushes and requests that have left stay as they are.",
-			Action: runUndo,
+			Action: opening(open, 1, runUndo),
 		},
 		// These two run inside a task.
 		{Name: "__export", Hidden: true, Action: func(c *cli.Context) error { return overlay.Export(c.Context, os.Stdin, os.Stdout) }},
@@ -34,15 +34,7 @@ func filesCommands() []*cli.Command {
 	}
 }
 
-func runUndo(c *cli.Context) error {
-	if err := wantArgs(c, 1, 1); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func runUndo(c *cli.Context, b *boundary.Boundary) error {
 	s, err := findSubject(c.Context, b, c.Args().First())
 	if err != nil {
 		return err

@@ -45,8 +45,13 @@ func findCheckout(c *cli.Context) (*git.Checkout, error) {
 
 // withOpen makes a command that takes no argument of a function of the open boundary.
 func withOpen(do func(*cli.Context, *boundary.Boundary) error) cli.ActionFunc {
+	return opening(open, 0, do)
+}
+
+// opening makes a command that takes so many arguments, and opens the boundary in the given way.
+func opening(open func(*cli.Context) (*boundary.Boundary, error), arguments int, do func(*cli.Context, *boundary.Boundary) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		if err := wantArgs(c, 0, 0); err != nil {
+		if err := wantArgs(c, arguments, arguments); err != nil {
 			return err
 		}
 		b, err := open(c)

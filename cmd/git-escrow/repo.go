@@ -33,7 +33,7 @@ func repoCommands() []*cli.Command {
 		}, {
 			Name: "list", Usage: "list the repositories", Flags: []cli.Flag{jsonFlag}, Action: withOpen(listRepos),
 		}, {
-			Name: "remove", Usage: "stop serving a repository; its held pushes stay", ArgsUsage: "NAME", Action: removeRepo,
+			Name: "remove", Usage: "stop serving a repository; its held pushes stay", ArgsUsage: "NAME", Action: opening(open, 1, removeRepo),
 		}},
 	}}
 }
@@ -84,15 +84,7 @@ func listRepos(c *cli.Context, b *boundary.Boundary) error {
 	return table.Flush()
 }
 
-func removeRepo(c *cli.Context) error {
-	if err := wantArgs(c, 1, 1); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func removeRepo(c *cli.Context, b *boundary.Boundary) error {
 	if err := server.RemoveRepo(c.Context, b.Ledger(), c.Args().First(), boundary.LocalPerson()); err != nil {
 		return err
 	}

@@ -31,17 +31,7 @@ func revokeCommands() []*cli.Command {
 // withOne makes a command of a function of the boundary and one argument. It
 // leaves out recovery, which could use what is about to be revoked.
 func withOne(do func(*cli.Context, *boundary.Boundary, string) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		if err := wantArgs(c, 1, 1); err != nil {
-			return err
-		}
-		b, err := openAsItIs(c)
-		if err != nil {
-			return err
-		}
-		defer b.Close()
-		return do(c, b, c.Args().First())
-	}
+	return opening(openAsItIs, 1, func(c *cli.Context, b *boundary.Boundary) error { return do(c, b, c.Args().First()) })
 }
 
 func revokePass(c *cli.Context, b *boundary.Boundary, id string) error {

@@ -31,19 +31,11 @@ func showCommands() []*cli.Command {
 			serverFlag,
 			signingKeyFlag,
 		},
-		Action: hereOrThere(runShow, showThere),
+		Action: hereOrThere(opening(open, 1, runShow), showThere),
 	}}
 }
 
-func runShow(c *cli.Context) error {
-	if err := wantArgs(c, 1, 1); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func runShow(c *cli.Context, b *boundary.Boundary) error {
 	s, err := findSubject(c.Context, b, c.Args().First())
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ func tokenCommands() []*cli.Command {
 		}, {
 			Name: "list", Usage: "list the tokens, without their secrets", Flags: []cli.Flag{jsonFlag}, Action: withOpen(listTokens),
 		}, {
-			Name: "revoke", Usage: "end a token, or all of an agent's", ArgsUsage: "ID|AGENT", Action: revokeTokens,
+			Name: "revoke", Usage: "end a token, or all of an agent's", ArgsUsage: "ID|AGENT", Action: opening(open, 1, revokeTokens),
 		}},
 	}}
 }
@@ -106,15 +106,7 @@ func listTokens(c *cli.Context, b *boundary.Boundary) error {
 	return table.Flush()
 }
 
-func revokeTokens(c *cli.Context) error {
-	if err := wantArgs(c, 1, 1); err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
+func revokeTokens(c *cli.Context, b *boundary.Boundary) error {
 	tokens, err := server.RevokeTokens(c.Context, b.Ledger(), c.Args().First(), boundary.LocalPerson())
 	if err != nil {
 		return err
