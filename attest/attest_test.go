@@ -69,7 +69,7 @@ func TestVerify(t *testing.T) {
 	if a, err := Verify(bundle, NewKey().Public(), key.Public()); err != nil || a.Ref != "refs/heads/\xff" || a.Key != key.Public() {
 		t.Fatalf("%+v, %v", a, err)
 	}
-	otherType, err := SignStatement(key, []byte(`{"_type":"`+statementType+`","predicateType":"https://slsa.dev/verification_summary/v1","predicate":{"commits":["`+commit+`"]}}`))
+	otherType, err := signStatement(key, []byte(`{"_type":"`+statementType+`","predicateType":"https://slsa.dev/verification_summary/v1","predicate":{"commits":["`+commit+`"]}}`))
 	check(t, err)
 	for name, bad := range map[string][]byte{
 		"edited":            withPayload(t, bundle, commit, strings.Repeat("b", 40)),

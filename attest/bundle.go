@@ -46,11 +46,11 @@ func Sign(signer Signer, p *Predicate) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return SignStatement(signer, encoded)
+	return signStatement(signer, encoded)
 }
 
-// SignStatement wraps any in-toto statement in a signed Sigstore bundle.
-func SignStatement(signer Signer, statement []byte) ([]byte, error) {
+// signStatement wraps any in-toto statement in a signed Sigstore bundle.
+func signStatement(signer Signer, statement []byte) ([]byte, error) {
 	envelope, err := dsse.WrapSigner(messageSigner{signer}, payloadType).SignMessage(bytes.NewReader(statement))
 	if err != nil {
 		return nil, fmt.Errorf("cannot sign the attestation: %w", err)

@@ -121,7 +121,7 @@ func (s *service) authenticate(w http.ResponseWriter, r *http.Request) (*call, e
 		return nil, err
 	}
 	c := &call{Request: r, key: given.key}
-	if c.name, err = s.b.Admits(r.Context(), c.key); err != nil {
+	if c.name, err = s.b.IdentifyApprover(r.Context(), c.key); err != nil {
 		return nil, err
 	}
 	if c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, mostBodyBytes)); err != nil {

@@ -59,7 +59,7 @@ func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (
 		}
 		passes, err := b.passesFor(ctx, c, r, nil)
 		if errors.As(err, &short) {
-			return nil // the pass is kept for the next reviewer
+			return nil // the pass is kept for the next approver
 		} else if err == nil {
 			admission.Bundle, err = b.enterReviewed(ctx, c, r, review, passes)
 		}

@@ -87,9 +87,9 @@ type Issuer struct {
 // ErrNotAnApprover means that a key or an identity is not on the operator's list.
 var ErrNotAnApprover = errors.New("not an approver")
 
-// ApproverWithKey names the person who approves with a key. While the operator
+// approverWithKey names the person who approves with a key. While the operator
 // lists nobody, that is the local person with the local key.
-func (b *Boundary) ApproverWithKey(key attest.PublicKey) (string, error) {
+func (b *Boundary) approverWithKey(key attest.PublicKey) (string, error) {
 	approvers := b.rules.Load().approvers
 	if len(approvers) == 0 && key == b.Key().Public() {
 		return LocalPerson(), nil
@@ -104,7 +104,7 @@ func (b *Boundary) ApproverWithKey(key attest.PublicKey) (string, error) {
 
 // IssuerFor returns the person who approves with a signer's key.
 func (b *Boundary) IssuerFor(signer attest.Signer) (Issuer, error) {
-	name, err := b.ApproverWithKey(signer.Public())
+	name, err := b.approverWithKey(signer.Public())
 	return Issuer{Name: name, Role: attest.RolePerson, Signer: signer}, err
 }
 

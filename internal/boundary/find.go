@@ -26,7 +26,7 @@ func (b *Boundary) Find(ctx context.Context, id string) (*ledger.Task, []*ledger
 		return nil, nil, noTask
 	}
 	records, err := b.ledger.Records(ctx, ledger.Filter{Task: task.ID})
-	InReleaseOrder(records)
+	inReleaseOrder(records)
 	return task, records, err
 }
 
@@ -38,10 +38,10 @@ func (id unknownID) Error() string {
 
 func (unknownID) Unwrap() error { return ledger.ErrNotFound }
 
-// Admits names the approver whom a key lets in from another machine. Unlike
-// ApproverWithKey it refuses a revoked key, and its refusal is fit for a stranger.
-func (b *Boundary) Admits(ctx context.Context, key attest.PublicKey) (string, error) {
-	name, err := b.ApproverWithKey(key)
+// IdentifyApprover names the approver whom a key lets in from another machine.
+// Unlike approverWithKey it refuses a revoked key, and its refusal is fit for a stranger.
+func (b *Boundary) IdentifyApprover(ctx context.Context, key attest.PublicKey) (string, error) {
+	name, err := b.approverWithKey(key)
 	if err != nil {
 		return "", fmt.Errorf("key %.8s is %w's; the operator lists keys under [[approval.approvers]]", key.ID(), ErrNotAnApprover)
 	}

@@ -34,9 +34,9 @@ func unitName(unit []Proposal) string {
 
 func ofTask(r *ledger.Record) bool { return r.Group != "" && r.Group == r.Task }
 
-// InReleaseOrder sorts records as they leave: pushes, then requests in the order
+// inReleaseOrder sorts records as they leave: pushes, then requests in the order
 // that they were made, then files.
-func InReleaseOrder(records []*ledger.Record) {
+func inReleaseOrder(records []*ledger.Record) {
 	order := []facts.Kind{facts.KindPush, facts.KindRequest, facts.KindFiles}
 	slices.SortStableFunc(records, func(a, b *ledger.Record) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
 }
@@ -47,7 +47,7 @@ func (b *Boundary) Unit(ctx context.Context, r *ledger.Record) ([]*ledger.Record
 		return []*ledger.Record{r}, nil
 	}
 	records, err := b.ledger.Records(ctx, ledger.Filter{Group: r.Group, States: ledger.Open})
-	InReleaseOrder(records)
+	inReleaseOrder(records)
 	return records, err
 }
 

@@ -82,7 +82,7 @@ func (s *Site) identify(ctx context.Context, found session) (*viewer, error) {
 		return &viewer{Name: issuer.Name, issuer: &issuer}, err
 	case len(found.Key) == len(attest.PublicKey{}):
 		key := attest.PublicKey(found.Key)
-		name, err := s.b.Admits(ctx, key)
+		name, err := s.b.IdentifyApprover(ctx, key)
 		if signer = s.b.Key(); err != nil || key != signer.Public() {
 			return &viewer{Name: name}, err
 		}

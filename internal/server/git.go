@@ -36,7 +36,7 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, name string) {
 		revoked, err = s.b.Ledger().IsRevoked(r.Context(), ledger.AnAgent, token.Agent)
 	}
 	if err == nil && token != nil && slices.Contains(token.Repos, name) {
-		repo, err = FindRepo(r.Context(), s.b.Ledger(), name)
+		repo, err = findRepo(r.Context(), s.b.Ledger(), name)
 	}
 	switch {
 	case err != nil:

@@ -101,8 +101,8 @@ func AddRepo(ctx context.Context, l *ledger.Ledger, repo *Repo, by string) error
 	})
 }
 
-// FindRepo returns nil if there is no repository of that name.
-func FindRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
+// findRepo returns nil if there is no repository of that name.
+func findRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
 	var repo Repo
 	found, err := l.Get(ctx, repoShelf, RepoKey(name), &repo)
 	if err != nil || !found {
@@ -152,7 +152,7 @@ func dropScope(ctx context.Context, tx *ledger.Tx, hash, repo string) error {
 }
 
 func needRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
-	repo, err := FindRepo(ctx, l, name)
+	repo, err := findRepo(ctx, l, name)
 	if err == nil && repo == nil {
 		err = fmt.Errorf("there is no repository %q; \"git escrow repo list\" shows them, and \"git escrow repo add\" adds one", name)
 	}
