@@ -36,6 +36,23 @@ func TestSHA256(t *testing.T) {
 	w.expect(w.sameAsPlain(editRelease+"git commit -qam Edit; : > empty; git add -N empty; git rm -q README.md"), ledger.Held, heldRelease)
 }
 
+// The tables are made up, since git before 2.45 has none and leaves them alone.
+func TestATaskKeepsTheReftablesThatTheUsersGitMerges(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("mkdir .git/reftable; cd .git/reftable; echo refs > one.ref; echo one.ref > tables.list")
+	idle := w.start().do("true")
+	if idle.space.Close(); Unfinished(w.b.Home(), idle.task.ID) {
+		t.Error("the copy of the tables passed for work")
+	}
+
+	r := w.start().do("cd .git/reftable; echo more > two.ref; cat tables.list > next; echo two.ref >> next; mv next tables.list")
+	r.space.Close()
+	w.sh("cd .git/reftable; mv one.ref merged.ref; echo merged.ref > tables.list")
+	w.expect(w.resume(r.task.ID).do("echo x > a; cd .git/reftable; grep refs $(cat tables.list)").end(), ledger.Released)
+	w.prints("ls .git/reftable", "merged.ref\ntables.list")
+}
+
 func TestAnEditCannotHideInGit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

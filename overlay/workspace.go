@@ -32,6 +32,7 @@ type Workspace struct {
 	resumed  bool
 	lock     *os.File
 	layers   []string // the folders that are overlaid
+	tables   []copiedTables
 
 	stop     context.CancelFunc        // ends the work in the background
 	swept    chan struct{}             // closed when the trash is no longer being emptied
@@ -159,7 +160,7 @@ func (w *Workspace) Mounts() ([]sandbox.Mount, error) {
 		}
 		mounts = append(mounts, mount)
 	}
-	return mounts, nil
+	return mounts, w.copyTables()
 }
 
 // makeUpper gives a new upper layer the mode of its folder, which the task sees.
@@ -185,6 +186,9 @@ func (w *Workspace) note(format string, args ...any) {
 // has been applied; an overlay that nothing was written to is removed.
 func (w *Workspace) Close() {
 	w.forgetCollection()
+	if w.lock != nil {
+		w.dropUnusedTables()
+	}
 	if w.lock != nil && w.state.Run != "" && w.pristine() {
 		w.stop()
 		w.remove()
