@@ -70,10 +70,8 @@ func NewRepo(name, url, credentialFile, sshKey string) (*Repo, error) {
 			return nil, err
 		}
 	}
-	// ssh reads this file itself, and would only say that it is no key.
-	key, _ := os.ReadFile(sshKey)
-	if clean := text.Normalize(key); bytes.Contains(clean, []byte("PRIVATE KEY")) && (!bytes.Equal(clean, key) || !bytes.HasSuffix(key, []byte("\n"))) {
-		return nil, fmt.Errorf("ssh cannot read %s as it is saved; save it as UTF-8 with no byte order mark, and end each line with LF, the last one too", text.Line(sshKey))
+	if key, _ := os.ReadFile(sshKey); tooUntidyForSSH(key) {
+		return nil, fmt.Errorf("ssh cannot read %s as it is saved; save it as UTF-8 with no byte order mark or stray spaces, and end each line with LF, the last one too", text.Line(sshKey))
 	}
 	return &Repo{
 		Version: version, Name: RepoKey(name), URL: text.Raw(git.AbsoluteURL(url, here)),
@@ -169,4 +167,11 @@ func checkVersion(what string, found int) error {
 func note(ctx context.Context, tx *ledger.Tx, e ledger.Entry) error {
 	_, err := tx.Append(ctx, e)
 	return err
+}
+
+// tooUntidyForSSH finds a private key of which ssh, which reads the file itself, would only say that it is no key.
+func tooUntidyForSSH(key []byte) bool {
+	const label = "OPENSSH PRIVATE KEY-----"
+	tidy := bytes.HasPrefix(key, []byte("-----BEGIN "+label+"\n")) && bytes.Contains(key, []byte("\n-----END "+label+"\n"))
+	return !tidy && bytes.Contains(text.Normalize(key), []byte(label))
 }
