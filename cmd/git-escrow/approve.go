@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -138,7 +139,8 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer b
 	if err != nil {
 		return nil, approvalError(c, err, r)
 	}
-	return unit, errors.Join(reportApproval(c, unit), allowDestinations(c, b, unit, issuer.Name))
+	exit := reportApproval(c, unit)
+	return unit, cmp.Or(allowDestinations(c, b, unit, issuer.Name), exit)
 }
 
 func question(unit []*ledger.Record) string {
