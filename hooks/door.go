@@ -164,8 +164,7 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	}
 	u := det.update(a.Record)
 	if p := pushFor(ctx, det, u); p != nil && p.landed { // post-receive has git's own word for it
-		link, err := d.b.ExtendChainAsSeen(ctx, p.repo, a)
-		if err == nil && (link == git.RefUpdate{} || p.repo.UpdateRefs(ctx, link) == nil) {
+		if d.attestAsSeen(ctx, p.repo, a) == nil {
 			return true, nil
 		}
 	} else if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
@@ -193,6 +192,16 @@ func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) 
 		return err
 	}
 	return repo.UpdateRefs(ctx, link)
+}
+
+// attestAsSeen is attest with one git, which starts while the objects are written.
+func (d door) attestAsSeen(ctx context.Context, repo *git.Repo, a boundary.Admission) error {
+	apply := repo.ExpectUpdates(ctx)
+	link, err := d.b.ExtendChainAsSeen(ctx, repo, a)
+	if err != nil || link == (git.RefUpdate{}) {
+		return cmp.Or(err, apply())
+	}
+	return apply(link)
 }
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.

@@ -36,6 +36,7 @@ type push struct {
 	landed     bool // the hook is post-receive
 	stateless  bool
 
+	begun    map[git.RefUpdate]*change.Begun // until it is described
 	refs     *git.RefTable
 	arriving []*attest.Attestation // those that the push adds to the chains
 	policy   map[string][]byte
@@ -128,6 +129,10 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 	return unit, nil
 }
 
+func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate) *change.Begun {
+	return change.Begin(ctx, staged, change.Update{Ref: u.Ref, Old: u.Old, New: u.New}, change.Options{Limits: p.b.Settings().Limits})
+}
+
 // describe reads the facts of an update, and the policy on the default branch.
 func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Description, error) {
 	var policyErr error
@@ -135,8 +140,12 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	if p.policy == nil {
 		reading.Go(func() { p.policy, policyErr = repoPolicy(ctx, p.repo, p.refs.Tips[p.defaultRef("")]) })
 	}
-	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.defaultRef(u.Ref)}
-	in, err := change.Push(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
+	begun := p.begun[u]
+	if delete(p.begun, u); begun == nil {
+		begun = p.begin(ctx, staged, u)
+		defer begun.Close()
+	}
+	in, err := begun.Facts(p.defaultRef(u.Ref))
 	reading.Wait()
 	if err = cmp.Or(err, policyErr); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
@@ -142,6 +143,11 @@ func (p *push) check(ctx context.Context) error {
 
 // judge is pre-receive.
 func (r *run) judge(ctx context.Context, p *push) error {
+	if len(p.updates) > 0 { // its gits start while another checks the claims
+		first := p.begin(ctx, p.quarantined(), p.updates[0])
+		defer first.Close()
+		p.begun = map[git.RefUpdate]*change.Begun{p.updates[0]: first}
+	}
 	if err := p.check(ctx); err != nil || len(p.updates) == 0 {
 		return err
 	}

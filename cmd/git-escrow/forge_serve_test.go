@@ -53,6 +53,17 @@ func TestHookHandsOverToServe(t *testing.T) {
 	gate.exits(t, 0, work.Dir, "verify", start+"..main")
 }
 
+// One careless import would have every hook start half of the program first.
+func TestTheHandoverStartsBeforeTheLibraries(t *testing.T) {
+	t.Parallel()
+	cmd := newInstallation(t, t.TempDir()).command("/", "--version")
+	cmd.Env = append(cmd.Env, "GODEBUG=inittrace=1")
+	before, after, found := strings.Cut(exitsWith(t, 0, cmd), "/internal/early @")
+	if !found || strings.Contains(before, "init crypto/sha256 @") || !strings.Contains(after, "init crypto/sha256 @") {
+		t.Errorf("these start before the handover:\n%s", before)
+	}
+}
+
 func TestLockedLedgerRefusesThePush(t *testing.T) {
 	t.Parallel()
 	gate, _, work := hookedProject(t, t.TempDir())

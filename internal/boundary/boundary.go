@@ -26,6 +26,7 @@ type Boundary struct {
 	rules    atomic.Pointer[rules]
 	doors    map[string]Door
 	watchers []func(ledger.Record)
+	verified atomic.Pointer[attest.Attestation] // the last that verifyOwn read
 }
 
 // rules are what the operator's files say. Reload replaces them together.

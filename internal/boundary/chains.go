@@ -79,12 +79,23 @@ func (b *Boundary) readChain(ctx context.Context, objects *git.Objects, repo tex
 	}
 	err = chain.Walk(objects, tip, func(link *chain.Link) bool {
 		if newest == nil {
-			newest, _ = attest.Verify(link.Bundle, b.keys.Trusted()...)
+			newest, _ = b.verifyOwn(link.Bundle)
 		}
 		delete(wanted, sha256.Sum256(link.Bundle))
 		return len(wanted) > 0
 	})
 	return newest, slices.DeleteFunc(missing, func(bundle []byte) bool { return !wanted[sha256.Sum256(bundle)] }), err
+}
+
+// verifyOwn reads a bundle that one of our keys signed. A release asks for the
+// same one several times, and must not change what it gets.
+func (b *Boundary) verifyOwn(bundle []byte) (*attest.Attestation, error) {
+	if last := b.verified.Load(); last != nil && bytes.Equal(last.Bundle, bundle) {
+		return last, nil
+	}
+	a, err := attest.Verify(bundle, b.keys.Trusted()...)
+	b.verified.Store(a)
+	return a, err
 }
 
 func (c *change) keepChains(ctx context.Context, it *item) error {
@@ -103,7 +114,7 @@ func (b *Boundary) ExtendChain(ctx context.Context, repo *git.Repo, a Admission)
 	if !b.Settings().Attestations.Push {
 		return git.RefUpdate{}, nil
 	}
-	own, err := attest.Verify(a.Bundle, b.keys.Trusted()...)
+	own, err := b.verifyOwn(a.Bundle)
 	if err != nil {
 		return git.RefUpdate{}, err
 	}
@@ -188,7 +199,7 @@ func (b *Boundary) appendAll(ctx context.Context, repo *git.Repo, tip string, bu
 	}
 	var w *git.Writer
 	for _, bundle := range bundles {
-		a, err := attest.Verify(bundle, b.keys.Trusted()...)
+		a, err := b.verifyOwn(bundle)
 		if errors.Is(err, attest.ErrUntrusted) {
 			continue // of a revoked key
 		} else if err != nil {

@@ -145,7 +145,7 @@ func (c *change) staleOvertaken(ctx context.Context, landed *ledger.Record) erro
 }
 
 func (b *Boundary) addLanding(ctx context.Context, c *change, it *item) error {
-	a, err := attest.Verify(it.bundle, b.keys.Trusted()...)
+	a, err := b.verifyOwn(it.bundle)
 	if errors.Is(err, attest.ErrUntrusted) {
 		return nil // its key was revoked since, so the attestation counts for nothing
 	} else if err != nil {

@@ -1,11 +1,13 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
@@ -26,18 +28,45 @@ type Update struct {
 // real remote lacks, and the net change. The branches and tags of repo must be
 // the real remote's; its other refs count for nothing.
 func Push(ctx context.Context, repo *git.Repo, u Update, o Options) (facts.Input, error) {
-	for _, id := range []string{u.Old, u.New} {
-		if id != "" && !git.IsID(id) {
-			return facts.Input{}, fmt.Errorf("not an object id: %q", id)
-		}
+	begun := Begin(ctx, repo, u, o)
+	defer begun.Close()
+	return begun.Facts(u.DefaultRef)
+}
+
+// A Begun is Push under way, for a caller who has yet to find out the default
+// branch. It must be closed.
+type Begun struct {
+	push *push
+	stop context.CancelFunc
+	ends sync.WaitGroup
+	err  error
+}
+
+// Begin lists the new commits of an update in the background.
+func Begin(ctx context.Context, repo *git.Repo, u Update, o Options) *Begun {
+	ctx, stop := context.WithCancel(ctx)
+	b := &Begun{push: &push{reader: newReader(ctx, repo, o), Update: u}, stop: stop}
+	b.ends.Go(func() { b.err = b.push.readEnds() })
+	return b
+}
+
+// Facts reads the rest, and may be called once.
+func (b *Begun) Facts(defaultRef string) (in facts.Input, err error) {
+	b.ends.Wait()
+	if b.push.DefaultRef, err = defaultRef, b.err; err == nil {
+		in, err = b.push.read()
 	}
-	p := &push{reader: newReader(ctx, repo, o), Update: u}
-	defer p.close()
-	in, err := p.read()
 	if err != nil {
-		return facts.Input{}, o.explain(err)
+		return facts.Input{}, b.push.explain(err)
 	}
 	return in, nil
+}
+
+// Close ends every git that was started.
+func (b *Begun) Close() {
+	b.stop()
+	b.ends.Wait()
+	b.push.close()
 }
 
 type push struct {
@@ -49,9 +78,6 @@ type push struct {
 }
 
 func (p *push) read() (in facts.Input, err error) {
-	if err := p.readEnds(); err != nil {
-		return in, err
-	}
 	update := p.describe()
 	if update.Kind, update.Dropped, err = p.move(); err != nil {
 		return in, err
@@ -74,22 +100,21 @@ func (p *push) read() (in facts.Input, err error) {
 }
 
 // readEnds follows both ids to what they name, and lists the new commits.
-func (p *push) readEnds() (err error) {
-	// Git reads objects in one process, which gets ready while another walks.
-	if err := p.objects.Start(); err != nil {
-		return err
+func (p *push) readEnds() error {
+	for _, id := range []string{p.Old, p.New} {
+		if id != "" && !git.IsID(id) {
+			return fmt.Errorf("not an object id: %q", id)
+		}
 	}
-	var walkErr error
+	var walk sync.WaitGroup
+	var walkErr, oldErr, newErr error
 	if p.New != "" {
-		p.nodes, walkErr = p.repo.Unpublished(p.ctx, p.New, p.Limits.PushCommits)
+		walk.Go(func() { p.nodes, walkErr = p.repo.Unpublished(p.ctx, p.New, p.Limits.PushCommits) })
 	}
-	var oldErr, newErr error
 	p.before, oldErr = p.peel(p.Old)
 	p.after, newErr = p.peel(p.New)
-	if err := errors.Join(oldErr, newErr); err != nil {
-		return err
-	}
-	return walkErr
+	walk.Wait()
+	return cmp.Or(errors.Join(oldErr, newErr), walkErr)
 }
 
 // describe gives the facts of the update that need no history.

@@ -19,6 +19,7 @@ type reader struct {
 	repo       *git.Repo
 	objects    *git.Objects
 	comparer   *git.Comparer
+	ci         *pipeline.Reader
 	annotators []annotator
 
 	inLane bool       // it is one of several
@@ -46,11 +47,15 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
 	r.comparer.Fold = Fold
-	r.annotators = []annotator{pipeline.NewReader(o.Limits), manifest.NewReader(o.Limits)}
+	r.ci = pipeline.NewReader(o.Limits)
+	r.annotators = []annotator{r.ci, manifest.NewReader(o.Limits)}
 	return r
 }
 
-func (r *reader) close() { r.objects.Close() }
+func (r *reader) close() {
+	r.objects.Close()
+	r.ci.Release()
+}
 
 // A net change lies between two commits or trees. If mainNow is set, what
 // came in from the default branch is left out of it.

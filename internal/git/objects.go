@@ -111,10 +111,8 @@ func (o *Objects) ask(command, name string) (Object, error) {
 	if name == "" || strings.ContainsAny(name, "\n\r\x00") {
 		return Object{}, fmt.Errorf("not an object name: %q", name)
 	}
-	if o.stop == nil {
-		if err := o.start(); err != nil {
-			return Object{}, err
-		}
+	if err := o.ensureStarted(); err != nil {
+		return Object{}, err
 	}
 	var header string
 	_, err := io.WriteString(o.in, command+" "+name+"\n"+flushCommand)

@@ -57,8 +57,7 @@ func (o *Objects) askEach(command string, ids []string, answer func(Object) erro
 	return nil
 }
 
-// Start starts git now, so that it is ready by the time of the first read.
-func (o *Objects) Start() error {
+func (o *Objects) ensureStarted() error {
 	if o.stop != nil {
 		return nil
 	}
@@ -73,7 +72,7 @@ func (o *Objects) askBatch(command string, ids []string, answer func(Object) err
 		}
 		requests = append(requests, command+" "+id+"\n"...)
 	}
-	if err := o.Start(); err != nil {
+	if err := o.ensureStarted(); err != nil {
 		return err
 	}
 	if _, err := o.in.Write(append(requests, flushCommand...)); err != nil {

@@ -3,6 +3,7 @@ package git
 import (
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -97,6 +98,27 @@ type RefUpdate struct{ Ref, Old, New string }
 
 // UpdateRefs applies all updates or none. Each ref must be at its Old.
 func (r *Repo) UpdateRefs(ctx context.Context, updates ...RefUpdate) error {
+	return r.ExpectUpdates(ctx)(updates...)
+}
+
+// ExpectUpdates starts the git of UpdateRefs, for a caller who has yet to work
+// the updates out. Call apply exactly once, with none if there are none.
+func (r *Repo) ExpectUpdates(ctx context.Context) (apply func(...RefUpdate) error) {
+	script, write := io.Pipe()
+	c, ended := r.git("update-ref", "--no-deref", "-z", "--stdin"), make(chan error, 1)
+	c.stdin = script
+	go func() {
+		ended <- c.run(ctx)
+		_ = script.Close() // in case git never read it
+	}()
+	return func(updates ...RefUpdate) error {
+		_, _ = io.WriteString(write, updateScript(updates)) // git says why it did not take it
+		_ = write.Close()
+		return <-ended
+	}
+}
+
+func updateScript(updates []RefUpdate) string {
 	var script strings.Builder
 	for _, u := range updates {
 		switch {
@@ -110,9 +132,7 @@ func (r *Repo) UpdateRefs(ctx context.Context, updates ...RefUpdate) error {
 			fmt.Fprintf(&script, "update %s\x00%s\x00%s\x00", u.Ref, u.New, u.Old)
 		}
 	}
-	c := r.git("update-ref", "--no-deref", "-z", "--stdin")
-	c.stdin = strings.NewReader(script.String())
-	return c.run(ctx)
+	return script.String()
 }
 
 // IsID reports whether s is a full object id in lower case.

@@ -2,15 +2,13 @@
 // which has the policy compiled and the ledger open. They meet at a Unix socket
 // in that folder, so only its owner can call.
 //
-// A hook pays for every package that it starts, so this one imports next to nothing.
+// A hook pays for every package that it starts, so this one imports only what os does.
 package handover
 
 import (
 	"errors"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -20,6 +18,8 @@ const greeting = "git-escrow hook handover 1\n"
 
 // patience is how long a hook waits for the greeting before it decides alone.
 const patience = 3 * time.Second
+
+const maxInput = 64 << 20
 
 // A Call is one run of a hook.
 type Call struct {
@@ -35,11 +35,10 @@ type Call struct {
 
 // FromProcess fills in what git gave this process.
 func (c *Call) FromProcess() (err error) {
-	const most = 64 << 20
-	input, err := io.ReadAll(io.LimitReader(os.Stdin, most+1))
+	input, err := io.ReadAll(io.LimitReader(os.Stdin, maxInput+1))
 	if err != nil {
 		return err
-	} else if len(input) > most {
+	} else if len(input) > maxInput {
 		return errors.New("the list of refs is larger than 64 MiB")
 	}
 	c.Input, c.Env, c.UID = string(input), os.Environ(), os.Getuid()
@@ -71,14 +70,22 @@ func Send(state string, c Call) (Reply, bool) {
 		return Reply{}, false
 	}
 	_ = conn.SetDeadline(time.Time{})
-	if write(conn, c.Hook, c.Forge, c.Settings, strconv.FormatBool(c.Audit), strconv.Itoa(c.UID), c.Dir, strings.Join(c.Env, "\x00"), c.Input) != nil {
+	if write(conn, c.fields()...) != nil {
 		return Reply{}, false
 	}
-	fields, err := read(conn, 2)
-	if err != nil {
+	fields, err := read(conn)
+	if err != nil || len(fields) != 2 {
 		return Reply{}, false
 	}
 	return Reply{Refuse: fields[0] != "accept", Text: fields[1]}, true
+}
+
+func (c *Call) fields() []string {
+	mode := "enforce"
+	if c.Audit {
+		mode = "audit"
+	}
+	return append([]string{c.Hook, c.Forge, c.Settings, mode, string(appendNumber(nil, c.UID)), c.Dir, c.Input}, c.Env...)
 }
 
 func dial(path string) (*os.File, error) {
@@ -100,12 +107,13 @@ func Receive(conn io.ReadWriter) (Call, error) {
 	if _, err := io.WriteString(conn, greeting); err != nil {
 		return Call{}, err
 	}
-	f, err := read(conn, 8)
+	f, err := read(conn)
 	if err != nil {
 		return Call{}, err
+	} else if len(f) < 7 || len(f[4]) != numberSize {
+		return Call{}, errors.New("not a hook's call")
 	}
-	uid, err := strconv.Atoi(f[4])
-	return Call{Hook: f[0], Forge: f[1], Settings: f[2], Audit: f[3] == "true", UID: uid, Dir: f[5], Env: strings.Split(f[6], "\x00"), Input: f[7]}, err
+	return Call{Hook: f[0], Forge: f[1], Settings: f[2], Audit: f[3] == "audit", UID: number([]byte(f[4])), Dir: f[5], Input: f[6], Env: f[7:]}, nil
 }
 
 // Answer ends a call.
@@ -116,38 +124,41 @@ func Answer(conn io.Writer, r Reply) error {
 	return write(conn, "accept", r.Text)
 }
 
-// Each field follows its length, in this many decimal digits.
-const digits = 8
-
+// A message is its size and then its fields, each after its own size.
 func write(w io.Writer, fields ...string) error {
-	var message []byte
+	var body []byte
 	for _, field := range fields {
-		length := strconv.Itoa(len(field))
-		if len(length) > digits {
-			return errors.New("too long to hand over")
-		}
-		message = append(append(message, strings.Repeat("0", digits-len(length))+length...), field...)
+		body = append(appendNumber(body, len(field)), field...)
 	}
-	_, err := w.Write(message)
+	_, err := w.Write(append(appendNumber(nil, len(body)), body...))
 	return err
 }
 
-func read(r io.Reader, count int) ([]string, error) {
-	fields := make([]string, count)
-	for i := range fields {
-		var head [digits]byte
-		if _, err := io.ReadFull(r, head[:]); err != nil {
-			return nil, err
+func read(r io.Reader) (fields []string, err error) {
+	head := make([]byte, numberSize)
+	if _, err := io.ReadFull(r, head); err != nil {
+		return nil, err
+	} else if number(head) > 2*maxInput {
+		return nil, errors.New("too long to hand over")
+	}
+	body := make([]byte, number(head))
+	if _, err := io.ReadFull(r, body); err != nil {
+		return nil, err
+	}
+	for len(body) > 0 {
+		if len(body) < numberSize || number(body) > len(body)-numberSize {
+			return nil, io.ErrUnexpectedEOF
 		}
-		length, err := strconv.ParseUint(string(head[:]), 10, 32)
-		if err != nil {
-			return nil, err
-		}
-		field := make([]byte, length)
-		if _, err := io.ReadFull(r, field); err != nil {
-			return nil, err
-		}
-		fields[i] = string(field)
+		end := numberSize + number(body)
+		fields, body = append(fields, string(body[numberSize:end])), body[end:]
 	}
 	return fields, nil
 }
+
+const numberSize = 4
+
+func appendNumber(b []byte, n int) []byte {
+	return append(b, byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
+}
+
+func number(b []byte) int { return int(b[0])<<24 | int(b[1])<<16 | int(b[2])<<8 | int(b[3]) }

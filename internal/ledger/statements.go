@@ -81,12 +81,16 @@ func (c *keepingConn) forget() (err error) {
 	return err
 }
 
+// unwatched spares the driver a goroutine for each statement, which costs as
+// much as most of them do. database/sql still stops before a statement and between rows.
+func unwatched(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
+
 func (c *keepingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	s, err := c.take(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.ExecContext(ctx, args)
+	result, err := s.ExecContext(unwatched(ctx), args)
 	return result, c.giveBack(query, s, err)
 }
 
@@ -95,7 +99,7 @@ func (c *keepingConn) QueryContext(ctx context.Context, query string, args []dri
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.QueryContext(ctx, args)
+	rows, err := s.QueryContext(unwatched(ctx), args)
 	if err != nil {
 		return nil, c.giveBack(query, s, err)
 	}

@@ -36,8 +36,17 @@ type Reader struct {
 	lastTree    string
 }
 
+// spare holds Readers between pushes, whose CI files seldom differ.
+var spare sync.Pool
+
+// Release lets a later NewReader have what r has cached. Do not use r afterwards.
+func (r *Reader) Release() { spare.Put(r) }
+
 // NewReader returns a Reader that keeps to the limits on CI files.
 func NewReader(limits config.Limits) *Reader {
+	if r, ok := spare.Get().(*Reader); ok && r.limits == limits {
+		return r
+	}
 	return &Reader{limits: limits, parsed: map[cacheKey]cacheEntry{}, rootKinds: map[string]bool{}}
 }
 

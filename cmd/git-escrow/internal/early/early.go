@@ -3,14 +3,14 @@
 //
 // Setting up the policy engine, the database drivers and the other libraries
 // takes longer than serve takes to answer. Go initializes a package as soon as
-// its imports are ready, and these are ready among the first: so this package
-// and handover must not import fmt, net or anything large. If it came last, or
-// did nothing, hooks would only be slower.
+// its imports are ready, so this package and handover import only what os does:
+// even strings comes after all of crypto. If this came last, or did nothing,
+// hooks would only be slower.
 package early
 
 import (
 	"os"
-	"strings"
+	"slices"
 
 	"example.com/git-escrow/internal/handover"
 )
@@ -47,12 +47,13 @@ func parse(args []string) (state string, call handover.Call, ok bool) {
 	}
 	call.Hook = args[2]
 	for _, arg := range args[3:] {
-		switch name, value, _ := strings.Cut(arg, "="); {
-		case name == "--home" && value != "":
+		end := slices.Index([]byte(arg), '=') + 1
+		switch name, value := arg[:end], arg[end:]; {
+		case name == "--home=" && value != "":
 			state, call.Settings = value, value
-		case name == "--settings" && value != "" && state != "":
+		case name == "--settings=" && value != "" && state != "":
 			call.Settings = value
-		case name == "--forge" && value != "":
+		case name == "--forge=" && value != "":
 			call.Forge = value
 		case arg == "--audit":
 			call.Audit = true
