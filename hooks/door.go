@@ -163,8 +163,8 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		return false, err
 	}
 	u := det.update(a.Record)
-	if p := pushFor(ctx, det, u); p != nil && p.landed { // post-receive has git's own word for it
-		if d.attestAsSeen(ctx, p.repo, a) == nil {
+	if p := pushFor(ctx, det, u); p != nil && p.updater != nil { // post-receive has git's own word for it
+		if d.attestAsSeen(ctx, p, a) == nil {
 			return true, nil
 		}
 	} else if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
@@ -194,14 +194,13 @@ func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) 
 	return repo.UpdateRefs(ctx, link)
 }
 
-// attestAsSeen is attest with one git, which starts while the objects are written.
-func (d door) attestAsSeen(ctx context.Context, repo *git.Repo, a boundary.Admission) error {
-	apply := repo.ExpectUpdates(ctx)
-	link, err := d.b.ExtendChainAsSeen(ctx, repo, a)
+// attestAsSeen is attest with no git but the one that moves the chain.
+func (d door) attestAsSeen(ctx context.Context, p *push, a boundary.Admission) error {
+	link, err := d.b.ExtendChainAsSeen(ctx, p.repo, a)
 	if err != nil || link == (git.RefUpdate{}) {
-		return cmp.Or(err, apply())
+		return err
 	}
-	return apply(link)
+	return p.updater.Update(link)
 }
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.

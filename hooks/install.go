@@ -35,7 +35,7 @@ func FindTarget(ctx context.Context, path, forgeName string) (*Target, error) {
 		}
 		forgeName = f.name
 	}
-	dir, err := RealPath(path)
+	dir, err := realPath(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot find %q: %w; name a bare repository, or the folder that holds a forge's repositories", path, errors.Unwrap(err))
 	}
@@ -64,8 +64,8 @@ func FindTarget(ctx context.Context, path, forgeName string) (*Target, error) {
 	return t, nil
 }
 
-// RealPath returns the one absolute spelling of an existing path.
-func RealPath(path string) (string, error) {
+// realPath returns the one absolute spelling of an existing path.
+func realPath(path string) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return "", err
@@ -95,9 +95,9 @@ func (t *Target) gates() []site {
 	return t.repos
 }
 
-// GiteaTemplate is the git template with which Gitea and Forgejo, if they are
+// giteaTemplate is the git template with which Gitea and Forgejo, if they are
 // told of it, make each repository with the hooks in place.
-func GiteaTemplate(home config.Home) string { return filepath.Join(home.State, "forge", "template") }
+func giteaTemplate(home config.Home) string { return filepath.Join(home.State, "forge", "template") }
 
 // seeds returns the site, if there is one, from which new repositories get their hooks.
 func (t *Target) seeds(home config.Home) []site {
@@ -105,7 +105,7 @@ func (t *Target) seeds(home config.Home) []site {
 	switch {
 	case !t.Folder:
 	case t.Forge == "gitea", t.Forge == "forgejo":
-		s.dir, s.dropIn = filepath.Join(GiteaTemplate(home), "hooks"), true
+		s.dir, s.dropIn = filepath.Join(giteaTemplate(home), "hooks"), true
 	case t.Forge == "gitolite" && len(t.repos) > 0 && !slices.ContainsFunc(t.repos, usesCommonHook):
 		s.dir = gitoliteCommon(t.repos[0].path)
 	}

@@ -103,7 +103,7 @@ func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*
 		return nil, err
 	}
 	if path != "" {
-		dir, _ := RealPath(path)
+		dir, _ := realPath(path)
 		if known, ok := governing(installs, dir); ok && forgeName == "" {
 			forgeName = known.Setup.Forge
 		}

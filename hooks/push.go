@@ -33,13 +33,13 @@ type push struct {
 	chains     []git.RefUpdate
 	internal   []git.RefUpdate
 	quarantine []string
-	landed     bool // the hook is post-receive
 	stateless  bool
 
 	begun    map[git.RefUpdate]*change.Begun // until it is described
 	refs     *git.RefTable
 	arriving []*attest.Attestation // those that the push adds to the chains
 	policy   map[string][]byte
+	updater  *git.Updater // only in post-receive, when the push has landed
 	fill     func() error // makes the stage, for a push that has to wait
 }
 

@@ -78,7 +78,7 @@ func openExisting(ctx context.Context, home config.Home) (*boundary.Boundary, er
 func checkHome(home config.Home) error {
 	for _, path := range []string{home.KeyFile(), home.Config} {
 		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("cannot use the state folder: %w; put it back, readable by %s, or run \"git escrow hook install\" to start anew", err, userName(os.Getuid()))
+			return fmt.Errorf("cannot use the state folder: %w; put it back, readable by %s, or run \"git escrow ledger restore\" on a backup, or \"git escrow hook install\" to start anew", err, userName(os.Getuid()))
 		}
 	}
 	return nil
@@ -92,7 +92,6 @@ func answer(ctx context.Context, b *boundary.Boundary, call handover.Call) hando
 	switch {
 	case err != nil:
 	case call.Hook == postReceive:
-		p.landed = true
 		err = r.confirm(context.WithValue(ctx, pushKey{}, p), p)
 	default:
 		err = r.judge(context.WithValue(ctx, pushKey{}, p), p)
@@ -119,6 +118,10 @@ func (r *run) read() (*push, error) {
 		return nil, fmt.Errorf("%s is not a repository; this command is for git to run, as a hook", text.Line(r.gitDir))
 	case r.env["GIT_NAMESPACE"] != "":
 		return nil, errors.New("the push is to a git namespace, which escrow does not judge; serve the repository without GIT_NAMESPACE")
+	}
+	if !r.stateless && f.name != "bare" && !r.lenient && !exists(r.home.File()) {
+		// The install made one, and by the defaults every agent would pass for a person.
+		return nil, fmt.Errorf("%s is missing; put it back, or run \"git escrow hook install\" with each --agent again", r.home.File())
 	}
 	p := &push{
 		b: r.b, forge: f, repo: git.At(r.gitDir), name: f.repoName(r.env, r.gitDir), actor: r.actor, made: f.madeBy(r.env),
@@ -226,6 +229,8 @@ func (p *push) foresee(ctx context.Context, u git.RefUpdate) (*boundary.Descript
 
 // confirm is post-receive.
 func (r *run) confirm(ctx context.Context, p *push) (err error) {
+	p.updater = p.repo.Updater(ctx)
+	defer p.updater.Close()
 	if landing, err := p.isLanding(ctx); landing || err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func newRun(home config.Home, call handover.Call) *run {
 	if r.gitDir = r.env["GIT_DIR"]; !filepath.IsAbs(r.gitDir) {
 		r.gitDir = filepath.Join(call.Dir, r.gitDir)
 	}
-	if dir, err := RealPath(r.gitDir); err == nil {
+	if dir, err := realPath(r.gitDir); err == nil {
 		r.gitDir = dir
 	}
 	return r

@@ -11,6 +11,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/text"
 )
 
 // The hooks, by git's names.
@@ -63,12 +64,12 @@ printf %%s "${input%%.}" | gate "$@"
 // script returns the text of a hook that goes in a folder of the given name.
 func (s Setup) script(hook, folder string) []byte {
 	header, _ := json.Marshal(scriptHeader{scriptVersion, s})
-	args := []string{hook, "--home=" + shellQuote(s.Home.State)}
+	args := []string{hook, "--home=" + text.ShellQuote(s.Home.State)}
 	if s.Home.Config != s.Home.State {
-		args = append(args, "--settings="+shellQuote(s.Home.Config))
+		args = append(args, "--settings="+text.ShellQuote(s.Home.Config))
 	}
 	if hook != prePush {
-		args = append(args, "--forge="+shellQuote(s.Forge))
+		args = append(args, "--forge="+text.ShellQuote(s.Forge))
 	}
 	if s.Audit {
 		args = append(args, "--audit")
@@ -85,11 +86,9 @@ func (s Setup) script(hook, folder string) []byte {
 	default:
 		run, withoutProgram = "exec "+run, 1
 	}
-	return fmt.Appendf(nil, scriptBody, scriptMark+string(header), shellQuote(s.Program), run,
-		withoutProgram, shellQuote(folder+asideSuffix), hook, afterRefusal)
+	return fmt.Appendf(nil, scriptBody, scriptMark+string(header), text.ShellQuote(s.Program), run,
+		withoutProgram, text.ShellQuote(folder+asideSuffix), hook, afterRefusal)
 }
-
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 var errForeign = errors.New("another hook is in its place")
 

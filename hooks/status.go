@@ -82,7 +82,7 @@ func (s site) checkDispatcher(ctx context.Context, hook string) error {
 	}
 	if dir, err := git.HooksDir(ctx, s.path, s.path); err != nil {
 		return err
-	} else if own, _ := RealPath(s.dir); dir != own {
+	} else if own, _ := realPath(s.dir); dir != own {
 		return fmt.Errorf("core.hooksPath sends git to %s, so the hooks in %s do not run", dir, s.dir)
 	}
 	if script, _ := os.ReadFile(dispatcher); !runnable(dispatcher) || !bytes.Contains(script, []byte(".d/")) {

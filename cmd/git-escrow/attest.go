@@ -75,7 +75,7 @@ func runAttest(c *cli.Context) error {
 // open reads the clone and the attestations that it has already.
 func (a *attester) open() (done func(), err error) {
 	ctx := a.c.Context
-	clone, err := findCheckout(a.c)
+	clone, err := git.Here(ctx)
 	if err != nil {
 		return nil, err
 	}

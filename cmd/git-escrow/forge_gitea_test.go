@@ -133,6 +133,7 @@ func TestGitea(t *testing.T) {
 		{"upstream", testGiteaAsUpstream},
 		{"landing", testGiteaLanding},
 		{"unwritable", testGiteaUnwritableState},
+		{"unset", testGiteaLostSettings},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, g.fork(t, test.name)) })
 	}
@@ -250,6 +251,14 @@ func testGiteaUnwritableState(t *testing.T, p *giteaProject) {
 	}
 	p.work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
 	wantSaid(t, refusedPush(t, p.work, "origin", "main"), "could not be judged", "for the admin:", "permission denied")
+}
+
+func testGiteaLostSettings(t *testing.T, p *giteaProject) {
+	settings := filepath.Join(p.gate.state, "config.toml")
+	must(t, os.Rename(settings, settings+".away"))
+	defer func() { must(t, os.Rename(settings+".away", settings)) }()
+	p.work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
+	wantSaid(t, refusedPush(t, p.work, p.bot.Remote(p.repo), "main"), "could not be judged", "config.toml is missing")
 }
 
 // With the template, not even a repository's first moment is ungated.

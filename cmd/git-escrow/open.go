@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/overlay"
@@ -33,14 +31,6 @@ func open(c *cli.Context) (*boundary.Boundary, error) {
 		say("%v", err)
 	}
 	return b, nil
-}
-
-// findCheckout returns the repository that the command runs in, if git is new enough to read it.
-func findCheckout(c *cli.Context) (*git.Checkout, error) {
-	tooOld := make(chan error, 1)
-	go func() { _, err := git.CheckVersion(c.Context); tooOld <- err }()
-	checkout, err := git.Find(c.Context, ".")
-	return checkout, cmp.Or(<-tooOld, err)
 }
 
 // withOpen makes a command that takes no argument of a function of the open boundary.

@@ -48,7 +48,7 @@ func runPassIssue(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	checkout, err := findCheckout(c)
+	checkout, err := git.Here(c.Context)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )
@@ -56,7 +57,7 @@ func starterFolder(c *cli.Context) (string, error) {
 		}
 		return home.Config, os.MkdirAll(home.Config, 0o700)
 	}
-	checkout, err := findCheckout(c)
+	checkout, err := git.Here(c.Context)
 	if err != nil {
 		return "", err
 	}

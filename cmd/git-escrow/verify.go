@@ -74,7 +74,7 @@ func runVerify(c *cli.Context) error {
 	if err := wantArgs(c, least, 1); err != nil {
 		return err
 	}
-	clone, err := findCheckout(c)
+	clone, err := git.Here(c.Context)
 	if err != nil {
 		return err
 	}

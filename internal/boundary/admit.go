@@ -140,7 +140,7 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 	if err != nil {
 		return nil, err
 	}
-	p := NewPredicate(it.Repo, &it.desc.Input, it.Findings)
+	p := newPredicate(it.Repo, &it.desc.Input, it.Findings)
 	p.Policy, p.Approvers = it.Policy, approversOf(passes)
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
 	it.bundle, err = attest.Sign(b.Key(), p)

@@ -80,7 +80,7 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	if err := c.keepEvidence(ctx, it); err != nil {
 		return nil, err
 	}
-	p := NewPredicate(r.Repo, review.Input, r.Findings)
+	p := newPredicate(r.Repo, review.Input, r.Findings)
 	p.Ref, p.Old, p.New, p.Type, p.ReviewedAfterwards = review.Ref, review.Old, review.New, review.Type, true
 	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), randomID(), c.Now
 	p.Actor, r.Receipt = facts.Actor{Name: p.Approvers[len(p.Approvers)-1].Name}, p.Receipt

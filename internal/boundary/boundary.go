@@ -38,11 +38,11 @@ type rules struct {
 
 // Open reads the settings and opens the key and the ledger, making what is missing.
 func Open(ctx context.Context, home config.Home) (*Boundary, error) {
-	return OpenWith(ctx, home, ledger.Options{})
+	return openWith(ctx, home, ledger.Options{})
 }
 
-// OpenWith is Open with the clock and the database driver of opts.
-func OpenWith(ctx context.Context, home config.Home, opts ledger.Options) (*Boundary, error) {
+// openWith is Open with the clock and the database driver of opts.
+func openWith(ctx context.Context, home config.Home, opts ledger.Options) (*Boundary, error) {
 	r, err := loadRules(home)
 	if err != nil {
 		return nil, err

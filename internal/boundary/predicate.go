@@ -8,8 +8,8 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
-// NewPredicate says what was judged. The caller adds on whose authority it landed.
-func NewPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *attest.Predicate {
+// newPredicate says what was judged. The caller adds on whose authority it landed.
+func newPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *attest.Predicate {
 	p := &attest.Predicate{
 		Repository: PublicName(repo), Actor: in.Actor, Findings: findings,
 		Commits: []string{}, Guarded: []attest.Guarded{}, Labels: []string{}, Approvers: []attest.Approver{},

@@ -169,7 +169,7 @@ func (w *world) approve(ctx context.Context, id string) ([]*ledger.Record, error
 }
 
 func openWorld(ctx context.Context, dir string, opts ledger.Options) (*world, error) {
-	b, err := OpenWith(ctx, config.HomeAt(dir), opts)
+	b, err := openWith(ctx, config.HomeAt(dir), opts)
 	if err != nil {
 		return nil, err
 	}

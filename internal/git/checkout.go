@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,14 @@ type Checkout struct {
 
 // ErrNoRepository means that a folder is not inside a repository.
 var ErrNoRepository = errors.New("not in a git repository")
+
+// Here returns the repository of the current folder, unless git is too old.
+func Here(ctx context.Context) (*Checkout, error) {
+	tooOld := make(chan error, 1)
+	go func() { _, err := CheckVersion(ctx); tooOld <- err }()
+	checkout, err := Find(ctx, ".")
+	return checkout, cmp.Or(<-tooOld, err)
+}
 
 // Find returns the repository that dir is in.
 func Find(ctx context.Context, dir string) (*Checkout, error) {

@@ -86,13 +86,7 @@ func splitAlternates(list string) []string {
 
 // Within returns the refs under a prefix that lead into tip's history, by full name.
 func (r *Repo) Within(ctx context.Context, tip, prefix string) (map[string]string, error) {
-	out, err := r.git("for-each-ref", "--format=%(objectname) %(refname)", "--merged="+tip, "--", prefix).output(ctx)
-	refs := map[string]string{}
-	for line := range strings.Lines(string(out)) {
-		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		refs[name] = id
-	}
-	return refs, err
+	return r.pickRefs(ctx, "--merged="+tip, "--", prefix)
 }
 
 // Containing returns the refs under a prefix that have a commit in their

@@ -13,7 +13,7 @@ func FuzzRawTree(f *testing.F) {
 	f.Add([]byte("100644 b" + id + "160000 a/b" + id + "1 "))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		tree, err := parseRawTree(raw, 20)
-		plain, plainErr := ParseTree(raw, 20)
+		plain, plainErr := parseTree(raw, 20)
 		if (err == nil) != (plainErr == nil) {
 			t.Fatalf("the readers disagree: %v, %v", err, plainErr)
 		}

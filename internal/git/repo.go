@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,7 +62,11 @@ func (r *Repo) under(env, args []string) call {
 
 // Refs returns the object id of every ref under the prefixes, by full name.
 func (r *Repo) Refs(ctx context.Context, prefixes ...string) (map[string]string, error) {
-	out, err := r.git(append([]string{"for-each-ref", "--format=%(objectname) %(refname)", "--"}, prefixes...)...).output(ctx)
+	return r.pickRefs(ctx, append([]string{"--"}, prefixes...)...)
+}
+
+func (r *Repo) pickRefs(ctx context.Context, args ...string) (map[string]string, error) {
+	out, err := r.git(append([]string{"for-each-ref", "--format=%(objectname) %(refname)"}, args...)...).output(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -91,48 +94,6 @@ func (r *Repo) Resolve(ctx context.Context, revision string) (string, error) {
 		return "", fmt.Errorf("no such revision: %q", revision)
 	}
 	return id, err
-}
-
-// A RefUpdate moves a ref from Old to New. An empty id means "does not exist".
-type RefUpdate struct{ Ref, Old, New string }
-
-// UpdateRefs applies all updates or none. Each ref must be at its Old.
-func (r *Repo) UpdateRefs(ctx context.Context, updates ...RefUpdate) error {
-	return r.ExpectUpdates(ctx)(updates...)
-}
-
-// ExpectUpdates starts the git of UpdateRefs, for a caller who has yet to work
-// the updates out. Call apply exactly once, with none if there are none.
-func (r *Repo) ExpectUpdates(ctx context.Context) (apply func(...RefUpdate) error) {
-	script, write := io.Pipe()
-	c, ended := r.git("update-ref", "--no-deref", "-z", "--stdin"), make(chan error, 1)
-	c.stdin = script
-	go func() {
-		ended <- c.run(ctx)
-		_ = script.Close() // in case git never read it
-	}()
-	return func(updates ...RefUpdate) error {
-		_, _ = io.WriteString(write, updateScript(updates)) // git says why it did not take it
-		_ = write.Close()
-		return <-ended
-	}
-}
-
-func updateScript(updates []RefUpdate) string {
-	var script strings.Builder
-	for _, u := range updates {
-		switch {
-		case u.Old == u.New:
-			fmt.Fprintf(&script, "verify %s\x00%s\x00", u.Ref, u.Old)
-		case u.New == "":
-			fmt.Fprintf(&script, "delete %s\x00%s\x00", u.Ref, u.Old)
-		case u.Old == "":
-			fmt.Fprintf(&script, "create %s\x00%s\x00", u.Ref, u.New)
-		default:
-			fmt.Fprintf(&script, "update %s\x00%s\x00%s\x00", u.Ref, u.New, u.Old)
-		}
-	}
-	return script.String()
 }
 
 // IsID reports whether s is a full object id in lower case.

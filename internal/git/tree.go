@@ -131,7 +131,7 @@ func (t Tree) entries(dir Entry) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := ParseTree(raw, len(dir.ID)/2)
+	entries, err := parseTree(raw, len(dir.ID)/2)
 	if err != nil {
 		return nil, fmt.Errorf("tree %s: %w", dir.ID, err)
 	}
@@ -149,9 +149,9 @@ func (t Tree) readTree(id string) ([]byte, error) {
 	return t.read(id, maxTreeBytes)
 }
 
-// ParseTree reads a tree object whose ids are idSize bytes long. It gives
+// parseTree reads a tree object whose ids are idSize bytes long. It gives
 // each mode the meaning that git gives it at a checkout.
-func ParseTree(raw []byte, idSize int) ([]Entry, error) {
+func parseTree(raw []byte, idSize int) ([]Entry, error) {
 	// Names and ids are parts of two strings, and not two strings each.
 	whole, ids := string(raw), make([]byte, 0, 2*len(raw))
 	entries := make([]Entry, 0, len(raw)/(idSize+16))

@@ -51,14 +51,12 @@ type Checkout struct {
 
 // FindCheckout reads the checkout that the current folder is in.
 func FindCheckout(ctx context.Context) (*Checkout, error) {
-	checked := make(chan error, 1)
-	go func() { _, err := git.CheckVersion(ctx); checked <- err }()
-	c := &Checkout{}
-	var err error
-	if c.Checkout, err = git.Find(ctx, ""); err == nil {
-		c.repositories, err = readRepositories(ctx, c.Checkout)
+	found, err := git.Here(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if err := cmp.Or(<-checked, err); err != nil {
+	c := &Checkout{Checkout: found}
+	if c.repositories, err = readRepositories(ctx, found); err != nil {
 		return nil, err
 	}
 	if c.Root == "" {
