@@ -20,7 +20,7 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.expect(ctx, record)
+	s, err := d.expect(ctx, r, record)
 	if err != nil {
 		return nil, err
 	}
@@ -64,9 +64,15 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 
 // expect returns the real remote's refs, or ErrStale unless the record's ref is
 // where the push starts from.
-func (r *remote) expect(ctx context.Context, record *ledger.Record) (*snapshot, error) {
+func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record) (*snapshot, error) {
+	// Another process may have just released this very push. The compare-and-swap
+	// would not notice, since git takes a ref that is already there for a success.
+	twins, err := d.b.Ledger().Count(ctx, ledger.Filter{Digest: record.Digest(), Door: record.Door, States: []ledger.State{ledger.Released}})
+	if err != nil {
+		return nil, err
+	}
 	ref := string(record.Target)
-	if pusher(ctx) != nil {
+	if pusher(ctx) != nil && twins == 0 {
 		if s, err := r.recent(ctx, time.Now().Add(-reuse)); err != nil || s.IDs[ref] == record.From {
 			return s, err
 		}

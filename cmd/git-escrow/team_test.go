@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -253,9 +254,10 @@ func checkTeam(n *node, origin *testrepos.Repo, holds []string) {
 		}
 	}
 	for ref := range strings.FieldsSeq(origin.Git("for-each-ref", "--format=%(refname)", "refs/heads")) {
-		for id := range strings.FieldsSeq(origin.Git("reflog", "--format=%H", ref)) {
+		// A git that is killed between its log and its ref leaves a line for a move that never was.
+		for _, id := range slices.Compact(strings.Fields(origin.Git("reflog", "--format=%H", ref))) {
 			if receipts[ref+" "+id]--; receipts[ref+" "+id] != 0 {
-				n.Errorf("the move of %s to %.7s does not have exactly one release on record", ref, id)
+				n.Errorf("the move of %s to %.7s has %d releases on record:\n%s", ref, id, receipts[ref+" "+id]+1, n.run("log"))
 			}
 		}
 	}
