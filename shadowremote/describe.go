@@ -3,6 +3,7 @@ package shadowremote
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,12 +68,13 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record) (*snapshot, error) {
 	// Another process may have just released this very push. The compare-and-swap
 	// would not notice, since git takes a ref that is already there for a success.
-	twins, err := d.b.Ledger().Count(ctx, ledger.Filter{Digest: record.Digest(), Door: record.Door, States: []ledger.State{ledger.Released}})
+	attempts, err := d.b.Ledger().Records(ctx, ledger.Filter{Digest: record.Digest(), Door: record.Door})
 	if err != nil {
 		return nil, err
 	}
+	released := slices.ContainsFunc(attempts, func(earlier *ledger.Record) bool { return earlier.State == ledger.Released })
 	ref := string(record.Target)
-	if pusher(ctx) != nil && twins == 0 {
+	if pusher(ctx) != nil && !released {
 		if s, err := r.recent(ctx, time.Now().Add(-reuse)); err != nil || s.IDs[ref] == record.From {
 			return s, err
 		}

@@ -2,10 +2,12 @@ package shadowremote
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/text"
 )
 
 // Landed finds out from the real remote whether an interrupted release happened.
@@ -21,12 +23,15 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		return false, err
 	}
 	chains, err := rel.chains(ctx)
+	attested := len(chains) == 0 && len(a.Bundle) > 0 && d.b.Settings().Attestations.Push
 	switch {
 	case err != nil:
 		return false, err
+	case !landed && attested && rel.real.IDs[update.Ref] == update.Old:
+		// Even in an atomic push, a git that is killed may have moved one ref of two.
+		return false, fmt.Errorf("%w: the real remote has its attestation, and %s has not moved", boundary.ErrTorn, text.Line(update.Ref))
 	case !landed:
-		// The ref may have been moved again since. Its attestation stays.
-		return len(chains) == 0 && len(a.Bundle) > 0 && d.b.Settings().Attestations.Push, nil
+		return attested, nil // the ref may have been moved again since
 	case len(chains) > 0:
 		_ = rel.push(ctx, chains, nil) // failing that, it goes with the ref's next push
 	}

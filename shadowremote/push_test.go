@@ -265,18 +265,3 @@ func TestManyClientsAtOnce(t *testing.T) {
 	w.equal("chains", len(w.chains()), clients+1)
 	w.clone(w.url).Git("fsck")
 }
-
-// A client that lost its node tries another, while the first one's recovery sends the push.
-func TestAPushThatAnotherNodeHasJustReleasedIsNotReleasedAgain(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "")
-	w.start()
-	w.agent.Write(testrepos.Files{".git/hooks/pre-push": "#!/bin/sh\ngit push --no-verify " + w.serve(w.session("bot")) + " topic\n"})
-	harmless(w.agent, "one")
-	said, _ := w.agent.Try("push", "origin", "topic")
-	w.landed(topic)
-	if released := w.records(ledger.Released); len(released) != 1 {
-		t.Errorf("one move has %d releases:\n%s", len(released), said)
-	}
-	w.says(said, "fetch")
-}

@@ -55,6 +55,10 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 	if err == nil {
 		// What cannot be put back now is found missing again at the next push.
 		_ = d.b.RestoreChains(ctx, rel.repo, admitted[0], func(update git.RefUpdate) (bool, error) {
+			// The chain may have seemed lost only in a listing from before another node's push.
+			if now, err := rel.remote.list(ctx, time.Now()); err != nil || now.IDs[update.Ref] != update.Old {
+				return false, err
+			}
 			err := rel.push(ctx, []git.RefUpdate{update}, nil)
 			return err == nil, err
 		})

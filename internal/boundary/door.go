@@ -31,7 +31,7 @@ type Door interface {
 	Release(ctx context.Context, admitted []Admission) error
 
 	// Landed finds out whether an interrupted release happened, and if so does
-	// what was left to do. An error means that it cannot tell.
+	// what was left to do. An error other than ErrTorn means that it cannot tell.
 	Landed(ctx context.Context, a Admission) (bool, error)
 
 	// Discard drops what the door keeps for an action outside its stage.
@@ -46,6 +46,9 @@ var (
 	ErrStale = errors.New("its target has moved")
 	// ErrRefused means that the other side said no, or was never reached.
 	ErrRefused = errors.New("refused")
+	// ErrTorn means that a release left a trace, and its target is as it was before.
+	// It may have landed and been undone, so only a new pass sends it again.
+	ErrTorn = errors.New("its release was cut short, or has been undone")
 	// ErrHandedOver means that the forge now carries out the push by itself.
 	ErrHandedOver = errors.New("handed over to the forge")
 )
