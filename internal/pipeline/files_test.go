@@ -78,6 +78,33 @@ func TestOnlyTheTargetsAndScriptsThatRunCount(t *testing.T) {
 	})
 }
 
+func TestWhatAToolOrAScriptStartsIsGuarded(t *testing.T) {
+	const helper = "ops/helper.js"
+	var edits []edit
+	for _, c := range []struct{ name, command, file, content, want string }{
+		{"a hook in package.json", "npx release-it", "package.json", `{"scripts": {"fix": "node ops/helper.js"}, "release-it": {"hooks": {"after:bump": "npm run fix"}}}`, held},
+		{"a plugin in package.json", "npx semantic-release", "package.json", `{"release": {"plugins": ["./ops/helper.js"]}}`, held},
+		{"a hook in an rc file", "npx semantic-release", ".releaserc", "plugins: [[exec, {prepareCmd: node ops/helper.js}]]\n", held},
+		{"a hook in settings that are code", "npx semantic-release", "release.config.js", "module.exports = {prepareCmd: 'node ops/helper.js ${next}'};\n", held},
+		{"a script that a release tool has npm run", "npx semantic-release", "package.json", `{"scripts": {"prepublishOnly": "node ops/helper.js"}}`, held},
+		{"such a script of a workspace", "npx changeset publish", "packages/a/package.json", `{"scripts": {"prepack": "node ../../ops/helper.js"}}`, held},
+		{"a script that it does not", "npx semantic-release", "package.json", `{"scripts": {"lint": "node ops/helper.js"}}`, ""},
+		{"a task", "task ship", "Taskfile.yml", "tasks: {ship: {cmds: [node ops/helper.js]}}\n", held},
+		{"a recipe", "just ship", "justfile", "ship v='1':\n    @node ops/helper.js {{v}}\n", held},
+		{"a command of tox", "tox -e ship", "tox.ini", "[testenv:ship]\ncommands = node {toxinidir}/ops/helper.js {posargs}\n", held},
+		{"a later command of tox", "tox -e ship", "tox.ini", "[testenv:ship]\r\ncommands =\r\n  true\r\n  node ops/helper.js\r\n", held},
+		{"a command line in code", "node ship.js", "ship.js", "execSync(`node ops/helper.js ${v}`, {stdio: 'inherit'});\n", held},
+		{"a list of arguments in code", "python3 ship.py", "ship.py", "subprocess.run(['node', \"ops/helper.js\"], check=True)\n", held},
+		{"a shell script in code", "rake ship", "Rakefile", "task(:ship) { sh 'ops/run.sh' }\n", held},
+		{"a path in code", "npx rollup -c", "rollup.config.js", "export default {input: './ops/helper.js', platform: 'node'};\n", ""},
+		{"a comment in code", "node ship.js", "ship.js", "// Try 'node ops/helper.js' first.\n", ""},
+	} {
+		base := runs(c.command, files{c.file: c.content, helper: "1\n", "ops/run.sh": "node ops/helper.js\n"})
+		edits = append(edits, edit{c.name, base, files{helper: "2\n"}, c.want})
+	}
+	checkEdits(t, edits)
+}
+
 func TestOtherSystemsAreKnownByPath(t *testing.T) {
 	const travis, releaser = "node_js: ['18']\nscript: npm test\n", "builds: [{goos: [linux]}]\n"
 	const updates = "version: 2\nupdates:\n  - package-ecosystem: npm\n    schedule: {interval: daily}\n"

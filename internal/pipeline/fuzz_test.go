@@ -27,7 +27,9 @@ func readAs(content string, limit int) (jobs []*job) {
 		g.readJobs()
 		jobs = append(jobs, g.file.jobs...)
 	}
-	for name, lang := range map[string]language{"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode} {
+	for name, lang := range map[string]language{
+		"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode, "x.js": opaque, "justfile": opaque,
+	} {
 		parseProgram(name, lang, []byte(content), limit)
 	}
 	return jobs

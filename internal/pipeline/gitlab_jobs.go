@@ -72,7 +72,7 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 		}
 	}
 	workflow := g.dereferenced(g.top.exact("workflow"), 0)
-	j.parts["variables"], j.parts["the workflow's rules"] = variables.sum(nil), workflow.exact("rules").sum(nil)
+	j.parts["variables"], j.parts["workflow's rules"] = variables.sum(nil), workflow.exact("rules").sum(nil)
 	j.parts["include"] = digest(g.settings...)
 	for _, scalar := range slices.Concat(n.scalars(), variables.scalars(), workflow.scalars()) {
 		if !slices.Contains(j.sources, scalar.file) {

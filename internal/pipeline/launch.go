@@ -31,6 +31,9 @@ var toolSettings = [...]struct{ tools, files string }{
 	{"webpack rollup vite tsup tsdown rolldown", "%.config.js %.config.mjs %.config.cjs %.config.ts %.config.mts"},
 }
 
+// packScripts are the npm scripts that run when a package is made.
+const packScripts = "pack prepare prepublishOnly"
+
 // These handle a script without running it.
 const inertPrograms = "echo printf cat cp mv rm ls ln chmod chown touch test [ git grep sed awk diff head tail tar zip install shellcheck shfmt sha256sum curl wget find"
 
@@ -39,6 +42,9 @@ func (t *tracer) command(words []string, at origin) {
 	name, args := programName(words[0]), words[1:]
 	if strings.ContainsAny(words[0], `/\`) && !hasAnyPrefix(words[0], "/usr/ /bin/ /opt/") && !strings.Contains(words[0], "node_modules/") {
 		t.follow(words[0], opaque, at)
+	}
+	if isAny(name, "semantic-release release-it np") || isAny(name, "changeset lerna") && slices.Contains(args, "publish") {
+		t.scripts(strings.Fields("version publish "+packScripts), at, isAny(name, "changeset lerna")) // they run npm
 	}
 	switch {
 	case words[0] == obeys:
@@ -209,7 +215,7 @@ func (t *tracer) packageManager(name string, args []string, at origin) {
 	case isAny(verb, "install i ci add"):
 		scripts = "install prepare prepublish"
 	case verb == "publish" || verb == "pack":
-		scripts = verb + " pack prepare prepublishOnly"
+		scripts = verb + " " + packScripts
 	case verb == "t":
 		scripts = "test"
 	default:

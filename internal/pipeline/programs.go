@@ -54,14 +54,16 @@ func parseProgram(name string, lang language, content []byte, limit int) program
 		whole.script, whole.sum = readScript(code, 1), shellSum(code)
 	case hasAnySuffix(name, ".ps1 .bat .cmd"):
 		whole.script = readScript(code, 1)
-	case hasAnySuffix(name, ".yml .yaml .json .toml"):
+	case hasAnySuffix(name, ".yml .yaml .json .toml .releaserc"):
 		if root, _ := parseSettings(name, content, limit); root != nil {
 			whole.sum = root.sum(nil)
 			whole.commands = hookCommands(root)
 		}
 	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"):
+	case hasAnySuffix(strings.ToLower(name), "justfile tox.ini"):
+		whole.commands = recipeCommands(code)
 	default:
-		whole.commands = importCommands(code, "", 0)
+		whole.commands = append(importCommands(code, "", 0), spawnedCommands(code)...)
 	}
 	return program{"": whole}
 }
@@ -87,7 +89,8 @@ func parsePackage(content []byte) program {
 	for _, key := range []string{"release", "release-it"} {
 		var settings any
 		if json.Unmarshal(manifest[key], &settings) == nil {
-			p["key "+key] = &part{sum: nodeOf(settings).sum(nil)}
+			root := nodeOf(settings)
+			p["key "+key] = &part{script: script{commands: hookCommands(root)}, sum: root.sum(nil)}
 		}
 	}
 	return p

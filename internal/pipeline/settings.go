@@ -17,7 +17,7 @@ import (
 // Keys below which a release tool or a hosted service is told to run code, or
 // where to send and fetch things. They are compared in lower case.
 const (
-	hookKeys = `hooks hook cmd command commands jobs gobinary tool plugins extends includes changelog-notes before:init
+	hookKeys = `hooks hook cmd cmds command commands jobs gobinary tool plugins extends includes changelog-notes before:init
 		postupgradetasks insecure-external-code-execution automerge ignorescripts`
 	destinationKeys = `publishers uploads artifactories blobs furies cloudsmiths repository repositoryurl tap bucket git_url github github_urls gitlab
 		gitlab_urls gitea gitea_urls image_templates images registry registries registryurls hostrules webhook endpoint

@@ -122,7 +122,7 @@ func (r *jobReader) read() {
 	r.readMachines()
 	for _, f := range r.workflow.entries() {
 		if !isAny(f.key, "name run-name on permissions concurrency jobs") {
-			r.parts["the workflow's "+f.key] = f.value.sum(spell)
+			r.parts["workflow's "+f.key] = f.value.sum(spell)
 		}
 	}
 	for _, f := range r.node.entries() {
