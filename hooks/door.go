@@ -107,7 +107,7 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &push{b: d.b, repo: det.repo()}
+	p := &push{b: d.b, repo: det.repo(), options: r.With}
 	if p.refs, err = p.repo.RefTable(ctx, string(r.Target), chain.Prefix); err != nil {
 		return nil, nil, err
 	}
@@ -118,6 +118,14 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 }
 
 func (d door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+	exhibit, err := d.exhibitUpdate(ctx, r)
+	if err == nil && len(r.With) > 0 {
+		exhibit.Text = strings.TrimSpace(fmt.Sprintf("push options: %q\n%s", r.With, exhibit.Text))
+	}
+	return exhibit, err
+}
+
+func (d door) exhibitUpdate(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
 	det, staged, err := d.open(ctx, r)
 	if errors.Is(err, boundary.ErrNoStage) && r.State == ledger.Released {
 		staged, err = det.repo(), nil // the repository has it now

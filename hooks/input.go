@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 )
@@ -39,6 +41,20 @@ func parseUpdates(input string, most int) ([]git.RefUpdate, error) {
 		updates = append(updates, git.RefUpdate{Ref: fields[2], Old: git.OrNone(fields[0]), New: git.OrNone(fields[1])})
 	}
 	return updates, nil
+}
+
+// parseOptions returns the push options that are meant for the forge.
+func parseOptions(env environment) (options []string, err error) {
+	for i := 0; ; i++ {
+		option, ok := env["GIT_PUSH_OPTION_"+strconv.Itoa(i)]
+		if !ok {
+			return options, nil
+		} else if err := change.CheckOption(option); err != nil {
+			return nil, refusal{err}
+		} else if !strings.HasPrefix(option, "escrow.") {
+			options = append(options, option)
+		}
+	}
 }
 
 // checkClaim compares an update with the ref as it really is. Git deletes a ref

@@ -44,7 +44,7 @@ func (d door) land(ctx context.Context, admitted []boundary.Admission) error {
 		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
 	}
 	defer unlock()
-	if err := d.send(ctx, det, staged, updates); err != nil {
+	if err := d.send(ctx, det, staged, updates, admitted[0].Record.With); err != nil {
 		return err
 	}
 	for _, a := range admitted {
@@ -53,7 +53,7 @@ func (d door) land(ctx context.Context, admitted []boundary.Admission) error {
 	return err
 }
 
-func (d door) send(ctx context.Context, det detail, staged *git.Repo, updates []git.RefUpdate) error {
+func (d door) send(ctx context.Context, det detail, staged *git.Repo, updates []git.RefUpdate, options []string) error {
 	address, name := d.b.Settings().Forge.PushURL, string(det.Name)
 	if strings.Contains(address, "://") {
 		name = (&url.URL{Path: name}).EscapedPath()
@@ -61,7 +61,7 @@ func (d door) send(ctx context.Context, det detail, staged *git.Repo, updates []
 	var forge git.Upstream
 	forge.URL, forge.Login = git.SplitLogin(strings.ReplaceAll(address, "{repo}", name))
 	var said []string
-	rejections, err := forge.Push(ctx, staged, git.Push{Updates: updates, Message: func(line string) { said = append(said, line) }})
+	rejections, err := forge.Push(ctx, staged, git.Push{Updates: updates, Options: options, Message: func(line string) { said = append(said, line) }})
 	switch {
 	case err != nil && (git.NeverReached(err) || errors.Is(err, git.ErrNoAtomic)):
 		return fmt.Errorf("%w: %w; check forge.push_url", boundary.ErrRefused, err)

@@ -32,6 +32,7 @@ type push struct {
 	updates    []git.RefUpdate // without the forge's internal refs and the chains
 	chains     []git.RefUpdate
 	internal   []git.RefUpdate
+	options    []string // an agent's push options
 	quarantine []string
 	stateless  bool
 
@@ -122,7 +123,7 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 			return nil, err
 		}
 		unit = append(unit, boundary.Proposal{
-			Action: ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref), From: u.Old, Content: bound},
+			Action: ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref), From: u.Old, Content: bound, With: p.options},
 			Slot:   fmt.Sprintf("%q %q %q", p.actor.Name, p.id, u.Ref), Stage: stage, Detail: det,
 		})
 	}
@@ -130,7 +131,7 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 }
 
 func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate) *change.Begun {
-	return change.Begin(ctx, staged, change.Update{Ref: u.Ref, Old: u.Old, New: u.New}, change.Options{Limits: p.b.Settings().Limits})
+	return change.Begin(ctx, staged, change.Update{Ref: u.Ref, Old: u.Old, New: u.New, Options: p.options}, change.Options{Limits: p.b.Settings().Limits})
 }
 
 // describe reads the facts of an update, and the policy on the default branch.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -129,7 +130,9 @@ func (r *run) read() (*push, error) {
 	}
 	p.quarantine = p.repo.Quarantine(r.call.Dir, r.env["GIT_OBJECT_DIRECTORY"], r.env["GIT_ALTERNATE_OBJECT_DIRECTORIES"])
 	updates, err := parseUpdates(r.call.Input, settings.Limits.PushRefs)
-	p.sort(updates)
+	if p.sort(updates); err == nil && r.actor.Agent { // no rule asks for a person's options, so they stay off the record
+		p.options, err = parseOptions(r.env)
+	}
 	return p, err
 }
 
@@ -261,6 +264,9 @@ var unconfirmed = []ledger.State{ledger.Admitted, ledger.Unknown, ledger.Failed}
 func (p *push) admitted(ctx context.Context, u git.RefUpdate) (found *ledger.Record, err error) {
 	records, err := p.b.Ledger().Records(ctx, ledger.Filter{States: unconfirmed, Door: doorName, Repo: p.id, Target: text.Raw(u.Ref)})
 	for _, r := range records {
+		if p.actor.Agent && !slices.Equal(r.With, p.options) {
+			continue
+		}
 		if det, err := detailOf(r); err == nil && det.update(r) == u && (found == nil || found.Actor != p.actor) {
 			found = r
 		}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
@@ -32,7 +33,7 @@ func checkName(u git.RefUpdate, s *snapshot) error {
 	}
 	short := strings.SplitN(u.Ref, "/", 3)[2]
 	switch {
-	case holdsSecret(u.Ref):
+	case change.HoldsSecret(u.Ref):
 		return errors.New("the name holds a secret; choose another")
 	case strings.HasPrefix(short, "refs/"), git.IsID(strings.ToLower(short)), short == "HEAD" && !strings.HasPrefix(u.Ref, "refs/remotes/"):
 		return fmt.Errorf("git would read %q as something else than this ref; choose another name", short)

@@ -7,13 +7,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
+	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 )
 
 const (
@@ -99,17 +96,15 @@ func (p *pushRequest) readOptions(r io.Reader) error {
 		option, err := readPacket(r)
 		room -= len(option) + 4
 		name, value, _ := strings.Cut(option, "=")
-		switch {
+		switch unfit := change.CheckOption(option); {
 		case errors.Is(err, errFlush):
 			return nil
 		case err != nil:
 			return err
 		case room < 0:
 			return fmt.Errorf("the push options are longer than %d bytes; send fewer", maxOptions)
-		case !utf8.ValidString(option) || strings.ContainsFunc(option, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
-			return errors.New("a push option is not plain text; remove its control characters")
-		case holdsSecret(option):
-			return errors.New("a push option holds a secret, and options go on record; leave it out")
+		case unfit != nil:
+			return unfit
 		case name == "escrow.wait":
 			if p.wait, err = time.ParseDuration(value); err != nil || p.wait < 0 || p.wait > maxWait {
 				return fmt.Errorf("%q needs a duration of at most 24h, as in -o escrow.wait=10m", brief(option))
@@ -120,10 +115,4 @@ func (p *pushRequest) readOptions(r io.Reader) error {
 			p.options = append(p.options, option)
 		}
 	}
-}
-
-// holdsSecret reports whether a name or an option must stay out of the log, which
-// keeps them as they are, for good. A mere guess is left to the policy.
-func holdsSecret(s string) bool {
-	return slices.ContainsFunc(secrets.Scan([]byte(s)), func(found facts.Secret) bool { return !found.Weak })
 }
