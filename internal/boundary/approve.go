@@ -94,6 +94,11 @@ func (b *Boundary) withWaiting(ctx context.Context, id string, next func(context
 		if err := b.finish(ctx, items); err != nil {
 			return nil, err
 		}
+		for _, it := range items {
+			if it.unrecorded != nil {
+				return nil, fmt.Errorf("%s is %s, and that is not on record yet: %w", it.Short(), it.State, it.unrecorded)
+			}
+		}
 		if items, err = b.readUnit(ctx, r.ID); err != nil {
 			return nil, err
 		}

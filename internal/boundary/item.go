@@ -35,6 +35,7 @@ type item struct {
 	leftGroup  string   // the unit that it belonged to before it was proposed again
 	resumable  bool     // it was admitted, and is known not to have landed
 	bundle     []byte
+	unrecorded error // why the ledger does not have its state yet
 }
 
 func recordsOf(items []*item) []*ledger.Record {

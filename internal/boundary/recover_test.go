@@ -1,8 +1,12 @@
 package boundary
 
 import (
+	"crypto/rand"
+	"database/sql"
 	"errors"
 	"runtime"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,6 +95,32 @@ func TestWhatMayHaveArrivedIsSentAgainOnlyByAPersonWhoKnows(t *testing.T) {
 	_, err = w.approve(ctx, r.ID)
 	check(t, err)
 	w.expect(t, r, ledger.Released, 2)
+}
+
+func TestAnOutcomeThatCannotBeRecordedIsStillTold(t *testing.T) {
+	t.Parallel()
+	var full atomic.Bool
+	driver := rand.Text()
+	sql.Register(driver, faultyDriver{step: func(name string) error {
+		if name == "commit" && full.Load() {
+			return syscall.ENOSPC
+		}
+		return nil
+	}})
+	w := newWorld(t, "", ledger.Options{Driver: driver})
+	r := w.interrupt(t, "send")
+	w.step = func(name string) error {
+		full.Store(full.Load() || name == "sent")
+		return nil
+	}
+	_, err := w.approve(t.Context(), r.ID)
+	if expectError(t, err, "is released, and that is not on record yet"); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("the error is %v, want a full disk", err)
+	}
+	full.Store(false)
+	_, err = w.b.Recover(t.Context())
+	check(t, err)
+	w.expect(t, r, ledger.Released, 1)
 }
 
 func TestARefusalCanBeTriedAgain(t *testing.T) {

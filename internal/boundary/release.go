@@ -128,6 +128,7 @@ func (b *Boundary) tryToConclude(ctx context.Context, items []*item, state ledge
 	if err != nil {
 		for _, it := range items {
 			enter(it.Record, state, reason, b.ledger.Now())
+			it.unrecorded = err
 		}
 	}
 	return err

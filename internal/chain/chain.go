@@ -4,6 +4,7 @@ package chain
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -49,7 +50,7 @@ func Tips(refs map[string]string) map[string]string {
 func Append(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
 	bundle, err1 := w.Blob(a.Bundle)
 	key, err2 := w.Blob(a.Key.PEM())
-	if err := errors.Join(err1, err2); err != nil {
+	if err := cmp.Or(err1, err2); err != nil {
 		return "", err
 	}
 	tree, err := w.Tree(git.Entry{Name: bundleFile, Mode: git.ModeFile, ID: bundle}, git.Entry{Name: keyFile, Mode: git.ModeFile, ID: key})
