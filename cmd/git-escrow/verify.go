@@ -120,9 +120,11 @@ func verify(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (*
 		err = v.checkCommits(c, evidence)
 	}
 	if h.tag.Ref != "" {
-		v.checkTag()
+		v.checkTag(c)
 	}
-	if len(evidence.Attestations) == 0 && len(v.faults) > 0 {
+	if len(evidence.Attestations) == 0 && len(v.faults) > 0 && !evidence.Fetched && clone.Root != "" {
+		v.Warnings = append(v.Warnings, "no attestations were fetched, since this clone has no remote called \"origin\"; name another with --remote NAME")
+	} else if len(evidence.Attestations) == 0 && len(v.faults) > 0 {
 		flags := "--key"
 		if c.IsSet("repository") {
 			flags = "--key and --repository"
@@ -143,6 +145,14 @@ func (v *verification) use(a *attest.Attestation) {
 	if a != nil && !slices.Contains(v.used, a) {
 		v.used = append(v.used, a)
 	}
+}
+
+// attestCommand returns the review that publishes to the remote which verify reads.
+func attestCommand(c *cli.Context, what string) string {
+	if c.IsSet("remote") {
+		what = "--remote " + shellWord(c.String("remote")) + " " + what
+	}
+	return "git escrow attest " + what
 }
 
 func isUnconfined(a *attest.Attestation) bool { return a != nil && a.Actor.Agent && !a.Confined }
@@ -167,7 +177,7 @@ func (v *verification) checkCommits(c *cli.Context, evidence *coverage.Evidence)
 	v.Commits, v.claims, v.passed = len(commits), append(v.claims, guarded.ClaimCovered), append(v.passed, text.Count(len(commits), "commit"))
 	if len(v.Uncovered) > 0 {
 		v.faults = append(v.faults, fmt.Sprintf("%d of %s did not pass a gate with a trusted key", len(v.Uncovered), text.Count(len(commits), "commit")))
-		v.Next = append(v.Next, "git escrow attest "+v.argument())
+		v.Next = append(v.Next, attestCommand(c, v.argument()))
 	}
 	return err
 }
@@ -205,18 +215,18 @@ func (v *verification) checkGuarded(c *cli.Context, checker *guarded.Checker, ev
 	if slices.ContainsFunc(r.Open, func(f facts.Finding) bool { return f.Verdict == facts.Deny }) {
 		v.Warnings = append(v.Warnings, "a denial cannot be attested; "+pastADenial)
 	} else if len(r.Open) > 0 {
-		v.Next = append(v.Next, "git escrow attest "+v.argument())
+		v.Next = append(v.Next, attestCommand(c, v.argument()))
 	}
 	return nil
 }
 
-func (v *verification) checkTag() {
+func (v *verification) checkTag(c *cli.Context) {
 	tag := fmt.Sprintf("the tag %q", v.tag.Name())
 	v.Tag = &tagOutcome{Name: text.Raw(v.tag.Name()), ID: v.tag.ID, Attested: v.tag.Attestation != nil}
 	v.claims, v.passed = append(v.claims, guarded.ClaimTag), append(v.passed, tag)
 	if v.use(v.tag.Attestation); !v.Tag.Attested {
 		v.faults = append(v.faults, tag+" has no trusted attestation")
-		v.Next = append(v.Next, "git escrow attest --tag "+shellWord(v.tag.Name()))
+		v.Next = append(v.Next, attestCommand(c, "--tag "+shellWord(v.tag.Name())))
 	} else if isUnconfined(v.tag.Attestation) {
 		v.warnUnconfined(tag)
 	}

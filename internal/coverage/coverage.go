@@ -21,6 +21,7 @@ type Evidence struct {
 	// refs. What is written to it is thrown away.
 	Repo         *git.Repo
 	Attestations []*attest.Attestation
+	Fetched      bool // a remote was asked
 
 	keys   []attest.PublicKey
 	judged map[string]*attest.Attestation
@@ -32,7 +33,7 @@ func Gather(ctx context.Context, clone *git.Checkout, remote *git.Upstream, keys
 	if err != nil {
 		return nil, err
 	}
-	e := &Evidence{Repo: git.At(dir).Borrowing(clone.Repo()), keys: keys, judged: map[string]*attest.Attestation{}}
+	e := &Evidence{Repo: git.At(dir).Borrowing(clone.Repo()), Fetched: remote != nil, keys: keys, judged: map[string]*attest.Attestation{}}
 	if err := e.read(ctx, clone, remote); err != nil {
 		e.Close()
 		return nil, err

@@ -123,7 +123,7 @@ func SplitLogin(remote string) (string, Login) {
 func (c *Checkout) PushURL(ctx context.Context, name string) (string, error) {
 	remote, err := c.git("remote", "get-url", "--push", "--", name).line(ctx)
 	if exited(err, 2) {
-		return "", fmt.Errorf("the checkout has no remote called %q; add one with \"git remote add\"", name)
+		return "", fmt.Errorf("the checkout has no remote called %q; name another with --remote NAME, or add one with \"git remote add\"", name)
 	}
 	return AbsoluteURL(remote, c.Dir()), err
 }
