@@ -25,9 +25,9 @@ func passIssueCommand() *cli.Command {
 		Description: "Run it in a checkout. The push of TIP to that ref of that remote then lands at once, one time.\n" +
 			"Any other push is judged as usual, and so is this one after the ref has moved or the pass has expired.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "ref", Usage: "the branch, or full `REF`, that the push moves"},
+			&cli.StringFlag{Name: "ref", Usage: "the branch, tag or full `REF` that the push moves"},
 			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "the remote `NAME` that it goes to"},
-			&cli.DurationFlag{Name: "ttl", Value: time.Hour, Usage: "how long the pass is good"},
+			&cli.StringFlag{Name: "ttl", Value: "1h", Usage: "the pass is good for `DURATION`, such as 12h or 2d"},
 			&cli.StringFlag{Name: "agent", Usage: "only the agent `NAME` may use it"},
 			yesFlag, signingKeyFlag,
 		},
@@ -41,8 +41,10 @@ func runPassIssue(c *cli.Context) error {
 		return err
 	case c.String("ref") == "":
 		return usagef(c, "pass issue needs --ref")
-	case c.Duration("ttl") <= 0:
-		return usagef(c, "--ttl must be more than 0")
+	}
+	ttl, err := ageFlag(c, "ttl")
+	if err != nil {
+		return err
 	}
 	signer, err := chosenSigner(c)
 	if err != nil {
@@ -89,7 +91,7 @@ func runPassIssue(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := b.IssueAhead(c.Context, r, issuer, c.Duration("ttl"))
+	p, err := b.IssueAhead(c.Context, r, issuer, ttl)
 	if err == nil {
 		fmt.Printf("issued pass %.8s: %s at %s, once, until %s\n", p.Nonce, display.What(r), text.Short(r.Content), p.Expiry().Local().Format(time.DateTime))
 	}
@@ -105,9 +107,9 @@ func stageAhead(c *cli.Context, b *boundary.Boundary, checkout *git.Checkout, ti
 	if agent := c.String("agent"); agent != "" {
 		session.Actor.Name = agent
 	}
-	ref := c.String("ref")
-	if !strings.HasPrefix(ref, "refs/") {
-		ref = "refs/heads/" + ref
+	ref, err := fullRef(c, checkout.Repo(), c.String("ref"))
+	if err != nil {
+		return boundary.Proposal{}, err
 	}
 	// What a push of an annotated tag sends is the tag, and not its commit.
 	if _, name, _ := strings.Cut(c.Args().First(), ".."); strings.HasPrefix(ref, "refs/tags/") && name != "" {
@@ -116,6 +118,19 @@ func stageAhead(c *cli.Context, b *boundary.Boundary, checkout *git.Checkout, ti
 		}
 	}
 	return shadowremote.DoorOf(b).StageFrom(c.Context, session, ref, tip)
+}
+
+// fullRef takes a short name for a branch, unless the checkout has only a tag of that name.
+func fullRef(c *cli.Context, repo *git.Repo, name string) (string, error) {
+	if strings.HasPrefix(name, "refs/") {
+		return name, nil
+	}
+	branch, tag := "refs/heads/"+name, "refs/tags/"+name
+	refs, err := repo.Refs(c.Context, branch, tag)
+	if refs[branch] == "" && refs[tag] != "" {
+		return tag, err
+	}
+	return branch, err
 }
 
 // checkWithinRange refuses a pass for more commits than the person named.

@@ -60,7 +60,7 @@ func addToken(c *cli.Context) error {
 
 // ageFlag reads a length of time that may be given in days. It is 0 if the flag is not set.
 func ageFlag(c *cli.Context, name string) (time.Duration, error) {
-	if !c.IsSet(name) {
+	if !c.IsSet(name) && c.String(name) == "" {
 		return 0, nil
 	}
 	age, ok := parseAge(c.String(name))
