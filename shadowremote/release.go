@@ -50,7 +50,9 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 		if rel.real, err = rel.remote.sync(ctx, time.Now(), nil); err != nil {
 			return notSent(err)
 		}
-		err = rel.send(ctx)
+		if err = rel.send(ctx); errors.Is(err, errChainMoved) {
+			return fmt.Errorf("%w; if that goes on, it hides refs under %s, and %s", err, chain.Prefix, ledgerOnly)
+		}
 	}
 	if err == nil {
 		// What cannot be put back now is found missing again at the next push.
@@ -74,6 +76,8 @@ func (r refusal) Unwrap() []error { return []error{boundary.ErrRefused, r.error}
 func notSent(cause error) error { return refusal{cause} }
 
 var errChainMoved = notSent(errors.New("its chain of attestations moved on the real remote meanwhile"))
+
+const ledgerOnly = "the operator can keep attestations in the ledger with attestations.push = false"
 
 func (d *Door) prepare(ctx context.Context, admitted []boundary.Admission, since time.Time) (rel *release, err error) {
 	rel = &release{Door: d, admitted: admitted}
@@ -226,7 +230,7 @@ func (rel *release) explain(ctx context.Context, rejections []git.Rejection, men
 	}
 	reason = text.Line(strings.Join(append([]string{rel.redact(reason)}, rel.said...), "; "))
 	if attestation.Ref != "" && (own.Ref == "" || mentionsChain) {
-		reason += "; if it takes no refs under " + chain.Prefix + ", the operator can keep attestations in the ledger with attestations.push = false"
+		reason += "; if it takes no refs under " + chain.Prefix + ", " + ledgerOnly
 	}
 	return notSent(fmt.Errorf("the real remote refused it: %s", reason))
 }
