@@ -83,6 +83,7 @@ func TestNamesThatImitate(t *testing.T) {
 	for _, name := range []string{"refs/heads/main", "MAIN", "m\u0430in", "ma\u200bin", "\uff4dain", "HEAD", id} {
 		w.refused("bad ref name", "topic:refs/heads/"+name)
 	}
+	w.refused("which this push makes too", "--atomic", "topic:fix", "topic:Fix")
 	token := testrepos.MadeUpToken()
 	w.refused("holds a secret", "topic:"+token)
 	w.refused("holds a secret", "topic", "-o", "note="+token)

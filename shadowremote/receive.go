@@ -2,6 +2,7 @@ package shadowremote
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,7 +133,7 @@ const (
 func (p *push) screen() (fit []git.RefUpdate) {
 	refused := false
 	for _, u := range p.updates {
-		switch err := checkName(u, p.shown); {
+		switch err := cmp.Or(checkName(u, p.shown), checkTwins(u, fit)); {
 		case err != nil:
 			p.x.say(complaint(fmt.Errorf("cannot push %q: %w", u.Ref, err)))
 			p.answers[u.Ref], refused = "bad ref name", true

@@ -47,6 +47,20 @@ func checkName(u git.RefUpdate, s *snapshot) error {
 	return nil
 }
 
+// checkTwins refuses a new ref that can be mistaken for another new one of its push.
+func checkTwins(u git.RefUpdate, others []git.RefUpdate) error {
+	if u.Old != "" || u.New == "" {
+		return nil
+	}
+	looks := appearance(u.Ref)
+	for _, other := range others {
+		if other.Old == "" && appearance(other.Ref) == looks {
+			return fmt.Errorf("the name can be mistaken for %q, which this push makes too; choose another", other.Ref)
+		}
+	}
+	return nil
+}
+
 // Cyrillic and Greek letters, and the Latin ones that they look like.
 const (
 	foreignLetters = "аеорсухіјѕԁһӏԛԝвкмнтαεικνορτυχıɡ"
