@@ -111,6 +111,7 @@ findings contains lib.advise(lib.deny("ref-namespace", {}, message), "push to a 
 #   verdict: deny
 findings contains lib.advise(lib.deny("ref-lookalike", {}, message), "choose another name") if {
 	update.kind == "create"
+	name != update.ref # in another namespace, no other name would help
 	some pattern, what in {
 		`(?i)^(refs/|(FETCH_|ORIG_|MERGE_)?HEAD$)`: "another ref",
 		`(?i)^([0-9a-f]{40}|[0-9a-f]{64})$`: "a commit",

@@ -59,7 +59,7 @@ test_a_floating_tag_is_held_unless_the_rule_is_locked if {
 
 test_other_namespaces_are_denied if {
 	every ref in ["refs/replace/abc", "refs/escrow/forged", "refs/pull/1/head", "refs/notes/commits", "refs/Heads/topic"] {
-		"ref-namespace deny" in found(ref, "create")
+		found(ref, "create") == {"ref-namespace deny"}
 	}
 }
 
