@@ -152,6 +152,12 @@ func (b *Boundary) mayApprove(name string, actor facts.Actor) error {
 	return nil
 }
 
+// Recognizes reports whether the key that signed a pass still approves.
+func (b *Boundary) Recognizes(p attest.Pass) bool {
+	entries, key := b.entriesFor(&p)
+	return len(entries) > 0 && key.ID() == p.Key
+}
+
 // entriesFor returns the entries of the list that stand behind a pass, and the key that must have signed it.
 func (b *Boundary) entriesFor(p *attest.Pass) ([]approver, attest.PublicKey) {
 	listed, local := b.rules.Load().approvers, b.Key().Public()
