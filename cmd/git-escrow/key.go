@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -43,9 +42,11 @@ func runKey(c *cli.Context) error {
 		keys.Retired = nil
 	}
 	for _, key := range keys.Trusted() {
+		printed := key.PEM()
 		if c.Bool("id") {
-			fmt.Println(key.ID())
-		} else if _, err := os.Stdout.Write(key.PEM()); err != nil {
+			printed = []byte(key.ID() + "\n")
+		}
+		if _, err := os.Stdout.Write(printed); err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,9 @@ func replayLog(c *cli.Context, b *boundary.Boundary) error {
 
 func printCheckpoint(c *cli.Context, b *boundary.Boundary) error {
 	checkpoint, err := b.Ledger().Checkpoint(c.Context)
-	fmt.Print(text.Block(checkpoint))
+	if err == nil {
+		_, err = fmt.Print(text.Block(checkpoint))
+	}
 	return err
 }
 
