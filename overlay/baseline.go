@@ -140,7 +140,9 @@ func (w *Workspace) takeBaseline(ctx context.Context, refs git.LocalState) (*bas
 		}
 	}
 	if earlier != nil {
-		w.carryOver(earlier, taken)
+		if err := w.carryOver(earlier, taken); err != nil {
+			return nil, err
+		}
 	}
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(taken); err != nil {
@@ -164,7 +166,7 @@ func readBaseline(name string) (*baseline, error) {
 // carryOver makes a resumed task's baseline: the earlier one for what the task
 // has written, and today's for what it will now see as the user left it. The
 // ignore rules stay those of the first run.
-func (w *Workspace) carryOver(earlier, now *baseline) {
+func (w *Workspace) carryOver(earlier, now *baseline) error {
 	if upper, err := openFolder(w.upperOf(w.checkout.Root)); err == nil {
 		keepWritten(upper, ".", earlier.Tree, now.Tree)
 		upper.close()
@@ -176,6 +178,9 @@ func (w *Workspace) carryOver(earlier, now *baseline) {
 				continue
 			}
 			repo.Rules = before.Rules
+			if err := w.keepHead(&repo.Checkout, before.State, repo.State); err != nil {
+				return err
+			}
 			wrote := w.writtenKeys(&repo.Checkout)
 			for _, move := range differences(repo.State, before.State) {
 				if key := string(move.Key); wrote(key) {
@@ -184,6 +189,7 @@ func (w *Workspace) carryOver(earlier, now *baseline) {
 			}
 		}
 	}
+	return nil
 }
 
 func keepWritten(upper *folder, dir string, earlier, now *snapshot) {

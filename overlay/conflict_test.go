@@ -179,3 +179,29 @@ func TestUndoLeavesTouchedWorkAlone(t *testing.T) {
 	_, err := w.door.Undo(t.Context(), r.Task, "dev")
 	w.refuses(err, "no applied file changes")
 }
+
+// A commit of an index that is older than HEAD takes back what came between.
+func TestAResumedTaskDoesNotRevertTheUsersCommit(t *testing.T) {
+	t.Parallel()
+	const (
+		users  = "echo user >> README.md; git commit -qam User"
+		commit = "git add a; git commit -qm Task; test \"$(git show --format= --name-only)\" = a"
+	)
+	w := newWorld(t)
+	r := w.run("echo x > a; git update-index --force-write-index; exit 9")
+	w.sh(users)
+	w.expect(w.resume(r.Task).do(commit).end(), ledger.Released)
+	w.prints("git status --porcelain; git log --format=%s", "Task\nUser\nStart")
+
+	// With an index of its own, it goes on from the commit that it had.
+	w.sh("git branch deep/er; git pack-refs --all")
+	for _, c := range []struct{ task, user, conflict string }{
+		{"git switch -q deep/er; git add a", "git switch -q deep/er; " + users + "; git switch -q main", ".git/refs/heads/deep/er"},
+		{"git add a", users, ".git/refs/heads/main"},
+		{"git commit -qam First; echo z >> a", "git switch -qc mine; " + users, ".git/HEAD"},
+	} {
+		r := w.run("echo y >> a; " + c.task + "; exit 9")
+		w.sh(c.user)
+		w.expect(w.resume(r.Task).do(commit).end(), ledger.Held, "edit-conflict "+c.conflict)
+	}
+}

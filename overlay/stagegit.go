@@ -41,6 +41,7 @@ func (g *stager) storeRepos() error {
 			if err := errors.Join(g.storeLFS(repo), g.storeFinished(found)); err != nil {
 				return err
 			}
+			g.dropUnusedIndex(found)
 		}
 	}
 	return nil
