@@ -232,3 +232,22 @@ func TestAForgedExportIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileIsKnownInTheFormThatGitStores(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git config core.autocrlf true")
+	mate := w.work.Clone(w.origin.Dir, filepath.Join(w.dir, "mate"))
+	w.shIn(mate.Dir, "cp .github/workflows/release.yml .github/workflows/more.yml; git add -A; git commit -qm More; git push -q")
+	w.expect(w.run("git pull -q"), ledger.Released)
+	w.prints("git ls-files --eol .github/workflows/more.yml | grep -o w/crlf", "w/crlf")
+
+	pointer := `version https://git-lfs.github.com/spec/v1\noid sha256:` + sumOf([]byte("\x7fELF\x02\x01\x01"+strings.Repeat("\x00", 57))) + `\nsize 64\n`
+	w.shIn(mate.Dir, "printf '"+pointer+"' > tool; git add tool; git commit -qm Tool; git push -q")
+	w.expect(w.run(`git pull -q; (printf '\177ELF\2\1\1'; head -c 57 /dev/zero) > tool; cp tool other`), ledger.Held, "opaque-binary other")
+
+	const edit = `printf '      - run: npm publish\r\n' >> .github/workflows/more.yml`
+	w.expect(w.run(edit), ledger.Held, "privileged-job .github/workflows/more.yml")
+	w.sh(edit)
+	w.expect(w.run("git commit -qam Mine"), ledger.Released)
+}

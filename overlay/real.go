@@ -1,12 +1,15 @@
 package overlay
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
+	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -17,7 +20,8 @@ import (
 
 // withoutReal drops the changes whose content a branch of the real remote has
 // at that path: it has been judged, or was a person's, when it got there.
-func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, base, tip string) ([]facts.Change, error) {
+// Forms has the other ids that the remote may have a blob under.
+func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms map[string][]string, base, tip string) ([]facts.Change, error) {
 	if len(changes) == 0 || len(b.realTips) == 0 {
 		return changes, nil
 	}
@@ -26,7 +30,7 @@ func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, base, t
 	sought, deletions := newSearch(), false
 	for _, c := range changes {
 		if c.NewBlob != "" {
-			sought.add(relative(string(c.Path), string(b.Path)), string(c.Path), c.NewMode+c.NewBlob)
+			sought.add(relative(string(c.Path), string(b.Path)), soughtFile{string(c.Path), c.NewMode, append([]string{c.NewBlob}, forms[c.NewBlob]...)})
 		}
 		deletions = deletions || c.NewBlob == ""
 	}
@@ -102,25 +106,30 @@ func (b *bench) takenIn(ctx context.Context, commits map[string][]string, base s
 // A search looks for contents at paths below one folder. It reads each tree
 // once, so that many branches that share their folders cost little.
 type search struct {
-	files   map[string][2]string // by name: the label to report, and the mode and id
+	files   map[string]soughtFile // by name
 	folders map[string]*search
 	tried   map[string]bool
 }
 
-func newSearch() *search {
-	return &search{files: map[string][2]string{}, folders: map[string]*search{}, tried: map[string]bool{}}
+type soughtFile struct {
+	label, mode string
+	ids         []string // any of them will do
 }
 
-func (s *search) add(name, label, content string) {
+func newSearch() *search {
+	return &search{files: map[string]soughtFile{}, folders: map[string]*search{}, tried: map[string]bool{}}
+}
+
+func (s *search) add(name string, file soughtFile) {
 	first, rest, deeper := strings.Cut(name, "/")
 	if !deeper {
-		s.files[name] = [2]string{label, content}
+		s.files[name] = file
 		return
 	}
 	if s.folders[first] == nil {
 		s.folders[first] = newSearch()
 	}
-	s.folders[first].add(rest, label, content)
+	s.folders[first].add(rest, file)
 }
 
 func (s *search) in(objects *git.Objects, tree string, found map[string]bool) error {
@@ -130,8 +139,8 @@ func (s *search) in(objects *git.Objects, tree string, found map[string]bool) er
 	s.tried[tree] = true
 	entries, err := objects.TreeByID(tree).List(".")
 	for _, e := range entries {
-		if file := s.files[e.Name]; file[1] == e.Mode+e.ID {
-			found[file[0]] = true
+		if file := s.files[e.Name]; file.mode == e.Mode && slices.Contains(file.ids, e.ID) {
+			found[file.label] = true
 			delete(s.files, e.Name)
 		} else if below := s.folders[e.Name]; below != nil && e.Mode == git.ModeTree {
 			if err := below.in(objects, e.ID, found); err != nil {
@@ -169,14 +178,55 @@ func (v *survey) pin(b *bench) error {
 // when a task commits the user's edit.
 func checkoutHas(tree *folder, c facts.Change) bool {
 	n, _ := tree.look(string(c.Path))
-	if !n.is(kindFile) || n.Size != c.Size || gitMode(n) != c.NewMode {
+	if !n.is(kindFile) || n.Size < c.Size || gitMode(n) != c.NewMode {
 		return false
 	}
-	hash := sha1.New()
-	if len(c.NewBlob) > 2*sha1.Size {
-		hash = sha256.New()
+	if n.Size == c.Size {
+		sum := blobHash(c.NewBlob, n.Size)
+		_, err := tree.copyTo(sum, string(c.Path), n.Size)
+		return err == nil && hex.EncodeToString(sum.Sum(nil)) == c.NewBlob
 	}
-	fmt.Fprintf(hash, "blob %d\x00", n.Size)
-	_, err := tree.copyTo(hash, string(c.Path), n.Size)
-	return err == nil && hex.EncodeToString(hash.Sum(nil)) == c.NewBlob
+	if n.Size > min(2*c.Size, maxMerged) {
+		return false
+	}
+	content, err := tree.read(string(c.Path), n.Size)
+	return err == nil && isCRLF(content) && blobID(c.NewBlob, withLF(content)) == c.NewBlob
+}
+
+// storedForms returns the ids, in the format of like, of the blobs that git
+// checks out as a file: its LFS pointer, and its text with git's own line ends.
+func storedForms(like string, n *node, content *io.SectionReader) []string {
+	ids := []string{blobID(like, fmt.Appendf(nil, "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", n.Sum, n.Size))}
+	start := make([]byte, min(n.Size, 8000))
+	if _, _ = content.ReadAt(start, 0); n.Size > maxMerged || !isCRLF(start) {
+		return ids
+	}
+	if whole, err := io.ReadAll(content); err == nil && isCRLF(whole) {
+		ids = append(ids, blobID(like, withLF(whole)))
+	}
+	return ids
+}
+
+// isCRLF reports whether a text has lines, and each ends in CRLF.
+func isCRLF(text []byte) bool {
+	lines := bytes.Count(text, []byte("\r\n"))
+	return lines > 0 && lines == bytes.Count(text, []byte("\n"))
+}
+
+func withLF(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
+
+// blobHash returns the hash that, given a blob's content, sums to an id in the format of like.
+func blobHash(like string, size int64) hash.Hash {
+	sum := sha1.New()
+	if len(like) > 2*sha1.Size {
+		sum = sha256.New()
+	}
+	fmt.Fprintf(sum, "blob %d\x00", size)
+	return sum
+}
+
+func blobID(like string, content []byte) string {
+	sum := blobHash(like, int64(len(content)))
+	sum.Write(content)
+	return hex.EncodeToString(sum.Sum(nil))
 }

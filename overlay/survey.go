@@ -30,6 +30,7 @@ type survey struct {
 	base, tip string // the work tree's change, as two commits of the checkout's bench
 	changes   []facts.Change
 	seen      map[version]bool
+	forms     map[string][]string // by a file's blob, the others that git may store it as
 }
 
 // A version is one content at one path. It is judged once, wherever it is.
@@ -78,6 +79,7 @@ func (v *survey) addFiles() (err error) {
 	if err != nil {
 		return err
 	}
+	v.noteForms(items, changes)
 	byRepo := make([][]facts.Change, len(v.benches))
 	for _, c := range changes {
 		i := v.stage.repoOf(string(c.Path))
@@ -91,6 +93,19 @@ func (v *survey) addFiles() (err error) {
 	return nil
 }
 
+func (v *survey) noteForms(items []*item, changes []facts.Change) {
+	blobs := make(map[text.Raw]string, len(changes))
+	for _, c := range changes {
+		blobs[c.Path] = c.NewBlob
+	}
+	v.forms = map[string][]string{}
+	for _, it := range items {
+		if blob := blobs[it.Path]; blob != "" && it.New.is(kindFile) {
+			v.forms[blob] = storedForms(blob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
+		}
+	}
+}
+
 // add keeps the changes that are neither seen yet nor the real remote's own.
 // They came about while HEAD or a ref went from base to tip.
 func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) error {
@@ -100,7 +115,7 @@ func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) 
 		v.seen[key] = true
 		return seen
 	})
-	changes, err := b.withoutReal(v.ctx, changes, base, tip)
+	changes, err := b.withoutReal(v.ctx, changes, v.forms, base, tip)
 	for _, c := range changes {
 		c.Local = &facts.Local{Place: text.Raw(place)}
 		v.changes = append(v.changes, c)
