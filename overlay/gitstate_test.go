@@ -251,3 +251,14 @@ func TestAFileIsKnownInTheFormThatGitStores(t *testing.T) {
 	w.sh(edit)
 	w.expect(w.run("git commit -qam Mine"), ledger.Released)
 }
+
+func TestANewBranchOffMainDeletesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git switch -qc mine; cp .github/workflows/release.yml .github/workflows/more.yml; git add -A; git commit -qm More")
+	const more = "privileged-job .github/workflows/more.yml"
+	w.expect(w.run("git switch -qc topic; git rm -q .github/workflows/more.yml; git commit -qm Less"), ledger.Held, more)
+	w.expect(w.run("git rm -q .github/workflows/more.yml; git commit -q --amend --allow-empty -m Less"), ledger.Held, more)
+	w.expect(w.run("git switch -qc topic main; git rm -q .github/workflows/release.yml; git commit -qm Less"), ledger.Held, heldRelease)
+	w.expect(w.run("git switch -qc topic main; echo x > a; git add a; git commit -qm Work"), ledger.Released)
+}

@@ -65,6 +65,15 @@ func (b *bench) findRealDeletions(ctx context.Context, objects *git.Objects, cha
 	}
 	taken := own.Wants
 	if len(commits) > 0 {
+		// On a branch that forks before base, what base has added since was never there to delete.
+		if base == b.HeadCommit && base != "" && b.EndHead != b.Head {
+			left, err := b.repo.SpanCommits(ctx, git.Span{Wants: []string{base}, Haves: own.Wants})
+			if err != nil {
+				return err
+			} else if len(left) > 0 {
+				base = ""
+			}
+		}
 		if taken, err = b.takenIn(ctx, commits, base); err != nil {
 			return err
 		}
