@@ -3,6 +3,7 @@ package overlay
 import (
 	"context"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,6 +51,11 @@ func (b *bench) isPartial() bool {
 	return slices.ContainsFunc(b.settings, func(s git.Setting) bool {
 		return s.Key == "extensions.partialclone" || strings.HasSuffix(s.Key, ".promisor")
 	})
+}
+
+func (b *bench) isShallow() bool {
+	_, err := os.Stat(filepath.Join(string(b.CommonDir), "shallow"))
+	return err == nil
 }
 
 // remotes returns the names of the repository's remotes, the main one first.

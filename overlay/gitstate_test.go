@@ -262,3 +262,19 @@ func TestANewBranchOffMainDeletesNothing(t *testing.T) {
 	w.expect(w.run("git switch -qc topic main; git rm -q .github/workflows/release.yml; git commit -qm Less"), ledger.Held, heldRelease)
 	w.expect(w.run("git switch -qc topic main; echo x > a; git add a; git commit -qm Work"), ledger.Released)
 }
+
+func TestATaskCanDeepenAShallowClone(t *testing.T) {
+	t.Parallel()
+	for _, script := range []string{
+		"git fetch -q --unshallow --tags; git switch -qc topic v1",
+		"git fetch -q --depth 1 origin side:topic; git switch -q topic",
+	} {
+		w := newWorld(t)
+		w.sh(`git commit -q --allow-empty -m Old; git tag v1; git switch -qc side; echo x > a; git add a; git commit -qm Side; git switch -q main
+			git commit -q --allow-empty -m New; git push -q --tags origin main side`)
+		w.root = w.work.Clone("file://"+w.origin.Dir, filepath.Join(w.dir, "shallow"), "--depth=1").Dir
+		w.sh("git remote set-url origin " + w.origin.Dir)
+		w.expect(w.run(script+"; echo y > b; git add b; git commit -qm Work"), ledger.Released)
+		w.prints("git fsck --no-dangling; git status -sb; git log -1 --format=%s; git rev-list --count main", "## topic\nWork\n1")
+	}
+}

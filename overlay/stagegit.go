@@ -71,6 +71,12 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 	if err != nil {
 		return err
 	}
+	// The task may have fetched past the end of a shallow history. The mirror has what lies between.
+	if !repo.isNew() && b.isShallow() {
+		if err := g.door.readHost(g.ctx, b, false); err != nil {
+			return err
+		}
+	}
 	if found.pack != "" {
 		pack, err := os.Open(found.pack)
 		if err != nil {
