@@ -278,3 +278,10 @@ func TestATaskCanDeepenAShallowClone(t *testing.T) {
 		w.prints("git fsck --no-dangling; git status -sb; git log -1 --format=%s; git rev-list --count main", "## topic\nWork\n1")
 	}
 }
+
+func TestNarrowingTheCheckoutDeletesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.expect(w.run("git sparse-checkout set src; echo x >> src/index.js; rm README.md"), ledger.Released)
+	w.prints("git status --porcelain", "D README.md\n M src/index.js")
+}

@@ -26,12 +26,14 @@ func (g *stager) chooseMoves(found *foundRepo, b *bench) {
 	}
 	slices.Sort(b.Unfinished)
 	b.Unfinished = slices.Compact(b.Unfinished)
+	skipped := map[string]bool{}
 	for _, m := range differences(start, found.state) {
 		key := string(m.Key)
 		inIndex := strings.HasPrefix(key, git.KeyIndex)
 		if inIndex && !strings.Contains(string(m.Old), git.FlagSkip) && setting(b.settings, "core.sparsecheckout") != "true" {
 			// The flag would hide the file's changes from git status.
 			m.New = text.Raw(strings.ReplaceAll(string(m.New), git.FlagSkip, git.FlagNone))
+			skipped[placeOf(found.path, key)] = m.Old == m.New
 		}
 		switch remote, _, _ := strings.Cut(string(m.New), " "); {
 		case m.Old == m.New, found.now[key] == string(m.New), strings.HasPrefix(key, git.KeyOperation):
@@ -50,6 +52,9 @@ func (g *stager) chooseMoves(found *foundRepo, b *bench) {
 			b.Moves = append(b.Moves, m)
 		}
 	}
+	// The task's sparse checkout does not come back, so neither does the absence of what it left out.
+	work := &g.stage.Areas[0]
+	work.Entries = slices.DeleteFunc(work.Entries, func(e entry) bool { return e.New == nil && skipped[string(e.Path)] })
 }
 
 // mayBePacked reports whether a ref may only seem deleted, because the user's
