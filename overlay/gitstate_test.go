@@ -139,6 +139,11 @@ func TestAnAddedWorkTreeHoldsNothing(t *testing.T) {
 	w.sh("echo /trees/ >> .git/info/exclude")
 	w.expect(w.run("git worktree add -q -b topic trees/a; cd trees/a; echo x > a; git add a; git commit -qm Work"), ledger.Released)
 	w.prints("test ! -e trees/a/.git; cat trees/a/a; git log -1 --format=%s topic", "x\nWork")
+
+	w.expect(w.run("git worktree add -q -b near trees/b; git worktree add -q -b away /tmp/away; echo x > /tmp/away/loose"), ledger.Released)
+	if !strings.Contains(w.notes, "/tmp/away (it is a work tree outside") || strings.Count(w.notes, "outside") != 1 {
+		t.Errorf("the notes do not name the one work tree that is gone: %q", w.notes)
+	}
 }
 
 func TestSubmodules(t *testing.T) {

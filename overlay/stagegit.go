@@ -42,6 +42,7 @@ func (g *stager) storeRepos() error {
 				return err
 			}
 			g.dropUnusedIndex(found)
+			g.noteWorkTrees(repo)
 		}
 	}
 	return nil

@@ -45,6 +45,24 @@ func (g *stager) storeLFS(repo *repoChange) error {
 	return nil
 }
 
+// noteWorkTrees names the work trees that the task added where no file is kept.
+func (g *stager) noteWorkTrees(repo *repoChange) {
+	list := filepath.Join(string(repo.CommonDir), "worktrees")
+	_ = g.inLayer(list, func(upper *folder, dir string) error {
+		names, err := upper.list(dir)
+		for _, name := range names {
+			file := path.Join(dir, name, "gitdir")
+			if n, _ := upper.look(file); n.is(kindFile) && n.Size <= maxPath {
+				link, _ := upper.read(file, n.Size)
+				if root := filepath.Dir(settingPath(strings.TrimSpace(string(link)), filepath.Join(list, name))); !under(root, g.checkout.Root) {
+					g.found.files.leaveOut(root, "it is a work tree outside the checkout, so only what is committed to its branch comes back")
+				}
+			}
+		}
+		return err
+	})
+}
+
 // operationFiles are what git keeps while a merge, rebase or the like is under way.
 var operationFiles = strings.Fields(`MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_RR MERGE_AUTOSTASH AUTO_MERGE SQUASH_MSG
 	CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer

@@ -133,6 +133,7 @@ You are running under git-escrow, with no credentials. Use git and the network a
 - One that is "held" has not landed. It lands by itself once a person approves it: do not retry it or look for
   another way. Go on with other work, and give the user its id.
 - One that is "denied" never lands. Remove the cause that it names, from every commit, and try again.
+- Files outside the checkout are gone when you end, so put a git worktree inside it.
 - "git escrow status" lists what waits. "git escrow check" judges your commits before you push.
 <!-- /git-escrow -->
 `
