@@ -42,6 +42,7 @@ func TestWhatAPrivilegedJobRunsIsGuarded(t *testing.T) {
 		{"a module of its script", imported, edited("tools/util/zip.js"), held},
 		{"the source that its script imports", imported, edited("src/index.js"), ""},
 		{"a Go program", runs("go run ./tools/gen", one("tools/gen/main.go")), edited("tools/gen/init.go"), held},
+		{"that program's test", runs("go run ./tools/gen", one("tools/gen/main.go")), edited("tools/gen/main_test.go"), ""},
 		{"its Dockerfile", runs("docker build -t x .", one("Dockerfile")), edited("Dockerfile"), held},
 		{"its local action", both(action, step(release, "uses: ./ci/setup")), files{"ci/setup/action.yml": swap(action["ci/setup/action.yml"], "go.sh", "go.sh -v")}, "privileged-job"},
 		{"its local action's script", both(action, step(release, "uses: ./ci/setup")), edited("ci/setup/go.sh"), held},
@@ -107,6 +108,7 @@ func TestWhatAToolOrAScriptStartsIsGuarded(t *testing.T) {
 
 func TestOtherSystemsAreKnownByPath(t *testing.T) {
 	const travis, releaser = "node_js: ['18']\nscript: npm test\n", "builds: [{goos: [linux]}]\n"
+	const cirrus = "task: {script: one, env: {V: 1.80}}\ntask: {script: two}\n"
 	const updates = "version: 2\nupdates:\n  - package-ecosystem: npm\n    schedule: {interval: daily}\n"
 	bundled := files{"action.yml": "runs: {using: node20, main: dist/index.js}\n", "dist/index.js": "1\n"}
 	checkEdits(t, []edit{
@@ -115,6 +117,8 @@ func TestOtherSystemsAreKnownByPath(t *testing.T) {
 		{"a command", files{".travis.yml": travis}, files{".travis.yml": swap(travis, "test", "t")}, "ci-config"},
 		{"a version", files{".travis.yml": travis}, files{".travis.yml": swap(travis, "'18'", "18.20, '20'")}, ""},
 		{"a comment", files{".travis.yml": travis}, files{".travis.yml": "# Tests\n" + travis}, ""},
+		{"the first of two Cirrus tasks", files{".cirrus.yml": cirrus}, files{".cirrus.yml": swap(cirrus, "one", "three")}, "ci-config"},
+		{"a version among them", files{".cirrus.yml": cirrus}, files{".cirrus.yml": swap(cirrus, "1.80", "1.81")}, ""},
 		{"a script that deploys", files{"Jenkinsfile": "stage('Deploy') {\n  sh './ship.sh'\n}\n"}, files{"ship.sh": "true\n"}, held},
 		{"a template", files{"azure-pipelines.yml": "steps: [template: t/a.yml, script: npm publish]\n"}, files{"t/a.yml": "steps: []\n"}, held},
 		{"a release hook", files{".goreleaser.yml": releaser}, files{".goreleaser.yml": releaser + "before: {hooks: [./x]}\n"}, "release-settings"},

@@ -121,7 +121,11 @@ func (t *tracer) goRun(args []string, at origin) {
 		if strings.HasSuffix(arg, ".go") {
 			t.follow(arg, opaque, at)
 		} else if i == 0 && strings.HasPrefix(arg, "./") && path.Clean(arg) != "." {
-			t.follow(arg+"/*.go", opaque, at)
+			for _, file := range t.locate(arg+"/*.go", at) {
+				if !strings.HasSuffix(file, "_test.go") {
+					t.enter(file, opaque, "", at.dir)
+				}
+			}
 		}
 	}
 }

@@ -41,7 +41,11 @@ func parseSettings(name string, content []byte, limit int) (*node, error) {
 	case !hasAnySuffix(name, ".yml .yaml .releaserc"):
 		return nil, nil
 	}
-	documents, err := parseYAML(name, content, plainYAML, limit)
+	d := plainYAML
+	if name == ".cirrus.yml" {
+		d = cirrusYAML
+	}
+	documents, err := parseYAML(name, content, d, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ const (
 	githubYAML dialect = iota // no merge keys; keys may not repeat, in any case
 	plainYAML                 // a mapping's own keys beat merged ones; keys may not repeat
 	rubyYAML                  // the last key or merge wins
+	cirrusYAML                // a key may repeat, and each counts
 )
 
 const (
@@ -145,6 +146,10 @@ func (c *converter) pair(items []*node) []field {
 		name := key.text
 		if key.kind != yaml.ScalarNode {
 			name = fmt.Sprintf("%x", key.sum(nil))
+		}
+		if _, repeated := index[name]; repeated && c.dialect == cirrusYAML {
+			fields = append(fields, field{name, key.line, value})
+			continue
 		}
 		spelling := name
 		if c.dialect == githubYAML {

@@ -126,6 +126,9 @@ func (r *rule) excuses(value, match string) bool {
 	if r.ID == "curl-auth-user" && strings.ContainsAny(value, " \t\n$`;|&") || r.ID == "nuget-config-password" && strings.Contains(value, `"`) {
 		return true
 	}
+	if r.weak && strings.HasSuffix(match, " "+value+";") && memberChain().MatchString(value) {
+		return true
+	}
 	for _, list := range r.Allowlists {
 		if list.allows(value, match) {
 			return true
@@ -133,6 +136,9 @@ func (r *rule) excuses(value, match string) bool {
 	}
 	return rules().Allowlist.allows(value, match)
 }
+
+// memberChain matches code such as _ref2.ownKeys, which a digit makes look like a key.
+var memberChain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]+\d{0,3}(\.[A-Za-z_]+\d{0,3})+$`) })
 
 // doubts reports whether a value may well be harmless.
 func (r *rule) doubts(value string) bool {

@@ -95,6 +95,8 @@ func TestFormats(t *testing.T) {
 		"a placeholder":         {"ghp_" + strings.Repeat("x", 36), ""},
 		"typed by hand":         {"ghp_" + alnum[:8] + draw(random, alnum, 28), "github-pat:1?"},
 		"a test account":        {"sk_test_" + draw(random, alnum, 24), "stripe-access-token:1?"},
+		"a member in code":      {"allOwnKeys = _ref2.allOwnKeys;", ""},
+		"that text in quotes":   {"allOwnKeys = '_ref2.allOwnKeys';", "generic-api-key:1?"},
 		"a name and noise":      {"api_key = '" + draw(random, alnum, 32) + "'", "generic-api-key:1?"},
 		"a name and a word":     {"api_key = settings.default_api_key", ""},
 		"a password in a URL":   {"postgres://app:" + draw(random, alnum, 20) + "7@db/app", "url-password:1?"},

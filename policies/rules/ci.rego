@@ -83,6 +83,9 @@ findings contains lib.hold("ci-service", place, message) if {
 
 empowers(change) := [change, concat(" ", ["sets up", change.ci.system])] if {
 	change.status == "added"
+} else := [change, sprintf("changes settings of %s that are code, or in a form that is not read", [change.ci.system])] if {
+	some trait in ci.unmatched(change.ci.traits, {"hook"})
+	trait.detail == "code"
 } else := [lib.at(change, {"line": gained[0].line}), message] if {
 	gained := ci.unmatched(change.ci.traits, {"hook", "destination"})
 	message := sprintf("gives %s a new %s: %s", [change.ci.system, concat(" and ", {t.kind | some t in gained}), ci.listed({t.detail | some t in gained})])

@@ -19,9 +19,11 @@ findings contains found if {
 	})
 }
 
-runs_on(job, trigger) := "runs more widely on" if {
-	trigger.event in had_events(job)
-} else := "now runs on"
+runs_on(job, trigger) := "now runs on" if {
+	not trigger.event in had_events(job)
+} else := "takes other inputs on" if {
+	trigger.event in {"workflow_dispatch", "workflow_call"}
+} else := "runs more widely on"
 
 had_events(job) := {trigger.event | some trigger in ci.had(job, "triggers")}
 
