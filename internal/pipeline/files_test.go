@@ -97,6 +97,9 @@ func TestWhatAToolOrAScriptStartsIsGuarded(t *testing.T) {
 		{"a command line in code", "node ship.js", "ship.js", "execSync(`node ops/helper.js ${v}`, {stdio: 'inherit'});\n", held},
 		{"a list of arguments in code", "python3 ship.py", "ship.py", "subprocess.run(['node', \"ops/helper.js\"], check=True)\n", held},
 		{"a shell script in code", "rake ship", "Rakefile", "task(:ship) { sh 'ops/run.sh' }\n", held},
+		{"a step of an image", "docker build .", "Dockerfile", "FROM a\r\nRUN --network=none true && \\\r\n  node ops/helper.js\r\n", held},
+		{"such a step as a list", "docker build .", "Dockerfile", "FROM a\nrun [\"node\", \"ops/helper.js\"]\n", held},
+		{"the program in an image", "docker build .", "Dockerfile", "FROM a\nCMD node ops/helper.js\n", ""},
 		{"a path in code", "npx rollup -c", "rollup.config.js", "export default {input: './ops/helper.js', platform: 'node'};\n", ""},
 		{"a comment in code", "node ship.js", "ship.js", "// Try 'node ops/helper.js' first.\n", ""},
 	} {

@@ -28,7 +28,8 @@ func readAs(content string, limit int) (jobs []*job) {
 		jobs = append(jobs, g.file.jobs...)
 	}
 	for name, lang := range map[string]language{
-		"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode, "x.js": opaque, "justfile": opaque,
+		"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode,
+		"x.js": opaque, "justfile": opaque, "Dockerfile": opaque,
 	} {
 		parseProgram(name, lang, []byte(content), limit)
 	}

@@ -59,7 +59,8 @@ func parseProgram(name string, lang language, content []byte, limit int) program
 			whole.sum = root.sum(nil)
 			whole.commands = hookCommands(root)
 		}
-	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"):
+	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"), hasAnySuffix(name, "Containerfile"):
+		whole.commands = imageCommands(code)
 	case hasAnySuffix(strings.ToLower(name), "justfile tox.ini"):
 		whole.commands = recipeCommands(code)
 	default:

@@ -58,3 +58,19 @@ func recipeCommands(code string) (commands []command) {
 	}
 	return commands
 }
+
+var runInstruction = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?im)^[ \t]*RUN[ \t]+(?:--\S+\s+(?:\\\n\s*)?)*((?:.*\\\n)*.*)`)
+})
+
+// imageCommands returns the commands that a Dockerfile runs while the image is built.
+func imageCommands(code string) (commands []command) {
+	for _, found := range runInstruction().FindAllStringSubmatch(code, -1) {
+		if strings.HasPrefix(found[1], `["`) {
+			commands = append(commands, spawnedCommands(found[1])...)
+		} else {
+			commands = append(commands, readScript(found[1], 0).commands...)
+		}
+	}
+	return commands
+}
