@@ -53,6 +53,21 @@ func (p *push) propose(ctx context.Context, updates []git.RefUpdate) {
 	}
 }
 
+// absent returns the deletions of refs that do not exist, unless they were refused.
+func (p *push) absent() []git.RefUpdate {
+	return slices.DeleteFunc(slices.Clone(p.updates), func(u git.RefUpdate) bool { return u.Old != "" || u.New != "" || p.answers[u.Ref] != "" })
+}
+
+// withdraw ends the holds that would make those refs, since git reports them deleted.
+func (p *push) withdraw(ctx context.Context) {
+	for _, u := range p.absent() {
+		if err := p.b.Withdraw(ctx, p.Door, p.proposal(u)); err != nil {
+			p.x.say(complaint(err))
+			p.answers[u.Ref] = "not judged"
+		}
+	}
+}
+
 // proposal describes an update from where its ref really is.
 func (p *push) proposal(u git.RefUpdate) boundary.Proposal {
 	actor := p.session.Actor

@@ -133,6 +133,16 @@ func TestANewerPushReplacesAHold(t *testing.T) {
 	w.landed(topic)
 }
 
+func TestDeletingARefThatIsOnlyHeldWithdrawsIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.risky()
+	held, other := w.hold("topic"), w.hold("topic:other")
+	w.push(":" + topic)
+	w.equal("the hold", w.reread(held).State, ledger.Stale)
+	w.equal("a hold on another ref", w.reread(other).State, ledger.Held)
+}
+
 func TestAHostWithoutAtomicPushes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")

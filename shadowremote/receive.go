@@ -78,7 +78,7 @@ func (p *push) run(ctx context.Context, body *bufio.Reader) (err error) {
 		}
 	}
 	updates := p.screen()
-	if len(updates) == 0 {
+	if p.withdraw(ctx); len(updates) == 0 {
 		return nil
 	}
 	if p.stage.name, p.stage.dir, err = p.b.NewStage(); err != nil {
@@ -150,7 +150,7 @@ func (p *push) screen() (fit []git.RefUpdate) {
 		}
 	}
 	if refused && p.atomic {
-		p.refuse(fit, atomicFailed)
+		p.refuse(append(fit, p.absent()...), atomicFailed)
 		return nil
 	}
 	return fit

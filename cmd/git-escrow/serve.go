@@ -58,6 +58,7 @@ func serve(c *cli.Context) error {
 	if c.Bool("json") {
 		log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	}
+	slog.SetDefault(log) // the boundary warns there
 	s := server.New(b, shadowremote.DoorOf(b), log)
 	mountReview(s, b)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))

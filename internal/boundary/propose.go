@@ -230,15 +230,32 @@ func (it *item) leaveIfDraggedDown() {
 	it.Record, it.apart, it.leftGroup = it.apart, nil, ""
 }
 
+// Withdraw takes a proposal that asks for things to stay as they are. There is
+// nothing to judge or send, but it replaces what waits in its slot.
+func (b *Boundary) Withdraw(ctx context.Context, door Door, p Proposal) error {
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(door.Name(), p.Action))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return b.update(ctx, nil, func(c *change) error {
+		return c.emptySlot(ctx, b.newItem(door, "", p), "its proposer withdrew it")
+	})
+}
+
 // replaceEarlier makes the actions that wait in a proposal's slot stale.
 func (c *change) replaceEarlier(ctx context.Context, it *item) error {
 	if it.Slot == "" || !it.proposed {
 		return nil
 	}
+	return c.emptySlot(ctx, it, "it was replaced by "+it.Short())
+}
+
+func (c *change) emptySlot(ctx context.Context, it *item, reason string) error {
 	earlier, err := c.Records(ctx, ledger.Filter{Slot: it.Slot, Door: it.Door, States: waiting})
 	for _, r := range earlier {
 		if err == nil && r.ID != it.ID {
-			err = c.stale(ctx, r, "it was replaced by "+it.Short())
+			err = c.stale(ctx, r, reason)
 		}
 	}
 	return err
