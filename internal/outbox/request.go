@@ -46,6 +46,7 @@ type notes struct {
 	Forge       *facts.ForgeCall `json:"forge"`
 	HeadRepos   []string         `json:"head_repos"` // the remotes that have its head, as actions name them
 	HeadBranch  string           `json:"head_branch"`
+	After       string           `json:"after,omitempty"` // the staged write to its URL that it follows, and so differs from any before that
 	tunnel      string
 }
 
@@ -75,7 +76,7 @@ func (r *request) action(actor facts.Actor) ledger.Action {
 
 func (r *request) digest(header http.Header, body []byte) string {
 	sum := sha256.New()
-	writeFields(sum, r.method, r.url.String(), fmt.Sprint(r.notes.Exposed, len(header)))
+	writeFields(sum, r.method, r.url.String(), fmt.Sprint(r.notes.Exposed, len(header))+r.notes.After)
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		writeFields(sum, name, fmt.Sprint(len(header[name])))
 		writeFields(sum, header[name]...)

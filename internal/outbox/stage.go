@@ -2,9 +2,11 @@ package outbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
@@ -24,17 +26,26 @@ type firstTry struct {
 	Fetched bool     `json:"fetched"` // one of them has had the reply
 }
 
+// detail is what is noted in the record of an atomic task's request, so that a retry reads no stage.
+type detail struct {
+	Likeness string `json:"likeness"`
+}
+
 // stage brings a request to the boundary, unless it is a retry, and answers it.
 func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) error {
 	if err := p.session.Lineage.Sync(ctx); err != nil {
 		return err
 	}
 	likeness := r.likeness(p.session.Actor)
-	if answered, err := p.answerRetry(ctx, w, r, likeness); answered || err != nil {
+	answerRetry := p.answerRetry
+	if p.session.Atomic {
+		answerRetry = p.answerStaged
+	}
+	if answered, err := answerRetry(ctx, w, r, likeness); answered || err != nil {
 		return err
 	}
 	p.lookUpForgeCall(ctx, r)
-	record, err := p.propose(ctx, r)
+	record, err := p.propose(ctx, r, likeness)
 	if err != nil {
 		return err
 	}
@@ -53,7 +64,7 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 	return nil
 }
 
-func (p *Proxy) propose(ctx context.Context, r *request) (*ledger.Record, error) {
+func (p *Proxy) propose(ctx context.Context, r *request, likeness string) (*ledger.Record, error) {
 	b := p.door.boundary
 	stage, dir, err := b.NewStage()
 	if err != nil {
@@ -65,6 +76,7 @@ func (p *Proxy) propose(ctx context.Context, r *request) (*ledger.Record, error)
 	}
 	proposal := boundary.Proposal{Action: r.action(p.session.Actor), Task: p.session.Task, Stage: stage}
 	if p.session.Atomic {
+		proposal.Detail, _ = json.Marshal(detail{Likeness: likeness})
 		return b.Keep(ctx, p.door, p.session.Task, proposal)
 	}
 	records, err := b.Propose(context.WithValue(ctx, waitingKey{}, proposal.Action.Digest()), p.door, proposal)
@@ -80,7 +92,7 @@ func (p *Proxy) propose(ctx context.Context, r *request) (*ledger.Record, error)
 func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
 	store := p.door.boundary.Ledger()
 	var first firstTry
-	if found, err := store.Get(ctx, retryShelf, likeness, &first); err != nil || !found || p.session.Atomic {
+	if found, err := store.Get(ctx, retryShelf, likeness, &first); err != nil || !found {
 		return false, err
 	} else if first.Version > retryVersion {
 		return false, errors.New("a newer git-escrow staged this request; upgrade")
@@ -116,6 +128,31 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 	}
 	p.answerStopped(w, r, record)
 	return true, nil
+}
+
+// answerStaged answers a request that an atomic task has staged before. One
+// that sets a state is no retry once another write to its URL has followed it:
+// on, off and on again must end on.
+func (p *Proxy) answerStaged(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
+	staged, err := p.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: p.session.Task, Door: p.door.Name(), States: []ledger.State{ledger.Held}, Newest: true})
+	if err != nil {
+		return false, err
+	}
+	for _, record := range staged {
+		if !strings.HasSuffix(string(record.Target), " "+r.source()) {
+			continue
+		}
+		var noted detail
+		if _ = json.Unmarshal(record.Detail, &noted); noted.Likeness == likeness {
+			p.answerStopped(w, r, record)
+			return true, nil
+		}
+		if slices.Contains([]string{http.MethodPut, http.MethodPatch, http.MethodDelete}, r.method) {
+			r.notes.After = record.ID
+			break
+		}
+	}
+	return false, nil
 }
 
 // answerSent gives the task the reply that is kept for an action.

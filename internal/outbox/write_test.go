@@ -165,6 +165,32 @@ func TestAnAtomicTaskSendsInOrderAndStopsAtAFailure(t *testing.T) {
 	}
 }
 
+func TestAnAtomicTaskTellsARetryFromAChangeOfMind(t *testing.T) {
+	w := newWorld(t)
+	api := w.serve("https://api.test", nil)
+	w.allowing(fmt.Sprintf("allow_writes = ['%s']", api.host), api)
+	r := w.start(Session{Atomic: true})
+	for i, c := range [][3]string{
+		{"PUT", "/flag", "on"}, {"PUT", "/other", "x"}, {"PUT", "/flag", "on"}, {"DELETE", "/flag", "off"}, {"PUT", "/flag", "on"}, {"PUT", "/flag", "on"},
+		{"POST", "/chat", "one"}, {"POST", "/chat", "two"}, {"POST", "/chat", "one"},
+	} {
+		r.expect(202, "staged", c[0], api.url+c[1], c[2], fmt.Sprint("X-Request-Id: ", i))
+	}
+	for _, body := range []string{"a", "b", "a", "b"} {
+		r.expect(202, "staged", "PATCH", api.url+"/flag", body)
+	}
+	r.end()
+	_, err := w.boundary.Settle(context.Background(), r.task)
+	w.must(err)
+	var sent []string
+	for _, c := range api.seen() {
+		sent = append(sent, c.body)
+	}
+	if got := strings.Join(sent, " "); got != "on x off on one two a b a b" {
+		t.Errorf("sent %s", got)
+	}
+}
+
 func TestShowMasksLogins(t *testing.T) {
 	w := newWorld(t)
 	api := w.serve("https://api.test", nil)
