@@ -156,3 +156,13 @@ func TestAReplyThatBreaksOffIsNotPassedOffAsWhole(t *testing.T) {
 		t.Error("it ended cleanly")
 	}
 }
+
+func TestAnEmptyReplyThatClaimsGzipPasses(t *testing.T) {
+	w := newWorld(t)
+	api := w.serve("https://api.test", func(rw http.ResponseWriter, _ *http.Request) {
+		rw.Header().Set("Content-Encoding", "gzip")
+		w.must(http.NewResponseController(rw).Flush())
+	})
+	w.allowing("", api)
+	w.start(Session{}).expect(200, "", "GET", api.url, "", "Accept-Encoding: gzip")
+}

@@ -37,11 +37,13 @@ func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, er
 	switch {
 	case coding == "" || coding == "identity" || reply.Body == http.NoBody:
 	case coding == "gzip" && (c != nil || reply.Request.Header.Get("Accept-Encoding") == "gzip" && !isPublicRegistry(placeOf(reply.Request))):
-		unpacked, err := gzip.NewReader(body)
-		if err != nil {
+		if unpacked, err := gzip.NewReader(body); err == nil {
+			body = unpacked
+		} else if errors.Is(err, io.EOF) { // a server may label an empty body so
+			body = http.NoBody
+		} else {
 			return nil, nil, errors.New("the reply is not the gzip that it claims to be")
 		}
-		body = unpacked
 		header.Del("Content-Encoding")
 		header.Del("Content-Length")
 	case c != nil:
