@@ -172,10 +172,21 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	switch {
 	case errors.Is(err, sandbox.ErrEnded):
 		return 128 + int(syscall.SIGKILL), err
+	case err != nil && c.Resume != "" && !c.hasFolder():
+		return 0, fmt.Errorf("task %.8s has removed the folder %q; resume it from the top of the checkout", c.task.ID, c.Checkout.folder)
 	case errors.Is(err, sandbox.ErrNotFound), errors.Is(err, os.ErrNotExist):
 		return 0, fmt.Errorf("%q, or what runs it, is not in the sandbox; put its folder on PATH, or under sandbox.read in %s", c.Args[0], c.Boundary.Home().File())
 	case err != nil:
 		return 0, fmt.Errorf("cannot start %q: %w", c.Args[0], err)
 	}
 	return status, nil
+}
+
+// hasFolder reports whether the task's view may have the folder that the command starts in.
+func (c *confinement) hasFolder() bool {
+	folder, err := c.Box.Open(c.Checkout.folder + "/")
+	if err == nil {
+		_ = folder.Close()
+	}
+	return !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
