@@ -157,6 +157,12 @@ func offerToResume(tasks []*ledger.Task, o task.Options) string {
 	return latest
 }
 
+// sayCutOff names a task whose work would otherwise seem not to exist.
+func sayCutOff(t *ledger.Task) {
+	say("task %s was cut off, and its changes are kept unjudged; discard it, or in %q run: git escrow run --resume %[1]s -- %[3]s",
+		t.ID[:8], t.Checkout, text.Line(t.Command))
+}
+
 func sayHowItEnded(result *task.Result, command string) {
 	id := result.Task.ID[:8]
 	for _, r := range result.Closing {

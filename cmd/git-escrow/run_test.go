@@ -95,6 +95,8 @@ func TestAKilledEscrowEndsItsTaskAndLosesNothing(t *testing.T) {
 	_ = cmd.Process.Kill()
 	_, _ = io.Copy(io.Discard, rest) // it ends when no process has the pipe any more
 	_ = cmd.Wait()
+	w.wantAll(w.exits(0, "git-escrow", "status"), "was cut off", "--resume "+id[:8])
+	w.wantAll(w.exits(0, "git-escrow", "show", id), "was cut off", "--resume "+id[:8])
 	w.task(0, "grep work notes.txt", "--resume", id)
 	w.wantAll(w.work.Git("status", "--short"), "notes.txt", "other.txt")
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -39,6 +40,9 @@ func runShow(c *cli.Context, b *boundary.Boundary) error {
 	s, err := findSubject(c.Context, b, c.Args().First())
 	if err != nil {
 		return err
+	}
+	if s.task != nil && slices.ContainsFunc(task.CutOff(c.Context, b), func(t *ledger.Task) bool { return t.ID == s.task.ID }) {
+		defer sayCutOff(s.task)
 	}
 	return showSubject(c, s,
 		func(records []*ledger.Record) error { return showRecords(c, b, records) },

@@ -42,7 +42,13 @@ func runStatus(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return printStatus(c, records)
+	err = printStatus(c, records)
+	if !c.Bool(jsonFlag.Name) {
+		for _, t := range task.CutOff(c.Context, b) {
+			sayCutOff(t)
+		}
+	}
+	return err
 }
 
 func printStatus(c *cli.Context, records []*ledger.Record) error {

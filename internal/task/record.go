@@ -122,11 +122,21 @@ func running(home config.Home, id string) bool {
 
 // Unfinished returns the tasks of a checkout that wait to be resumed, oldest first.
 func Unfinished(ctx context.Context, b *boundary.Boundary, checkout string) []*ledger.Task {
+	return unfinished(ctx, b, func(t *ledger.Task) bool { return string(t.Checkout) == checkout })
+}
+
+// CutOff returns the tasks whose last run never got to its end, so that no
+// action stands for what it wrote. The oldest comes first.
+func CutOff(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
+	return unfinished(ctx, b, func(t *ledger.Task) bool { return t.EndedAt.IsZero() })
+}
+
+func unfinished(ctx context.Context, b *boundary.Boundary, keep func(*ledger.Task) bool) []*ledger.Task {
 	var tasks []*ledger.Task
 	entries, _ := os.ReadDir(filepath.Join(b.Home().State, "tasks"))
 	for _, entry := range entries {
 		if id := entry.Name(); !running(b.Home(), id) && overlay.Unfinished(b.Home(), id) {
-			if t, err := b.Ledger().Task(ctx, id); err == nil && string(t.Checkout) == checkout {
+			if t, err := b.Ledger().Task(ctx, id); err == nil && keep(t) {
 				tasks = append(tasks, t)
 			}
 		}
