@@ -194,9 +194,10 @@ func TestAResumedTaskDoesNotRevertTheUsersCommit(t *testing.T) {
 	w.prints("git status --porcelain; git log --format=%s", "Task\nUser\nStart")
 
 	// With an index of its own, it goes on from the commit that it had.
-	w.sh("git branch deep/er; git pack-refs --all")
+	w.sh("git branch deep/er; git branch old; git pack-refs --all")
 	for _, c := range []struct{ task, user, conflict string }{
 		{"git switch -q deep/er; git add a", "git switch -q deep/er; " + users + "; git switch -q main", ".git/refs/heads/deep/er"},
+		{"git branch -qD old; git add a", users, ".git/refs/heads/main"},
 		{"git add a", users, ".git/refs/heads/main"},
 		{"git commit -qam First; echo z >> a", "git switch -qc mine; " + users, ".git/HEAD"},
 	} {

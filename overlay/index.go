@@ -23,8 +23,7 @@ import (
 // refreshed, so that a resumed task goes on from wherever the user is by then.
 func (w *Workspace) dropUnusedIndex(found *foundRepo) {
 	c, start := &found.start.Checkout, found.start.State
-	wrote := w.writtenKeys(c)
-	if wrote(git.KeyHead) || isBranch(start[git.KeyHead]) && wrote(start[git.KeyHead]) ||
+	if w.wroteRef(c.GitDir, git.KeyHead) || isBranch(start[git.KeyHead]) && w.wroteRef(c.CommonDir, start[git.KeyHead]) ||
 		slices.ContainsFunc(differences(start, found.state), func(m git.Move) bool {
 			return strings.HasPrefix(string(m.Key), git.KeyIndex) || strings.HasPrefix(string(m.Key), git.KeyOperation)
 		}) {
@@ -39,13 +38,12 @@ func (w *Workspace) dropUnusedIndex(found *foundRepo) {
 // keepHead leaves a task that has its own index on the branch and the commit
 // that it had before, wherever the user has moved them since.
 func (w *Workspace) keepHead(c *git.Checkout, before, now git.LocalState) error {
-	wrote := w.writtenKeys(c)
-	if _, err := os.Stat(filepath.Join(c.CommonDir, "reftable", tableList)); err == nil || !wrote(git.KeyIndex) {
+	if _, err := os.Stat(filepath.Join(c.CommonDir, "reftable", tableList)); err == nil || !w.wrote(filepath.Join(c.GitDir, "index")) {
 		return nil
 	}
 	keep := func(gitDir, key string) error {
 		value := before[key]
-		if value == "" || value == now[key] || wrote(key) {
+		if value == "" || value == now[key] || w.wroteRef(gitDir, key) {
 			return nil
 		} else if !git.IsID(value) {
 			value = "ref: " + value
@@ -69,6 +67,13 @@ func (w *Workspace) keepHead(c *git.Checkout, before, now git.LocalState) error 
 		return fmt.Errorf("cannot keep the task on its commit: %w", err)
 	}
 	return nil
+}
+
+// wroteRef reports whether the task can have moved HEAD or a branch. Having
+// rewritten packed-refs, as deleting any branch may, is not enough for that.
+func (w *Workspace) wroteRef(gitDir, ref string) bool {
+	wrote := func(name string) bool { return w.wrote(filepath.Join(gitDir, name)) }
+	return wrote(ref) || wrote("reftable") || ref != git.KeyHead && wrote("packed-refs") && wrote("logs/"+ref)
 }
 
 // inLayer calls do with the upper layer that takes a path of the host, and the path in it.
