@@ -57,7 +57,7 @@ func runUndo(c *cli.Context, b *boundary.Boundary) error {
 }
 
 var (
-	exceptFlag   = &cli.StringSliceFlag{Name: "except", Usage: "apply a task's files without those at `PATH`; can be repeated"}
+	exceptFlag   = &cli.StringSliceFlag{Name: "except", Usage: "apply a task's files without those at `PATH`; can be repeated", KeepSpace: true}
 	toBranchFlag = &cli.StringFlag{Name: "to-branch", Usage: "commit a task's files to the new branch `NAME`, and leave the work tree alone"}
 )
 
