@@ -249,7 +249,11 @@ func TestAFileIsKnownInTheFormThatGitStores(t *testing.T) {
 
 	pointer := `version https://git-lfs.github.com/spec/v1\noid sha256:` + sumOf([]byte("\x7fELF\x02\x01\x01"+strings.Repeat("\x00", 57))) + `\nsize 64\n`
 	w.shIn(mate.Dir, "printf '"+pointer+"' > tool; git add tool; git commit -qm Tool; git push -q")
-	w.expect(w.run(`git pull -q; (printf '\177ELF\2\1\1'; head -c 57 /dev/zero) > tool; cp tool other`), ledger.Held, "opaque-binary other")
+	const checkOut = `git pull -q; (printf '\177ELF\2\1\1'; head -c 57 /dev/zero) > tool; cp tool other`
+	// A task can push a pointer itself, so it counts only where the user has LFS.
+	w.expect(w.run(checkOut), ledger.Held, "opaque-binary other", "opaque-binary tool")
+	w.sh("mkdir -p .git/info; printf 'tool filter=lfs\\nother filter=lfs\\n' > .git/info/attributes")
+	w.expect(w.run(checkOut), ledger.Held, "opaque-binary other")
 
 	const edit = `printf '      - run: npm publish\r\n' >> .github/workflows/more.yml`
 	w.expect(w.run(edit), ledger.Held, "privileged-job .github/workflows/more.yml")

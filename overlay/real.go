@@ -1,15 +1,9 @@
 package overlay
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"hash"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -20,8 +14,8 @@ import (
 
 // withoutReal drops the changes whose content a branch of the real remote has
 // at that path: it has been judged, or was a person's, when it got there.
-// Forms has the other ids that the remote may have a blob under.
-func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms map[string][]string, base, tip string) ([]facts.Change, error) {
+// Forms has the other ids that the remote may have a file under.
+func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms map[version][]string, base, tip string) ([]facts.Change, error) {
 	if len(changes) == 0 || len(b.realTips) == 0 {
 		return changes, nil
 	}
@@ -30,7 +24,7 @@ func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms m
 	sought, deletions := newSearch(), false
 	for _, c := range changes {
 		if c.NewBlob != "" {
-			sought.add(relative(string(c.Path), string(b.Path)), soughtFile{string(c.Path), c.NewMode, append([]string{c.NewBlob}, forms[c.NewBlob]...)})
+			sought.add(relative(string(c.Path), string(b.Path)), soughtFile{string(c.Path), c.NewMode, append([]string{c.NewBlob}, forms[versionOf(c)]...)})
 		}
 		deletions = deletions || c.NewBlob == ""
 	}
@@ -200,42 +194,4 @@ func checkoutHas(tree *folder, c facts.Change) bool {
 	}
 	content, err := tree.read(string(c.Path), n.Size)
 	return err == nil && isCRLF(content) && blobID(c.NewBlob, withLF(content)) == c.NewBlob
-}
-
-// storedForms returns the ids, in the format of like, of the blobs that git
-// checks out as a file: its LFS pointer, and its text with git's own line ends.
-func storedForms(like string, n *node, content *io.SectionReader) []string {
-	ids := []string{blobID(like, fmt.Appendf(nil, "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", n.Sum, n.Size))}
-	start := make([]byte, min(n.Size, 8000))
-	if _, _ = content.ReadAt(start, 0); n.Size > maxMerged || !isCRLF(start) {
-		return ids
-	}
-	if whole, err := io.ReadAll(content); err == nil && isCRLF(whole) {
-		ids = append(ids, blobID(like, withLF(whole)))
-	}
-	return ids
-}
-
-// isCRLF reports whether a text has lines, and each ends in CRLF.
-func isCRLF(text []byte) bool {
-	lines := bytes.Count(text, []byte("\r\n"))
-	return lines > 0 && lines == bytes.Count(text, []byte("\n"))
-}
-
-func withLF(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
-
-// blobHash returns the hash that, given a blob's content, sums to an id in the format of like.
-func blobHash(like string, size int64) hash.Hash {
-	sum := sha1.New()
-	if len(like) > 2*sha1.Size {
-		sum = sha256.New()
-	}
-	fmt.Fprintf(sum, "blob %d\x00", size)
-	return sum
-}
-
-func blobID(like string, content []byte) string {
-	sum := blobHash(like, int64(len(content)))
-	sum.Write(content)
-	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -30,7 +30,7 @@ type survey struct {
 	base, tip string // the work tree's change, as two commits of the checkout's bench
 	changes   []facts.Change
 	seen      map[version]bool
-	forms     map[string][]string // by a file's blob, the others that git may store it as
+	forms     map[version][]string // the other blobs that git may store a file as
 }
 
 // A version is one content at one path. It is judged once, wherever it is.
@@ -67,6 +67,8 @@ func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*surv
 	return v, nil
 }
 
+func versionOf(c facts.Change) version { return version{string(c.Path), c.NewMode, c.NewBlob} }
+
 func (v *survey) addFiles() (err error) {
 	items := v.files(func(it *item) bool { return !it.Ignored })
 	if len(items) == 0 {
@@ -79,13 +81,14 @@ func (v *survey) addFiles() (err error) {
 	if err != nil {
 		return err
 	}
-	v.noteForms(items, changes)
 	byRepo := make([][]facts.Change, len(v.benches))
 	for _, c := range changes {
 		i := v.stage.repoOf(string(c.Path))
 		byRepo[i] = append(byRepo[i], c)
 	}
+	v.forms = map[version][]string{}
 	for i, b := range v.benches {
+		v.noteForms(b, items, byRepo[i])
 		if err := v.add(b, byRepo[i], placeFiles, b.HeadCommit, b.EndCommit); err != nil {
 			return err
 		}
@@ -93,15 +96,25 @@ func (v *survey) addFiles() (err error) {
 	return nil
 }
 
-func (v *survey) noteForms(items []*item, changes []facts.Change) {
-	blobs := make(map[text.Raw]string, len(changes))
-	for _, c := range changes {
-		blobs[c.Path] = c.NewBlob
+// noteForms takes a file for its LFS pointer only where the user's own attributes
+// filter it. Anywhere else, a task could push a pointer, which shows no rule its
+// content, and then write that content unjudged.
+func (v *survey) noteForms(b *bench, items []*item, changes []facts.Change) {
+	if len(changes) == 0 || len(b.realTips) == 0 {
+		return
 	}
-	v.forms = map[string][]string{}
+	written, names := make(map[text.Raw]facts.Change, len(changes)), make([]string, len(changes))
+	for i, c := range changes {
+		written[c.Path], names[i] = c, relative(string(c.Path), string(b.Path))
+	}
+	filtered, _ := b.checkout().Filtered(v.ctx, names) // without an answer, each file is judged
 	for _, it := range items {
-		if blob := blobs[it.Path]; blob != "" && it.New.is(kindFile) {
-			v.forms[blob] = storedForms(blob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
+		if c := written[it.Path]; c.NewBlob != "" && it.New.is(kindFile) {
+			forms := textForms(c.NewBlob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
+			if filtered[relative(string(c.Path), string(b.Path))] {
+				forms = append(forms, pointerID(c.NewBlob, it.New))
+			}
+			v.forms[versionOf(c)] = forms
 		}
 	}
 }
@@ -110,7 +123,7 @@ func (v *survey) noteForms(items []*item, changes []facts.Change) {
 // They came about while HEAD or a ref went from base to tip.
 func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) error {
 	changes = slices.DeleteFunc(changes, func(c facts.Change) bool {
-		key := version{string(c.Path), c.NewMode, c.NewBlob}
+		key := versionOf(c)
 		seen := v.seen[key]
 		v.seen[key] = true
 		return seen
