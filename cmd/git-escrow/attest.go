@@ -72,7 +72,7 @@ func runAttest(c *cli.Context) error {
 	return a.review()
 }
 
-// open reads the clone and the attestations that it has already.
+// open reads the clone, and the attestations at the place where the new ones will go.
 func (a *attester) open() (done func(), err error) {
 	ctx := a.c.Context
 	clone, err := git.Here(ctx)
@@ -83,7 +83,7 @@ func (a *attester) open() (done func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	evidence, err := gatherEvidence(a.c, clone, keys)
+	evidence, err := gatherEvidence(a.c, clone, clone.PushURL, keys)
 	if err != nil {
 		return nil, err
 	}

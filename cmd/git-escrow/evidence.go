@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -36,11 +37,15 @@ func resolveRange(c *cli.Context, repo *git.Repo, written string) (base, tip str
 	return base, tip, nil
 }
 
+// A remoteAddress is a checkout's FetchURL or its PushURL.
+type remoteAddress func(ctx context.Context, name string) (string, error)
+
 // gatherEvidence collects what the trusted keys attest, from wherever the flags say.
-func gatherEvidence(c *cli.Context, clone *git.Checkout, keys []attest.PublicKey) (*coverage.Evidence, error) {
+// A remote can have two addresses, and address picks one.
+func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, keys []attest.PublicKey) (*coverage.Evidence, error) {
 	// A repository with no origin, such as a forge's own, has its chains at hand.
 	var remote *git.Upstream
-	if url, err := clone.FetchURL(c.Context, c.String("remote")); err == nil {
+	if url, err := address(c.Context, c.String("remote")); err == nil {
 		if remote, err = clone.Upstream(c.Context, url); err != nil {
 			return nil, err
 		}

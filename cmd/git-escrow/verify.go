@@ -82,7 +82,7 @@ func runVerify(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	evidence, err := gatherEvidence(c, clone, keys)
+	evidence, err := gatherEvidence(c, clone, clone.FetchURL, keys)
 	if err != nil {
 		return err
 	}
