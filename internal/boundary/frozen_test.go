@@ -1,6 +1,10 @@
 package boundary
 
 import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,8 +22,20 @@ var freeze = flag.Bool("freeze", false, "add a frozen state folder of today's fo
 // frozenAt is the clock of every frozen state folder.
 var frozenAt = func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
 
+// writeFrozenKey gives a state folder the key that signed every frozen one, which
+// they do not hold. It does not use package attest, so that the format stays fixed.
+func writeFrozenKey(t *testing.T, dir string) (path string) {
+	t.Helper()
+	seed := sha256.Sum256([]byte("a frozen state folder"))
+	der, err := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(seed[:]))
+	check(t, err)
+	path = filepath.Join(dir, "key.pem")
+	check(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600))
+	return path
+}
+
 // TestEveryReleasedFormatOpens reads a state folder of each released format. They
-// are never changed. Their keys were made for this test, and guard nothing.
+// are never changed.
 func TestEveryReleasedFormatOpens(t *testing.T) {
 	t.Parallel()
 	for version := 1; version <= ledger.Version; version++ {
@@ -28,6 +44,7 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 			freezeState(t, frozen)
 		}
 		check(t, os.CopyFS(dir, os.DirFS(frozen)))
+		writeFrozenKey(t, dir)
 		w, err := openWorld(ctx, dir, ledger.Options{Now: frozenAt})
 		check(t, err)
 		defer w.b.Close()
@@ -58,15 +75,20 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 }
 
 func freezeState(t *testing.T, dir string) {
-	w, ctx := newWorld(t, "version = 1\nprotected_branches = [\"release/*\"]\n\n[limits]\npush_size = \"1 GiB\"\n", ledger.Options{Now: frozenAt}), t.Context()
+	const settings = "version = 1\nprotected_branches = [\"release/*\"]\n\n[limits]\npush_size = \"1 GiB\"\n"
+	state, ctx := t.TempDir(), t.Context()
+	key := writeFrozenKey(t, state)
+	check(t, os.WriteFile(filepath.Join(state, "config.toml"), []byte(settings), 0o600))
+	w, err := openWorld(ctx, state, ledger.Options{Now: frozenAt})
+	check(t, err)
 	released, held := w.mustPush(t, ledger.Released, 1, topic), w.mustPush(t, ledger.Held, 1, trunk)
 	w.mustPush(t, ledger.Denied, 1, odd)
 	ahead := *held
 	ahead.ID, ahead.Content = "", commitID(9)
-	_, err := w.b.IssueAhead(ctx, &ahead, Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.Key()}, time.Hour)
+	_, err = w.b.IssueAhead(ctx, &ahead, Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.Key()}, time.Hour)
 	check(t, err)
 	receipt, err := w.b.ledger.Receipt(ctx, released.Receipt)
-	check(t, errors.Join(err, w.b.Close()))
-	check(t, os.WriteFile(filepath.Join(w.b.home.State, "bundle.json"), receipt.Bundle, 0o600))
-	check(t, os.CopyFS(dir, os.DirFS(w.b.home.State)))
+	check(t, errors.Join(err, w.b.Close(), os.Remove(key)))
+	check(t, os.WriteFile(filepath.Join(state, "bundle.json"), receipt.Bundle, 0o600))
+	check(t, os.CopyFS(dir, os.DirFS(state)))
 }
