@@ -58,6 +58,9 @@ linters:
             - example.com/git-escrow/internal/text
             - github.com/go-git/go-git/v5/plumbing
             - golang.org/x
+        data:
+          files: ["**/policies/data/**", "!$test"]
+          allow: [$gostd]
         no-cgo:
           files: ["!$test"]
           deny:

@@ -39,7 +39,7 @@ func BenchmarkFirstEvaluation(b *testing.B) {
 	for name, in := range map[string]*facts.Input{"person": person, "agent": push(3), "manifest": push(3, editedPackage()), "whole-pack": nil} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				p := newBase(newPack(embeddedSources(false)), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
+				p := newBase(newPack(embeddedSources(false), builtIn().tables), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
 				err := error(nil)
 				if p.Digest(); in == nil {
 					err = p.Compile(b.Context())

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -61,7 +62,7 @@ func (c *custom) compile(tests bool) (*customProgram, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSettingsRefs(own); err != nil {
+	if err := cmp.Or(checkSettingsRefs(own), c.pack.tables.checkRefs(compiled)); err != nil {
 		return nil, err
 	}
 	result := &customProgram{program: compiled}

@@ -19,17 +19,22 @@ import (
 
 // An evaluation is the judgement of one action.
 type evaluation struct {
-	policy   *Policy
-	subject  *subject
-	input    func() *ast.Term // made only if some rule reads it
-	settings *ast.Term
-	broken   string // why the repository's policy was left out
+	policy  *Policy
+	subject *subject
+	input   func() *ast.Term // made only if some rule reads it
+	data    ast.Object
+	broken  string // why the repository's policy was left out
 }
 
 func newEvaluation(p *Policy, in *facts.Input) *evaluation {
 	s := &subject{Input: *in, Settings: settings{Operator: p.settings, Repository: p.repository.settings}}
+	lists, columns := p.pack.lists()
 	return &evaluation{
-		policy: p, subject: s, settings: toTerm(reflect.ValueOf(s.Settings)),
+		policy: p, subject: s,
+		data: ast.NewObject(
+			ast.Item(ast.StringTerm("settings"), toTerm(reflect.ValueOf(s.Settings))),
+			ast.Item(ast.StringTerm("lists"), lists), ast.Item(ast.StringTerm("tables"), columns),
+		),
 		input: sync.OnceValue(func() *ast.Term { return toTerm(reflect.ValueOf(in)) }),
 	}
 }
@@ -78,7 +83,7 @@ func (e *evaluation) findings(ctx context.Context, compiled *program, refs []ast
 	var all []*ast.Term
 	cache := topdown.NewVirtualCache()
 	for _, ref := range refs {
-		value, err := compiled.query(ctx, ref, scene{input: e.input(), settings: e.settings, cache: cache})
+		value, err := compiled.query(ctx, ref, scene{input: e.input(), data: e.data, cache: cache})
 		if err != nil {
 			return nil, err
 		}
@@ -170,7 +175,7 @@ func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term,
 		ast.Item(ast.StringTerm("broken"), stringTerm(e.broken)),
 	)
 	ref := decider.compiler.Modules[decisionFile].Package.Path.Append(ast.StringTerm(rule))
-	value, err := decider.query(ctx, ref, scene{input: input, settings: e.settings})
+	value, err := decider.query(ctx, ref, scene{input: input, data: e.data})
 	if err == nil && value == nil {
 		err = errors.New("the policy gave no verdict")
 	}

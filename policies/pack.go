@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+
+	"example.com/git-escrow/policies/data"
 )
 
 //go:embed rules
@@ -35,6 +37,8 @@ func isTest(name string) bool { return strings.HasSuffix(strings.ToLower(name), 
 // group is parsed and compiled only when an input has the facts that it needs.
 type pack struct {
 	sources sources
+	tables  tables
+	lists   func() (lists, columns *ast.Term)
 	groups  func() (map[string]needs, error)
 	decider func() (*program, error)
 
@@ -44,7 +48,7 @@ type pack struct {
 	has      map[string]bool // the groups in compiled
 }
 
-var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false)) })
+var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false), data.All()) })
 
 // Prepare compiles what every judgement needs, for a caller who is about to wait
 // anyway. A fault is left for Evaluate to report.
@@ -67,8 +71,8 @@ func embeddedSources(tests bool) sources {
 	return files
 }
 
-func newPack(files sources) *pack {
-	p := &pack{sources: files, parsed: map[string]*ast.Module{}}
+func newPack(files sources, lists tables) *pack {
+	p := &pack{sources: files, tables: lists, lists: sync.OnceValues(lists.terms), parsed: map[string]*ast.Module{}}
 	p.groups = sync.OnceValues(p.readNeeds)
 	p.decider = sync.OnceValues(func() (*program, error) {
 		p.mu.Lock()

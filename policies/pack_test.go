@@ -64,7 +64,7 @@ func TestThePackIsFormatted(t *testing.T) {
 
 // A helper that a group uses and does not import would be missing at run time.
 func TestEachGroupCompilesAlone(t *testing.T) {
-	p := newPack(embeddedSources(false))
+	p := newPack(embeddedSources(false), builtIn().tables)
 	for _, name := range p.groupNames() {
 		if _, err := p.compile([]string{name}); err != nil {
 			t.Error(err)

@@ -103,7 +103,7 @@ func TestAnOrdinaryPushIsAllowedWithAnEmptyList(t *testing.T) {
 }
 
 func TestOnlyTheConcernedGroupsAreCompiled(t *testing.T) {
-	p := newBase(newPack(embeddedSources(false)), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
+	p := newBase(newPack(embeddedSources(false), builtIn().tables), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
 	wantOutcome(t, p, push(3), "allow:")
 	if !p.pack.has["refs.rego"] || p.pack.has["secrets.rego"] {
 		t.Errorf("an ordinary push compiled %v", p.pack.has)
@@ -210,7 +210,7 @@ func TestASnapshotReplaysItsOwnRules(t *testing.T) {
 	}
 	wantOutcome(t, earlier, in, "hold: no-notes as-it-was secret")
 
-	for snapshot, why := range map[string]string{`{"version": 2}`: "upgrade", `{"version": 1}`: "damaged", `{`: "damaged"} {
+	for snapshot, why := range map[string]string{`{"version": 3}`: "upgrade", `{"version": 1}`: "damaged", `{`: "damaged"} {
 		_, err := Restore([]byte(snapshot))
 		wantError(t, err, why)
 	}
@@ -258,7 +258,7 @@ func TestEveryFactIsDescribed(t *testing.T) {
 }
 
 func TestConcurrentUse(t *testing.T) {
-	p := newBase(newPack(embeddedSources(false)), sources{"own.rego": ownRule}, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
+	p := newBase(newPack(embeddedSources(false), builtIn().tables), sources{"own.rego": ownRule}, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
 	var group sync.WaitGroup
 	for i, change := range []facts.Change{leak(), added("notes"), added(".escrow/a"), leak(), added("notes"), added(".escrow/a")} {
 		group.Go(func() {

@@ -64,10 +64,10 @@ func joinValues(values []ast.Value) string {
 
 // A scene is what a query runs against.
 type scene struct {
-	input    *ast.Term
-	settings *ast.Term
-	cache    topdown.VirtualCache // shared by the queries of one program
-	adjust   func(*topdown.Query)
+	input  *ast.Term
+	data   ast.Object
+	cache  topdown.VirtualCache // shared by the queries of one program
+	adjust func(*topdown.Query)
 }
 
 // query returns the value of a rule, or nil if it is undefined.
@@ -81,7 +81,7 @@ func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (value *ast.T
 // solve visits each solution of a compiled body. An error of a built-in is an
 // error here: by default OPA would let the rule go quiet.
 func (p *program) solve(ctx context.Context, body ast.Body, s scene, visit func(topdown.QueryResult)) error {
-	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), s.settings)))
+	store := inmem.NewFromASTObject(s.data)
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()
 

@@ -11,10 +11,10 @@ import (
 	"example.com/git-escrow/internal/config"
 )
 
-const snapshotVersion = 1
+const snapshotVersion = 2
 
-// A snapshot has the text of every rule, the pack's too, so that a later
-// release can replay a decision. It holds no local path.
+// A snapshot has the text of every rule, the pack's too, and every list, so that
+// a later release can replay a decision. It holds no local path.
 type snapshot struct {
 	Version    int           `json:"version"`
 	Settings   config.Policy `json:"settings"`
@@ -22,6 +22,7 @@ type snapshot struct {
 	Operator   sources       `json:"operator,omitempty"`
 	Repository sources       `json:"repository,omitempty"`
 	Pack       sources       `json:"pack"`
+	Lists      tables        `json:"lists"` // absent in version 1, whose rules read none
 }
 
 // Snapshot returns all that a decision depends on besides its input. The
@@ -41,7 +42,7 @@ func (p *Policy) takeSnapshot() ([]byte, string) {
 	// Strings, numbers, and lists and maps of them always encode.
 	encoded, _ := json.Marshal(snapshot{
 		Version: snapshotVersion, Settings: p.settings, Deadline: p.deadline,
-		Operator: p.operator.sources, Repository: p.repository.files, Pack: p.pack.sources,
+		Operator: p.operator.sources, Repository: p.repository.files, Pack: p.pack.sources, Lists: p.pack.tables,
 	})
 	return encoded, digest(encoded)
 }
@@ -58,7 +59,7 @@ func Restore(encoded []byte) (*Policy, error) {
 	case s.Version < 1 || s.Deadline <= 0 || s.Pack[decisionFile] == "":
 		return nil, errors.New("the recorded policy is damaged: a part is missing")
 	}
-	p := newBase(newPack(s.Pack), s.Operator, "policy", s.Settings, s.Deadline).policy(s.Repository)
+	p := newBase(newPack(s.Pack, s.Lists), s.Operator, "policy", s.Settings, s.Deadline).policy(s.Repository)
 	p.snapshot = func() ([]byte, string) { return encoded, digest(encoded) }
 	return p, nil
 }

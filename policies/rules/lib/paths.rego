@@ -1,16 +1,7 @@
 # What a path says about its file.
 package escrow.lib.paths
 
-is_fixture(path) if {
-	escrow.match_path(
-		[
-			"{test,tests,testing,testdata,test-data,test_data,testsuite,spec,specs,e2e,__tests__,__mocks__,__snapshots__}/",
-			"{fixture,fixtures,__fixtures__,example,examples,sample,samples}/",
-			"{*_test.*,*.test.*,*.spec.*,*_spec.*,test_*}",
-		],
-		lower(path),
-	)
-}
+is_fixture(path) if escrow.match_path(data.lists.fixture_paths, lower(path))
 
 # Text that people read and no machine runs.
 is_prose(folded) if {

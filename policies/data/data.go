@@ -1,0 +1,54 @@
+// Package data holds what escrow knows about paths, tools, routes and hosts, as
+// one text file for each list. A line is one entry, a line that starts with "#"
+// is a comment, and white space separates the columns of an entry.
+//
+// Rego sees the file NAME.txt as data.lists.NAME, an array of its entries, and
+// as data.tables.NAME, where each entry is an array of its columns.
+package data
+
+import (
+	"embed"
+	"strings"
+)
+
+//go:embed *.txt
+var files embed.FS
+
+// List returns the entries of NAME.txt, in order. It panics if there is no such file.
+func List(name string) []string {
+	var entries []string
+	for _, row := range Table(name) {
+		entries = append(entries, strings.Join(row, " "))
+	}
+	return entries
+}
+
+// Table returns the columns of each entry of NAME.txt. It panics if there is no such file.
+func Table(name string) [][]string {
+	content, err := files.ReadFile(name + ".txt")
+	if err != nil {
+		panic(err)
+	}
+	return parse(string(content))
+}
+
+// All returns every table by its name.
+func All() map[string][][]string {
+	tables := map[string][][]string{}
+	entries, _ := files.ReadDir(".") // an embedded folder cannot fail to be read
+	for _, entry := range entries {
+		name := strings.TrimSuffix(entry.Name(), ".txt")
+		tables[name] = Table(name)
+	}
+	return tables
+}
+
+func parse(content string) [][]string {
+	var rows [][]string
+	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
+		if row := strings.Fields(line); len(row) > 0 && row[0][0] != '#' {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,48 @@
+package policies
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// tables holds the entries of each file of policies/data, by the file's name.
+type tables map[string][][]string
+
+// terms returns data.lists and data.tables.
+func (all tables) terms() (lists, columns *ast.Term) {
+	asLists, asColumns := ast.NewObject(), ast.NewObject()
+	for name, rows := range all {
+		lines, split := make([]*ast.Term, len(rows)), make([]*ast.Term, len(rows))
+		for i, row := range rows {
+			cells := make([]*ast.Term, len(row))
+			for j, cell := range row {
+				cells[j] = ast.StringTerm(cell)
+			}
+			lines[i], split[i] = ast.StringTerm(strings.Join(row, " ")), ast.ArrayTerm(cells...)
+		}
+		asLists.Insert(ast.StringTerm(name), ast.ArrayTerm(lines...))
+		asColumns.Insert(ast.StringTerm(name), ast.ArrayTerm(split...))
+	}
+	return ast.NewTerm(asLists), ast.NewTerm(asColumns)
+}
+
+// checkRefs finds a misspelt list, with which a rule would find nothing.
+func (all tables) checkRefs(p *program) (err error) {
+	lists, columns := ast.MustParseRef("data.lists"), ast.MustParseRef("data.tables")
+	for _, file := range slices.Sorted(maps.Keys(p.compiler.Modules)) {
+		ast.WalkRefs(p.compiler.Modules[file], func(ref ast.Ref) bool {
+			if err != nil || len(ref) < 3 || !ref.HasPrefix(lists) && !ref.HasPrefix(columns) || len(p.compiler.GetRules(ref.GroundPrefix())) > 0 {
+				return false
+			}
+			if name, ok := ref[2].Value.(ast.String); ok && all[string(name)] == nil {
+				err = fmt.Errorf("%s: there is no list %s; the lists are %s", file, name, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+			}
+			return false
+		})
+	}
+	return err
+}
