@@ -127,12 +127,18 @@ func TestFirstUseMakesOnePrivateKey(t *testing.T) {
 
 // TestPassVectors checks the vectors that docs/formats.md publishes.
 func TestPassVectors(t *testing.T) {
-	file, err := os.ReadFile("testdata/pass-vectors.json")
+	checkVectors(t, "testdata/pass-vectors.json", 1)
+	checkVectors(t, "testdata/pass-vectors-v2.json", 2)
+}
+
+func checkVectors(t *testing.T, path string, version int) {
+	file, err := os.ReadFile(path)
 	check(t, err)
 	var vectors struct {
-		Key   string
-		At    int64
-		Cases []struct {
+		Key     string
+		At      int64
+		Guarded *Guarded // what the first case accepts
+		Cases   []struct {
 			Name, Encoded string
 			Good          bool
 			Pass          Pass
@@ -143,8 +149,11 @@ func TestPassVectors(t *testing.T) {
 	if check(t, err); len(vectors.Cases) == 0 {
 		t.Fatal("there are no vectors")
 	}
+	if g := vectors.Guarded; g != nil && !vectors.Cases[0].Pass.Accepts(&Predicate{Guarded: []Guarded{*g}}) {
+		t.Errorf("the change's key is %s", g.Key())
+	}
 	for _, c := range vectors.Cases {
-		if encoded := hex.EncodeToString(c.Pass.Encode()); encoded != c.Encoded {
+		if encoded := hex.EncodeToString(c.Pass.Encode()); c.Pass.Version == version && encoded != c.Encoded {
 			t.Errorf("%s is encoded as %s", c.Name, encoded)
 		}
 		if err := c.Pass.Verify(keys[0], time.UnixMilli(vectors.At)); (err == nil) != c.Good {

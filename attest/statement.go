@@ -1,6 +1,9 @@
 package attest
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
 	"time"
 
 	"example.com/git-escrow/internal/facts"
@@ -30,7 +33,11 @@ type Predicate struct {
 	Confined bool        `json:"confined"`
 	Labels   []string    `json:"labels"`
 
+	// Approvers are only the word of the key that signs the attestation.
 	Approvers []Approver `json:"approvers"`
+	// Passes are the approvers' own word. Verify does not check them: that takes
+	// their keys, with [Pass.VerifySignature], [Pass.Names] and [Pass.Accepts].
+	Passes []Pass `json:"passes,omitempty"`
 	// ReviewedAfterwards marks commits that a person looked at after they had landed.
 	ReviewedAfterwards bool `json:"reviewed_afterwards"`
 
@@ -49,6 +56,15 @@ type Guarded struct {
 	OldBlob string   `json:"old_blob"`
 	NewMode string   `json:"new_mode"`
 	NewBlob string   `json:"new_blob"`
+}
+
+// Key identifies the change in a pass. It leaves out the commit, which a forge
+// makes anew at each try of a merge.
+func (g Guarded) Key() string {
+	sum := sha256.Sum256(encodeFields([]string{
+		"git-escrow/change/v1", string(g.Path), strconv.FormatBool(g.Net), g.OldMode, g.OldBlob, g.NewMode, g.NewBlob,
+	}))
+	return hex.EncodeToString(sum[:16])
 }
 
 // An Approver is a person whose pass was used.

@@ -11,12 +11,16 @@ import (
 	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
 
 // precedents returns the approvals that trusted keys attest for this repository
 // and that are not spent.
 func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input) (found boundary.Precedents, err error) {
+	if found.Same, err = p.sameMerges(ctx, staged, in.Update); err != nil {
+		return found, err
+	}
 	keys, err := p.b.TrustedAtForge(ctx)
 	if err != nil || len(keys) == 0 {
 		return found, err
@@ -29,9 +33,7 @@ func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input
 	}
 	for _, a := range p.arriving {
 		// A chain only grows, so an approval that was used here before is in it.
-		used := slices.ContainsFunc(there, func(b *attest.Attestation) bool {
-			return b.Key == a.Key && b.Receipt == a.Receipt && b.Time.Equal(a.Time)
-		})
+		used := slices.ContainsFunc(there, func(b *attest.Attestation) bool { return sameApproval(a, b) })
 		if !used && slices.Contains(keys, a.Key) && p.isAbout(a) {
 			found.Arriving = append(found.Arriving, a)
 		}
@@ -51,6 +53,30 @@ func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input
 		}
 	}
 	return found, nil
+}
+
+// sameApproval reports whether two attestations are one, or carry one pass.
+func sameApproval(a, b *attest.Attestation) bool {
+	return b.Key == a.Key && b.Receipt == a.Receipt && b.Time.Equal(a.Time) || slices.ContainsFunc(a.Passes, func(p attest.Pass) bool {
+		return slices.ContainsFunc(b.Passes, func(q attest.Pass) bool { return p.Nonce == q.Nonce })
+	})
+}
+
+// sameMerges returns the held merges of other pushers that give what a person's
+// merge gives. Whoever approved one of them may well be the one who merges now.
+func (p *push) sameMerges(ctx context.Context, staged *git.Repo, u *facts.Update) ([]*ledger.Record, error) {
+	if p.made != byMerge || p.actor.Agent || p.stateless {
+		return nil, nil
+	}
+	tree, err := content(ctx, staged, git.RefUpdate{Ref: string(u.Ref), Old: u.Old, New: u.New}, p.made)
+	if err != nil {
+		return nil, err
+	}
+	held, err := p.b.Ledger().Records(ctx, ledger.Filter{States: []ledger.State{ledger.Held}, Door: doorName, Repo: p.id, Target: u.Ref})
+	return slices.DeleteFunc(held, func(r *ledger.Record) bool {
+		det, err := detailOf(r)
+		return err != nil || det.Maker != byMerge || r.Actor == p.actor || r.From != u.Old || r.Content != tree
+	}), err
 }
 
 // stands reports whether an approved change waits to be merged: a branch has it,

@@ -10,6 +10,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/handover"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -59,7 +60,8 @@ func (r *run) judgeUpdate(ctx context.Context, p *push, u git.RefUpdate) error {
 	if err != nil || decision.Verdict == facts.Allow {
 		return err
 	}
-	if approved, err := r.b.Precedented(ctx, description, decision); approved || err != nil {
+	action := ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref)}
+	if approved, err := r.b.Precedented(ctx, action, description, decision); approved || err != nil {
 		return err
 	}
 	ref := string(description.Input.Update.Ref)

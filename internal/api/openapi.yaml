@@ -164,6 +164,7 @@ components:
         with: {type: array, items: {type: string}, description: Whatever else decides the effect.}
         digest: {type: string}
         policy: {type: string, description: The digest of the policy that judged it.}
+        changes: {type: array, items: {type: string}, description: The keys of a push's guarded changes.}
         group: {type: string, description: Actions of one group land together or not at all.}
         labels: {type: array, items: {type: string}}
         destination: {type: string, description: What `allow_destination` would allow.}
@@ -191,6 +192,7 @@ components:
         job: {type: string}
         commit: {type: string}
         next: {type: string, description: What the proposer can do about it.}
+        loosens: {type: string, description: "The rule that a change to the policy weakens, or `*` for any."}
     Line:
       type: object
       required: [text]
@@ -214,12 +216,13 @@ components:
     Pass:
       type: object
       description: |
-        The signature is over `git-escrow/pass/v1`, action, attempt, after, issuer, role, key, holder, repo, target,
-        state, policy, not_before, not_after (both in decimal), nonce and then each finding, with each of them
-        after its length in 8 big-endian bytes.
+        The signature is over `git-escrow/pass/v2`, action, attempt, after, issuer, role, key, holder, repo, target,
+        state, policy, not_before, not_after (both in decimal), nonce, content, the number of findings, each finding and
+        each change, with each of them after its length in 8 big-endian bytes. Version 1 is accepted too, and a forge
+        does not count it as the approver's own; docs/formats.md has both.
       required: [version, action, attempt, after, issuer, role, key, holder, repo, target, findings, state, policy, not_before, not_after, nonce, signature]
       properties:
-        version: {const: 1}
+        version: {enum: [1, 2]}
         action: {type: string, description: The action's digest.}
         attempt: {type: string, description: The action's id.}
         after: {type: string, description: "The action's receipt, or empty."}
@@ -227,8 +230,10 @@ components:
         role: {const: person}
         key: {type: string, description: "The SHA-256 of the public key's PKIX encoding, in hex."}
         holder: {type: string, description: The actor's name.}
-        repo: {type: string}
+        repo: {type: string, description: "The action's `repo`. For a push to a folder, `local:` and the folder's last part."}
         target: {type: string}
+        content: {type: string, description: The action's `content`.}
+        changes: {type: array, items: {type: string}, description: The action's `changes`.}
         findings:
           type: array
           items: {type: string}

@@ -66,7 +66,10 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 	if receipt.Bundle, err = b.enterAdmitted(ctx, c, it, entry, passes); err != nil {
 		return err
 	}
-	return c.AddReceipt(ctx, receipt)
+	if err := c.AddReceipt(ctx, receipt); err != nil {
+		return err
+	}
+	return c.staleSame(ctx, it)
 }
 
 // passesFor returns the passes that admit an action: people's, or else one from the policy.
@@ -75,10 +78,12 @@ func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, e
 	if err != nil {
 		return nil, err
 	}
-	if len(earlier) > 0 && b.enough(r, grants) != nil {
-		if grants, err = b.carriedGrants(ctx, c, r, earlier); err != nil {
+	if b.enough(r, grants) != nil {
+		more, err := b.carriedGrants(ctx, c, r, earlier)
+		if err != nil {
 			return nil, err
 		}
+		grants = append(grants, more...)
 	}
 	if len(grants) == 0 && r.Verdict == facts.Allow {
 		p := Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, policyPassTTL)
@@ -141,7 +146,10 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 		return nil, err
 	}
 	p := newPredicate(it.Repo, &it.desc.Input, it.Findings)
-	p.Policy, p.Approvers = it.Policy, approversOf(passes)
+	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), publicPasses(passes)
+	if slices.ContainsFunc(passes, func(p attest.Pass) bool { return p.Role == attest.RoleCarried }) {
+		p.Passes = append(p.Passes, it.carried.passes...)
+	}
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
 	it.bundle, err = attest.Sign(b.Key(), p)
 	return it.bundle, err

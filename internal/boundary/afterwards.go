@@ -38,10 +38,10 @@ var ErrMoreApprovers = errors.New("it takes more approvers")
 // ExtendChain. Nothing is released, since it has all landed already.
 func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (Admission, error) {
 	r := &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
-		Kind: facts.KindPush, Actor: facts.Actor{Name: "(landed)"}, Repo: review.Repo, Target: review.Ref,
+		Kind: facts.KindPush, Actor: facts.Actor{Name: attest.LandedHolder}, Repo: review.Repo, Target: review.Ref,
 		From: review.Old, Content: review.New, With: []string{eventReviewed},
 	}}
-	if r.Verdict == facts.Deny {
+	if r.Changes = changeKeys(review.Input, r.Findings); r.Verdict == facts.Deny {
 		return Admission{}, errors.New("a denial cannot be approved")
 	}
 	pass := Draft(r, by.Name, by.Role, b.ledger.Now(), b.Settings().Approval.PassTTL.Duration)
@@ -54,10 +54,10 @@ func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (
 		if _, err := b.checkPass(ctx, c, r, pass); err != nil {
 			return err
 		}
-		if err := c.AddPass(ctx, pass); err != nil {
+		if err := c.AddPass(ctx, r.Repo, pass); err != nil {
 			return err
 		}
-		passes, err := b.passesFor(ctx, c, r, nil)
+		passes, err := b.passesFor(ctx, c, r, carried{})
 		if errors.As(err, &short) {
 			return nil // the pass is kept for the next approver
 		} else if err == nil {
@@ -83,6 +83,7 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	p := newPredicate(r.Repo, review.Input, r.Findings)
 	p.Ref, p.Old, p.New, p.Type, p.ReviewedAfterwards = review.Ref, review.Old, review.New, review.Type, true
 	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), randomID(), c.Now
+	p.Passes = publicPasses(passes)
 	p.Actor, r.Receipt = facts.Actor{Name: p.Approvers[len(p.Approvers)-1].Name}, p.Receipt
 	entry := ledger.Entry{Event: eventReviewed, By: p.Actor.Name}
 	for _, pass := range passes {

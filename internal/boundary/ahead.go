@@ -45,6 +45,6 @@ func (b *Boundary) IssueAhead(ctx context.Context, r *ledger.Record, by Issuer, 
 		if r.Verdict != facts.Allow && !slices.ContainsFunc(r.Findings, g.covers) {
 			return fmt.Errorf("%q approves none of the rules that would hold it; ask another approver", by.Name)
 		}
-		return c.AddPass(ctx, p)
+		return c.AddPass(ctx, r.Repo, p)
 	})
 }

@@ -28,7 +28,7 @@ func Shown(unit []*ledger.Record) string {
 	hash := sha256.New()
 	for _, r := range unit {
 		p := Draft(r, "", "", time.Time{}, 0)
-		fmt.Fprintln(hash, p.Action, p.Attempt, p.After, p.Findings)
+		fmt.Fprintln(hash, p.Action, p.Attempt, p.After, p.Findings, p.Changes)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
@@ -175,10 +175,10 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 			return nil, fmt.Errorf("%s: %w", it.Short(), ErrNewFindings)
 		}
 		helps = helps || strictest(items) == facts.Allow || slices.ContainsFunc(it.Findings, g.covers)
-		if err := c.AddPass(ctx, g.Pass); err != nil {
+		if err := c.AddPass(ctx, it.Repo, g.Pass); err != nil {
 			return nil, err
 		}
-		if good, err := b.passesFor(ctx, c, it.Record, nil); err == nil {
+		if good, err := b.passesFor(ctx, c, it.Record, carried{}); err == nil {
 			it.approvers = approverNames(good)
 		} else if !errors.As(err, &short) {
 			return nil, err

@@ -70,7 +70,7 @@ func (a approver) reaches(action ledger.Action) bool {
 func quorum(settings config.Approval, rule string) int {
 	need := 1
 	for glob, n := range settings.Quorum {
-		if within([]string{strings.ToLower(glob)}, strings.ToLower(rule)) {
+		if rule == facts.AnyRule || within([]string{strings.ToLower(glob)}, strings.ToLower(rule)) {
 			need = max(need, n)
 		}
 	}
@@ -137,7 +137,7 @@ func (b *Boundary) Approvers(r *ledger.Record) []string {
 
 // helps reports whether the approver's scope has the action and one of its findings.
 func (a approver) helps(r *ledger.Record) bool {
-	return a.reaches(r.Action) && (r.Verdict == facts.Allow || slices.ContainsFunc(r.Findings, func(f facts.Finding) bool { return within(a.Rules, f.Rule) }))
+	return a.reaches(r.Action) && (r.Verdict == facts.Allow || slices.ContainsFunc(r.Findings, func(f facts.Finding) bool { return within(a.Rules, f.Governing()) }))
 }
 
 func (b *Boundary) mayApprove(name string, actor facts.Actor) error {

@@ -33,9 +33,18 @@ func Draft(r *ledger.Record, issuer, role string, now time.Time, ttl time.Durati
 	return attest.Pass{
 		Version: attest.PassVersion, Action: r.Digest(), Attempt: r.ID, After: r.Receipt,
 		Issuer: issuer, Role: role, Holder: r.Actor.Name,
-		Repo: r.Repo, Target: r.Target, Findings: slices.Compact(keys), State: r.From, Policy: r.Policy,
+		Repo: passRepo(r.Action), Target: r.Target, State: r.From, Content: r.Content,
+		Findings: slices.Compact(keys), Changes: r.Changes, Policy: r.Policy,
 		NotBefore: now.Add(-clockSkew).UnixMilli(), NotAfter: now.Add(ttl).UnixMilli(), Nonce: randomID(),
 	}
+}
+
+// passRepo is how a pass names its repository. That of a push is published, in the attestation.
+func passRepo(a ledger.Action) text.Raw {
+	if a.Kind == facts.KindPush {
+		return PublicName(a.Repo)
+	}
+	return a.Repo
 }
 
 func randomID() string {
@@ -60,7 +69,7 @@ type grant struct {
 }
 
 func (g grant) covers(f facts.Finding) bool {
-	return g.Role != attest.RolePolicy && g.accepted[f.Key()] && slices.ContainsFunc(g.entries, func(a approver) bool { return within(a.Rules, f.Rule) })
+	return g.Role != attest.RolePolicy && g.accepted[f.Key()] && slices.ContainsFunc(g.entries, func(a approver) bool { return within(a.Rules, f.Governing()) })
 }
 
 // checkPass checks all of a pass but whether it was used. An invalidPass error
@@ -77,15 +86,20 @@ func (b *Boundary) checkPass(ctx context.Context, c *change, r *ledger.Record, p
 	if p.Attempt == "" && p.Holder == attest.AnyHolder {
 		action = forAnyActor(action)
 	}
+	repo, content := passRepo(action), action.Content
+	if p.Version == 1 {
+		repo, content = action.Repo, ""
+	}
 	_, badNonce := hex.DecodeString(p.Nonce)
-	if p.Action != action.Digest() || p.Holder != action.Actor.Name || p.Repo != r.Repo || p.Target != r.Target || p.State != r.From ||
+	if p.Action != action.Digest() || p.Holder != action.Actor.Name || p.Repo != repo || p.Content != content || p.Target != r.Target || p.State != r.From ||
 		p.Attempt != "" && p.Attempt != r.ID || badNonce != nil || len(p.Nonce) != 32 {
 		return grant{}, invalidPass{errors.New("the pass is for another action")}
 	}
-	if err := b.mayApprove(p.Issuer, r.Actor); err != nil && p.Role != attest.RolePolicy {
+	// Whoever stands behind a carried pass was checked against the change's first proposer.
+	if err := b.mayApprove(p.Issuer, r.Actor); err != nil && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried {
 		return grant{}, invalidPass{err}
 	}
-	g := grant{Pass: p, accepted: map[string]bool{}}
+	g := grant{Pass: p, accepted: setOf(p.Findings)}
 	if g.entries = slices.DeleteFunc(entries, func(a approver) bool { return !a.reaches(r.Action) }); len(g.entries) == 0 {
 		return grant{}, invalidPass{fmt.Errorf("%q does not approve for %s in %s; ask another approver", p.Issuer, text.Line(r.Target), text.Line(r.Repo))}
 	}
@@ -96,10 +110,15 @@ func (b *Boundary) checkPass(ctx context.Context, c *change, r *ledger.Record, p
 			return grant{}, invalidPass{fmt.Errorf("%s %.8s is revoked", kind, name)}
 		}
 	}
-	for _, key := range p.Findings {
-		g.accepted[key] = true
-	}
 	return g, nil
+}
+
+func setOf(keys []string) map[string]bool {
+	set := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		set[key] = true
+	}
+	return set
 }
 
 type invalidPass struct{ error }
@@ -150,18 +169,39 @@ func (b *Boundary) enough(r *ledger.Record, grants []grant) error {
 		if f.Verdict == facts.Allow {
 			continue
 		}
-		var people []string
+		var names []string
 		for _, g := range grants {
-			if g.covers(f) && !slices.ContainsFunc(people, func(name string) bool { return strings.EqualFold(name, g.Issuer) }) {
-				people = append(people, g.Issuer)
+			if g.covers(f) {
+				names = append(names, g.Issuer)
 			}
 		}
-		switch need := quorum(b.Settings().Approval, f.Rule); {
+		rule, people := f.Governing(), distinctPeople(names)
+		what := "the rule " + rule
+		if f.Loosens != "" {
+			what = "loosening " + what
+		}
+		switch need := quorum(b.Settings().Approval, rule); {
 		case len(people) == 0:
-			return &shortfall{fmt.Sprintf("no approval so far covers the rule %s", f.Rule)}
+			return &shortfall{"no approval so far covers " + what}
+		case len(people) < need && isUnnamed(people[0]):
+			return &shortfall{fmt.Sprintf("%s takes %d approvers with keys on this list, and a trusted key counts as one person at most", what, need)}
 		case len(people) < need:
-			return &shortfall{fmt.Sprintf("the rule %s takes %d approvers, and has %s", f.Rule, need, strings.Join(people, " and "))}
+			return &shortfall{fmt.Sprintf("%s takes %d approvers, and has %s", what, need, strings.Join(people, " and "))}
 		}
 	}
 	return nil
+}
+
+// distinctPeople returns as many of the names as are surely different people.
+// The holder of an unlisted key may be any of the others, or hold several keys.
+func distinctPeople(names []string) (people []string) {
+	for _, name := range names {
+		if !isUnnamed(name) && !slices.ContainsFunc(people, func(other string) bool { return strings.EqualFold(other, name) }) {
+			people = append(people, name)
+		}
+	}
+	if len(people) == 0 && len(names) > 0 {
+		return names[:1]
+	}
+	return people
 }

@@ -63,9 +63,9 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	if err != nil {
 		return evaluationError{err}
 	}
-	it.Decision, it.Error = decision, ""
+	it.Decision, it.Error, it.Changes = decision, "", changeKeys(in, decision.Findings)
 	if it.proposed {
-		it.carried, err = b.carry(ctx, desc, decision)
+		it.carried, err = b.carry(ctx, it.Action, desc, decision)
 	}
 	return err
 }

@@ -39,25 +39,27 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		bad[field.Name+" changed after signing"] = p
 	}
 	for name, mutate := range map[string]func(*attest.Pass){
-		"a later version":     func(p *attest.Pass) { p.Version++ },
-		"another action":      func(p *attest.Pass) { p.Action = other.Digest() },
-		"another attempt":     func(p *attest.Pass) { p.Attempt = other.ID },
-		"a later admission":   func(p *attest.Pass) { p.After = randomID() },
-		"another issuer":      func(p *attest.Pass) { p.Issuer = "other" },
-		"the policy's role":   func(p *attest.Pass) { p.Role = attest.RolePolicy },
-		"the signed-in role":  func(p *attest.Pass) { p.Role = attest.RoleSignedIn },
-		"no role":             func(p *attest.Pass) { p.Role = "" },
-		"another holder":      func(p *attest.Pass) { p.Holder = "other-bot" },
-		"any holder":          func(p *attest.Pass) { p.Holder = attest.AnyHolder },
-		"another repository":  func(p *attest.Pass) { p.Repo += "2" },
-		"another target":      func(p *attest.Pass) { p.Target = other.Target },
-		"another state":       func(p *attest.Pass) { p.State = commitID(7) },
-		"no findings":         func(p *attest.Pass) { p.Findings = nil },
-		"others' findings":    func(p *attest.Pass) { p.Findings = []string{other.Findings[0].Key()} },
-		"not good yet":        func(p *attest.Pass) { p.NotBefore = p.NotAfter - 1 },
-		"expired":             func(p *attest.Pass) { p.NotAfter = time.Now().UnixMilli() },
-		"no nonce":            func(p *attest.Pass) { p.Nonce = "" },
-		"a nonce that is odd": func(p *attest.Pass) { p.Nonce = p.Nonce[1:] + "'" },
+		"a later version":      func(p *attest.Pass) { p.Version++ },
+		"another action":       func(p *attest.Pass) { p.Action = other.Digest() },
+		"another attempt":      func(p *attest.Pass) { p.Attempt = other.ID },
+		"a later admission":    func(p *attest.Pass) { p.After = randomID() },
+		"another issuer":       func(p *attest.Pass) { p.Issuer = "other" },
+		"the policy's role":    func(p *attest.Pass) { p.Role = attest.RolePolicy },
+		"the signed-in role":   func(p *attest.Pass) { p.Role = attest.RoleSignedIn },
+		"no role":              func(p *attest.Pass) { p.Role = "" },
+		"another holder":       func(p *attest.Pass) { p.Holder = "other-bot" },
+		"any holder":           func(p *attest.Pass) { p.Holder = attest.AnyHolder },
+		"another repository":   func(p *attest.Pass) { p.Repo += "2" },
+		"another target":       func(p *attest.Pass) { p.Target = other.Target },
+		"another state":        func(p *attest.Pass) { p.State = commitID(7) },
+		"another content":      func(p *attest.Pass) { p.Content = commitID(7) },
+		"version 1, with more": func(p *attest.Pass) { p.Version = 1 },
+		"no findings":          func(p *attest.Pass) { p.Findings = nil },
+		"others' findings":     func(p *attest.Pass) { p.Findings = []string{other.Findings[0].Key()} },
+		"not good yet":         func(p *attest.Pass) { p.NotBefore = p.NotAfter - 1 },
+		"expired":              func(p *attest.Pass) { p.NotAfter = time.Now().UnixMilli() },
+		"no nonce":             func(p *attest.Pass) { p.Nonce = "" },
+		"a nonce that is odd":  func(p *attest.Pass) { p.Nonce = p.Nonce[1:] + "'" },
 	} {
 		p := good()
 		mutate(&p)
@@ -89,7 +91,7 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		if _, err := w.b.Submit(ctx, held.ID, []attest.Pass{p}); err == nil {
 			t.Errorf("%s: accepted", name)
 		}
-		check(t, w.b.ledger.Update(ctx, func(tx *ledger.Tx) error { return tx.AddPass(ctx, p) }))
+		check(t, w.b.ledger.Update(ctx, func(tx *ledger.Tx) error { return tx.AddPass(ctx, held.Repo, p) }))
 		if _, err := w.push(ctx, 1, trunk); err != nil || len(w.effects()) > 0 {
 			t.Fatalf("%s: %d effects, %v", name, len(w.effects()), err)
 		}

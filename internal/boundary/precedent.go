@@ -1,7 +1,9 @@
 package boundary
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,13 +17,15 @@ import (
 )
 
 // Precedents are approvals that people gave before a push reached a forge. The
-// door has checked that a key of TrustedAtForge signed each of them.
+// door has checked that a key of TrustedAtForge signed each attestation.
 type Precedents struct {
 	// Arriving come with the push. One counts for the very update that it names.
 	Arriving []*attest.Attestation
 	// Standing are of changes that wait to be merged. They count blob for blob,
 	// and only for a person.
 	Standing []*attest.Attestation
+	// Same are held records of this very merge, which someone else asked for.
+	Same []*ledger.Record
 }
 
 // OpenStateless reads the settings and the policy, and touches no state. Such a
@@ -60,88 +64,125 @@ func (b *Boundary) TrustedAtForge(ctx context.Context) ([]attest.PublicKey, erro
 	return trusted, nil
 }
 
-// carried maps each person whose earlier approval counts to the keys of the
-// findings that it covers.
-type carried map[string][]string
-
-// Precedented reports whether earlier approvals cover all that holds a push.
-func (b *Boundary) Precedented(ctx context.Context, desc *Description, decision facts.Decision) (bool, error) {
-	people, err := b.carry(ctx, desc, decision)
-	return len(people) > 0, err
+// carried is what earlier approvals say of a push.
+type carried struct {
+	accepted map[string][]string // by person, the keys of the findings that their approval covers
+	passes   []attest.Pass       // their own, which the new attestation hands on
+	same     []*ledger.Record
 }
 
-// carry returns the earlier approvals behind a held push, or none unless each
-// finding has its quorum of them.
-func (b *Boundary) carry(ctx context.Context, desc *Description, decision facts.Decision) (carried, error) {
+func (c *carried) add(f facts.Finding, people []signatory) {
+	for _, person := range people {
+		c.accepted[person.name] = append(c.accepted[person.name], f.Key())
+		for _, own := range person.own {
+			if !slices.ContainsFunc(c.passes, func(p attest.Pass) bool { return bytes.Equal(p.Signature, own.Signature) }) {
+				c.passes = append(c.passes, own)
+			}
+		}
+	}
+}
+
+// Precedented reports whether earlier approvals cover all that holds a push.
+func (b *Boundary) Precedented(ctx context.Context, action ledger.Action, desc *Description, decision facts.Decision) (bool, error) {
+	earlier, err := b.carry(ctx, action, desc, decision)
+	var grants []grant
+	for name, keys := range earlier.accepted {
+		grants = append(grants, grant{Pass: attest.Pass{Issuer: name, Role: attest.RoleCarried}, entries: []approver{{}}, accepted: setOf(keys)})
+	}
+	return err == nil && b.enough(&ledger.Record{Decision: decision}, grants) == nil, err
+}
+
+// carry returns the earlier approvals behind a held push, which may not be enough.
+func (b *Boundary) carry(ctx context.Context, action ledger.Action, desc *Description, decision facts.Decision) (carried, error) {
 	if desc.Precedents == nil || decision.Verdict != facts.Hold {
-		return nil, nil
+		return carried{}, nil
 	}
 	precedents, err := desc.Precedents(ctx)
 	if err != nil {
-		return nil, err
+		return carried{}, err
 	}
-	people := carried{}
-	behind := guarded.Carried(desc.Input.Changes, decision.Findings, precedents.Standing)
-	for i, f := range decision.Findings {
-		by := b.approvedAsItIs(desc.Input.Update, f, precedents.Arriving)
-		if by == nil && !desc.Input.Actor.Agent {
-			by = behind[i]
-		}
-		if len(by) == 0 {
-			return nil, nil
-		}
-		for _, a := range by {
-			names, err := b.goodApprovers(ctx, a, desc.Input.Actor)
-			if err != nil || len(names) < quorum(b.Settings().Approval, f.Rule) {
-				return nil, err
-			}
-			for _, name := range names {
-				people[name] = append(people[name], f.Key())
-			}
-		}
+	earlier := carried{accepted: map[string][]string{}, same: precedents.Same}
+	if err := b.carryArriving(ctx, &earlier, action, desc.Input.Update, decision.Findings, precedents.Arriving); err != nil || action.Actor.Agent {
+		return earlier, err
 	}
-	return people, nil
+	return earlier, b.carryStanding(ctx, &earlier, action, desc.Input.Changes, decision.Findings, precedents.Standing)
 }
 
-// approvedAsItIs finds the attestation of this update in which people accepted
-// the finding, no longer ago than a pass is good for.
-func (b *Boundary) approvedAsItIs(u *facts.Update, f facts.Finding, arriving []*attest.Attestation) []*attest.Attestation {
+// carryArriving adds the people who accepted a finding of this very update, no
+// longer ago than a pass is good for.
+func (b *Boundary) carryArriving(ctx context.Context, earlier *carried, action ledger.Action, u *facts.Update, findings []facts.Finding, arriving []*attest.Attestation) error {
 	for _, a := range arriving {
-		if a.Ref == u.Ref && a.Old == u.Old && a.New == u.New && time.Since(a.Time) < b.Settings().Approval.PassTTL.Duration &&
-			slices.ContainsFunc(a.Findings, func(shown facts.Finding) bool { return shown.Key() == f.Key() }) {
-			return []*attest.Attestation{a}
+		if a.Ref != u.Ref || a.Old != u.Old || a.New != u.New || time.Since(a.Time) >= b.Settings().Approval.PassTTL.Duration {
+			continue
+		}
+		people, err := b.signatories(ctx, a, action, true)
+		if err != nil {
+			return err
+		}
+		for _, f := range findings {
+			earlier.add(f, accepting(people, f.Governing(), f))
 		}
 	}
 	return nil
 }
 
-// goodApprovers names an attestation's approvers who may approve for the actor.
-func (b *Boundary) goodApprovers(ctx context.Context, a *attest.Attestation, actor facts.Actor) (names []string, err error) {
-	for _, approver := range a.Approvers {
-		revoked := false
-		if b.ledger != nil {
-			if revoked, err = b.ledger.IsRevoked(ctx, ledger.AKey, approver.Key); err != nil {
-				return nil, err
-			}
-		}
-		if !revoked && b.mayApprove(approver.Name, actor) == nil && !slices.Contains(names, approver.Name) {
-			names = append(names, approver.Name)
+// carryStanding adds the people behind approvals that lead, blob for blob, to a
+// finding's change. Each of those approvals must have the rule's quorum.
+func (b *Boundary) carryStanding(ctx context.Context, earlier *carried, action ledger.Action, changes []facts.Change, findings []facts.Finding, standing []*attest.Attestation) (err error) {
+	signed := make([][]signatory, len(standing))
+	for i, a := range standing {
+		if signed[i], err = b.signatories(ctx, a, action, false); err != nil {
+			return err
 		}
 	}
-	return names, nil
+	byRule := map[string][]facts.Finding{}
+	for _, f := range findings {
+		byRule[f.Governing()] = append(byRule[f.Governing()], f)
+	}
+	for _, rule := range slices.Sorted(maps.Keys(byRule)) {
+		var quorate []*attest.Attestation
+		people := map[*attest.Attestation][]signatory{}
+		for i, a := range standing {
+			shown := slices.DeleteFunc(slices.Clone(a.Findings), func(f facts.Finding) bool { return f.Governing() != rule })
+			if people[a] = accepting(signed[i], rule, shown...); len(people[a]) >= quorum(b.Settings().Approval, rule) {
+				quorate = append(quorate, a)
+			}
+		}
+		for i, behind := range guarded.Carried(changes, byRule[rule], quorate) {
+			for _, a := range behind {
+				earlier.add(byRule[rule][i], people[a])
+			}
+		}
+	}
+	return nil
 }
 
 // carriedGrants turns earlier approvals into passes for this action, so that it
 // is admitted as any other is.
-func (b *Boundary) carriedGrants(ctx context.Context, c *change, r *ledger.Record, people carried) ([]grant, error) {
+func (b *Boundary) carriedGrants(ctx context.Context, c *change, r *ledger.Record, earlier carried) ([]grant, error) {
 	var passes []attest.Pass
-	for _, name := range slices.Sorted(maps.Keys(people)) {
+	for _, name := range slices.Sorted(maps.Keys(earlier.accepted)) {
 		p := Draft(r, name, attest.RoleCarried, c.Now, policyPassTTL)
-		p.Findings = slices.Compact(slices.Sorted(slices.Values(people[name])))
+		p.Findings = slices.Compact(slices.Sorted(slices.Values(earlier.accepted[name])))
 		if err := p.Sign(b.Key()); err != nil {
 			return nil, err
 		}
 		passes = append(passes, p)
 	}
-	return b.grants(ctx, c, r, passes)
+	grants, err := b.grants(ctx, c, r, passes)
+	for _, same := range earlier.same {
+		stored, failed := b.storedGrants(ctx, c, same)
+		grants, err = append(grants, stored...), errors.Join(err, failed)
+	}
+	return grants, err
+}
+
+// staleSame ends the other requests for a merge that has been admitted.
+func (c *change) staleSame(ctx context.Context, it *item) error {
+	for _, r := range it.carried.same {
+		if err := c.stale(ctx, r, "the same merge was admitted as "+it.Short()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

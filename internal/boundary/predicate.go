@@ -2,6 +2,7 @@ package boundary
 
 import (
 	"path/filepath"
+	"slices"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/facts"
@@ -12,7 +13,7 @@ import (
 func newPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *attest.Predicate {
 	p := &attest.Predicate{
 		Repository: PublicName(repo), Actor: in.Actor, Findings: findings,
-		Commits: []string{}, Guarded: []attest.Guarded{}, Labels: []string{}, Approvers: []attest.Approver{},
+		Commits: []string{}, Guarded: guardedChanges(in, findings), Labels: []string{}, Approvers: []attest.Approver{},
 	}
 	if u := in.Update; u != nil {
 		p.Ref, p.Old, p.New, p.Type = u.Ref, u.Old, u.New, u.Type
@@ -23,19 +24,42 @@ func newPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *att
 	for _, commit := range in.Commits {
 		p.Commits = append(p.Commits, commit.ID)
 	}
-	guarded := map[text.Raw]bool{}
+	return p
+}
+
+// guardedChanges returns the changes to the paths that findings name.
+func guardedChanges(in *facts.Input, findings []facts.Finding) []attest.Guarded {
+	named, guarded := map[text.Raw]bool{}, []attest.Guarded{}
 	for _, f := range findings {
-		guarded[f.Path] = true
+		named[f.Path] = true
 	}
 	for _, c := range in.Changes {
-		if guarded[c.Path] {
-			p.Guarded = append(p.Guarded, attest.Guarded{
+		if named[c.Path] {
+			guarded = append(guarded, attest.Guarded{
 				Path: c.Path, Commit: c.Commit, Net: c.Net,
 				OldMode: c.OldMode, OldBlob: c.OldBlob, NewMode: c.NewMode, NewBlob: c.NewBlob,
 			})
 		}
 	}
-	return p
+	return guarded
+}
+
+// changeKeys names the guarded changes of a push, for its passes.
+func changeKeys(in *facts.Input, findings []facts.Finding) (keys []string) {
+	if in.Kind != facts.KindPush {
+		return nil
+	}
+	for _, g := range guardedChanges(in, findings) {
+		keys = append(keys, g.Key())
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// publicPasses keeps the passes that an attestation carries: people's, but for
+// those of version 1, which may hold a local path and say nothing by themselves.
+func publicPasses(passes []attest.Pass) []attest.Pass {
+	return slices.DeleteFunc(slices.Clone(passes), func(p attest.Pass) bool { return p.Role == attest.RolePolicy || p.Version == 1 })
 }
 
 // PublicName is a repository's name in an attestation, which gives away no local path.

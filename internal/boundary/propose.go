@@ -227,6 +227,7 @@ func (it *item) leaveIfDraggedDown() {
 		return
 	}
 	it.apart.Decision, it.apart.Policy, it.apart.Labels, it.apart.Lineage = it.Decision, it.Policy, it.Labels, it.Lineage
+	it.apart.Changes = it.Changes
 	it.Record, it.apart, it.leftGroup = it.apart, nil, ""
 }
 

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -27,8 +28,15 @@ type Finding struct {
 	Line    int      `json:"line,omitempty"`
 	Job     string   `json:"job,omitempty"`
 	Commit  string   `json:"commit,omitempty"`
-	Next    string   `json:"next,omitempty"` // what the proposer can do about it
+	Next    string   `json:"next,omitempty"`    // what the proposer can do about it
+	Loosens string   `json:"loosens,omitempty"` // the rule that a change to the policy weakens, or AnyRule
 }
+
+// AnyRule stands for rules whose names cannot be told.
+const AnyRule = "*"
+
+// Governing names the rule whose quorum and approvers the finding takes.
+func (f Finding) Governing() string { return cmp.Or(f.Loosens, f.Rule) }
 
 // Key identifies a finding in a pass. It leaves out the commit, which the
 // action's digest binds, and which a forge makes anew at each retry of a merge.

@@ -118,7 +118,7 @@ func Carried(changes []facts.Change, findings []facts.Finding, attestations []*a
 			more, ok = route(approved.lasting[c.Path], stepOf(net))
 			by = slices.Concat(by, more)
 		}
-		if ok && slices.ContainsFunc(by, func(a *attest.Attestation) bool { return hasRule(a, f.Rule) }) {
+		if ok && slices.ContainsFunc(by, func(a *attest.Attestation) bool { return hasRule(a, f.Governing()) }) {
 			behind[i] = by
 		}
 	}
@@ -126,5 +126,5 @@ func Carried(changes []facts.Change, findings []facts.Finding, attestations []*a
 }
 
 func hasRule(a *attest.Attestation, rule string) bool {
-	return slices.ContainsFunc(a.Findings, func(f facts.Finding) bool { return f.Rule == rule })
+	return slices.ContainsFunc(a.Findings, func(f facts.Finding) bool { return f.Governing() == rule })
 }

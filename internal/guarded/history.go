@@ -79,7 +79,7 @@ func (h *history) answer(f facts.Finding) (by []*attest.Attestation, ok bool) {
 		}
 		return slices.Concat(by, outcome.by), outcome.ok
 	} else if f.Commit == "" {
-		return h.sameRule(f.Rule)
+		return h.sameRule(f.Governing())
 	}
 	return by, true
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/text"
 )
 
 // A StoredPass is a person's pass, and what has become of it.
@@ -18,8 +19,8 @@ type StoredPass struct {
 	Revoked bool   `json:"revoked,omitempty"`
 }
 
-// AddPass keeps a pass until it is used, and logs that it was issued.
-func (tx *Tx) AddPass(ctx context.Context, p attest.Pass) error {
+// AddPass keeps a pass until it is used, and logs that it was issued for repo.
+func (tx *Tx) AddPass(ctx context.Context, repo text.Raw, p attest.Pass) error {
 	encoded, err := json.Marshal(p)
 	if err != nil {
 		return err
@@ -27,7 +28,7 @@ func (tx *Tx) AddPass(ctx context.Context, p attest.Pass) error {
 	if known, err := tx.one(ctx, new(int), "SELECT 1 FROM passes WHERE nonce = $1", p.Nonce); known || err != nil {
 		return errors.Join(err, errors.New("that pass was handed in before"))
 	}
-	at, err := tx.Append(ctx, Entry{Event: Issued, Action: p.Attempt, Digest: p.Action, Actor: p.Holder, Repo: p.Repo, Target: p.Target, By: p.Issuer, Nonces: []string{p.Nonce}})
+	at, err := tx.Append(ctx, Entry{Event: Issued, Action: p.Attempt, Digest: p.Action, Actor: p.Holder, Repo: repo, Target: p.Target, By: p.Issuer, Nonces: []string{p.Nonce}})
 	if err != nil {
 		return err
 	}

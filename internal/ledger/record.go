@@ -79,6 +79,7 @@ type Record struct {
 	Lineage []facts.Event `json:"lineage,omitempty"`
 	Labels  []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
 	PatchID string        `json:"patch_id,omitempty"`
+	Changes []string      `json:"changes,omitempty"` // the keys of a push's guarded changes, which its passes sign
 
 	Approvers []string `json:"approvers,omitempty"`
 	Receipt   string   `json:"receipt,omitempty"`
