@@ -33,7 +33,9 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	case !landed:
 		return attested, nil // the ref may have been moved again since
 	case len(chains) > 0:
-		_ = rel.push(ctx, chains, nil) // failing that, it goes with the ref's next push
+		if err := rel.pushChains(ctx, chains...); err != nil {
+			rel.keepInLedger(ctx, err)
+		}
 	}
 	return true, nil
 }

@@ -154,26 +154,6 @@ func TestAHostWithoutAtomicPushes(t *testing.T) {
 	w.equal("chains", len(w.chains()), 1)
 }
 
-func TestAHostThatRefusesAttestations(t *testing.T) {
-	t.Parallel()
-	refusals := map[string]string{
-		"update":      `case $1 in refs/heads/*) ;; *) exit 1; esac`,
-		"pre-receive": `! grep -v ' refs/heads/'`,
-	}
-	for hook, script := range refusals {
-		w := newWorld(t, "")
-		w.hook(hook, script)
-		harmless(w.agent, "one")
-		w.refused("attestations.push", "topic")
-
-		w.write(w.home().File(), "[attestations]\npush = false\n")
-		w.start()
-		w.agent.Git("remote", "set-url", "origin", w.serve(w.session("bot")))
-		w.push("topic")
-		w.landed(topic)
-	}
-}
-
 func TestWaitingForAPerson(t *testing.T) {
 	t.Parallel()
 	endings := map[string]struct {

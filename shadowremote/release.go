@@ -28,10 +28,12 @@ type release struct {
 	repo     *git.Repo // the mirror, with the stages
 	scratch  string    // takes the attestations' objects
 	said     []string  // the real remote's last words, if no pusher hears them
+	heard    []string  // what the pusher has heard of earlier tries
+	quiet    bool      // the pusher hears nothing
 }
 
 // Release sends admitted pushes and their attestations to the real remote, as one
-// atomic compare-and-swap push. The pack is a fresh one, never the client's. Nil
+// atomic compare-and-swap push where the remote takes that. The pack is a fresh one, never the client's. Nil
 // means that the remote has the commits. After ErrRefused or ErrStale no ref has
 // moved. After any other error they may have: ask Landed.
 func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
@@ -46,24 +48,11 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 	if err := rel.uploadLFS(ctx); err != nil { // first, so that no pointer lands without its object
 		return notSent(err)
 	}
-	if err = rel.send(ctx); errors.Is(err, errChainMoved) {
-		if rel.real, err = rel.remote.sync(ctx, time.Now(), nil); err != nil {
-			return notSent(err)
-		}
-		if err = rel.send(ctx); errors.Is(err, errChainMoved) {
-			return fmt.Errorf("%w; if that goes on, it hides refs under %s, and %s", err, chain.Prefix, ledgerOnly)
-		}
+	if exists(rel.remote.ledgerOnlyFile()) && !rel.restoreChains(ctx) {
+		return rel.push(ctx, rel.refs(), admitted[0].Record.With)
 	}
-	if err == nil {
-		// What cannot be put back now is found missing again at the next push.
-		_ = d.b.RestoreChains(ctx, rel.repo, admitted[0], func(update git.RefUpdate) (bool, error) {
-			// The chain may have seemed lost only in a listing from before another node's push.
-			if now, err := rel.remote.list(ctx, time.Now()); err != nil || now.IDs[update.Ref] != update.Old {
-				return false, err
-			}
-			err := rel.push(ctx, []git.RefUpdate{update}, nil)
-			return err == nil, err
-		})
+	if err = rel.send(ctx); err == nil {
+		rel.restoreChains(ctx)
 	}
 	return err
 }
@@ -76,8 +65,6 @@ func (r refusal) Unwrap() []error { return []error{boundary.ErrRefused, r.error}
 func notSent(cause error) error { return refusal{cause} }
 
 var errChainMoved = notSent(errors.New("its chain of attestations moved on the real remote meanwhile"))
-
-const ledgerOnly = "the operator can keep attestations in the ledger with attestations.push = false"
 
 func (d *Door) prepare(ctx context.Context, admitted []boundary.Admission, since time.Time) (rel *release, err error) {
 	rel = &release{Door: d, admitted: admitted}
@@ -121,40 +108,34 @@ func (rel *release) refs() (updates []git.RefUpdate) {
 	return updates
 }
 
-// chains writes the attestations, and returns the moves of their refs.
-func (rel *release) chains(ctx context.Context) (updates []git.RefUpdate, err error) {
-	for _, a := range rel.admitted {
-		update, err := rel.b.ExtendChain(ctx, rel.repo, a)
-		if err != nil {
-			return nil, fmt.Errorf("cannot write the attestation: %w", err)
-		}
-		if update.Ref != "" {
-			updates = append(updates, update)
-		}
-	}
-	return updates, nil
-}
-
+// send pushes the refs with their chains, or where the remote will not have that, before them.
 func (rel *release) send(ctx context.Context) error {
-	chains, err := rel.chains(ctx)
-	if err != nil {
-		return notSent(err)
+	refs, options := rel.refs(), rel.admitted[0].Record.With
+	var chains []git.RefUpdate
+	together := func() (err error) {
+		if chains, err = rel.chains(ctx); err != nil {
+			return notSent(err)
+		}
+		return rel.push(ctx, slices.Concat(refs, chains), options)
 	}
-	refs := rel.refs()
-	err = rel.push(ctx, append(refs, chains...), rel.admitted[0].Record.With)
-	if !errors.Is(err, git.ErrNoAtomic) {
-		return err
+	err := together()
+	if errors.Is(err, errChainMoved) {
+		if rel.real, err = rel.remote.sync(ctx, time.Now(), nil); err != nil {
+			return notSent(err)
+		}
+		err = together() // a chain that seems to move again is hidden
 	}
-	if len(refs) > 1 {
+	if errors.Is(err, git.ErrNoAtomic) && len(refs) > 1 {
 		return notSent(errors.New("the real remote cannot take several refs as all or none; push them one at a time"))
-	}
-	// The ref goes first: an attestation must never be there without it. One
-	// that stays behind is in the ledger, and goes with the ref's next push.
-	if err := rel.push(ctx, refs, rel.admitted[0].Record.With); err != nil {
+	} else if !errors.Is(err, git.ErrNoAtomic) && !errors.Is(err, errChainMoved) && !errors.Is(err, errChainRefused) {
 		return err
 	}
-	if err := rel.push(ctx, chains, nil); err != nil {
-		rel.hear(ctx, "escrow: the push has landed without its attestation: "+err.Error())
+	// The refs go first: an attestation must never be there without its ref.
+	if err := rel.push(ctx, refs, options); err != nil {
+		return err
+	}
+	if err := rel.pushChains(ctx, chains...); err != nil {
+		rel.keepInLedger(ctx, err)
 	}
 	return nil
 }
@@ -164,10 +145,9 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 	adoption := rel.startAdoption(ctx, updates)
 	defer adoption.end()
 	rel.said = nil
-	mentionsChain := false
+	earlier := rel.heard
 	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
-		mentionsChain = mentionsChain || strings.Contains(line, chain.Prefix)
-		rel.hear(ctx, line)
+		rel.hear(ctx, line, earlier)
 	}})
 	var failed *git.Error
 	switch {
@@ -178,19 +158,26 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 	case err != nil:
 		return fmt.Errorf("the real remote did not confirm the push: %s", rel.redact(err.Error()))
 	case len(rejections) > 0:
-		return rel.explain(ctx, rejections, mentionsChain)
+		return rel.explain(ctx, rejections)
+	}
+	if strings.HasPrefix(updates[len(updates)-1].Ref, chain.Prefix) {
+		_ = os.Remove(rel.remote.ledgerOnlyFile())
 	}
 	adoption.finish(ctx)
 	return nil
 }
 
 // hear passes on a line of the real remote's, such as the link to open a pull request.
-func (rel *release) hear(ctx context.Context, line string) {
+func (rel *release) hear(ctx context.Context, line string, earlier []string) {
 	const most = 20
-	if line = rel.redact(line); pusher(ctx) != nil {
-		pusher(ctx).x.say(line)
-	} else if line != "" {
+	switch line = rel.redact(line); {
+	case line != "" && (pusher(ctx) == nil || rel.quiet):
 		rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
+	case pusher(ctx) != nil && !rel.quiet && !slices.Contains(earlier, line):
+		pusher(ctx).x.say(line)
+		if line != "" && len(rel.heard) < 10*most {
+			rel.heard = append(rel.heard, line)
+		}
 	}
 }
 
@@ -202,7 +189,7 @@ func (rel *release) redact(said string) string {
 }
 
 // explain says why the real remote took nothing.
-func (rel *release) explain(ctx context.Context, rejections []git.Rejection, mentionsChain bool) error {
+func (rel *release) explain(ctx context.Context, rejections []git.Rejection) error {
 	// A race that is lost on the remote's side is worded in many ways, so look.
 	now, err := rel.remote.list(ctx, time.Now())
 	if err != nil {
@@ -229,8 +216,8 @@ func (rel *release) explain(ctx context.Context, rejections []git.Rejection, men
 		reason = attestation.Reason
 	}
 	reason = text.Line(strings.Join(append([]string{rel.redact(reason)}, rel.said...), "; "))
-	if attestation.Ref != "" && (own.Ref == "" || mentionsChain) {
-		reason += "; if it takes no refs under " + chain.Prefix + ", " + ledgerOnly
+	if attestation.Ref != "" { // a pre-receive hook refuses every ref, whichever it minds
+		return notSent(fmt.Errorf("%w: %s", errChainRefused, reason))
 	}
 	return notSent(fmt.Errorf("the real remote refused it: %s", reason))
 }

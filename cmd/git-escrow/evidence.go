@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/coverage"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote"
 )
 
 // resolveRange reads BASE..TIP, where a missing side is HEAD, into commit ids.
@@ -129,17 +130,29 @@ func addBundles(c *cli.Context, evidence *coverage.Evidence) error {
 	if err != nil {
 		return nil //nolint:nilerr // a stranger needs no state folder
 	}
-	if settings, err := config.Load(home); err != nil || settings.Attestations.Push {
+	settings, err := config.Load(home)
+	if err != nil {
 		return err
+	}
+	remotes := []text.Raw{""} // which stands for all
+	if settings.Attestations.Push {
+		if remotes, err = shadowremote.LedgerOnly(home); err != nil || len(remotes) == 0 {
+			return err
+		}
 	}
 	b, err := openAsItIs(c)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	bundles, err := b.Ledger().Bundles(c.Context, "", "")
-	for _, bundle := range bundles {
-		_ = evidence.AddBundle(bundle) // one of an untrusted key counts for nothing
+	for _, remote := range remotes {
+		bundles, err := b.Ledger().Bundles(c.Context, remote, "")
+		if err != nil {
+			return err
+		}
+		for _, bundle := range bundles {
+			_ = evidence.AddBundle(bundle) // one of an untrusted key counts for nothing
+		}
 	}
-	return err
+	return nil
 }
