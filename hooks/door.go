@@ -114,6 +114,9 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	if tip := p.refs.Tips[string(r.Target)]; tip != r.From {
 		return nil, nil, fmt.Errorf("%q is now at %s: %w", r.Target, cmp.Or(text.Short(tip), "nothing"), boundary.ErrStale)
 	}
+	if whole, err := staged.Whole(ctx, det.New); !whole {
+		return nil, nil, cmp.Or(err, errPrunedBase)
+	}
 	return p, staged, nil
 }
 
@@ -144,6 +147,9 @@ func (d door) exhibitUpdate(ctx context.Context, r *ledger.Record) (*boundary.Ex
 		return nil, fmt.Errorf("cannot read what was judged for %s: %w", r.Short(), err)
 	case judged.Update == nil || judged.Update.Peeled == "blob":
 		return &boundary.Exhibit{Text: fmt.Sprintf("points %s at the blob %s", text.Line(r.Target), text.Short(det.New))}, nil
+	}
+	if whole, err := staged.Whole(ctx, judged.Update.Base, det.New); !whole {
+		return &boundary.Exhibit{Text: prunedBase}, err
 	}
 	return &boundary.Exhibit{Repo: staged, Base: judged.Update.Base, Tip: det.New}, nil
 }

@@ -1,11 +1,8 @@
 package hooks
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -74,75 +71,26 @@ type refusal struct{ error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// pushedFiles returns where each file of a quarantine is, by its name in an object folder.
-func pushedFiles(quarantine []string, most config.Size) (map[string]string, error) {
-	sources := map[string]string{}
+// checkSize refuses a quarantine whose files are larger than the limit.
+func checkSize(quarantine []string, most config.Size) error {
 	var total config.Size
 	for _, dir := range quarantine {
-		files, err := objectFiles(dir)
-		if err != nil {
-			return nil, err
-		}
-		for name, size := range files {
-			sources[name], total = filepath.Join(dir, name), total+config.Size(size)
-		}
-	}
-	if total > most {
-		return nil, &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: most}
-	}
-	return sources, nil
-}
-
-// keepObjects links or copies pushed files into the object folder dest, where
-// they outlast git's refusal of the push.
-func keepObjects(sources map[string]string, dest string) error {
-	err := os.MkdirAll(dest, 0o700)
-	for name, source := range sources {
-		if err == nil {
-			err = linkOrCopy(source, filepath.Join(dest, name))
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("cannot keep the pushed objects in the state folder: %w", err)
-	}
-	return nil
-}
-
-// objectFiles returns the size of each loose object, pack and index in a folder.
-func objectFiles(dir string) (map[string]int64, error) {
-	files := map[string]int64{}
-	return files, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			info, err := entry.Info()
+			if err == nil {
+				total += config.Size(info.Size())
+			}
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("cannot read the pushed objects in %s: %w", dir, err)
 		}
-		packed := filepath.Dir(name) == "pack" && (filepath.Ext(name) == ".pack" || filepath.Ext(name) == ".idx")
-		if !packed && !git.IsID(strings.Replace(name, "/", "", 1)) {
-			return nil
-		}
-		info, err := entry.Info()
-		if err == nil {
-			files[name] = info.Size()
-		}
-		return err
-	})
-}
-
-func linkOrCopy(source, dest string) error {
-	if err := os.Mkdir(filepath.Dir(dest), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
 	}
-	if err := os.Link(source, dest); err == nil || errors.Is(err, fs.ErrExist) {
-		return nil
+	if total > most {
+		return &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: most}
 	}
-	from, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.OpenFile(dest, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
+	return nil
 }

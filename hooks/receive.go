@@ -33,7 +33,7 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 	if err != nil {
 		return newRun(home, call).fail(ctx, err)
 	}
-	reply := answer(ctx, b, call)
+	reply := answer(ctx, b, call, exists(home.File()))
 	if call.Hook == preReceive && !reply.Refuse {
 		b.Ledger().Leave() // to post-receive
 	} else {
@@ -86,9 +86,9 @@ func checkHome(home config.Home) error {
 }
 
 // answer runs a hook with an open boundary.
-func answer(ctx context.Context, b *boundary.Boundary, call handover.Call) handover.Reply {
+func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSettings bool) handover.Reply {
 	r := newRun(b.Home(), call)
-	r.b = b
+	r.b, r.hasSettings = b, hasSettings
 	p, err := r.read()
 	switch {
 	case err != nil:
@@ -120,7 +120,7 @@ func (r *run) read() (*push, error) {
 	case r.env["GIT_NAMESPACE"] != "":
 		return nil, errors.New("the push is to a git namespace, which escrow does not judge; serve the repository without GIT_NAMESPACE")
 	}
-	if !r.stateless && f.name != "bare" && !r.lenient && !exists(r.home.File()) {
+	if !r.stateless && f.name != "bare" && !r.lenient && !r.hasSettings {
 		// The install made one, and by the defaults every agent would pass for a person.
 		return nil, fmt.Errorf("%s is missing; put it back, or run \"git escrow hook install\" with each --agent again", r.home.File())
 	}
@@ -160,8 +160,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 	if landing, err := p.isLanding(ctx); landing || err != nil {
 		return err
 	}
-	files, err := pushedFiles(p.quarantine, r.b.Settings().Limits.PushSize)
-	if err != nil {
+	if err := checkSize(p.quarantine, r.b.Settings().Limits.PushSize); err != nil {
 		return err
 	}
 	stage := strings.ToLower(rand.Text())
@@ -179,7 +178,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 			return err
 		}
 	}
-	p.fill = sync.OnceValue(func() error { return keepObjects(files, filepath.Join(r.b.Stages(), stage, "objects")) })
+	p.fill = sync.OnceValue(func() error { return p.keepObjects(ctx, filepath.Join(r.b.Stages(), stage, "objects")) })
 	records, err := r.b.Propose(ctx, NewDoor(r.b), unit...)
 	if err != nil {
 		return recorded{err}

@@ -25,10 +25,11 @@ type run struct {
 	env    environment
 	gitDir string
 
-	b         *boundary.Boundary // nil if it could not be opened
-	actor     facts.Actor
-	lenient   bool // nothing of this push is to be refused
-	stateless bool
+	b           *boundary.Boundary // nil if it could not be opened
+	actor       facts.Actor
+	lenient     bool // nothing of this push is to be refused
+	stateless   bool
+	hasSettings bool // those of b were read from a file
 
 	lines   []string
 	refused bool

@@ -3,13 +3,10 @@ package hooks
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,7 +20,7 @@ import (
 // Serve takes over the work of the hooks of b's home, and hooks the repositories
 // that appear in installed folders. When ctx ends it finishes the pushes in hand,
 // and hooks decide alone again.
-func Serve(ctx context.Context, b *boundary.Boundary, log *slog.Logger) error {
+func Serve(ctx context.Context, b *boundary.Boundary, rules *boundary.Reloader, log *slog.Logger) error {
 	var work sync.WaitGroup
 	defer work.Wait()
 	work.Go(func() { (&watcher{b: b, log: log}).run(ctx) })
@@ -34,7 +31,7 @@ func Serve(ctx context.Context, b *boundary.Boundary, log *slog.Logger) error {
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	s := &server{b: b, log: log, key: fingerprint(b.Home().KeyFile())}
+	s := &server{b: b, rules: rules, log: log, key: config.Fingerprint(b.Home().KeyFile())}
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -71,16 +68,14 @@ func listen(home config.Home) (net.Listener, error) {
 }
 
 type server struct {
-	log *slog.Logger
-	b   *boundary.Boundary
-	key string // the key file as it was when the boundary read it
-
-	mu    sync.Mutex
-	rules string // the operator's files as they were when last loaded
+	log   *slog.Logger
+	b     *boundary.Boundary
+	key   string // the key file as it was when the boundary read it
+	rules *boundary.Reloader
 }
 
-// handle answers one hook. Where serve might not decide as the hook itself
-// would, it hangs up, and the hook decides alone.
+// handle answers one hook. Where serve does not have the hook's own
+// settings, user and key, it hangs up, and the hook decides alone.
 func (s *server) handle(conn net.Conn) {
 	defer conn.Close()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -88,9 +83,10 @@ func (s *server) handle(conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
 	call, err := handover.Receive(conn)
 	home := s.b.Home()
-	if err != nil || call.Settings != home.Config || call.UID != os.Getuid() || fingerprint(home.KeyFile()) != s.key || !s.isCurrent(ctx) {
+	if err != nil || call.Settings != home.Config || call.UID != os.Getuid() || config.Fingerprint(home.KeyFile()) != s.key {
 		return
 	}
+	s.rules.Reload(ctx) // as a hook by itself reads them at each push
 	_ = conn.SetReadDeadline(time.Time{})
 	if call.Hook == preReceive {
 		go func() { // the hook sends no more, so this ends when its push is given up
@@ -98,42 +94,10 @@ func (s *server) handle(conn net.Conn) {
 			cancel()
 		}()
 	}
-	reply := answer(ctx, s.b, call)
+	reply := answer(ctx, s.b, call, s.rules.FromFile())
 	_ = handover.Answer(conn, reply)
 	if call.Hook == preReceive || reply.Text != "" {
 		first, _, _ := strings.Cut(reply.Text, "\n")
 		s.log.Info("hook", "name", call.Hook, "repository", call.Dir, "refused", reply.Refuse, "said", first)
 	}
-}
-
-// isCurrent reloads the operator's files if they have changed, as a hook by
-// itself reads them at each push. It reports false while they are broken.
-func (s *server) isCurrent(ctx context.Context) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := fingerprint(s.b.Home().File(), s.b.Home().PolicyDir())
-	if now != s.rules && s.b.Reload(ctx) != nil {
-		return false
-	}
-	s.rules = now
-	return true
-}
-
-// fingerprint returns what the files at and below the paths hold.
-func fingerprint(paths ...string) string {
-	var all strings.Builder
-	for _, path := range paths {
-		if real, err := filepath.EvalSymlinks(path); err == nil {
-			path = real
-		}
-		_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-			var content []byte
-			if err == nil && !entry.IsDir() {
-				content, err = os.ReadFile(name)
-			}
-			fmt.Fprintf(&all, "%q %v %d\n%s", name, err, len(content), content)
-			return nil
-		})
-	}
-	return all.String()
 }

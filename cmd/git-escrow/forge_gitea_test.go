@@ -258,6 +258,11 @@ func testGiteaLostSettings(t *testing.T, p *giteaProject) {
 	must(t, os.Rename(settings, settings+".away"))
 	defer func() { must(t, os.Rename(settings+".away", settings)) }()
 	p.work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
+	wantSaid(t, refusedPush(t, p.work, p.bot.Remote(p.repo), "main"), "default-branch") // serve still knows the agent
+
+	socket := filepath.Join(p.gate.state, "hooks.sock")
+	must(t, os.Rename(socket, socket+".away"))
+	defer func() { must(t, os.Rename(socket+".away", socket)) }()
 	wantSaid(t, refusedPush(t, p.work, p.bot.Remote(p.repo), "main"), "could not be judged", "config.toml is missing")
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,11 +26,30 @@ func hookedProject(t *testing.T, dir string) (gate *installation, origin, work *
 	return gate, origin, work
 }
 
+// fetchPage returns a page that must answer 200.
+func fetchPage(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	must(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		t.Fatalf("%s: status %d, %v", url, response.StatusCode, err)
+	}
+	return string(page)
+}
+
 func TestHookHandsOverToServe(t *testing.T) {
 	t.Parallel()
 	gate, origin, work := hookedProject(t, testrepos.NewAccount(t, false).Home) // a socket needs a short path
-	serve := gate.command("/", "serve", "--listen", testrepos.FreeAddress(t))
+	address := testrepos.FreeAddress(t)
+	serve := gate.command("/", "serve", "--listen", address)
 	testrepos.StartService(t, serve, func() bool { return hooks.Served(config.HomeAt(gate.state)) })
+	health := func(ready, gauge string) {
+		t.Helper()
+		wantSaid(t, fetchPage(t, "http://"+address+"/readyz"), ready)
+		wantSaid(t, fetchPage(t, "http://"+address+"/metrics"), "escrow_settings_broken "+gauge)
+	}
 
 	// A hook that finds no git cannot judge, so an answer is serve's.
 	start, tip := origin.Tip("refs/heads/main"), work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
@@ -40,12 +61,24 @@ func TestHookHandsOverToServe(t *testing.T) {
 	}
 	hookWithoutGit(0)
 
-	// Serve goes by the settings as they are now, and not while they are broken.
+	// Serve goes by the settings as they are now, and while they are broken by the last good ones.
 	gate.addSettings(t, "", "[forge]\nagents = [\"*\"]\n")
 	wantSaid(t, hookWithoutGit(1), "default-branch")
-	gate.addSettings(t, "[forge]\n", "agnets = []\n")
-	wantSaid(t, refusedPush(t, work, "origin", "main"), `unknown setting "forge.agnets"`)
-	must(t, os.Remove(filepath.Join(gate.state, "config.toml")))
+	health("ok\n", "0")
+	settings := filepath.Join(gate.state, "config.toml")
+	for i, broken := range []string{"[forge]\nagnets = []\n", "[forge\n", "[forge]\ntrusted_keys = [\"ssh-ed25519\"]\n", ""} {
+		if must(t, os.Remove(settings)); broken != "" {
+			must(t, os.WriteFile(settings, []byte(broken), 0o600))
+		}
+		health("degraded", "1")
+		wantSaid(t, hookWithoutGit(1), "default-branch")
+		if i == 0 {
+			work.Git("push", "--quiet", "origin", start+":refs/heads/topic")
+			wantSaid(t, gate.exits(t, 1, "/", "hook", "status"), `unknown setting "forge.agnets"`, "by the last good ones")
+		}
+	}
+	must(t, os.WriteFile(settings, nil, 0o600))
+	health("ok\n", "0")
 
 	// A serve that was killed leaves its socket, and the hook decides alone.
 	must(t, serve.Process.Kill())

@@ -55,7 +55,9 @@ func reportHooks(c *cli.Context, home config.Home, targets []*hooks.Target) erro
 		for _, status := range target.Status(c.Context) {
 			report := reportOf(target, status)
 			if reports = append(reports, report); status.Fault != nil {
-				failing++
+				if failing++; status.InPlace && hooks.Served(status.Setup.Home) {
+					warnings = append(warnings, "if the fault is in the settings or the policy, serve judges pushes by the last good ones until it stops")
+				}
 			} else {
 				used = status.Setup.Home
 			}

@@ -62,8 +62,8 @@ func serve(c *cli.Context) error {
 	s := server.New(b, shadowremote.DoorOf(b), log)
 	mountReview(s, b)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
-	s.Go("reload", reloadOnHangUp(b, log))
-	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, log) })
+	s.Go("reload", reloadOnHangUp(s.Rules()))
+	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, s.Rules(), log) })
 
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
@@ -80,7 +80,7 @@ func serve(c *cli.Context) error {
 	return s.Serve(ctx, listener)
 }
 
-func reloadOnHangUp(b *boundary.Boundary, log *slog.Logger) func(context.Context) error {
+func reloadOnHangUp(rules *boundary.Reloader) func(context.Context) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	return func(ctx context.Context) error {
@@ -90,11 +90,7 @@ func reloadOnHangUp(b *boundary.Boundary, log *slog.Logger) func(context.Context
 			case <-ctx.Done():
 				return nil
 			case <-hangUps:
-			}
-			if err := b.Reload(ctx); err != nil {
-				log.Error("cannot reload; the earlier settings and policy stay in force", "error", err)
-			} else {
-				log.Info("reloaded", "policy", b.Policy().Digest())
+				rules.Reload(ctx)
 			}
 		}
 	}

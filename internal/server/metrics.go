@@ -41,6 +41,14 @@ func (s *Server) mountOperations() {
 			Buckets: prometheus.ExponentialBuckets(0.025, 4, 12),
 		}),
 	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "escrow_settings_broken", Help: "1 while this node's settings or policy files are broken, and it goes by the last good ones.",
+	}, func() float64 {
+		if s.rules.Fault(context.Background()) != nil {
+			return 1
+		}
+		return 0
+	})
 	registry.MustRegister(queueCollector{s.b.Ledger()})
 	s.b.Watch(m.observe)
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
@@ -90,13 +98,18 @@ func (q queueCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// ready answers 200 while the ledger can be read and its log is in order.
+// ready answers 200 while the ledger can be read and its log is in order. Broken
+// settings are named and leave it at 200, since the node still judges every push.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, stop := context.WithTimeout(r.Context(), 5*time.Second)
 	defer stop()
 	if err := s.b.Ledger().Ping(ctx); err != nil {
 		s.log.Warn("not ready", "error", err)
 		http.Error(w, "the ledger cannot be used; the service's log says why", http.StatusServiceUnavailable)
+		return
+	}
+	if s.rules.Fault(ctx) != nil { // the fault itself may quote a setting
+		_, _ = io.WriteString(w, "degraded: the settings or the policy are broken, so the last good ones stay in force; the service's log says why\n")
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")

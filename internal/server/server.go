@@ -21,21 +21,25 @@ const grace = 25 * time.Second
 
 // A Server answers HTTP and runs background jobs. Mount both before Serve.
 type Server struct {
-	b    *boundary.Boundary
-	door *shadowremote.Door
-	log  *slog.Logger
-	mux  *http.ServeMux
-	jobs []func(context.Context)
+	b     *boundary.Boundary
+	door  *shadowremote.Door
+	rules *boundary.Reloader
+	log   *slog.Logger
+	mux   *http.ServeMux
+	jobs  []func(context.Context)
 }
 
 // New returns a server with the shadow remotes, /healthz, /readyz and /metrics.
 func New(b *boundary.Boundary, door *shadowremote.Door, log *slog.Logger) *Server {
-	s := &Server{b: b, door: door, log: log, mux: http.NewServeMux()}
+	s := &Server{b: b, door: door, rules: boundary.NewReloader(b, log), log: log, mux: http.NewServeMux()}
 	b.Watch(s.logAction)
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	s.mountOperations()
 	return s
 }
+
+// Rules follows the settings and the policy, whose faults the server reports.
+func (s *Server) Rules() *boundary.Reloader { return s.rules }
 
 // Handle mounts a route, with a pattern of http.ServeMux. The handler checks who
 // is calling by itself. Git's own paths, such as /NAME.git/info/refs, come first.
