@@ -25,6 +25,9 @@ func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Ex
 	var out strings.Builder
 	// The stage goes once its action has ended.
 	if r, err := d.load(ctx, record); err == nil {
+		if err := d.showNeighbours(ctx, &out, record, r); err != nil {
+			return nil, err
+		}
 		d.showRequest(&out, record, r)
 	} else if slices.Contains(ledger.Open, record.State) {
 		return nil, err
@@ -37,6 +40,28 @@ func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Ex
 		showReply(&out, reply, body)
 	}
 	return &boundary.Exhibit{Text: out.String()}, err
+}
+
+// showNeighbours warns of an approval that would do something twice, or out of order.
+func (d *Door) showNeighbours(ctx context.Context, out io.Writer, record *ledger.Record, r *request) error {
+	if !record.IsOpen() {
+		return nil
+	}
+	if r.notes.Repeats != "" {
+		earlier, err := d.boundary.Ledger().Record(ctx, r.notes.Repeats)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "(the same request was made before as %s, which is %s)\n", earlier.Short(), earlier.State)
+	}
+	writes, err := d.writesBeside(ctx, record)
+	for _, w := range writes {
+		if w.wasSent() && w.ProposedAt.After(record.ProposedAt) && w.method != http.MethodPost && w.overlaps(writeOf(record)) {
+			fmt.Fprintf(out, "(%s was made later and has been sent already; this may undo it)\n", w.Short())
+			break
+		}
+	}
+	return err
 }
 
 func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {

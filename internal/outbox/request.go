@@ -46,7 +46,8 @@ type notes struct {
 	Forge       *facts.ForgeCall `json:"forge"`
 	HeadRepos   []string         `json:"head_repos"` // the remotes that have its head, as actions name them
 	HeadBranch  string           `json:"head_branch"`
-	After       string           `json:"after,omitempty"` // the staged write to its URL that it follows, and so differs from any before that
+	After       string           `json:"after,omitempty"`   // the staged write to its URL that it follows, and so differs from any before that
+	Repeats     string           `json:"repeats,omitempty"` // the action for the same request, of which it is no retry
 	tunnel      string
 }
 

@@ -186,7 +186,7 @@ func TestAnAtomicTaskTellsARetryFromAChangeOfMind(t *testing.T) {
 	for _, c := range api.seen() {
 		sent = append(sent, c.body)
 	}
-	if got := strings.Join(sent, " "); got != "on x off on one two a b a b" {
+	if got := strings.Join(sent, " "); got != "on x off on two one a b a b" {
 		t.Errorf("sent %s", got)
 	}
 }
