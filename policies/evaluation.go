@@ -24,6 +24,8 @@ type evaluation struct {
 	input   func() *ast.Term // made only if some rule reads it
 	data    ast.Object
 	broken  string // why the repository's policy was left out
+
+	loosened []loosening
 }
 
 func newEvaluation(p *Policy, in *facts.Input) *evaluation {
@@ -173,6 +175,7 @@ func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term,
 		ast.Item(ast.StringTerm("kind"), stringTerm(string(e.subject.Kind))),
 		ast.Item(ast.StringTerm("locked"), toTerm(reflect.ValueOf(locked))),
 		ast.Item(ast.StringTerm("broken"), stringTerm(e.broken)),
+		ast.Item(ast.StringTerm("loosened"), toTerm(reflect.ValueOf(e.loosened))),
 	)
 	ref := decider.compiler.Modules[decisionFile].Package.Path.Append(ast.StringTerm(rule))
 	value, err := decider.query(ctx, ref, scene{input: input, data: e.data})
@@ -193,6 +196,7 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 	texts := map[ast.Value]*string{
 		ast.String("rule"): &f.Rule, ast.String("verdict"): (*string)(&f.Verdict), ast.String("message"): &f.Message,
 		ast.String("path"): &path, ast.String("job"): &f.Job, ast.String("commit"): &f.Commit, ast.String("next"): &f.Next,
+		ast.String("loosens"): &f.Loosens,
 	}
 	err := object.Iter(func(key, value *ast.Term) error {
 		name, _ := key.Value.(ast.String)

@@ -140,6 +140,10 @@ func (p *Policy) Evaluate(ctx context.Context, in *facts.Input) (facts.Decision,
 		e = newEvaluation(p.With(nil), in)
 		e.broken = broken.Error()
 	}
+	var err error
+	if e.loosened, err = p.loosenings(ctx, in); err != nil {
+		return facts.Decision{}, err
+	}
 	return e.decide(ctx, own)
 }
 

@@ -33,7 +33,15 @@ func (p *Policy) Rules(ctx context.Context) ([]Rule, error) {
 	if err := p.repository.compile(); err != nil {
 		return nil, p.repository.explain(err)
 	}
-	var rules []Rule
+	rules, err := p.declaredRules()
+	if err != nil {
+		return nil, err
+	}
+	return rules, p.applySettings(ctx, rules)
+}
+
+// declaredRules returns the rules as their METADATA blocks have them.
+func (p *Policy) declaredRules() (rules []Rule, err error) {
 	for _, layer := range []struct {
 		origin string
 		files  sources
@@ -46,7 +54,7 @@ func (p *Policy) Rules(ctx context.Context) ([]Rule, error) {
 			rules = append(rules, declared...)
 		}
 	}
-	return rules, p.applySettings(ctx, rules)
+	return rules, nil
 }
 
 // Rule returns the rule of that name.

@@ -82,14 +82,14 @@ func (r *reader) content(nodes []git.Node, whole net) (facts.Input, error) {
 		for i := range in.Changes {
 			in.Changes[i].Net = true
 		}
-		return in, nil
+		return in, r.readPolicyFiles(in.Changes)
 	}
 	sum, err := r.netChanges(whole)
 	if err != nil {
 		return facts.Input{}, r.explain(err)
 	}
 	in.Changes = withNet(in.Changes, sum)
-	return in, nil
+	return in, r.readPolicyFiles(in.Changes)
 }
 
 func (n net) isJust(node git.Node) bool {

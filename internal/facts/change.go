@@ -33,9 +33,10 @@ type Change struct {
 	Secrets   []Secret `json:"secrets" doc:"Secrets that the change adds."`
 	Hidden    []Hidden `json:"hidden" doc:"Text that the change adds and a reader would not see."`
 
-	CI       *CI       `json:"ci,omitempty" doc:"What the change means to CI, if anything."`
-	Manifest *Manifest `json:"manifest,omitempty" doc:"What the change does to a package, tool or editor file, if it is one."`
-	Local    *Local    `json:"local,omitempty" doc:"How the path stands in the checkout, for a task's file changes."`
+	CI       *CI         `json:"ci,omitempty" doc:"What the change means to CI, if anything."`
+	Manifest *Manifest   `json:"manifest,omitempty" doc:"What the change does to a package, tool or editor file, if it is one."`
+	Policy   *PolicyFile `json:"policy,omitempty" doc:"The text of a policy file under .escrow/, if this is its net change."`
+	Local    *Local      `json:"local,omitempty" doc:"How the path stands in the checkout, for a task's file changes."`
 }
 
 // A Secret says where a secret is. Its value is never a fact.

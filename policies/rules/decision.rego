@@ -1,5 +1,5 @@
 # Applies the settings to what the rules found, and gives the verdict. The input
-# here is not the action: it is {findings, kind, locked, broken}.
+# here is not the action: it is {findings, kind, locked, broken, loosened}.
 package escrow.decision
 
 decision := {"verdict": verdict, "findings": findings}
@@ -26,6 +26,13 @@ findings contains object.union(found, {"verdict": tuned}) if {
 findings contains {"rule": "broken-policy", "verdict": "hold", "message": message} if {
 	input.broken != ""
 	message := concat(" ", ["judged without the repository's policy, which is broken:", input.broken])
+}
+
+# A finding that loosens a rule takes the approvers and the quorum of that rule.
+findings contains object.union(object.remove(change, {"rule"}), found) if {
+	some change in input.loosened
+	what := object.get({"*": "any rule"}, change.rule, concat(" ", ["the rule", change.rule]))
+	found := {"rule": "policy-change", "verdict": "hold", "message": concat(" ", ["may loosen", what]), "loosens": change.rule}
 }
 
 # No setting can let a change to the policy through, or make its repair impossible.

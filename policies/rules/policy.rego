@@ -5,7 +5,7 @@ import data.escrow.lib
 
 # METADATA
 # title: policy-change
-# description: A change to .escrow/ decides how later changes are judged. No setting tunes this rule.
+# description: A change to .escrow/ decides how later changes are judged. No setting tunes this rule, and loosening another takes that rule's quorum.
 # custom:
 #   verdict: hold
 #   locked: true
