@@ -35,6 +35,7 @@ type watchedFile struct {
 func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.survey = files
 	if t.changes == "" {
 		t.changes = view
 	}

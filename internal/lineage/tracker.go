@@ -24,15 +24,19 @@ const (
 
 // A Tracker keeps one task's lineage. It is safe for concurrent use.
 type Tracker struct {
-	ledger *ledger.Ledger
-	task   string
-	known  *secrets.Known // every value; a push may hold none of them
+	ledger   *ledger.Ledger
+	task     string
+	checkout text.Raw
+	begun    time.Time      // the task's first run
+	known    *secrets.Known // every value; a push may hold none of them
 
 	mu       sync.Mutex
 	events   []facts.Event // the whole lineage
 	saved    int           // how many of them the ledger has
 	memory   memory
 	bySource map[string]*secrets.Known // by the host that sent them; "" for files
+	proposed bool                      // it may have pushed or written something
+	survey   *Files                    // nil until Watch
 	files    *watchedFiles             // nil until Watch
 	changes  string                    // the folder in which the task's writes show
 	started  time.Time
@@ -52,7 +56,7 @@ func Open(ctx context.Context, l *ledger.Ledger, task string) (*Tracker, error) 
 		return nil, err
 	}
 	t := &Tracker{
-		ledger: l, task: record.ID, known: new(secrets.Known), bySource: map[string]*secrets.Known{},
+		ledger: l, task: record.ID, checkout: record.Checkout, begun: record.StartedAt, known: new(secrets.Known), bySource: map[string]*secrets.Known{},
 		events: record.Lineage, saved: len(record.Lineage),
 		memory: memory{Version: memoryVersion, mentions: mentions{Hosts: map[string]int{}, urls: map[string]int{}}},
 		// File times come from a clock that lags by up to one tick.
@@ -61,6 +65,11 @@ func Open(ctx context.Context, l *ledger.Ledger, task string) (*Tracker, error) 
 	if _, err := l.Get(ctx, shelf, t.task, &t.memory); err != nil {
 		return nil, err
 	}
+	earlier, err := l.Records(ctx, ledger.Filter{Task: t.task, Limit: 1})
+	if err != nil {
+		return nil, err
+	}
+	t.proposed = len(earlier) > 0
 	if t.memory.Version > memoryVersion {
 		return nil, fmt.Errorf("a newer git-escrow ran task %s; upgrade to resume it", task)
 	}
@@ -98,9 +107,17 @@ func (t *Tracker) Label(ctx context.Context) error {
 func (t *Tracker) Sync(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.proposed = true
 	err := t.catchUp()
 	t.findWrites(ctx)
 	return errors.Join(err, t.save(ctx))
+}
+
+// HasProposed reports whether any run of the task has come to a proposal.
+func (t *Tracker) HasProposed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.proposed
 }
 
 // Secret reports whether the task has the secret label by now.

@@ -19,6 +19,7 @@ var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
 // deliver gives the task a reply. Lineage sees each piece of text before the task does.
 func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, status int, header http.Header, body io.Reader) {
 	tracker, place, settings := p.session.Lineage, r.place(), p.door.boundary.Settings()
+	body = p.learnFrom(r, header, body)
 	if r.notes.Mirror || isPublicRegistry(place) {
 		// Packages are full of sample keys and links that nobody reads.
 		tracker.Fetch(place.Authority(), place.Origin().String())

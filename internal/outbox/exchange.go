@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
@@ -21,8 +22,10 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if err := p.door.network.checkName(withReach(ctx, r.notes.Mirror), r.place()); err != nil {
 		return err
 	}
-	if !isPublicRegistry(r.place()) && !r.notes.Mirror || p.door.credentialFor(r.place()) != nil {
+	if !isPublicRegistry(r.place()) || p.door.credentialFor(r.place()) != nil {
 		acceptOnlyGzip(r.header)
+	} else if strings.HasSuffix(r.url.Path, ".mod") {
+		r.header.Del("Accept-Encoding") // the modules that it names are looked up next
 	}
 	var done func()
 	r.body, done, err = p.readBody(w, in)
@@ -38,15 +41,21 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if r.notes.tunnel != "" {
 		return p.upgrade(ctx, w, r, false)
 	}
+	counted, err := p.count(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer counted.charge.Release()
 	decision, err := p.judge(ctx, r)
 	if err != nil {
 		return err
 	}
 	if decision.Verdict == facts.Allow && !r.notes.Exposed {
-		return p.read(ctx, w, r)
+		return p.read(ctx, w, r, counted)
 	}
+	counted.charge.Release()
 	// A client that hangs up must not leave a proposal or a send half done.
-	return p.stage(context.WithoutCancel(ctx), w, r)
+	return p.hold(context.WithoutCancel(ctx), w, r, decision)
 }
 
 // examine brings the task's labels up to date, and notes what its lineage says of a request.
@@ -71,11 +80,11 @@ func (p *Proxy) judge(ctx context.Context, r *request) (facts.Decision, error) {
 }
 
 // read sends a request that the policy lets through, and streams its reply.
-func (p *Proxy) read(ctx context.Context, w http.ResponseWriter, r *request) error {
+func (p *Proxy) read(ctx context.Context, w http.ResponseWriter, r *request, counted *countedRead) error {
 	if err := p.journal.add(eventRead, r); err != nil {
 		return err
 	}
-	reply, c, err := p.fetch(ctx, r)
+	reply, c, err := p.send(ctx, counted)
 	if err != nil {
 		return err
 	}

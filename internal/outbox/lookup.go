@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"example.com/git-escrow/internal/facts"
 )
 
 const (
@@ -26,6 +28,7 @@ func (p *Proxy) ask(ctx context.Context, about *request, path string, query any,
 	}
 	r := &request{method: http.MethodGet, url: target, notes: about.notes,
 		header: http.Header{"Accept": {"application/json"}, "User-Agent": {"git-escrow"}}}
+	r.notes.Told, r.notes.Secrets = facts.Told{}, nil // they are of the other request
 	if query != nil {
 		r.method = http.MethodPost
 		r.header.Set("Content-Type", "application/json")

@@ -1,30 +1,28 @@
 package outbox
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/policies/data"
 )
 
-var publicRegistries = []string{
-	"registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io",
-	"pypi.org", "files.pythonhosted.org", "conda.anaconda.org", "repo.anaconda.com",
-	"proxy.golang.org", "sum.golang.org",
-	"crates.io", "index.crates.io", "static.crates.io", "static.rust-lang.org",
-	"rubygems.org", "index.rubygems.org", "repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org",
-	"api.nuget.org", "repo.packagist.org", "repo.hex.pm", "pub.dev",
-}
+var publicRegistries = sync.OnceValue(func() []string { return data.List("registries") })
 
 func isPublicRegistry(place config.Place) bool {
-	return slices.Contains(publicRegistries, place.Authority())
+	return slices.Contains(publicRegistries(), place.Authority())
 }
 
 // mirrors are the package servers that the user's own settings name. A
@@ -32,6 +30,10 @@ func isPublicRegistry(place config.Place) bool {
 type mirrors struct {
 	places config.Places
 	env    []string // the variables that name them inside, with no login
+	roots  []string // the URL of each, with no slash at its end
+	cargo  []string // those that are Cargo's indexes
+	// storage holds the hosts from which such an index says that its crates come.
+	storage sync.Map
 }
 
 func findMirrors(env environment) *mirrors {
@@ -83,7 +85,7 @@ func (m *mirrors) origins() (origins []string) {
 // add takes in the URLs of one setting, which may be a list.
 func (m *mirrors) add(variable, value string) {
 	for written := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(", |\t", c) }) {
-		written = strings.TrimPrefix(written, "sparse+")
+		written, sparse := strings.CutPrefix(written, "sparse+")
 		u, err := url.Parse(written)
 		if err != nil && strings.Contains(written, "@") {
 			return // it may hold a login that cannot be taken out
@@ -91,7 +93,10 @@ func (m *mirrors) add(variable, value string) {
 			continue
 		}
 		if place, err := parseOrigin(u.Scheme, u.Host); err == nil {
-			m.places = append(m.places, place)
+			root := place.String() + strings.TrimRight(u.EscapedPath(), "/")
+			if m.places, m.roots = append(m.places, place), append(m.roots, root); sparse {
+				m.cargo = append(m.cargo, root)
+			}
 		}
 		u.User = nil
 		value = strings.Replace(value, written, u.String(), 1)
@@ -117,6 +122,34 @@ func (m *mirrors) addCargo(home string) {
 			m.add("", registry.Index)
 		}
 	}
+}
+
+// within returns a URL's path, less the root of the mirror that it is under.
+func (m *mirrors) within(u *url.URL) string {
+	path, origin := u.EscapedPath(), config.PlaceOf(u).Origin().String()
+	shortest := path
+	for _, root := range m.roots {
+		if rest, under := strings.CutPrefix(origin+path, root+"/"); under && len(rest) < len(shortest) {
+			shortest = "/" + rest
+		}
+	}
+	return shortest
+}
+
+// noteStorage returns a reply's body. If that is the configuration of a Cargo
+// index, it first notes where the crates are.
+func (m *mirrors) noteStorage(u *url.URL, body io.Reader) io.Reader {
+	if root, is := strings.CutSuffix(u.String(), "/config.json"); !is || !slices.Contains(m.cargo, root) {
+		return body
+	}
+	var read bytes.Buffer
+	var index struct{ DL string }
+	if json.NewDecoder(io.TeeReader(io.LimitReader(body, 64<<10), &read)).Decode(&index) == nil {
+		if crates, err := url.Parse(index.DL); err == nil {
+			m.storage.Store(config.PlaceOf(crates).Authority(), true)
+		}
+	}
+	return io.MultiReader(&read, body)
 }
 
 // readSettings reads files of "name = value" lines. Later files win, names are

@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/outbox/disclosure"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -46,6 +47,10 @@ type Proxy struct {
 	journal     *journal
 	reads       func() *client
 	largeBodies chan struct{}
+	meter       *disclosure.Meter
+
+	holding   sync.Mutex
+	heldReads map[string]string // by host, the last read that waited for the limit
 
 	server  *http.Server
 	arrived *queue
@@ -68,7 +73,11 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		door: d, session: session, checkout: task.Checkout, remotes: parseRemotes(session.Remotes),
 		mirrors: findMirrors(d.environment), journal: newJournal(d.boundary.Ledger(), session, task.Checkout),
 		reads:       sync.OnceValue(func() *client { return d.network.newClient(false) }),
-		largeBodies: make(chan struct{}, 4), arrived: newQueue(),
+		largeBodies: make(chan struct{}, 4), arrived: newQueue(), heldReads: map[string]string{},
+	}
+	firstFiles := func(visit func(string, []byte)) { session.Lineage.FirstFiles(p.ctx, visit) }
+	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Ledger(), task.ID, firstFiles); err != nil {
+		return nil, err
 	}
 	for _, model := range session.Models {
 		place, err := config.ParsePlace(model)
@@ -171,7 +180,7 @@ func (p *Proxy) Close(ctx context.Context) error {
 	p.server.Close()
 	p.arrived.Close()
 	p.busy.Wait()
-	return p.journal.flush(context.WithoutCancel(ctx))
+	return errors.Join(p.journal.flush(context.WithoutCancel(ctx)), p.meter.Close(ctx))
 }
 
 // Notices returns what the user should hear about the session's network.

@@ -48,6 +48,8 @@ type notes struct {
 	HeadBranch  string           `json:"head_branch"`
 	After       string           `json:"after,omitempty"`   // the staged write to its URL that it follows, and so differs from any before that
 	Repeats     string           `json:"repeats,omitempty"` // the action for the same request, of which it is no retry
+	Told        facts.Told       `json:"told,omitzero"`
+	Secrets     []string         `json:"secrets,omitempty"` // the formats of those in its URL and headers
 	tunnel      string
 }
 

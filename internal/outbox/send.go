@@ -73,6 +73,9 @@ func (d *Door) release(ctx context.Context, record *ledger.Record) error {
 	var connected atomic.Bool
 	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	r, out, c, err := d.prepare(sending, record)
+	if err == nil {
+		err = d.trustHost(ctx, record, r)
+	}
 	if err != nil {
 		return unsent(err)
 	}

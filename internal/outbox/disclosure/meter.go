@@ -1,0 +1,325 @@
+// Package disclosure counts what a task's reads tell strangers.
+//
+// The count of a read is the length of a description from which its receiver
+// could rebuild it: a choice among n things that the receiver knows takes log2(n)
+// bits, and anything else is spelled out. However a task encodes data, it cannot
+// pass on more than was counted.
+package disclosure
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/policies/data"
+)
+
+const (
+	countShelf   = "disclosed"
+	countVersion = 1
+	// saveAhead is how far the stored count runs ahead, so that few reads wait for the disk.
+	saveAhead bits = 64 * byteBits
+)
+
+type bits float64
+
+const byteBits = 8
+
+func (b bits) bytes() int { return int(math.Ceil(float64(b) / byteBits)) }
+
+// limit returns one of the limits that the policy applies.
+func limit(name string) bits { return limits()[name] }
+
+var limits = sync.OnceValue(func() map[string]bits {
+	all := map[string]bits{}
+	for _, row := range data.Table("read_limits") {
+		size, _ := strconv.Atoi(row[1])
+		all[row[0]] = bits(size * byteBits)
+	}
+	return all
+})
+
+// A Read is a request as it would be sent.
+type Read struct {
+	// Link is what it asks for. For a relayed look-up, that is the module.
+	Link Link
+	// To is the host that is told.
+	To string
+	// Lookup means that no stranger sees it, unless it fails. Only its link counts then.
+	Lookup bool
+	// Registry means that To is a package registry.
+	Registry bool
+	// Relayed means that a registry passes the link on to To, and nothing else.
+	Relayed bool
+
+	Method, Scheme string
+	Header         http.Header
+	Body           []byte
+	GitFetch       bool // the body is the packets of one
+}
+
+// count is what the ledger keeps of a task's reads.
+type count struct {
+	Version int             `json:"version"`
+	Told    map[string]bits `json:"told"`   // by host
+	Failed  map[string]bits `json:"failed"` // the part of that in look-ups
+	Ahead   bits            `json:"ahead"`  // may have been told since; not 0 only while the task runs, or after a kill
+}
+
+// A Meter keeps the count of one task, across its runs. It is safe for concurrent use.
+type Meter struct {
+	ledger    *ledger.Ledger
+	task      string
+	readFiles func()
+
+	mu       sync.Mutex
+	known    *knowledge
+	count    count
+	unsaved  bits
+	reserved bits            // by reads that are being judged, and look-ups that have no answer yet
+	released chan struct{}   // closed and replaced whenever reserved shrinks
+	found    map[string]bool // the names that some package index has
+	missed   map[string]miss // the names that one lacks, until another has them
+}
+
+type miss struct {
+	host string
+	cost bits
+}
+
+// Files calls visit with each file that a task started with.
+type Files func(visit func(name string, content []byte))
+
+// Open starts or resumes a task's count. It calls files once, when it first matters.
+func Open(ctx context.Context, l *ledger.Ledger, task string, files Files) (*Meter, error) {
+	m := &Meter{
+		ledger: l, task: task, known: newKnowledge(), released: make(chan struct{}),
+		count: count{Version: countVersion, Told: map[string]bits{}, Failed: map[string]bits{}},
+		found: map[string]bool{}, missed: map[string]miss{},
+	}
+	m.readFiles = sync.OnceFunc(func() { files(m.learnFile) })
+	if _, err := l.Get(ctx, countShelf, task, &m.count); err != nil {
+		return nil, err
+	} else if m.count.Version > countVersion {
+		return nil, fmt.Errorf("a newer git-escrow ran task %s; upgrade to resume it", task)
+	}
+	if m.count.Ahead > 0 {
+		m.count.Told[""], m.count.Ahead = m.count.Told[""]+m.count.Ahead, 0
+	}
+	return m, nil
+}
+
+// Close stores the exact count.
+func (m *Meter) Close(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.count.Ahead == 0 && m.unsaved == 0 {
+		return nil
+	}
+	return m.save(ctx, 0)
+}
+
+func (m *Meter) save(ctx context.Context, ahead bits) error {
+	stored := m.count
+	stored.Ahead = ahead
+	if err := m.ledger.Put(context.WithoutCancel(ctx), countShelf, m.task, stored); err != nil {
+		return fmt.Errorf("cannot record what the task's reads have told: %w", err)
+	}
+	m.count, m.unsaved = stored, 0
+	return nil
+}
+
+// Offered reports whether a link came whole from a reply or from the task's first files.
+func (m *Meter) Offered(l Link) bool {
+	m.readFiles()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, redirected := m.known.redirects[l]
+	known, _ := m.known.longestPrefix(l)
+	return redirected || known == len(l.Target)
+}
+
+// Said reports whether a stranger's replies have had every word of a text.
+func (m *Meter) Said(host, text string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	h := m.known.hosts[host]
+	for word := range words(text) {
+		if h == nil || !h.words[maphash.String(m.known.seed, word)] {
+			return false
+		}
+	}
+	return h != nil
+}
+
+// A Charge is the cost of one read, set aside until the read is sent or given up.
+// Its methods do nothing on nil.
+type Charge struct {
+	// Told is the count for the policy.
+	Told facts.Told
+
+	meter   *Meter
+	read    Read
+	cost    bits
+	settled bool
+}
+
+// Reserve counts a read. Where the room that it needs is taken by reads that may
+// turn out to cost nothing, it waits for them. What trusted hosts were told is
+// left out of the task's total. The caller must Release the charge.
+func (m *Meter) Reserve(ctx context.Context, r Read, trusted Trust) (*Charge, error) {
+	if !r.Lookup {
+		m.readFiles()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for filesRead := !r.Lookup; ; {
+		c := m.weigh(r, trusted)
+		task := bits(c.Told.Task * byteBits)
+		switch over := bits(c.Told.Bytes*byteBits) > limit("request") || task > limit("task"); {
+		case over && !filesRead:
+			m.mu.Unlock()
+			m.readFiles()
+			m.mu.Lock()
+			filesRead = true
+		case over:
+			return c, nil
+		case m.reserved >= 1 && task+m.reserved > limit("task"):
+			released := m.released
+			m.mu.Unlock()
+			select {
+			case <-released:
+			case <-ctx.Done():
+			}
+			if m.mu.Lock(); ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+		default:
+			m.reserved, c.settled = m.reserved+c.cost, false
+			return c, nil
+		}
+	}
+}
+
+// weigh returns a charge for which nothing is reserved.
+func (m *Meter) weigh(r Read, trusted Trust) *Charge {
+	cost, spelled := m.known.cost(r)
+	c := &Charge{meter: m, read: r, cost: cost, settled: true}
+	c.Told = facts.Told{Host: r.To, Bytes: cost.bytes(), Task: (total(m.count.Told, trusted) + cost).bytes(), Relayed: r.Relayed && spelled}
+	if r.Lookup {
+		// Most look-ups succeed and cost nothing, so they go on when strangers have
+		// had all that they may. A long search is no name that the host could lack.
+		name, _ := m.known.linkCost(r.Link.withoutQuery())
+		c.Told.Bytes = name.bytes()
+		c.Told.Task = max(c.Told.Task-limit("request").bytes(), (total(m.count.Failed, trusted) + cost).bytes())
+	}
+	return c
+}
+
+func total(byHost map[string]bits, trusted Trust) (sum bits) {
+	for host, told := range byHost {
+		if !trusted.Has(host) {
+			sum += told
+		}
+	}
+	return sum
+}
+
+// Send adds a read to the count, unless it is a look-up. After an error it must not be sent.
+func (c *Charge) Send(ctx context.Context) error {
+	if c == nil || c.read.Lookup {
+		return nil
+	}
+	c.meter.mu.Lock()
+	defer c.meter.mu.Unlock()
+	return c.pay(ctx)
+}
+
+// Answered settles a look-up by the status of its reply, which is 0 if the host
+// may have got it and has not answered.
+func (c *Charge) Answered(ctx context.Context, status int) error {
+	if c == nil || !c.read.Lookup {
+		return nil
+	}
+	m, name, failed := c.meter, c.read.projectName(), failed(status)
+	if failed {
+		m.readFiles()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c.unreserve()
+	// With two indexes, pip asks each for every project. A name that one has is public.
+	nameCost := max(0, m.known.spell("", name)-choice(len(m.found)+len(m.missed)))
+	if !failed {
+		if name != "" && status < http.StatusMultipleChoices {
+			m.found[name] = true
+			if miss, missed := m.missed[name]; missed {
+				m.count.Told[miss.host] -= miss.cost
+				m.count.Failed[miss.host] -= miss.cost
+				delete(m.missed, name)
+			}
+		}
+		m.known.addLink(c.read.Link, 0)
+		return nil
+	}
+	c.cost, _ = m.known.cost(c.read)
+	if name != "" && c.cost > nameCost {
+		if m.found[name] {
+			c.cost -= nameCost
+		} else {
+			m.missed[name] = miss{c.read.To, nameCost}
+		}
+	}
+	m.count.Failed[c.read.To] += c.cost
+	return c.pay(ctx)
+}
+
+// failed reports whether a host may have looked for something that it lacks.
+func failed(status int) bool {
+	turnedAway := status == http.StatusUnauthorized || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	return status == 0 || status >= http.StatusBadRequest && !turnedAway
+}
+
+// projectName returns the name in a request for a page of a Python package index.
+func (r Read) projectName() string {
+	page, isPage := strings.CutSuffix(r.Link.Target, "/")
+	if !r.Registry || !isPage || strings.Contains(page, "?") {
+		return ""
+	}
+	return page[strings.LastIndex(page, "/")+1:]
+}
+
+func (c *Charge) pay(ctx context.Context) error {
+	m := c.meter
+	c.unreserve()
+	m.known.told(c.read)
+	m.count.Told[c.read.To] += c.cost
+	if m.unsaved += c.cost; m.unsaved <= m.count.Ahead {
+		return nil
+	}
+	return m.save(ctx, saveAhead)
+}
+
+// Release gives back whatever is still set aside.
+func (c *Charge) Release() {
+	if c != nil {
+		c.meter.mu.Lock()
+		defer c.meter.mu.Unlock()
+		c.unreserve()
+	}
+}
+
+func (c *Charge) unreserve() {
+	if m := c.meter; !c.settled {
+		m.reserved, c.settled = m.reserved-c.cost, true
+		close(m.released)
+		m.released = make(chan struct{})
+	}
+}
