@@ -23,7 +23,7 @@ func gzipped(content string) string {
 func TestReadsAndWritesAreToldApart(t *testing.T) {
 	w := newWorld(t)
 	api := w.serve("https://api.test", nil)
-	w.allowing("", api)
+	w.allowing(fmt.Sprintf("read_hosts = ['%s']", api.host), api)
 	r := w.start(Session{})
 	const (
 		read, held, denied = "pong", "held as", "denied as"
