@@ -38,6 +38,8 @@ type Attestation struct {
 	Predicate
 	Key    PublicKey
 	Bundle []byte
+	// Statement is the JSON that was signed, with any fields that Predicate lacks.
+	Statement []byte
 }
 
 // Sign returns the Sigstore bundle that attests p.
@@ -103,7 +105,7 @@ func Verify(encoded []byte, keys ...PublicKey) (*Attestation, error) {
 		case err != nil, len(s.Subject) != 1, !maps.Equal(s.Subject[0].Digest, s.Predicate.subject().Digest):
 			return nil, errors.New("its statement is malformed")
 		}
-		return &Attestation{Predicate: s.Predicate, Key: key, Bundle: encoded}, nil
+		return &Attestation{Predicate: s.Predicate, Key: key, Bundle: encoded, Statement: payload}, nil
 	}
 	return nil, ErrUntrusted
 }

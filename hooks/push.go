@@ -96,20 +96,6 @@ func (p *push) quarantined() *git.Repo {
 	return repo
 }
 
-// checkChains lets a push only add validly signed bundles to refs/escrow/.
-func (p *push) checkChains(ctx context.Context) error {
-	objects := p.quarantined().Objects(ctx)
-	defer objects.Close()
-	for _, u := range p.chains {
-		added, err := chain.Check(objects, u.Ref, u.Old, u.New)
-		if err != nil {
-			return refusef("%q holds attestations: %w", u.Ref, err)
-		}
-		p.arriving = append(p.arriving, added...)
-	}
-	return nil
-}
-
 // proposals returns one for each update, from the stage with that name.
 func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal, error) {
 	var unit []boundary.Proposal

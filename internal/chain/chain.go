@@ -73,13 +73,18 @@ type Link struct {
 	Commit, Parent string
 	Bundle, Key    []byte // nil if the commit has none
 
-	tree  git.Tree
-	plain []byte
+	tooLarge bool // its bundle was left unread
+	tree     git.Tree
+	plain    []byte
 }
 
 // Walk visits a chain from its tip back to its start, until visit returns false.
 // A tip that is not a commit has no links.
 func Walk(objects *git.Objects, tip string, visit func(*Link) bool) error {
+	return walk(objects, tip, maxBundle, visit)
+}
+
+func walk(objects *git.Objects, tip string, largest int64, visit func(*Link) bool) error {
 	for tip != "" {
 		object, raw, err := objects.Read(tip, 1<<20)
 		if errors.Is(err, git.ErrTooLarge) || err == nil && object.Type != "commit" {
@@ -97,10 +102,10 @@ func Walk(objects *git.Objects, tip string, visit func(*Link) bool) error {
 			link.Parent = string(parent)
 		}
 		link.tree = objects.TreeByID(string(tree))
-		if link.Bundle, err = readFile(link.tree, bundleFile, maxBundle); err != nil {
+		if link.Bundle, link.tooLarge, err = readFile(link.tree, bundleFile, largest); err != nil {
 			return err
 		}
-		if link.Key, err = readFile(link.tree, keyFile, maxSmall); err != nil {
+		if link.Key, _, err = readFile(link.tree, keyFile, maxSmall); err != nil {
 			return err
 		}
 		if !visit(link) {
@@ -111,61 +116,12 @@ func Walk(objects *git.Objects, tip string, visit func(*Link) bool) error {
 	return nil
 }
 
-func readFile(tree git.Tree, name string, limit int64) ([]byte, error) {
-	content, err := tree.ReadFile(name, limit)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, git.ErrTooLarge) {
-		return nil, nil
+func readFile(tree git.Tree, name string, limit int64) (content []byte, tooLarge bool, err error) {
+	content, err = tree.ReadFile(name, limit)
+	if tooLarge = errors.Is(err, git.ErrTooLarge); tooLarge || errors.Is(err, fs.ErrNotExist) {
+		return nil, tooLarge, nil
 	}
-	return content, err
-}
-
-// Check reports whether moving the chain called ref from old to tip only adds
-// bundles that the chain's own key signed, and returns them, newest first. It
-// says nothing of whether that key is to be trusted.
-func Check(objects *git.Objects, ref, old, tip string) ([]*attest.Attestation, error) {
-	if tip == "" {
-		return nil, errors.New("attestations cannot be deleted")
-	}
-	var added []*attest.Attestation
-	var fault error
-	at := tip
-	if at == old {
-		return nil, nil
-	}
-	err := Walk(objects, tip, func(link *Link) bool {
-		var a *attest.Attestation
-		if a, fault = link.check(ref); fault != nil {
-			fault = fmt.Errorf("commit %s is not a valid attestation: %w", text.Short(link.Commit), fault)
-			return false
-		}
-		added, at = append(added, a), link.Parent
-		return at != old
-	})
-	if err = errors.Join(err, fault); err == nil && at != old {
-		err = errors.New("attestations can only be added, by a fast-forward")
-	}
-	return added, err
-}
-
-func (l *Link) check(ref string) (*attest.Attestation, error) {
-	keys, err := attest.ParsePublicKeys(l.Key)
-	if err != nil {
-		return nil, errors.New("it has no key")
-	}
-	a, err := attest.Verify(l.Bundle, keys[0])
-	if err != nil {
-		return nil, err
-	}
-	entries, err := l.tree.List("")
-	switch {
-	case err != nil:
-		return nil, err
-	case Ref(a.Key, a.Ref) != ref:
-		return nil, errors.New("it belongs on another chain")
-	case len(entries) != 2 || !bytes.Equal(l.Key, a.Key.PEM()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
-		return nil, errors.New("it carries something besides its bundle and key")
-	}
-	return a, nil
+	return content, false, err
 }
 
 // Read returns what the keys attest in the chains with these tips. Bundles of

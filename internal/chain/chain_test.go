@@ -34,7 +34,7 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 
 		objects := repo.Objects(t.Context())
 		defer objects.Close()
-		if added, err := Check(objects, name, "", second); err != nil || len(added) != 2 {
+		if added, err := newChecker(objects).Check(name, "", second); err != nil || len(added) != 2 {
 			t.Fatalf("%s: %d added, %v", format, len(added), err)
 		}
 		for what, tip := range map[string]string{
@@ -48,7 +48,7 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 			"a second parent":    rewritten("author ", "parent "+main+"\nauthor "),
 			"a message":          rewritten("Attestation", "A secret"),
 		} {
-			if _, err := Check(objects, name, first, tip); err == nil {
+			if _, err := newChecker(objects).Check(name, first, tip); err == nil {
 				t.Errorf("%s: %s passed", format, what)
 			}
 		}

@@ -12,6 +12,7 @@ type Limits struct {
 	PushCommits       int      `toml:"push_commits" doc:"New commits in a push."`
 	PushPaths         int      `toml:"push_paths" doc:"Changed paths in a push, over all its commits."`
 	PushRefs          int      `toml:"push_refs" doc:"Refs in a push."`
+	AttestationSize   Size     `toml:"attestation_size" doc:"The attestations that a push to a forge adds under refs/escrow/."`
 	TaskSize          Size     `toml:"task_size" doc:"The files that a task writes, ignored ones included."`
 	ScanSize          Size     `toml:"scan_size" doc:"A blob that is scanned; a larger one is held as unscanned."`
 	CISize            Size     `toml:"ci_size" doc:"A CI file; a larger one is held as unreadable."`
@@ -27,6 +28,7 @@ var defaultLimits = Limits{
 	PushCommits:       100_000,
 	PushPaths:         1_000_000,
 	PushRefs:          1_000,
+	AttestationSize:   8 << 20,
 	TaskSize:          16 << 30,
 	ScanSize:          100 << 20,
 	CISize:            4 << 20,
