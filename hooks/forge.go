@@ -7,16 +7,19 @@ package hooks
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/policies/data"
 )
 
 // An environment is the variables that a forge gives a hook.
@@ -55,7 +58,8 @@ type forge struct {
 	stateless bool     // its hooks have no lasting files
 
 	maker func(environment) maker
-	robot func(environment) string // names a credential that belongs to no person
+	// robot names a credential that belongs to no person. An error means that it cannot tell.
+	robot func(context.Context, environment, config.Forge) (string, error)
 }
 
 var gitea = forge{
@@ -70,14 +74,14 @@ var gitea = forge{
 		}
 		return byEditor
 	},
-	robot: func(env environment) string {
+	robot: func(_ context.Context, env environment, _ config.Forge) (string, error) {
 		switch {
 		case env.isSet("GITEA_DEPLOY_KEY_ID"): // the pusher's name is then the repository's owner
-			return "deploy-key-" + env["GITEA_DEPLOY_KEY_ID"]
+			return "deploy-key-" + env["GITEA_DEPLOY_KEY_ID"], nil
 		case strings.HasPrefix(env["GITEA_PUSHER_ID"], "-"): // a built-in user, such as that of Actions
-			return env["GITEA_PUSHER_NAME"]
+			return env["GITEA_PUSHER_NAME"], nil
 		}
-		return ""
+		return "", nil
 	},
 }
 
@@ -94,6 +98,7 @@ var forges = []forge{
 			}
 			return byPusher
 		},
+		robot: gitlabDeployKey,
 	},
 	{name: "github", pusher: "GITHUB_USER_LOGIN", repo: []string{"GITHUB_REPO_NAME"}, internal: []string{"refs/pull/", "refs/__gh__/"}, stateless: true},
 	{name: "bitbucket", pusher: "BB_USER_NAME", repo: []string{"BB_PROJECT_KEY", "BB_REPO_SLUG"}, internal: []string{"refs/pull-requests/"}, stateless: true},
@@ -145,21 +150,33 @@ func (f forge) madeBy(env environment) maker {
 	return f.maker(env)
 }
 
-// actor says who pushes. Whoever the forge does not name is an agent.
-func (f forge) actor(env environment, uid int, settings config.Forge) facts.Actor {
-	if f.robot != nil && f.robot(env) != "" {
-		return facts.Actor{Name: f.robot(env), Agent: true}
-	}
+// actor says who pushes. Whoever the forge does not name is an agent, and so
+// is a user whose credential may be a robot's: doubt then says why that is not known.
+func (f forge) actor(ctx context.Context, env environment, uid int, settings config.Forge) (actor facts.Actor, doubt error) {
 	var name string
 	if variable := cmp.Or(settings.PusherVariable, f.pusher); variable != "" {
 		name = env[variable]
 	} else {
 		name = userName(uid)
 	}
-	if name == "" {
-		return facts.Actor{Name: "unknown", Agent: true}
+	actor = facts.Actor{Name: cmp.Or(name, "unknown"), Agent: name == "" || settings.IsAgent(name) || f.isBot(name)}
+	if f.robot == nil {
+		return actor, nil
 	}
-	return facts.Actor{Name: name, Agent: settings.IsAgent(name)}
+	switch robot, err := f.robot(ctx, env, settings); {
+	case robot != "":
+		return facts.Actor{Name: robot, Agent: true}, nil
+	case err != nil && !actor.Agent:
+		return facts.Actor{Name: name, Agent: true}, err
+	}
+	return actor, nil
+}
+
+// isBot reports whether the forge itself gives a name to accounts of no person.
+func (f forge) isBot(name string) bool {
+	return slices.ContainsFunc(data.Table("forge_bots"), func(row []string) bool {
+		return row[0] == f.name && regexp.MustCompile(`(?i)^(`+row[1]+`)$`).MatchString(name)
+	})
 }
 
 // repoName returns what the forge calls the repository, such as "team/app".

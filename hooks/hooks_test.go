@@ -25,13 +25,20 @@ func TestWhoPushes(t *testing.T) {
 		{"gitea", "GITEA_PUSHER_NAME=admin GITEA_DEPLOY_KEY_ID=4", facts.Actor{Name: "deploy-key-4", Agent: true}},
 		{"gitea", "GITEA_PUSHER_NAME=gitea-actions GITEA_PUSHER_ID=-2", facts.Actor{Name: "gitea-actions", Agent: true}},
 		{"gitlab", "GL_USER=dev", facts.Actor{Name: "unknown", Agent: true}},
+		{"gitlab", "GL_USERNAME=dev GL_ID=user-2", facts.Actor{Name: "dev"}},
+		{"gitlab", "GL_USERNAME=project_lead GL_ID=user-2", facts.Actor{Name: "project_lead"}},
+		{"gitlab", "GL_USERNAME=project_12_bot_4ffca233 GL_ID=user-3", facts.Actor{Name: "project_12_bot_4ffca233", Agent: true}},
+		{"gitlab", "GL_USERNAME=group_7_bot1 GL_ID=user-3", facts.Actor{Name: "group_7_bot1", Agent: true}},
+		{"gitlab", "GL_USERNAME=service_account_group_7_ab GL_ID=user-3", facts.Actor{Name: "service_account_group_7_ab", Agent: true}},
+		{"gitlab", "GL_USERNAME=dev GL_ID=key-4", facts.Actor{Name: "dev", Agent: true}},
+		{"github", "GITHUB_USER_LOGIN=github-actions[bot]", facts.Actor{Name: "github-actions[bot]", Agent: true}},
 		{"gitolite", "GL_USER=dev GL_USERNAME=bot-1", facts.Actor{Name: "dev"}},
 		{"github", "GITHUB_USER_LOGIN=renovate[bot]", facts.Actor{Name: "renovate[bot]", Agent: true}},
 		{"bitbucket", "BB_USER_NAME=dev", facts.Actor{Name: "dev"}},
 		{"bare", "USER=someone-else", facts.Actor{Name: "root"}},
 	} {
 		f, err := forgeNamed(test.forge)
-		if got := f.actor(newEnvironment(strings.Fields(test.env)), 0, settings); err != nil || got != test.want {
+		if got, _ := f.actor(t.Context(), newEnvironment(strings.Fields(test.env)), 0, settings); err != nil || got != test.want {
 			t.Errorf("%s with %s: %+v (%v), want %+v", test.forge, test.env, got, err, test.want)
 		}
 	}

@@ -89,7 +89,7 @@ func checkHome(home config.Home) error {
 func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSettings bool) handover.Reply {
 	r := newRun(b.Home(), call)
 	r.b, r.hasSettings = b, hasSettings
-	p, err := r.read()
+	p, err := r.read(ctx)
 	switch {
 	case err != nil:
 	case call.Hook == postReceive:
@@ -106,13 +106,13 @@ func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSe
 }
 
 // read makes a push of the call.
-func (r *run) read() (*push, error) {
+func (r *run) read(ctx context.Context) (*push, error) {
 	settings := r.b.Settings()
 	f, err := forgeNamed(r.call.Forge)
 	if err != nil {
 		return nil, err
 	}
-	r.actor = f.actor(r.env, r.call.UID, settings.Forge)
+	r.actor, r.doubt = f.actor(ctx, r.env, r.call.UID, settings.Forge)
 	r.lenient = r.call.Audit || settings.Forge.Audits() || settings.Forge.WarnsPeople() && !r.actor.Agent
 	switch {
 	case !isGitDir(r.gitDir):

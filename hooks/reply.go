@@ -27,7 +27,8 @@ type run struct {
 
 	b           *boundary.Boundary // nil if it could not be opened
 	actor       facts.Actor
-	lenient     bool // nothing of this push is to be refused
+	doubt       error // why the pusher, who may be a person, counts as an agent
+	lenient     bool  // nothing of this push is to be refused
 	stateless   bool
 	hasSettings bool // those of b were read from a file
 
@@ -53,6 +54,9 @@ func (r *run) sayf(format string, args ...any) {
 func (r *run) reply() handover.Reply {
 	f, _ := forgeNamed(r.call.Forge)
 	reply := handover.Reply{Refuse: r.refused}
+	if r.doubt != nil && len(r.lines) > 0 {
+		r.sayf("escrow: this SSH key may be a deploy key, so it gets an agent's rules; a person can push over HTTPS; for the admin: %s", secrets.Redact(r.doubt.Error()))
+	}
 	for _, line := range r.lines {
 		if r.refused {
 			line = f.prefix + line

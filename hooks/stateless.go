@@ -39,7 +39,7 @@ func (r *run) judgeStateless(ctx context.Context) (err error) {
 	if r.b, err = boundary.OpenStateless(r.home); err != nil {
 		return err
 	}
-	p, err := r.read()
+	p, err := r.read(ctx)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type Forge struct {
 	Agents         []string `toml:"agents" doc:"Globs of the user names that are agents, and so get the rules on refs too."`
 	PusherVariable string   `toml:"pusher_variable" doc:"The environment variable that names the pusher, if not the forge's usual one."`
 	URL            string   `toml:"url" doc:"The forge's public address, by which attestations name its repositories. Gitea and Forgejo tell it themselves."`
+	TokenFile      string   `toml:"token_file" doc:"A file with a token for GitLab's API, which is asked whether an SSH key is a deploy key. Needed where user profiles are not public."`
 	PushURL        string   `toml:"push_url" doc:"Where approve pushes a held update, so that no second push is needed. {repo} stands for the repository's name."`
 	TrustedKeys    []string `toml:"trusted_keys" doc:"Public keys of other installations, such as laptops, whose approvals count here."`
 }
