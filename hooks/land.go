@@ -44,7 +44,10 @@ func (d door) land(ctx context.Context, admitted []boundary.Admission) error {
 		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
 	}
 	defer unlock()
-	if err := d.send(ctx, det, staged, updates, admitted[0].Record.With); err != nil {
+	if err := d.send(ctx, det, staged, updates, admitted[0].Record.With); errors.Is(err, boundary.ErrRefused) {
+		// Its pusher may have rights that push_url lacks, as in a fork of their own.
+		return fmt.Errorf("%w, so it waits for its pusher: %w", boundary.ErrLeftToPusher, err)
+	} else if err != nil {
 		return err
 	}
 	for _, a := range admitted {

@@ -172,8 +172,11 @@ func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 		switch {
 		case r.State == ledger.Released:
 			fmt.Printf("released %s: %s\n", r.Short(), display.What(r))
-		case r.State == ledger.Admitted, r.State == ledger.Held && r.Reason == "":
+		case r.State == ledger.Admitted, r.State == ledger.Held && (r.Reason == "" || r.LeftToPusher):
 			fmt.Printf("approved %s: %s\n", r.Short(), display.What(r))
+			if r.LeftToPusher {
+				say("%s", text.Line(r.Reason))
+			}
 			say("it has not landed yet; the same push now goes through, once")
 		case r.State == ledger.Held:
 			say("%s is still held: %s", r.Short(), text.Line(r.Reason))

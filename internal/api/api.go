@@ -25,6 +25,8 @@ type action struct {
 	With    []string `json:"with,omitempty"`
 	Policy  string   `json:"policy"`
 	Changes []string `json:"changes,omitempty"`
+	// LeftToPusher marks a held push that is approved, and lands when it is made again.
+	LeftToPusher bool `json:"left_to_pusher,omitempty"`
 	// Destination is what an approval could allow for the rest of the task.
 	Destination string `json:"destination,omitempty"`
 }
@@ -35,7 +37,7 @@ func (a action) record() (*ledger.Record, error) {
 		ID: a.ID, State: a.State, Reason: a.Reason, Error: a.Error, Task: a.Task, Group: a.Group, Labels: a.Labels,
 		Action:   ledger.Action{Kind: a.Kind, Actor: a.Actor, Repo: a.Repo, Target: a.Target, From: a.From, Content: a.Content, With: a.With},
 		Decision: facts.Decision{Verdict: a.Verdict, Findings: a.Findings},
-		Policy:   a.Policy, Changes: a.Changes, Approvers: a.Approvers, Receipt: a.Receipt,
+		Policy:   a.Policy, Changes: a.Changes, Approvers: a.Approvers, Receipt: a.Receipt, LeftToPusher: a.LeftToPusher,
 		ProposedAt: a.ProposedAt, AdmittedAt: a.AdmittedAt, DispatchedAt: a.DispatchedAt, EndedAt: a.EndedAt,
 	}
 	if !isHex(a.ID, 16) || r.Digest() != a.Digest {

@@ -170,6 +170,7 @@ components:
         destination: {type: string, description: What `allow_destination` would allow.}
         approvers: {type: array, items: {type: string}}
         receipt: {type: string}
+        left_to_pusher: {type: boolean, description: "It is approved, the forge refused escrow's own push, and it lands when its pusher pushes again."}
         proposed_at: {type: string, format: date-time}
         admitted_at: {type: string, format: date-time}
         dispatched_at: {type: string, format: date-time}

@@ -171,7 +171,7 @@ func (s *service) list(records ...*ledger.Record) actionList {
 	list := actionList{Actions: make([]action, len(records))}
 	for i, summary := range display.Summaries(records) {
 		r := records[i]
-		list.Actions[i] = action{Summary: summary, With: r.With, Policy: r.Policy, Changes: r.Changes, Destination: s.b.AllowableDestination(r)}
+		list.Actions[i] = action{Summary: summary, With: r.With, Policy: r.Policy, Changes: r.Changes, LeftToPusher: r.LeftToPusher, Destination: s.b.AllowableDestination(r)}
 	}
 	return list
 }

@@ -135,6 +135,7 @@ func (b *Boundary) stillCovered(ctx context.Context, c *change, r *ledger.Record
 // enterAdmitted saves the record as admitted, and returns the attestation of a push.
 func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e ledger.Entry, passes []attest.Pass) ([]byte, error) {
 	enter(it.Record, ledger.Admitted, "", c.Now)
+	it.LeftToPusher = false
 	if err := c.keepEvidence(ctx, it); err != nil {
 		return nil, err
 	}

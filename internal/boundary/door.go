@@ -46,6 +46,9 @@ var (
 	ErrStale = errors.New("its target has moved")
 	// ErrRefused means that the other side said no, or was never reached.
 	ErrRefused = errors.New("refused")
+	// ErrLeftToPusher is an ErrRefused of escrow's own push to a forge. The
+	// approval stands, and the pusher's push goes through under it.
+	ErrLeftToPusher = errors.New("it is approved, and escrow could not push it")
 	// ErrTorn means that a release left a trace, and its target is as it was before.
 	// It may have landed and been undone, so only a new pass sends it again.
 	ErrTorn = errors.New("its release was cut short, or has been undone")

@@ -99,7 +99,7 @@ func (b *Boundary) join(ctx context.Context, it *item) (earlierStage string, goO
 			return "", false, nil
 		}
 	}
-	it.resumable = it.interrupted()
+	it.resumable = it.interrupted() || it.LeftToPusher
 	if it.regrouped = it.Group != proposal.Group; it.regrouped {
 		it.leftGroup = it.Group
 	}
@@ -172,7 +172,7 @@ func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error
 	return b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
 			if it.proposed {
-				it.Approvers = nil // whatever they signed is no longer enough
+				it.Approvers, it.LeftToPusher = nil, false // whatever they signed is no longer enough
 			}
 			added := !it.Saved() && it.Kind != facts.KindFiles
 			if err := c.move(ctx, it, ledger.Held, reason); err != nil {

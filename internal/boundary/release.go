@@ -56,6 +56,11 @@ func (b *Boundary) dispatch(ctx context.Context, batch []*item) bool {
 		b.conclude(ctx, batch, ledger.Released, "")
 	case errors.Is(err, ErrStale):
 		b.conclude(ctx, batch, ledger.Stale, err.Error())
+	case errors.Is(err, ErrLeftToPusher):
+		for _, it := range batch {
+			it.LeftToPusher = true
+		}
+		b.conclude(ctx, batch, ledger.Held, err.Error())
 	case errors.Is(err, ErrRefused):
 		b.conclude(ctx, batch, ledger.Failed, err.Error())
 	default:

@@ -83,6 +83,8 @@ type Record struct {
 
 	Approvers []string `json:"approvers,omitempty"`
 	Receipt   string   `json:"receipt,omitempty"`
+	// LeftToPusher means that nothing landed under the receipt, and its pusher may still use it.
+	LeftToPusher bool `json:"left_to_pusher,omitempty"`
 
 	ProposedAt   time.Time `json:"proposed_at"`
 	AdmittedAt   time.Time `json:"admitted_at,omitzero"`
