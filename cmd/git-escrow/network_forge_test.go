@@ -25,6 +25,7 @@ func TestAPullRequestIsOpenedOnGiteaWithoutTheToken(t *testing.T) {
 	w.work.Git("fetch", "origin")
 	w.work.Commit("A person's work", testrepos.Files{"notes.txt": "mine\n"})
 	w.work.Git("push", "origin", "HEAD:refs/heads/theirs")
+	dev.Must(t, "POST", "/repos/"+repo+"/issues", map[string]string{"title": "A question"}, nil)
 	w.env = append(w.env, "GITEA_TOKEN="+dev.Token)
 	w.write(testrepos.Files{"escrow/config.toml": fmt.Sprintf("[network]\nallow_private = [%q]\n", gitea.URL)})
 	w.exits(exitDone, "git-escrow", "credential", "add", "--env", "GITEA_TOKEN", gitea.URL)
@@ -32,13 +33,16 @@ func TestAPullRequestIsOpenedOnGiteaWithoutTheToken(t *testing.T) {
 	said := w.task(exitHeld, pushTopic+`env; git config --list
 		api() { curl -sS --noproxy '' -w "\n$1=%{http_code}\n" -H 'Content-Type: application/json' `+gitea.URL+`/api/v1/repos/`+repo+`/$2 ${3:+-d "$3"}; }
 		api read issues
+		api issue issues/1/comments '{"body": "Fixed"}'
 		api open pulls '{"head": "topic", "base": "main", "title": "Extend the README"}'
-		api comment issues/1/comments '{"body": "Ready for review"}'
+		api comment issues/2/comments '{"body": "Ready for review"}'
+		api status statuses/$(git rev-parse HEAD) '{"state": "success", "context": "ci"}'
+		api variables actions/variables
 		api theirs pulls '{"head": "theirs", "base": "main", "title": "Not mine"}'
-		api merge pulls/1/merge '{"Do": "merge"}'
+		api merge pulls/2/merge '{"Do": "merge"}'
 		api tag tags '{"tag_name": "v2", "target": "topic"}'
 		api file contents/a.txt '{"content": "eAo="}'`)
-	w.wantAll(said, "read=200", "open=201", "comment=201", "theirs=403", "(forge-merge)", "tag=403", "file=403")
+	w.wantAll(said, "read=200", "open=201", "comment=201", "theirs=403", "(forge-merge)", "(forge-secrets)", "it comments on an issue, and only", "status=403", "tag=403", "file=403")
 	var pulls []struct {
 		Comments int
 		Merged   bool
@@ -46,7 +50,7 @@ func TestAPullRequestIsOpenedOnGiteaWithoutTheToken(t *testing.T) {
 	var tags []any
 	dev.Must(t, "GET", "/repos/"+repo+"/pulls?state=all", nil, &pulls)
 	dev.Must(t, "GET", "/repos/"+repo+"/tags", nil, &tags)
-	if len(pulls) != 1 || pulls[0].Comments != 1 || pulls[0].Merged || len(tags) > 0 || len(w.listed("request", "denied")) != 2 {
+	if len(pulls) != 1 || pulls[0].Comments != 1 || pulls[0].Merged || len(tags) > 0 || len(w.listed("request", "denied")) != 3 {
 		t.Errorf("Gitea has the pull requests %+v and the tags %v", pulls, tags)
 	}
 	if strings.Contains(said, dev.Token) || w.command("grep", "-rqF", dev.Token, w.root+"/escrow").Run() == nil {
@@ -75,6 +79,8 @@ func (w *networkWorld) serveGitHub(token string) {
 			"PullRequestByNumber":  `{"repository": {"pullRequest": ` + pull + `}}}`,
 			`{"id":"R_1"}`:         `{"node": {"nameWithOwner": "acme/origin"}}`,
 			`{"id":"P_1"}`:         `{"node": {"headRefName": "topic", "headRepository": {"nameWithOwner": "acme/origin"}, "repository": {"nameWithOwner": "acme/origin"}}}`,
+			"IssueByNumber":        `{"repository": {"hasIssuesEnabled": true, "issue": {"__typename": "Issue", "id": "I_2", "number": 2}}}`,
+			`{"id":"I_2"}`:         `{"node": {"__typename": "Issue"}}`,
 			"createPullRequest":    `{"createPullRequest": {"pullRequest": ` + pull + `}}}`,
 			"addComment":           `{"addComment": {"commentEdge": {"node": {"url": "https://github.test/acme/origin/pull/1#comment"}}}}`,
 		} {
@@ -105,4 +111,5 @@ func TestGhOpensAPullRequestWithoutTheToken(t *testing.T) {
 	if w.wantCalls("PUT"); strings.Contains(said, token) || len(w.listed("request", "released")) != 2 {
 		t.Errorf("the token was seen, or the writes are not on record:\n%s", said)
 	}
+	w.wantAll(w.task(exitHeld, "! gh issue comment 2 --body Fixed"), "it comments on an issue, and only")
 }

@@ -22,6 +22,7 @@ type Request struct {
 
 	Listed  Listed     `json:"listed" doc:"What the operator's and the user's settings say of the destination."`
 	GraphQL *GraphQL   `json:"graphql,omitempty" doc:"Its GraphQL operations, if it goes to a GraphQL endpoint or carries a mutation."`
+	Text    *ForgeText `json:"text,omitempty" doc:"What its fields and their text hold, if it may be a write to a forge's API."`
 	Forge   *ForgeCall `json:"forge,omitempty" doc:"The pull request that it opens or comments on, at a host with a credential."`
 }
 
@@ -40,6 +41,14 @@ type GraphQL struct {
 	Parsed    bool     `json:"parsed" doc:"Whether all of it could be read in only one way."`
 	Kinds     []string `json:"kinds" doc:"query, mutation or subscription, for each operation."`
 	Mutations []string `json:"mutations" doc:"The top-level fields of its mutations, through aliases and fragments."`
+	Fields    []string `json:"fields" doc:"The name of every field that it selects, at any depth, whatever its alias."`
+}
+
+// ForgeText is what a forge or a bot may act on in the query string and the body of a write.
+type ForgeText struct {
+	Parsed   bool     `json:"parsed" doc:"Whether all of it could be searched."`
+	Commands []string `json:"commands" doc:"In lower case: each command that starts a line, such as /merge, and each bot that is named or assigned, with the next word, such as @dependabot merge."`
+	Fields   []string `json:"fields" doc:"The names of the fields that it sets, at any depth, in lower case."`
 }
 
 // A ForgeCall is a call to a forge's API that opens a pull request or comments on one.
@@ -47,6 +56,7 @@ type ForgeCall struct {
 	Call     string   `json:"call" doc:"open or comment."`
 	Remote   string   `json:"remote" doc:"The task's remote that it is about; empty for any other repository."`
 	Branch   string   `json:"branch" doc:"The pull request's head branch; empty if that is not known."`
+	Issue    bool     `json:"issue" doc:"The forge says that it comments on an issue."`
 	Own      bool     `json:"own" doc:"The actor created that branch through escrow, or this task pushed to it."`
 	Fields   []string `json:"fields" doc:"The names of the fields that it sets."`
 	Commands bool     `json:"commands" doc:"Whether its text has a line that a forge or a bot may obey, such as /merge."`

@@ -58,6 +58,7 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 	}
 	request.Staged = true
 	if request.Forge = r.notes.Forge; request.Forge != nil {
+		request.Forge.Commands = request.Text == nil || !request.Text.Parsed || len(request.Text.Commands) > 0
 		if request.Forge.Own, err = d.ownsBranch(ctx, record, r.notes); err != nil {
 			return nil, err
 		}

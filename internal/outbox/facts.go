@@ -35,6 +35,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 	}
 	found.Segments, found.Plain = segments(found.Path, false)
 	found.Flat, _ = segments(found.Path, true)
+	found.Text = r.forgeText(content, found)
 	if slices.Contains(query["service"], "git-receive-pack") {
 		found.Service = "git-receive-pack"
 	}

@@ -57,6 +57,7 @@ type pull struct {
 	repo   string // the path of the repository that it is in
 	from   string // the path of the repository that has its head
 	branch string // its head
+	issue  bool   // it turned out to be an issue
 }
 
 // lookUpForgeCall notes which pull request a call opens or comments on. Where
@@ -82,7 +83,7 @@ func (p *Proxy) lookUpForgeCall(ctx context.Context, r *request) {
 	if call == "" {
 		return
 	}
-	r.notes.Forge = &facts.ForgeCall{Call: call, Branch: shownName(about.branch), Commands: hasCommands(fields)}
+	r.notes.Forge = &facts.ForgeCall{Call: call, Branch: shownName(about.branch), Issue: about.issue}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		r.notes.Forge.Fields = append(r.notes.Forge.Fields, shownName(name))
 	}
@@ -101,21 +102,15 @@ var (
 	pullRoute = lazyPattern(`^(?:((?:/[\w.-]+)*)/api/v[13])?/repos/([\w.-]+/[\w.-]+)/(?:pulls|issues/(\d{1,9})/comments)$`)
 	// GitLab's, where a project is a number or an escaped path.
 	mergeRoute = lazyPattern(`^((?:/[\w.-]+)*)/api/v4/projects/((?:[\w.-]|%2[fF])+)/merge_requests(?:/(\d{1,9})/notes)?$`)
-	// GitLab obeys "/merge" on a line of its own, and bots obey that or their name.
-	command = lazyPattern(`(?im)^[\s>]*/[a-z_-]+(\s|$)|^\s*bors\s|@[\w-]*(bot|bors|mergify|mergifyio|copilot|claude|codex)\b`)
 )
 
 func lazyPattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-func hasCommands(fields map[string]json.RawMessage) bool {
-	for name := range fields {
-		if command().MatchString(strings.ReplaceAll(stringField(fields, name), "\r", "")) {
-			return true
-		}
-	}
-	return false
+// mayBeForgeAPI reports whether a path has a segment that the routes of repositories and groups have.
+func mayBeForgeAPI(segments []string) bool {
+	return slices.ContainsFunc([]string{"repos", "repositories", "projects", "groups"}, func(word string) bool { return slices.Contains(segments, word) })
 }
 
 func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json.RawMessage) (call string, about pull) {
@@ -125,12 +120,13 @@ func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json
 		if call, about = "open", pullFrom(repo, stringField(fields, "head")); number != "" {
 			call = "comment"
 			about.from, about.branch = p.pullHead(ctx, r, strings.TrimSuffix(path, "issues/"+number+"/comments")+"pulls/"+number)
+			about.issue = about.branch == "" && p.isIssue(ctx, r, strings.TrimSuffix(path, "/comments"))
 		}
 		about.repo, about.from = onSite(site, about.repo), onSite(site, about.from)
 	} else if route := mergeRoute().FindStringSubmatch(path); route != nil {
 		site, project, number := route[1], route[1]+"/api/v4/projects/"+route[2], route[3]
 		repo := onSite(site, p.projectPath(ctx, r, project, route[2]))
-		if call, about = "open", (pull{repo, repo, stringField(fields, "source_branch")}); number != "" {
+		if call, about = "open", (pull{repo: repo, from: repo, branch: stringField(fields, "source_branch")}); number != "" {
 			call, about.branch = "comment", p.mergeRequestBranch(ctx, r, project+"/merge_requests/"+number)
 		}
 	}
@@ -144,10 +140,10 @@ func onSite(prefix, repo string) string { return strings.TrimPrefix(prefix+"/"+r
 func pullFrom(repo, head string) pull {
 	owner, branch, named := strings.Cut(head, ":")
 	if !named {
-		return pull{repo, repo, head}
+		return pull{repo: repo, from: repo, branch: head}
 	}
 	_, name, _ := strings.Cut(repo, "/")
-	return pull{repo, owner + "/" + name, branch}
+	return pull{repo: repo, from: owner + "/" + name, branch: branch}
 }
 
 // ownsBranch reports whether the actor created a call's branch through escrow,

@@ -22,15 +22,19 @@ type graphQL struct {
 	parsed    bool
 	kinds     []string
 	mutations []*ast.Field
+	selected  map[string]bool // the names of fields at any depth
 	variables map[string]json.RawMessage
 }
 
 // graphQL returns nil unless the request goes to a GraphQL endpoint or carries a mutation.
 func (r *request) graphQL(content []byte) *graphQL {
 	parts, _ := segments(r.url.EscapedPath(), true)
-	endpoint := slices.ContainsFunc(parts[max(0, len(parts)-2):], func(part string) bool {
-		return part == "graphql" || part == "graphql.json" || part == "gql"
-	})
+	last := parts[max(0, len(parts)-2):]
+	endpoint := slices.ContainsFunc(last, func(part string) bool { return part == "graphql" || part == "graphql.json" || part == "gql" })
+	if len(last) == 2 && last[0] == "api" { // GitLab has a second endpoint, and takes any format after each
+		name, _, _ := strings.Cut(last[1], ".")
+		endpoint = endpoint || name == "graphql" || name == "glql"
+	}
 	queries := parameters(r.url.RawQuery)["query"]
 	// A page or a package may be called graphql too.
 	if len(content) == 0 && len(queries) == 0 && (r.method == http.MethodGet || r.method == http.MethodHead) {
@@ -39,7 +43,7 @@ func (r *request) graphQL(content []byte) *graphQL {
 	if !endpoint && len(queries) == 0 && !bytes.Contains(content, []byte("mutation")) {
 		return nil
 	}
-	g := &graphQL{parsed: true}
+	g := &graphQL{parsed: true, selected: map[string]bool{}}
 	for _, query := range queries {
 		g.addDocument(query)
 	}
@@ -88,10 +92,26 @@ func (g *graphQL) addDocument(query string) {
 		g.parsed = false
 		return
 	}
+	for _, fragment := range document.Fragments {
+		g.addSelected(fragment.SelectionSet)
+	}
 	for _, operation := range document.Operations {
+		g.addSelected(operation.SelectionSet)
 		g.kinds = append(g.kinds, string(operation.Operation))
 		if operation.Operation == ast.Mutation {
 			g.addFields(document, operation.SelectionSet, map[string]bool{})
+		}
+	}
+}
+
+func (g *graphQL) addSelected(selections ast.SelectionSet) {
+	for _, selection := range selections {
+		switch s := selection.(type) {
+		case *ast.Field:
+			g.selected[s.Name] = true
+			g.addSelected(s.SelectionSet)
+		case *ast.InlineFragment:
+			g.addSelected(s.SelectionSet)
 		}
 	}
 }
@@ -121,7 +141,7 @@ func (g *graphQL) facts() *facts.GraphQL {
 	if g == nil {
 		return nil
 	}
-	found := &facts.GraphQL{Parsed: g.parsed, Kinds: g.kinds}
+	found := &facts.GraphQL{Parsed: g.parsed, Kinds: g.kinds, Fields: shownNames(g.selected)}
 	for _, field := range g.mutations {
 		found.Mutations = append(found.Mutations, shownName(field.Name))
 	}

@@ -63,6 +63,16 @@ func (p *Proxy) pullHead(ctx context.Context, r *request, path string) (repo, br
 	return pull.Head.Repo.FullName, pull.Head.Ref
 }
 
+// isIssue reports whether a number on GitHub or Gitea is that of an issue. Pull requests share its route.
+func (p *Proxy) isIssue(ctx context.Context, r *request, path string) bool {
+	var issue struct {
+		Number int
+		Pull   *struct{} `json:"pull_request"`
+	}
+	p.ask(ctx, r, path, nil, &issue)
+	return issue.Number > 0 && issue.Pull == nil
+}
+
 // projectPath returns the path of a GitLab project that is given by its path or its number.
 func (p *Proxy) projectPath(ctx context.Context, r *request, path, id string) string {
 	if strings.Trim(id, "0123456789") != "" {
@@ -88,6 +98,7 @@ func (p *Proxy) mergeRequestBranch(ctx context.Context, r *request, path string)
 }
 
 const nodeQuery = `query EscrowNode($id: ID!) { node(id: $id) {
+  __typename
   ... on Repository { nameWithOwner }
   ... on PullRequest { headRefName headRepository { nameWithOwner } repository { nameWithOwner } }
 } }`
@@ -101,6 +112,7 @@ func (p *Proxy) graphQLCall(ctx context.Context, r *request, mutation string, in
 	var answer struct {
 		Data struct {
 			Node struct {
+				Type                       string `json:"__typename"`
 				NameWithOwner, HeadRefName string
 				Repository, HeadRepository struct{ NameWithOwner string }
 			}
@@ -111,5 +123,5 @@ func (p *Proxy) graphQLCall(ctx context.Context, r *request, mutation string, in
 	if mutation == "createPullRequest" {
 		return "open", pullFrom(node.NameWithOwner, stringField(input, "headRefName"))
 	}
-	return "comment", pull{node.Repository.NameWithOwner, node.HeadRepository.NameWithOwner, node.HeadRefName}
+	return "comment", pull{repo: node.Repository.NameWithOwner, from: node.HeadRepository.NameWithOwner, branch: node.HeadRefName, issue: node.Type == "Issue"}
 }

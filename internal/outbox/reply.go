@@ -58,7 +58,8 @@ func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, er
 			values[i] = string(c.scrub([]byte(value)))
 		}
 	}
-	return header, &scrubber{source: body, credential: c}, nil
+	body, err := maskFields(reply, &scrubber{source: body, credential: c})
+	return header, body, err
 }
 
 // A keptReply is the answer to a staged request. It may hold a new secret, so

@@ -52,6 +52,11 @@ pull_request_fields := {
 
 why_not_own := ", and its text has a line that a forge or a bot may obey" if {
 	request.forge.commands
+} else := ": it comments on an issue, and only comments on the agent's own pull requests pass unasked" if {
+	request.forge.issue
+} else := ": it comments on an issue, or on a pull request that escrow could not look up" if {
+	request.forge.call == "comment"
+	request.forge.branch == ""
 } else := ", about a branch that the agent has not pushed here" if {
 	request.forge.own == false
 } else := ""

@@ -52,6 +52,14 @@ asks_only if {
 	ends_with(array.concat(["-", "npm", "v1", "security"], route))
 }
 
+# GitHub drafts the notes of a release, and saves nothing.
+asks_only if {
+	request.shape in {"json", "empty"}
+	request.segments == request.flat
+	ends_with(["releases", "generate-notes"])
+	array.slice(request.segments, 0, count(request.segments) - 4) in {["repos"], ["api", "v3", "repos"]}
+}
+
 ends_with(route) if {
 	size := count(request.segments)
 	array.slice(request.segments, size - count(route), size) == route
