@@ -25,9 +25,9 @@ func privateKey(matches []Match, data []byte, at int) (_ []Match, tried int) {
 	from := at + len(header)
 	body, _, closed := bytes.Cut(data[from:min(len(data), at+overlap)], []byte("-----"))
 	material, lines := keyMaterial(body)
-	const shortestKey, shortestUnclosed = 60, 120
+	const shortestClosed, shortestUnclosed = 60, 120
 	abridged := !closed || bytes.Contains(body, []byte("..."))
-	if len(material) < shortestKey || abridged && len(material) < shortestUnclosed || entropy(material) < 4.5 {
+	if len(material) < shortestClosed || abridged && len(material) < shortestUnclosed || entropy(material) < 4.5 {
 		return matches, from
 	}
 	start, end := from+lines[0].Start, from+lines[len(lines)-1].End

@@ -28,6 +28,9 @@ type rule struct {
 	reach     int // how far from its keyword a match can start or end
 	pattern   func() *regexp.Regexp
 	path      func() *regexp.Regexp
+	// find appends the matches around the keyword at data[at]. It returns the
+	// offset up to which that has dealt with later keywords too.
+	find func(matches []Match, data []byte, at int) (_ []Match, tried int)
 }
 
 // An allowlist names what looks like a secret and is none. Those that go by the
@@ -58,13 +61,9 @@ func readRules() *ruleSet {
 		panic(fmt.Sprintf("the built-in secret formats cannot be read: %v", err))
 	}
 	set.Rules = slices.DeleteFunc(set.Rules, func(r *rule) bool { return r.Regex == "" })
-	set.Rules = append(set.Rules, &rule{
-		ID: "url-password", Keywords: []string{"://"}, Entropy: 3.3,
-		Regex:      `://[\w.%+-]{0,64}:([\w.%+=~!*-]{12,200})@[\w\[]`,
-		Allowlists: []*allowlist{{Regexes: []string{`^\D+$`}, Stopwords: []string{"pass", "secret", "token"}}},
-	})
+	set.Rules = append(set.Rules, ownRules()...)
 	for i, r := range set.Rules {
-		r.index = i
+		r.index, r.Allowlists = i, append(r.Allowlists, &set.Allowlist)
 		r.prepare()
 	}
 	set.keywords = indexKeywords(set.Rules)
@@ -79,6 +78,8 @@ const usualReach = 600
 // Pieces that gitleaks builds its patterns from.
 const (
 	namePrefix = `[\w.-]{0,50}?`
+	nameEnd    = `[\s'"]{0,3}`
+	valueStart = `[\x60'"\s=]{0,5}`
 	valueEnd   = `(?:[\x60'"\s;]|\\[nr]|$)`
 )
 
@@ -88,7 +89,7 @@ var guesses = []string{
 	"curl-auth-header", "curl-auth-user", "facebook-access-token", "facebook-page-access-token",
 	"flutterwave-public-key", "gcp-api-key", "jwt", "jwt-base64", "kubernetes-secret-yaml",
 	"nuget-config-password", "sourcegraph-access-token", "square-access-token", "twilio-api-key",
-	"url-password", "vault-service-token", "slack-legacy-workspace-token", "octopus-deploy-api-key",
+	"vault-service-token", "slack-legacy-workspace-token", "octopus-deploy-api-key",
 }
 
 // sureStarts are the beginnings that settle a guess.
@@ -98,7 +99,12 @@ func (r *rule) prepare() {
 	byName := strings.Contains(r.Regex, namePrefix)
 	r.weak = byName || slices.Contains(guesses, r.ID)
 	r.reach = usualReach
+	if r.find == nil {
+		r.find = r.try
+	}
 	switch r.ID {
+	case privateKeyRule:
+		r.find = privateKey
 	case "curl-auth-header", "curl-auth-user", "kubernetes-secret-yaml":
 		r.multiline = true
 	case "vault-service-token":
@@ -108,8 +114,10 @@ func (r *rule) prepare() {
 	}
 	r.pattern = sync.OnceValue(func() *regexp.Regexp {
 		if byName {
-			// The prefix finds nothing more, and is most of the cost.
-			return regexp.MustCompile(strings.ReplaceAll(r.Regex, namePrefix, ""))
+			// The prefix finds nothing more, and is most of the cost. Inside a string, quotes are escaped.
+			return regexp.MustCompile(strings.NewReplacer(
+				namePrefix, "", nameEnd, `(?:\\*[\s'"]){0,3}`, valueStart, `(?:\\*[\x60'"\s=]){0,5}`, valueEnd, `(?:[\x60'"\s;]|\\+[nr'"]|$)`,
+			).Replace(r.Regex))
 		}
 		// A token is no less one before a bracket, a comma, an @ or a NUL.
 		return regexp.MustCompile(strings.ReplaceAll(r.Regex, valueEnd, `(?:[^\w+/=-]|$)`))
@@ -129,16 +137,17 @@ func (r *rule) excuses(value, match string) bool {
 	if r.weak && strings.HasSuffix(match, " "+value+";") && memberChain().MatchString(value) {
 		return true
 	}
-	for _, list := range r.Allowlists {
-		if list.allows(value, match) {
-			return true
-		}
+	if r.weak && version().MatchString(value) {
+		return true
 	}
-	return rules().Allowlist.allows(value, match)
+	return slices.ContainsFunc(r.Allowlists, func(list *allowlist) bool { return list.allows(value, match) })
 }
 
 // memberChain matches code such as _ref2.ownKeys, which a digit makes look like a key.
 var memberChain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]+\d{0,3}(\.[A-Za-z_]+\d{0,3})+$`) })
+
+// version matches the end of a package's coordinates, as in "servlet-api:6.0.0=compileClasspath".
+var version = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v?\d{1,4}(\.\d{1,4})+([=+.-][\w.=-]*)?$`) })
 
 // doubts reports whether a value may well be harmless.
 func (r *rule) doubts(value string) bool {

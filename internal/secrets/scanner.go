@@ -110,20 +110,16 @@ func (s Scanner) search(data []byte) (matches []Match) {
 		if at < tried[r.index] || s.Only != nil && !s.Only[r.ID] {
 			return
 		}
-		switch {
-		case r.Path != "" && (s.Path == "" || !r.path().MatchString(s.Path)):
+		if r.Path != "" && (s.Path == "" || !r.path().MatchString(s.Path)) {
 			tried[r.index] = len(data)
-		case r.ID == privateKeyRule:
-			matches, tried[r.index] = privateKey(matches, data, at)
-		default:
-			matches, tried[r.index] = r.try(matches, data, at)
+		} else {
+			matches, tried[r.index] = r.find(matches, data, at)
 		}
 	})
 	return matches
 }
 
-// try appends the rule's matches around the keyword at data[at]. It returns
-// the offset up to which that has dealt with later keywords too.
+// try is find for a rule that has a pattern.
 func (r *rule) try(matches []Match, data []byte, at int) (_ []Match, tried int) {
 	start, end := max(0, at-r.reach), min(len(data), at+2*r.reach)
 	cutStart, cutEnd := start > 0, end < len(data)

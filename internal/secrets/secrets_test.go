@@ -165,7 +165,7 @@ func TestEveryFormatIsFound(t *testing.T) {
 			t.Fatalf("%s: %v, keywords %q", r.ID, err, r.Keywords)
 		}
 		scanner := Scanner{Only: map[string]bool{r.ID: true}, Path: paths[slices.IndexFunc(paths, regexp.MustCompile(r.Path).MatchString)]}
-		random, found := seeded(3), r.ID == privateKeyRule || r.ID == "kubernetes-secret-yaml" // tested by hand
+		random, found := seeded(3), r.Regex == "" || r.ID == privateKeyRule || r.ID == "kubernetes-secret-yaml" // tested by hand
 		for try := 0; try < 200 && !found; try++ {
 			found = len(scanner.Find([]byte("\n"+r.Keywords[0]+" "+sample(random, parsed)+"\n"))) > 0
 		}
