@@ -13,7 +13,6 @@ import (
 	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/secrets"
-	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -183,15 +182,18 @@ func TestHiddenText(t *testing.T) {
 	}
 }
 
-func TestFold(t *testing.T) {
-	for _, path := range []string{
-		".github/workflows/a.yml", ".GitHub/Workflows/A.YML", ".github./workflows /a.yml.", `.github\workflows\a.yml`,
-		"GITHUB~1/workflows/a.yml", ".git\u200chub/wor\u212aflow\u017f/a.yml", ".github::$INDEX_ALLOCATION/workflows/a.yml::$DATA",
-	} {
-		equal(t, text.Line(path), change.Fold(path), ".github/workflows/a.yml")
+func TestTheShortNameOfAGuardedPathCollidesWithIt(t *testing.T) {
+	r := newRig(t, files{"a": "1"})
+	want := map[string]string{"KIRO~1/steering/a.md": ".kiro/steering/a.md", "PACKAG~2.JSO": "package.json", "notes~1.txt": ""}
+	base := r.Git("rev-parse", "HEAD")
+	tip := r.Commit("Add", files{"KIRO~1/steering/a.md": "a", "PACKAG~2.JSO": "{}", "notes~1.txt": "a"})
+	changes, err := change.Trees(t.Context(), r.repo, base, tip, r.options)
+	if err != nil || len(changes) != len(want) {
+		t.Fatal(changes, err)
 	}
-	equal(t, "accents", change.Fold("E\u0301"), change.Fold("\u00e9"))
-	equal(t, "ordinary names", change.Fold("a:b/notes~1/..."), "a:b/notes~1/...")
+	for _, c := range changes {
+		equal(t, string(c.Path), string(c.Collides), want[string(c.Path)])
+	}
 }
 
 func TestAPushStartsFewProcesses(t *testing.T) {

@@ -51,6 +51,9 @@ func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) 
 		r.masked[firstMasked(d.Path, path)] = true
 	}
 	redact := r.redactor(c, added)
+	if c.Collides == text.Raw(Fold(d.Path)) {
+		c.Collides = text.Raw(c.Folded) // in lower case, a secret in it would not be seen
+	}
 	c.Link, c.Collides = text.Raw(redact(string(c.Link))), text.Raw(redact(string(c.Collides)))
 	rewriteStrings(reflect.ValueOf(&c.CI).Elem(), redact)
 	rewriteStrings(reflect.ValueOf(&c.Manifest).Elem(), redact)

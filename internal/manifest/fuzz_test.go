@@ -21,10 +21,10 @@ func FuzzReaders(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	paths := []string{"requirements.txt", "lefthook.yml"}
-	for _, r := range rows() {
-		if r.read != nil {
-			paths = append(paths, strings.Replace(strings.Fields(r.paths)[0], "*", "a", 1))
+	paths := map[string]string{"lefthook": "lefthook.yml"} // one for each format
+	for _, e := range entries() {
+		if e.Format != "none" && !strings.HasSuffix(e.Path, "/") {
+			paths[e.Format] = strings.Replace(e.Path, "*", "a", 1)
 		}
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
@@ -44,16 +44,19 @@ func FuzzReaders(f *testing.F) {
 	})
 }
 
-func TestEachPathOfTheTableGetsItsRole(t *testing.T) {
-	for _, r := range rows() {
-		for _, name := range strings.Fields(r.paths) {
-			path := strings.Replace(name, "*", "a", 1)
-			if strings.HasSuffix(path, "/") {
-				path += "b/c"
-			}
-			if got := Role(path); got != r.role {
-				t.Errorf("%s has the role %q, want %q", path, got, r.role)
-			}
+func TestEachPathOfTheCatalogueGetsItsRole(t *testing.T) {
+	for _, e := range entries() {
+		path := strings.Replace(e.Path, "*", "a", 1)
+		if strings.HasSuffix(path, "/") {
+			path += "b/c"
+		}
+		if _, known := formats()[e.Format]; Role(path) != e.Role || !known {
+			t.Errorf("%s has the role %q, want %q; its format %q is known: %v", path, Role(path), e.Role, e.Format, known)
+		}
+	}
+	for _, folder := range []string{".kiro", ".junie", "web/.qwen", ".github/workflows", ".gitea/workflows", ".github/actions", ".buildkite"} {
+		if Role(folder) != roleFolder {
+			t.Errorf("a symlink at %s has the role %q", folder, Role(folder))
 		}
 	}
 }

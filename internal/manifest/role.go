@@ -2,34 +2,29 @@ package manifest
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"sync"
+
+	"example.com/git-escrow/internal/facts/guarded"
 )
 
-// The roles of a file. docs/policy.md explains them to people who write rules.
+// The roles that need code here. policies/data/guarded_paths.txt has them all.
 const (
-	rolePackage        = "package"
-	roleLockfile       = "lockfile"
-	roleRegistry       = "registry-config"
-	roleInstallCode    = "install-code"
-	roleInstallHook    = "install-hook"
-	roleBuildScript    = "build-script"
-	rolePatch          = "dependency-patch"
-	roleVendored       = "vendored"
-	rolePythonStartup  = "python-startup"
-	roleAgentSettings  = "agent-settings"
-	roleInstructions   = "agent-instructions"
-	roleEditorSettings = "editor-settings"
-	roleEditorScript   = "editor-script"
-	roleDevContainer   = "dev-container"
-	roleGitHook        = "git-hook"
-	roleHookConfig     = "hook-config"
-	roleShellHook      = "shell-hook"
-	roleAttributes     = "git-attributes"
-	roleSubmodules     = "git-modules"
-	roleGitSettings    = "git-settings"
-	roleCodeOwners     = "code-owners"
-	roleFolder         = "settings-folder"
+	rolePackage       = "package"
+	roleLockfile      = "lockfile"
+	roleInstallCode   = "install-code"
+	roleInstallHook   = "install-hook"
+	roleBuildScript   = "build-script"
+	rolePatch         = "dependency-patch"
+	roleVendored      = "vendored"
+	roleAgentSettings = "agent-settings"
+	roleGitHook       = "git-hook"
+	roleHookConfig    = "hook-config"
+	roleAttributes    = "git-attributes"
+	roleGitSettings   = "git-settings"
+	roleCodeOwners    = "code-owners"
+	roleFolder        = "settings-folder"
 )
 
 // A fileKind is a role, and the reader of the file's format.
@@ -38,98 +33,65 @@ type fileKind struct {
 	read func(*file) error
 }
 
-// A row gives the kind of some paths, in lower case. Each is a file's name, a
-// "folder/name", a "folder/" with all below it, or a "*.extension", at any depth.
-type row struct {
-	fileKind
-	paths string
-}
-
-func rows() []row {
-	of := func(role string, read func(*file) error, paths string) row { return row{fileKind{role, read}, paths} }
-	return []row{
-		of(rolePackage, structured(readPackageJSON), "package.json package.yaml package.json5"),
-		of(rolePackage, structured(readComposer), "composer.json"),
-		of(rolePackage, structured(readDeno), "deno.json deno.jsonc"),
-		of(rolePackage, structured(readPyProject), "pyproject.toml"),
-		of(rolePackage, structured(readPipfile), "pipfile"),
-		of(rolePackage, structured(readCondaEnvironment), "environment.yml environment.yaml"),
-		of(rolePackage, readEmbeddedRequirements, "setup.cfg tox.ini"),
-		of(rolePackage, structured(readCargo), "cargo.toml"),
-		of(rolePackage, structured(readPubspec), "pubspec.yaml pubspec_overrides.yaml"),
-		of(rolePackage, readGoModule, "go.mod go.work"),
-		of(rolePackage, readPOM, "pom.xml"),
-		of(rolePackage, readCodeManifest, "gemfile gems.rb *.gemfile *.gemspec podfile mix.exs package.swift"),
-		of(rolePackage, readGradle, "*.gradle build.gradle.kts settings.gradle.kts init.gradle.kts build.sbt"),
-		of(rolePackage, readMSBuild, "*.csproj *.fsproj *.vbproj directory.build.props directory.build.targets directory.packages.props"),
-
-		of(roleLockfile, structured(readNPMLock), "package-lock.json npm-shrinkwrap.json"),
-		of(roleLockfile, structured(readPNPMLock), "pnpm-lock.yaml"),
-		of(roleLockfile, readYarnLock, "yarn.lock"),
-		of(roleLockfile, readTOMLLock, "cargo.lock poetry.lock uv.lock pdm.lock pylock.toml"),
-		of(roleLockfile, readGoSum, "go.sum go.work.sum"),
-		of(roleLockfile, structured(readComposerLock), "composer.lock"),
-		of(roleLockfile, structured(readJSONLock), "pipfile.lock bun.lock deno.lock package.resolved"),
-		of(roleLockfile, readTextLock, "gemfile.lock gems.locked pubspec.lock podfile.lock mix.lock"),
-
-		of(roleRegistry, readINI, `.npmrc .yarnrc pip.conf pip.ini .pypirc .pydistutils.cfg .bundle/config .gemrc .condarc go.env
-			gradle-wrapper.properties maven-wrapper.properties .mvn/maven.config .mvn/jvm.config`),
-		of(roleRegistry, structured(readSettings), `.yarnrc.yml bunfig.toml uv.toml poetry.toml pdm.toml .bowerrc
-			.cargo/config .cargo/config.toml rust-toolchain.toml`),
-		of(roleRegistry, structured(readPNPMWorkspace), "pnpm-workspace.yaml"),
-		of(roleRegistry, readXMLSettings, "nuget.config .mvn/settings.xml .mvn/extensions.xml"),
-
-		of(roleInstallCode, readInstallCode, "setup.py build.rs binding.gyp extconf.rb hatch_build.py pdm_build.py"),
-		of(roleInstallHook, readWhole, ".pnpmfile.cjs .pnpmfile.mjs pnpmfile.js .yarn/releases/ .yarn/plugins/"),
-		of(rolePatch, readWhole, ".yarn/patches/"),
-		of(rolePythonStartup, readWhole, "*.pth sitecustomize.py usercustomize.py"),
-		of(roleBuildScript, readBuildScript, `makefile gnumakefile makefile.am makefile.in *.mk dockerfile containerfile *.dockerfile
-			rakefile *.rake justfile .justfile taskfile.yml taskfile.yaml magefile.go noxfile.py conftest.py build.xml build.zig
-			gradlew gradlew.bat mvnw mvnw.cmd sconstruct`),
-		of(roleBuildScript, readProbingScript, "cmakelists.txt *.cmake meson.build"),
-		of(roleBuildScript, readAutoconf, "configure.ac configure.in *.m4"),
-
-		of(roleAgentSettings, structured(readSettings), `.mcp.json .claude/settings.json .claude/settings.local.json .cursor/mcp.json
-			.cursor/hooks.json .cursor/environment.json .cursor/cli.json .codex/config.toml .codex/hooks.json .gemini/settings.json
-			.qwen/settings.json .github/mcp.json .vscode/mcp.json opencode.json opencode.jsonc .roo/mcp.json .aider.conf.yml`),
-		of(roleAgentSettings, readWhole, `.claude/ .claude-plugin/ .codex/ .gemini/ .cursor/ .opencode/ .github/hooks/ .kiro/hooks/
-			.kiro/settings/ .clinerules/hooks/ .amazonq/ .continue/ .windsurf/hooks.json .gitlab/duo/
-			workflows/copilot-setup-steps.yml`),
-		of(roleInstructions, readWhole, `agents.md agent.md agents.override.md claude.md claude.local.md gemini.md qwen.md .cursorrules
-			.windsurfrules .clinerules .goosehints .rules .roorules .roomodes .github/copilot-instructions.md
-			.claude/rules/ .claude/commands/ .claude/agents/ .claude/skills/ .cursor/rules/ .cursor/commands/ .cursor/skills/ .cursor/agents/
-			.github/instructions/ .github/prompts/ .github/agents/ .github/skills/ .github/chatmodes/ .amazonq/rules/
-			.agents/ .clinerules/ .kiro/steering/ .roo/ .junie/ .augment/ .devin/ .windsurf/`),
-
-		of(roleEditorSettings, structured(readTasks), ".vscode/tasks.json"),
-		of(roleEditorSettings, structured(readWorkspace), "*.code-workspace"),
-		of(roleEditorSettings, structured(readSettings), ".vscode/settings.json .vscode/extensions.json .zed/settings.json .helix/languages.toml"),
-		of(roleEditorScript, readWhole, `.nvim.lua .nvimrc .exrc .lvimrc .lazy.lua .dir-locals.el .dir-locals-2.el .idea/workspace.xml
-			.idea/startup.xml .idea/watchertasks.xml .idea/externaldependencies.xml .idea/runconfigurations/ .idea/tools/`),
-		of(roleDevContainer, structured(readDevContainer), "devcontainer.json .devcontainer.json"),
-
-		of(roleGitHook, readWhole, `.husky/ .githooks/ .git-hooks/ .lefthook/ .lefthook-local/ .huskyrc .huskyrc.json .huskyrc.js
-			.simple-git-hooks.json .simple-git-hooks.js .simple-git-hooks.cjs .overcommit.yml`),
-		of(roleHookConfig, structured(readPreCommit), ".pre-commit-config.yaml .pre-commit-config.yml prek.toml"),
-		of(roleShellHook, readWhole, ".envrc .envrc.local .autoenv .autoenv.zsh .mise/hooks/"),
-		of(roleShellHook, structured(readMise), "mise.toml .mise.toml mise.local.toml .mise.local.toml .rtx.toml .mise/config.toml mise/config.toml"),
-		of(roleAttributes, readAttributes, ".gitattributes"),
-		of(roleSubmodules, readSubmodules, ".gitmodules"),
-		of(roleGitSettings, readWhole, ".lfsconfig"),
-		of(roleCodeOwners, readCodeOwners, "codeowners"),
-
-		// As a file, such a name is a symlink or a submodule in the folder's place.
-		of(roleFolder, nil, `.github .gitea .forgejo .gitlab .circleci .vscode .idea .zed .devcontainer .husky .githooks .cargo .yarn .mvn .bundle
-			.claude .claude-plugin .cursor .codex .gemini .opencode .kiro .roo .agents .amazonq .windsurf .mise .github/workflows .github/actions`),
+// formats are the readers that the catalogue of guarded paths can name.
+func formats() map[string]func(*file) error {
+	return map[string]func(*file) error{
+		"attributes":            readAttributes,
+		"autoconf":              readAutoconf,
+		"build-script":          readBuildScript,
+		"cargo":                 structured(readCargo),
+		"code-manifest":         readCodeManifest,
+		"code-owners":           readCodeOwners,
+		"commands":              structured(readSettings),
+		"composer":              structured(readComposer),
+		"composer-lock":         structured(readComposerLock),
+		"conda":                 structured(readCondaEnvironment),
+		"deno":                  structured(readDeno),
+		"dev-container":         structured(readDevContainer),
+		"embedded-requirements": readEmbeddedRequirements,
+		"go-mod":                readGoModule,
+		"go-sum":                readGoSum,
+		"gradle":                readGradle,
+		"ini":                   readINI,
+		"install-code":          readInstallCode,
+		"json-lock":             structured(readJSONLock),
+		"mise":                  structured(readMise),
+		"msbuild":               readMSBuild,
+		"none":                  nil,
+		"npm-lock":              structured(readNPMLock),
+		"package-json":          structured(readPackageJSON),
+		"pipfile":               structured(readPipfile),
+		"pnpm-lock":             structured(readPNPMLock),
+		"pnpm-workspace":        structured(readPNPMWorkspace),
+		"pom":                   readPOM,
+		"pre-commit":            structured(readPreCommit),
+		"probing-script":        readProbingScript,
+		"pubspec":               structured(readPubspec),
+		"pyproject":             structured(readPyProject),
+		"requirements":          readRequirements,
+		"settings":              structured(readSettings),
+		"submodules":            readSubmodules,
+		"tasks":                 structured(readTasks),
+		"text-lock":             readTextLock,
+		"toml-lock":             readTOMLLock,
+		"whole":                 readWhole,
+		"workspace":             structured(readWorkspace),
+		"xml":                   readXMLSettings,
+		"yarn-lock":             readYarnLock,
 	}
 }
 
+// entries returns the part of the catalogue that this package reads.
+func entries() []guarded.Entry {
+	return slices.DeleteFunc(slices.Clone(guarded.Entries()), func(e guarded.Entry) bool {
+		return e.Role == "git" || e.Role == "policy" || strings.HasPrefix(e.Role, "ci-")
+	})
+}
+
 var kinds = sync.OnceValue(func() map[string]fileKind {
-	byPath := map[string]fileKind{}
-	for _, r := range rows() {
-		for _, name := range strings.Fields(r.paths) {
-			byPath[name] = r.fileKind
-		}
+	byPath, readers := map[string]fileKind{}, formats()
+	for _, e := range entries() {
+		byPath[e.Path] = fileKind{e.Role, readers[e.Format]}
 	}
 	return byPath
 })
@@ -153,7 +115,11 @@ func kindOf(folded string) fileKind {
 	if kind, ok := known["*"+path.Ext(name)]; ok {
 		return kind
 	}
-	return patternKind(dir, name)
+	kind := patternKind(dir, name)
+	if kind.role == "" && (guarded.IsFolder(name) || guarded.IsFolder(path.Base(dir)+"/"+name)) {
+		kind.role = roleFolder // as a file, it is a symlink or a submodule in the folder's place
+	}
+	return kind
 }
 
 // isPageAboutAgents tells the one name that is too common to mean instructions below the top.

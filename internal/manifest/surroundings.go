@@ -6,8 +6,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
@@ -22,10 +24,15 @@ type surroundings struct {
 
 // commandFiles are the files at the top whose commands run by themselves. A
 // script that such a command names is as trusted as the command.
-var commandFiles = map[string]string{
-	"package.json": roleInstallHook, ".mcp.json": roleAgentSettings, ".claude/settings.json": roleAgentSettings,
-	".cursor/hooks.json": roleAgentSettings, ".gemini/settings.json": roleAgentSettings, ".codex/hooks.json": roleAgentSettings,
-}
+var commandFiles = sync.OnceValue(func() map[string]string {
+	roles := map[string]string{"package.json": roleInstallHook}
+	for _, e := range entries() {
+		if e.Format == "commands" {
+			roles[e.Path] = e.Role
+		}
+	}
+	return roles
+})
 
 // survey looks at the top of the tree and into its settings folders.
 func (r *Reader) survey(tree git.Tree) (*surroundings, error) {
@@ -41,11 +48,11 @@ func (r *Reader) surveyFolder(s *surroundings, dir string) error {
 	for i := 0; i < len(entries) && err == nil; i++ {
 		entry := entries[i]
 		switch name := path.Join(dir, entry.Name); {
-		case entry.Mode == git.ModeTree && dir == "" && name[0] == '.' && Role(name) == roleFolder:
+		case entry.Mode == git.ModeTree && dir == "" && guarded.IsFolder(name):
 			err = r.surveyFolder(s, name)
 		case entry.Mode == git.ModeSymlink:
 			err = s.follow(name, entry.ID)
-		case isFile(entry.Mode) && commandFiles[name] != "":
+		case isFile(entry.Mode) && commandFiles()[name] != "":
 			err = r.noteCommands(s, name, entry.ID)
 		}
 	}
@@ -63,7 +70,7 @@ func (s *surroundings) follow(link, blob string) error {
 }
 
 func (r *Reader) noteCommands(s *surroundings, name, blob string) error {
-	key := commandFiles[name] + blob
+	key := commandFiles()[name] + blob
 	if _, known := r.uses[key]; !known {
 		content, err := s.tree.ReadBlob(blob, r.limit)
 		if err != nil && !errors.Is(err, git.ErrTooLarge) {
@@ -74,7 +81,7 @@ func (r *Reader) noteCommands(s *surroundings, name, blob string) error {
 		r.uses[key] = scriptsNamed(commandsOf(name, document))
 	}
 	for _, script := range r.uses[key] {
-		s.borrowed[script] = fileKind{commandFiles[name], readWhole}
+		s.borrowed[script] = fileKind{commandFiles()[name], readWhole}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@
 package escrow.rules.files
 
 import data.escrow.lib
+import data.escrow.lib.paths
 
 # METADATA
 # title: command-failed
@@ -97,8 +98,8 @@ findings contains lib.hold("unpushed-work", loss, "drops work that is in no othe
 # reads there. A shell hook needs only a cd, so it is never dormant.
 dormant(file) if {
 	file.role != "shell-hook"
-	regex.match(concat("", [`(^|/)`, installed, `/`]), file.folded)
-	not regex.match(`^\.(agents|claude|codex|cursor|gemini|githooks|github|husky|idea|opencode|vscode)/`, file.folded)
+	escrow.match_path(data.lists.installed_folders, file.folded)
+	not paths.in_tool_folder(file.folded)
 }
 
 # Python reads a .pth file only among installed packages; elsewhere it is a saved model.
@@ -106,5 +107,3 @@ dormant(file) if {
 	file.role == "python-startup"
 	endswith(file.folded, ".pth")
 }
-
-installed := `(node_modules|bower_components|site-packages|dist-packages|vendor|pods|_?deps|pkg/mod|registry/src|\.terraform|\.gradle|\.cache|\.pnpm-store|\.yarn/unplugged)`

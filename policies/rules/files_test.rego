@@ -36,6 +36,7 @@ test_ignored_files_that_run_by_themselves_are_held if {
 		".vscode": "settings-folder",
 		".claude/settings.local.json": "agent-settings",
 		".claude/skills/vendor/skill.md": "agent-instructions",
+		".kiro/steering/vendor/a.md": "agent-instructions",
 		"sitecustomize.py": "python-startup",
 	} {
 		ignored(path, role) == {"runs-on-host hold"}
@@ -54,6 +55,7 @@ test_installed_packages_pass if {
 		"node_modules/ms/.vscode/tasks.json": "editor-settings",
 		"web/node_modules/resolve/.claude/settings.local.json": "agent-settings",
 		".venv/lib/python3.12/site-packages/distutils-precedence.pth": "python-startup",
+		".yarn/unplugged/ms/.vscode/tasks.json": "editor-settings",
 		"runs/best.pth": "python-startup",
 		"build/makefile": "build-script",
 	} {

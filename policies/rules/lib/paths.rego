@@ -12,3 +12,12 @@ is_prose(folded) if {
 is_code(folded) if {
 	regex.match(`\.([cm]?[jt]sx?|py[ix]?|rb|go|rs|[ch](pp|xx|\+\+)?|cc|hh|mm?|cs|fs|java|kts?|scala|groovy|gradle|swift|dart|php|p[lm]|lua|r|jl|zig|nim|sol|exs?|erl|hs|ml|clj|el|vim|(ba|z|fi)?sh|ps1|bat|cmd|sql|tf|nix|cmake|mk|m4|vue|svelte|rego)$|(^|/)(makefile|dockerfile|rakefile|gemfile|jenkinsfile|cmakelists\.txt)$`, folded)
 }
+
+# Whether a path is in the folder of an agent, an editor or a hook manager, at the top of the tree.
+in_tool_folder(folded) if split(folded, "/")[0] in tool_folders
+
+tool_folders contains split(row[0], "/")[0] if {
+	some row in data.tables.guarded_paths
+	regex.match(`^\.[^/]+/`, row[0])
+	regex.match(`^(agent-|editor-|git-hook$)`, row[1])
+}
