@@ -18,7 +18,8 @@ import (
 var forgeSection = regexp.MustCompile(`(?m)^[ \t]*\[[ \t]*forge[ \t]*\].*\n`)
 
 // Enrol adds approvers and agents to the settings file, unless it has them
-// already. The rest of the file stays as it was written.
+// already. The rest of the file stays as it was written. Where there is none,
+// it makes one, so that a hook can tell the defaults from lost settings.
 func Enrol(home config.Home, approvers []config.Approver, agents []string) error {
 	settings, err := config.Load(home)
 	if err != nil {
@@ -40,7 +41,7 @@ func Enrol(home config.Home, approvers []config.Approver, agents []string) error
 			file += "\n[[approval.approvers]]\n" + setting("name", a.Name) + setting("key", a.Key)
 		}
 	}
-	if file == before {
+	if file == before && exists(home.File()) {
 		return nil
 	}
 	if err := config.Decode(home.File(), []byte(file), config.Default()); err != nil {

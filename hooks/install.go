@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,10 @@ type Target struct {
 	Forge  string // the forge that manages it
 	Folder bool   // more repositories may appear in it
 
-	repos []site
+	repos     []site
+	root      string // the folder that would hold OWNER/NAME.git
+	hooksPath string // where a Gitea or Forgejo sends its own git for hooks, if it does
+	detected  string // the forge that the repositories show
 }
 
 // FindTarget looks at what is at path. An empty forge is told from the repositories.
@@ -43,25 +47,39 @@ func FindTarget(ctx context.Context, path, forgeName string) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the repositories in %q: %w", path, err)
 	}
-	for _, gitDir := range gitDirs { // one that a forge is still making lacks its marks
-		if detected := detectForge(gitDir); forgeName == "" && detected != "bare" {
-			forgeName = detected
-		}
+	t := &Target{Path: dir, Folder: !isGitDir(dir) && !isGitDir(filepath.Join(dir, ".git"))}
+	if err := t.findCentral(ctx, gitDirs); err != nil {
+		return nil, err
 	}
-	if forgeName == "" && filepath.Base(dir) == "gitea-repositories" {
-		forgeName = "gitea"
-	} else if forgeName == "" && len(gitDirs) > 0 {
-		forgeName = "bare"
-	}
-	t := &Target{Path: dir, Forge: forgeName, Folder: !isGitDir(dir) && !isGitDir(filepath.Join(dir, ".git"))}
+	t.detected = t.detect(gitDirs)
+	t.Forge = cmp.Or(forgeName, t.detected)
 	for _, gitDir := range gitDirs {
-		s, err := repoSite(ctx, gitDir, forgeName)
+		s, err := repoSite(ctx, gitDir, t.Forge)
 		if err != nil {
 			return nil, err
 		}
+		s.hooksPath = t.hooksPath
 		t.repos = append(t.repos, s)
 	}
 	return t, nil
+}
+
+// detect names the forge that the target shows, or "" for an empty folder that shows none.
+func (t *Target) detect(gitDirs []string) string {
+	if isCentral(t.hooksPath) {
+		return "forgejo"
+	}
+	for _, gitDir := range gitDirs { // one that a forge is still making lacks its marks
+		if detected := detectForge(gitDir); detected != "bare" {
+			return detected
+		}
+	}
+	if name, ok := strings.CutSuffix(filepath.Base(t.root), "-repositories"); ok && isGitea(name) {
+		return name
+	} else if len(gitDirs) > 0 {
+		return "bare"
+	}
+	return ""
 }
 
 // realPath returns the one absolute spelling of an existing path.
@@ -78,6 +96,8 @@ func (t *Target) Check() error {
 	switch {
 	case t.Forge == "":
 		return fmt.Errorf("there is no repository in %s; check the path, or say with --forge whose repositories will appear there", t.Path)
+	case t.Forge == "bare" && isGitea(t.detected):
+		return fmt.Errorf("the repositories in %s are those of %s, which would not run a bare repository's hooks; leave out --forge", t.Path, t.detected)
 	case t.Forge == "gitlab" && t.Folder && len(t.repos) > 0:
 		return errors.New("GitLab runs one folder of hooks for all its repositories; name Gitaly's custom_hooks_dir, with --forge gitlab")
 	}
@@ -87,12 +107,32 @@ func (t *Target) Check() error {
 // isGlobal reports whether the target is GitLab's folder of global hooks.
 func (t *Target) isGlobal() bool { return t.Forge == "gitlab" && t.Folder && len(t.repos) == 0 }
 
+// NeedsServe reports whether repositories may appear in the target that have no hooks yet.
+func (t *Target) NeedsServe() bool { return t.Folder && t.Forge != "gitlab" && !t.isWholeForgejo() }
+
 // gates returns the sites through which pushes pass.
 func (t *Target) gates() []site {
 	if t.isGlobal() {
 		return []site{{path: t.Path, forge: t.Forge, dir: t.Path, dropIn: true, shared: true, hooks: receiveHooks}}
+	} else if central, _ := t.central(); t.isWholeForgejo() {
+		return []site{central}
 	}
 	return t.repos
+}
+
+// formerGates returns the sites where an earlier install may have put hooks that
+// would now never run, or judge a push twice.
+func (t *Target) formerGates() (sites []site) {
+	for _, s := range t.repos {
+		if t.isWholeForgejo() {
+			sites = append(sites, s)
+		}
+		if isGitea(t.Forge) {
+			s.dropIn = false
+			sites = append(sites, s)
+		}
+	}
+	return sites
 }
 
 // giteaTemplate is the git template with which Gitea and Forgejo, if they are
@@ -103,8 +143,8 @@ func giteaTemplate(home config.Home) string { return filepath.Join(home.State, "
 func (t *Target) seeds(home config.Home) []site {
 	s := site{forge: t.Forge, shared: true, hooks: receiveHooks}
 	switch {
-	case !t.Folder:
-	case t.Forge == "gitea", t.Forge == "forgejo":
+	case !t.Folder, t.isWholeForgejo():
+	case isGitea(t.Forge):
 		s.dir, s.dropIn = filepath.Join(giteaTemplate(home), "hooks"), true
 	case t.Forge == "gitolite" && len(t.repos) > 0 && !slices.ContainsFunc(t.repos, usesCommonHook):
 		s.dir = gitoliteCommon(t.repos[0].path)
@@ -133,12 +173,12 @@ func usesCommonHook(s site) bool {
 // the target for Status and Serve. It works without the ledger and the policy.
 // by names who asks, for the record.
 func Install(ctx context.Context, t *Target, setup Setup, by string) error {
-	if err := t.Check(); err != nil {
+	if err := cmp.Or(t.Check(), t.checkNotPartOfCentral()); err != nil {
 		return err
 	}
 	setup.Forge = t.Forge
 	err := updateInstalls(setup.Home, func(installs []install) []install {
-		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.Folder && !t.isGlobal(), Setup: setup})
+		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.NeedsServe(), Setup: setup})
 	})
 	if err != nil {
 		return err
@@ -146,6 +186,11 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 	for _, s := range append(t.seeds(setup.Home), t.gates()...) {
 		failed := s.install(setup)
 		err = errors.Join(err, failed)
+	}
+	for _, s := range t.formerGates() {
+		if err == nil {
+			_, err = s.uninstall()
+		}
 	}
 	mode := "enforce"
 	if setup.Audit {
@@ -172,11 +217,14 @@ func flush(ctx context.Context, home config.Home, t *Target) {
 // Uninstall removes the hooks, puts back those that were there before, and
 // returns how many places had them. The record goes to each home that they used.
 func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (removed int, err error) {
-	homes := map[config.Home]bool{}
+	if err := t.checkNotPartOfCentral(); err != nil {
+		return 0, err
+	}
+	sites, homes := slices.Concat(t.gates(), t.formerGates()), map[config.Home]bool{}
 	if Installed(home) {
 		homes[home] = true
 	}
-	for _, s := range t.gates() {
+	for _, s := range sites {
 		if setup, _, err := readScript(s.file(preReceive)); err == nil && exists(setup.Home.State) {
 			homes[setup.Home] = true
 		}
@@ -190,7 +238,7 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 			return installs
 		}))
 	}
-	for _, s := range t.gates() {
+	for _, s := range sites {
 		changed, failed := s.uninstall()
 		if err = errors.Join(err, failed); changed {
 			removed++

@@ -105,7 +105,8 @@ func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*
 	if path != "" {
 		dir, _ := realPath(path)
 		if known, ok := governing(installs, dir); ok && forgeName == "" {
-			forgeName = known.Setup.Forge
+			t, err := known.target(ctx, path)
+			return []*Target{t}, err
 		}
 		t, err := FindTarget(ctx, path, forgeName)
 		return []*Target{t}, err
@@ -116,13 +117,22 @@ func Targets(ctx context.Context, home config.Home, path, forgeName string) ([]*
 		if inAnother || !i.Folder && !exists(i.Path) {
 			continue
 		}
-		t, err := FindTarget(ctx, i.Path, i.Setup.Forge)
+		t, err := i.target(ctx, i.Path)
 		if err != nil {
 			return nil, err
 		}
 		targets = append(targets, t)
 	}
 	return targets, nil
+}
+
+// target looks at a path of the install. What passed for bare then may show its forge now.
+func (i install) target(ctx context.Context, path string) (*Target, error) {
+	t, err := FindTarget(ctx, path, i.Setup.Forge)
+	if err == nil && t.Forge == "bare" && isGitea(t.detected) {
+		return FindTarget(ctx, path, "")
+	}
+	return t, err
 }
 
 // A watcher hooks the repositories that appear in installed folders.
@@ -187,6 +197,9 @@ func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error
 }
 
 func (s site) hooked() bool {
+	if standby, ok := s.standby(); ok && !standby.hooked() {
+		return false
+	}
 	return !slices.ContainsFunc(s.hooks, func(hook string) bool {
 		_, _, err := readScript(s.file(hook))
 		return err != nil || !runnable(s.file(hook))

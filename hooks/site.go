@@ -21,7 +21,10 @@ type site struct {
 	dir    string // the folder of hooks
 	dropIn bool   // ours go in dir/NAME.d, beside the others
 	shared bool   // it serves many repositories
+	idle   bool   // ours do nothing unless Forgejo runs them
 	hooks  []string
+
+	hooksPath string // see Target
 }
 
 var receiveHooks = []string{postReceive, preReceive}
@@ -50,7 +53,9 @@ func (s site) file(hook string) string {
 
 func (s site) script(setup Setup, hook string) []byte {
 	setup.Forge = s.forge
-	if s.shared {
+	if s.idle {
+		return onlyUnderForgejo(setup.script(hook, "hooks"))
+	} else if s.shared {
 		return setup.script(hook, "hooks") // it runs from each repository's own folder
 	}
 	return setup.script(hook, filepath.Base(s.dir))
@@ -77,6 +82,14 @@ func (s site) install(setup Setup) error {
 		if err != nil {
 			return fmt.Errorf("cannot install the %s hook of %s: %w", hook, s.path, err)
 		}
+	}
+	if standby, ok := s.standby(); ok {
+		if err := standby.install(setup); err != nil {
+			return err
+		}
+	}
+	if s.idle {
+		return nil
 	}
 	return s.linkNeighbours()
 }
@@ -127,6 +140,11 @@ func (s site) neighbour(name string) string { return filepath.Join("..", filepat
 
 // uninstall removes our hooks and puts back those that were there before.
 func (s site) uninstall() (changed bool, err error) {
+	if standby, ok := s.standby(); ok {
+		if _, err := standby.uninstall(); err != nil {
+			return false, err
+		}
+	}
 	aside := s.dir + asideSuffix
 	for _, hook := range s.hooks {
 		path := s.file(hook)
@@ -135,6 +153,10 @@ func (s site) uninstall() (changed bool, err error) {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errForeign):
 			continue
 		case err != nil:
+		case s.dropIn:
+			if err = os.Remove(path); s.idle {
+				_ = os.Remove(filepath.Dir(path)) // stays if it holds another hook
+			}
 		case exists(filepath.Join(aside, hook)):
 			err = os.Rename(filepath.Join(aside, hook), path)
 		default:
@@ -144,6 +166,9 @@ func (s site) uninstall() (changed bool, err error) {
 			return changed, fmt.Errorf("cannot remove the %s hook of %s: %w", hook, s.path, err)
 		}
 		changed = true
+	}
+	if s.dropIn {
+		return changed, nil
 	}
 	entries, _ := os.ReadDir(aside)
 	for _, entry := range entries {

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -32,9 +31,29 @@ type Status struct {
 // Status checks each repository of the target. It runs our hooks, and no others.
 func (t *Target) Status(ctx context.Context) []Status {
 	probed := map[string]error{}
+	sites := t.repos
+	central, _ := t.central()
+	isCentral := t.centrallyHooked()
+	if len(sites) == 0 {
+		sites = t.gates()
+	}
 	var all []Status
-	for _, s := range t.gates() {
-		all = append(all, s.check(ctx, probed))
+	for _, s := range sites {
+		gate := s
+		if isCentral {
+			gate = central
+		}
+		status := gate.check(ctx, probed)
+		if isCentral && !s.shared {
+			if err := s.checkHooksPath(ctx); err != nil {
+				status.Fault, status.InPlace = err, false
+			}
+		}
+		if e := journalIn(s.path).last(); e != nil {
+			status.Trouble = fmt.Sprintf("at %s a push was %s: %s", e.Time.Format(time.DateTime+" MST"), e.Event, e.Reason)
+		}
+		status.Path = s.path
+		all = append(all, status)
 	}
 	return all
 }
@@ -42,9 +61,6 @@ func (t *Target) Status(ctx context.Context) []Status {
 // check examines a site. Scripts with the same text are run only once.
 func (s site) check(ctx context.Context, probed map[string]error) Status {
 	status := Status{Path: s.path, InPlace: true}
-	if e := journalIn(s.path).last(); e != nil {
-		status.Trouble = fmt.Sprintf("at %s a push was %s: %s", e.Time.Format(time.DateTime+" MST"), e.Event, e.Reason)
-	}
 	for _, hook := range s.hooks {
 		path := s.file(hook)
 		setup, script, err := readScript(path)
@@ -71,24 +87,6 @@ func (s site) check(ctx context.Context, probed map[string]error) Status {
 		status.Fault = cmp.Or(status.Fault, probed[string(script)])
 	}
 	return status
-}
-
-// checkDispatcher makes sure that Gitea has the script that runs NAME.d.
-// Forgejo may keep it elsewhere, under settings that only Forgejo reads.
-func (s site) checkDispatcher(ctx context.Context, hook string) error {
-	dispatcher := filepath.Join(s.dir, hook)
-	if s.forge != "gitea" && (s.forge != "forgejo" || !exists(dispatcher)) {
-		return nil
-	}
-	if dir, err := git.HooksDir(ctx, s.path, s.path); err != nil {
-		return err
-	} else if own, _ := realPath(s.dir); dir != own {
-		return fmt.Errorf("core.hooksPath sends git to %s, so the hooks in %s do not run", dir, s.dir)
-	}
-	if script, _ := os.ReadFile(dispatcher); !runnable(dispatcher) || !bytes.Contains(script, []byte(".d/")) {
-		return fmt.Errorf("%s does not run the hooks in %s.d; run \"gitea admin regenerate hooks\"", dispatcher, hook)
-	}
-	return nil
 }
 
 // probe runs a hook with none of the caller's variables but PATH, as a forge does.

@@ -119,7 +119,7 @@ func hookWarnings(target *hooks.Target, home config.Home) (warnings []string) {
 			warnings = append(warnings, "forge.people is \"warn\", so only agents are stopped")
 		}
 	}
-	if target.Folder && target.Forge != "gitlab" && !hooks.Served(home) {
+	if target.NeedsServe() && !hooks.Served(home) {
 		warnings = append(warnings, "keep \"git escrow serve\" running on this ESCROW_HOME: it hooks new repositories and forks")
 	}
 	tags := "tags need the forge's own protection too: its API makes and deletes them without running any hook"
