@@ -144,7 +144,6 @@ func (rel *release) send(ctx context.Context) error {
 func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options []string) error {
 	adoption := rel.startAdoption(ctx, updates)
 	defer adoption.end()
-	rel.said = nil
 	earlier := rel.heard
 	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
 		rel.hear(ctx, line, earlier)
@@ -163,6 +162,7 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 	if strings.HasPrefix(updates[len(updates)-1].Ref, chain.Prefix) {
 		_ = os.Remove(rel.remote.ledgerOnlyFile())
 	}
+	rel.said = nil // a refusal's words stay for the next try, whose own may say less
 	adoption.finish(ctx)
 	return nil
 }
@@ -172,7 +172,9 @@ func (rel *release) hear(ctx context.Context, line string, earlier []string) {
 	const most = 20
 	switch line = rel.redact(line); {
 	case line != "" && (pusher(ctx) == nil || rel.quiet):
-		rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
+		if !slices.Contains(rel.said, line) {
+			rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
+		}
 	case pusher(ctx) != nil && !rel.quiet && !slices.Contains(earlier, line):
 		pusher(ctx).x.say(line)
 		if line != "" && len(rel.heard) < 10*most {
