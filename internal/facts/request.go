@@ -18,6 +18,9 @@ type Request struct {
 	Tunnel   string   `json:"tunnel" doc:"websocket or raw for a connection that cannot be staged, else empty."`
 	Secrets  []string `json:"secrets" doc:"The formats of the secrets in its body, and known-value for one that the task read."`
 
+	HeadSecrets []string `json:"head_secrets" doc:"The formats of the secrets in its URL and headers, but for those that the host gave out, or that log in to a host which is no stranger."`
+	Told        Told     `json:"told" doc:"What it would tell a stranger, if it is a read."`
+
 	LearnedFrom string `json:"learned_from" doc:"The fetched URL in whose text the task first met this destination, if any."`
 
 	Listed  Listed     `json:"listed" doc:"What the operator's and the user's settings say of the destination."`

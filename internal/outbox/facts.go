@@ -20,7 +20,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 		Method: r.method, Host: place.Authority(), Path: r.shownPath(),
 		HasQuery: r.url.RawQuery != "", Size: int64(len(r.body)), Shape: r.shape(content),
 		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.graphQL(content).facts(),
-		Override: r.overrides(),
+		Override: r.overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
 		Listed: facts.Listed{
 			Registry:   r.notes.Mirror || isPublicRegistry(place),
 			Reads:      settings.Network.ReadHosts.Cover(place),
@@ -42,7 +42,6 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 	if r.notes.Exposed {
 		found.Secrets = append(found.Secrets, secrets.KnownRule)
 	}
-	// A secret in the URL or a header is how the caller logs in, not what it sends.
 	for _, reading := range readings(content, settings.Limits.RequestSize) {
 		for _, secret := range secrets.Scan(reading) {
 			if !secret.Weak && !slices.Contains(found.Secrets, secret.Rule) {

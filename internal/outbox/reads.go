@@ -156,10 +156,7 @@ func (p *Proxy) learnFrom(r *request, header http.Header, body io.Reader) io.Rea
 // hold stages a request that did not pass as a read. One that waits only for the
 // limit joins an earlier one to its host, whose approval lets both through.
 func (p *Proxy) hold(ctx context.Context, w http.ResponseWriter, r *request, decision facts.Decision) error {
-	onlyLimit := hasRule(decision, limitRule) && !slices.ContainsFunc(decision.Findings, func(f facts.Finding) bool {
-		return f.Rule != limitRule && f.Rule != "learned-destination"
-	})
-	if !onlyLimit {
+	if len(decision.Findings) != 1 || !hasRule(decision, limitRule) {
 		return p.stage(ctx, w, r)
 	}
 	p.holding.Lock()

@@ -31,6 +31,7 @@ leaves if {
 listed_read if {
 	http.read
 	http.listed
+	not input.request.told.relayed
 }
 
 # The first one alone, so that the finding stays the same as the task reads on.

@@ -20,6 +20,7 @@ test_what_could_carry_a_secret_out_is_held if {
 		"push": {},
 		"unlisted read": read,
 		"write to a listed host": object.union(read, {"request": {"method": "POST", "listed": {"writes": true}}}),
+		"a look-up that is relayed": object.union(read, {"request": {"listed": {"registry": true}, "told": {"relayed": true}}}),
 		"another destination is allowed": {"task": {"allowed": ["https://example.com/o/other"]}},
 		"no events": {"task": {"lineage": []}},
 	}

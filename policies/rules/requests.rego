@@ -113,13 +113,17 @@ findings contains lib.advise(lib.deny("known-secret", {}, message), next) if {
 
 # METADATA
 # title: request-secret
-# description: A body that holds something in the format of a secret waits, wherever it goes.
+# description: A body that holds something in the format of a secret waits, wherever it goes. So does a write with one in its URL or a header.
 # custom:
 #   verdict: hold
 #   locked: true
 findings contains lib.hold("request-secret", {}, sprintf("the body holds a secret (%s)", [format])) if {
 	some format in request.secrets
 	format != "known-value"
+}
+
+findings contains lib.hold("request-secret", {}, sprintf("the URL or a header holds a secret (%s)", [format])) if {
+	some format in request.head_secrets
 	write
 }
 
