@@ -71,6 +71,7 @@ type Fetch struct {
 	host    string
 	source  string
 	tail    []byte // the last unfinished lines, for what spans two pieces
+	public  bool   // of those lines
 }
 
 // Fetch labels the task untrusted. Source is the URL as people may see it:
@@ -93,6 +94,9 @@ func (t *Tracker) Fetch(host, source string) *Fetch {
 // See looks through the next piece of a reply for places, and for secrets
 // unless the reply is public. Call it before the task gets that piece.
 func (f *Fetch) See(piece []byte, public bool) {
+	if public != f.public {
+		f.tail, f.public = nil, public
+	}
 	content := append(f.tail, piece...)
 	var values []string
 	if !public {

@@ -134,6 +134,8 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 		if r.method != http.MethodGet && r.method != http.MethodHead {
 			status = http.StatusAccepted
 		}
+	case record.State == ledger.Held && (hasRule(record.Decision, limitRule) || hasRule(record.Decision, secretRule)):
+		lines = append(lines, "after that, make the request again")
 	case record.State == ledger.Held:
 		lines = append(lines, "after that, the same request gets the server's reply and is not sent twice")
 	case record.State == ledger.Failed, record.State == ledger.Unknown:

@@ -181,8 +181,20 @@ type run struct {
 func (w *world) start(session Session) *run {
 	ctx := context.Background()
 	session.Actor, session.Task = facts.Actor{Name: "agent", Agent: true}, strings.ToLower(rand.Text()[:16])
-	task := &ledger.Task{Task: facts.Task{ID: session.Task, Confined: true}, Checkout: text.Raw(w.checkout), Atomic: session.Atomic}
+	task := &ledger.Task{Task: facts.Task{ID: session.Task, Confined: true}, Checkout: text.Raw(w.checkout), Atomic: session.Atomic, StartedAt: time.Now()}
 	w.must(w.boundary.Ledger().SaveTask(ctx, task))
+	return w.runTask(task, session)
+}
+
+// resume starts another run of a task.
+func (w *world) resume(r *run) *run {
+	task, err := w.boundary.Ledger().Task(context.Background(), r.task)
+	w.must(err)
+	return w.runTask(task, r.session)
+}
+
+func (w *world) runTask(task *ledger.Task, session Session) *run {
+	ctx := context.Background()
 	files, err := lineage.Survey(ctx, w.checkout, w.boundary.Settings().Lineage)
 	w.must(err)
 	session.Lineage, err = lineage.Open(ctx, w.boundary.Ledger(), task.ID)
