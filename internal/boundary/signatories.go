@@ -117,10 +117,12 @@ func (c *signatureCheck) sawProposer() bool { return c.ours && !c.arriving && !c
 
 // byPass returns the person behind a pass, if it is good for the attested change.
 func (c *signatureCheck) byPass(p attest.Pass) (s signatory, ok bool) {
+	// This gate has tied a pass for its own action to that action's changes.
+	admittedHere := c.ours && p.Action == c.a.Action
 	switch {
 	case c.arriving && !time.Now().Before(p.Expiry()):
 		return s, false
-	case !c.arriving && !p.Accepts(&c.a.Predicate):
+	case !c.arriving && !admittedHere && !p.Accepts(&c.a.Predicate):
 		return s, false
 	case !c.sawProposer() && !p.Names(&c.a.Predicate):
 		return s, false

@@ -173,6 +173,20 @@ func TestAnApproverMayMergeWhatSomeoneElseProposed(t *testing.T) {
 	}
 }
 
+// A hold from before passes named their changes is approved with none.
+func TestAForgeKnowsWhatItsOwnPassesWereFor(t *testing.T) {
+	t.Parallel()
+	p := newApprovedPush(t)
+	b := p.forge("")
+	p.held.Changes = nil
+	for key, want := range map[*attest.Key]bool{b.Key(): true, p.laptop: false} {
+		a := p.attested(key, p.pass("first", p.first))
+		if a.Action = p.held.Digest(); p.passes(b, "dev", Precedents{Standing: []*attest.Attestation{a}}) != want {
+			t.Errorf("it should count: %v", want)
+		}
+	}
+}
+
 // What a forge carried once stands for the next merge, though its change is now
 // the sum of several that were approved.
 func TestACarriedApprovalStandsWhileItsKeyIsListed(t *testing.T) {
