@@ -2,7 +2,8 @@
 # last verified release and, on a tag, the tag itself.
 #
 # ESCROW_KEY         the trusted public keys; set it as a protected variable of the group
-# ESCROW_VERSION     the version of git-escrow to install, unless the image has one
+# ESCROW_SOURCE      the git URL to build git-escrow from, unless the image has it
+# ESCROW_VERSION     the commit or tag to build
 # ESCROW_BASE        where the check starts; the default is the last tag that verifies
 # ESCROW_REPOSITORY  the URLs that attestations may name this project by; after a rename, add the earlier one
 escrow-verify:
@@ -16,7 +17,10 @@ escrow-verify:
     - |
       scratch=$(mktemp -d)
       if ! command -v git-escrow > /dev/null; then
-        GOBIN=$scratch CGO_ENABLED=0 go install "example.com/git-escrow/cmd/git-escrow@${ESCROW_VERSION:?name the version of git-escrow}"
+        git init --quiet "$scratch/source"
+        git -C "$scratch/source" fetch --quiet --depth 1 -- "${ESCROW_SOURCE:?set it to the git URL of git-escrow}" "${ESCROW_VERSION:?set it to a commit or tag of git-escrow}"
+        git -C "$scratch/source" checkout --quiet FETCH_HEAD
+        CGO_ENABLED=0 go build -C "$scratch/source" -o "$scratch/git-escrow" ./cmd/git-escrow
         PATH=$scratch:$PATH
       fi
       git fetch --quiet --force --tags origin
@@ -25,3 +29,19 @@ escrow-verify:
       for url in ${ESCROW_REPOSITORY:-$CI_PROJECT_URL}; do set -- "$@" --repository "$url"; done
       if [ -n "${CI_COMMIT_TAG:-}" ]; then set -- "$@" --tag "$CI_COMMIT_TAG"; fi
       ESCROW_HOME=$scratch/home git-escrow verify "$@" -- "${ESCROW_BASE:+$ESCROW_BASE..}$CI_COMMIT_SHA"
+      echo "ESCROW_VERIFIED=$CI_COMMIT_SHA" > escrow-verified.env
+  artifacts:
+    reports:
+      dotenv: escrow-verified.env
+
+# A job that has "needs" waits for no stage, not even .pre. Let each job that publishes
+# extend this one: it then fails before its first line unless the check has passed.
+# If it has "needs" or "dependencies", list escrow-verify there.
+.escrow-verified:
+  hooks:
+    pre_get_sources_script:
+      - |
+        if [ "${ESCROW_VERIFIED:-}" != "$CI_COMMIT_SHA" ]; then
+          echo "escrow-verify has not passed for this commit; list it in this job's needs" >&2
+          exit 1
+        fi

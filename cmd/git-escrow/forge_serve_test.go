@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
-
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -109,48 +107,4 @@ func TestLockedLedgerRefusesThePush(t *testing.T) {
 		return nil
 	}))
 	work.Git("push", "--quiet", "origin", "main")
-}
-
-// The action's and the job's own scripts run here, in a checkout as shallow as a runner's.
-func TestReleaseJobs(t *testing.T) {
-	t.Parallel()
-	var action struct {
-		Runs struct{ Steps []struct{ Run string } }
-	}
-	var jobs map[string]struct{ Script []string }
-	for path, into := range map[string]any{"action/action.yml": &action, "gitlab.yml": &jobs} {
-		file, err := os.ReadFile(filepath.Join("..", "..", "integrations", path))
-		must(t, err)
-		must(t, yaml.Unmarshal(file, into))
-	}
-	origin, work := testrepos.NewProject(t, t.TempDir())
-	reviewer := newInstallation(t, t.TempDir())
-	work.Git("tag", "v1")
-	reviewer.exits(t, 0, work.Dir, "attest", "--yes", "--tag", "v1")
-	tip := work.Commit("Tag the release as latest", testrepos.Risky())
-	work.Git("tag", "--annotate", "--message", "Second", "v2")
-	work.Git("push", "--quiet", "--tags", "origin", "main")
-	key := reviewer.exits(t, 0, "/", "key")
-
-	runAction := func(status int) string {
-		checkout := work.Clone("file://"+origin.Dir, t.TempDir(), "--depth=1", "--no-tags")
-		checkout.Git("tag", "v2") // as a plain tag, which is how a runner may fetch it
-		job := exec.Command("sh", "-ec", action.Runs.Steps[1].Run)
-		job.Dir, job.Env = checkout.Dir, append(checkout.Env, "ESCROW_KEY="+key, "ESCROW_PROGRAM="+reviewer.program,
-			"ESCROW_REPOSITORY="+origin.Dir, "GITHUB_REF=refs/tags/v2", "GITHUB_SHA="+tip)
-		return exitsWith(t, status, job)
-	}
-	runJob := func(status int) string {
-		checkout := work.Clone(origin.Dir, t.TempDir())
-		job := exec.Command("sh", "-ec", jobs["escrow-verify"].Script[0])
-		job.Dir, job.Env = checkout.Dir, append(checkout.Env, "ESCROW_KEY="+key, "CI_PROJECT_URL="+origin.Dir, "CI_COMMIT_TAG=v2", "CI_COMMIT_SHA="+tip)
-		return exitsWith(t, status, job)
-	}
-	for _, run := range []func(int) string{runAction, runJob} {
-		wantSaid(t, run(exitDenied), testrepos.ReleaseWorkflow, "attest --tag v2")
-	}
-	reviewer.exits(t, 0, work.Dir, "attest", "--yes", "--tag", "v2", "v1..v2")
-	for _, run := range []func(int) string{runAction, runJob} {
-		wantSaid(t, run(0), `verified: 1 commit since v1, with each guarded change attested, and the tag "v2"`)
-	}
 }

@@ -8,6 +8,9 @@ inputs:
       The trusted public keys, as PEM or SSH lines. Take them from a variable of
       the environment or the organization, never from the repository.
     required: true
+  token:
+    description: A token that can read the repository, to fetch its history, tags and attestations if the checkout has kept none.
+    default: ${{ github.token }}
   base:
     description: Where the check starts. The default is the last tag that verifies.
     default: ""
@@ -24,13 +27,14 @@ runs:
   using: composite
   steps:
     - if: inputs.program == ''
-      uses: actions/setup-go@v5
+      uses: actions/setup-go@40f1582b2485089dde7abd97c1529aa768e1baff # v5.6.0
       with:
         go-version: "1.26"
         cache: false
     - shell: bash
       env:
         ESCROW_KEY: ${{ inputs.key }}
+        ESCROW_TOKEN: ${{ inputs.token }}
         ESCROW_BASE: ${{ inputs.base }}
         ESCROW_REPOSITORY: ${{ inputs.repository }}
         ESCROW_SUMMARY: ${{ inputs.summary }}
@@ -42,6 +46,12 @@ runs:
         if [ -z "$ESCROW_PROGRAM" ]; then
           ESCROW_PROGRAM=$scratch/git-escrow
           CGO_ENABLED=0 go build -C "$ESCROW_SOURCE" -o "$ESCROW_PROGRAM" ./cmd/git-escrow
+        fi
+        # A forge refuses two logins, so one that the checkout has kept comes first.
+        if [ -n "$ESCROW_TOKEN" ] && ! git config --get-urlmatch http.extraheader "$(git remote get-url origin)" | grep -qi '^authorization:'; then
+          login=$(printf 'x-access-token:%s' "$ESCROW_TOKEN" | base64 | tr -d '\n')
+          n=${GIT_CONFIG_COUNT:-0}
+          export GIT_CONFIG_COUNT=$((n + 1)) "GIT_CONFIG_KEY_$n=http.${GITHUB_SERVER_URL%/}/.extraheader" "GIT_CONFIG_VALUE_$n=Authorization: Basic $login"
         fi
         # A job's checkout is shallow, and may have an annotated tag as a plain one.
         if [ "$(git rev-parse --is-shallow-repository)" = true ]; then git fetch --quiet --unshallow origin; fi
