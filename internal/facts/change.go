@@ -28,7 +28,7 @@ type Change struct {
 	Binary    bool     `json:"binary" doc:"Whether the new content is not text."`
 	Unscanned bool     `json:"unscanned" doc:"Whether the new content was too large to scan, or has more secrets than are listed."`
 	Link      text.Raw `json:"link" doc:"The target, if the path is now a symlink."`
-	Collides  text.Raw `json:"collides" doc:"Another path in the same tree that folds to the same as a name which this change adds."`
+	Collides  text.Raw `json:"collides" doc:"Another path in the same tree that folds to the same as a name which this change adds, or the guarded path that this may be a Windows short name of."`
 	LFS       string   `json:"lfs" doc:"The SHA-256 of the real content, if the new content is a Git LFS pointer."`
 	Secrets   []Secret `json:"secrets" doc:"Secrets that the change adds."`
 	Hidden    []Hidden `json:"hidden" doc:"Text that the change adds and a reader would not see."`

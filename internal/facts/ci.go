@@ -101,7 +101,7 @@ type Caller struct {
 	Path       text.Raw `json:"path" doc:"The CI file that defines the job."`
 	Job        string   `json:"job" doc:"The job's id."`
 	Part       string   `json:"part" doc:"What changes, such as target release or script build; empty for the whole file."`
-	Privileges []string `json:"privileges" doc:"Why the job is privileged; empty if it is not."`
+	Privileges []string `json:"privileges" doc:"Why the job is privileged; empty if it is not. For a CI file that does not parse it is unreadable, and there is no id."`
 }
 
 // A Bundle is an action's committed build.

@@ -22,8 +22,8 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 	told, counted := map[[2]string]bool{}, map[string]bool{}
 	for _, r := range slices.Concat(c.new.runs[name], c.old.runs[name]) {
 		oldPart, newPart := c.before.part(name, r), c.after.part(name, r)
-		if oldPart.sum == newPart.sum {
-			continue
+		if oldPart.sum == newPart.sum || slices.Contains(r.job.Privileges, unreadable) && (c.old.unread[name] || c.new.unread[name]) {
+			continue // the same, or a file that is judged for its own flaw or repair
 		}
 		if !counted[r.part] {
 			counted[r.part], was, now = true, append(was, oldPart.traits...), append(now, newPart.traits...)

@@ -22,11 +22,14 @@ func readAs(content string, limit int) (jobs []*job) {
 	}
 	if documents, _ := parseYAML("g.yml", []byte(content), rubyYAML, limit); len(documents) > 0 && documents[0].isMap() {
 		view := NewReader(config.Default().Limits).view(git.Tree{})
-		g := gitlabReader{view: view, snapshot: newSnapshot(), file: &file{}, top: documents[0], budget: 4 * limit}
+		g := gitlabReader{view: view, snapshot: newSnapshot(), file: &file{}, owner: &file{}, budget: 4 * limit}
+		g.top = g.interpolated(documents[len(documents)-1], g.inputs(documents[0].get("spec"), nil))
 		g.external = g.top.get("include").list()
 		g.readJobs()
+		g.readExternal()
 		jobs = append(jobs, g.file.jobs...)
 	}
+	looseJob([]byte(content), nil, limit)
 	for name, lang := range map[string]language{
 		"x.sh": shellCode, "Makefile": makefile, "package.json": packageFile, "x.yml": configCode,
 		"x.js": opaque, "justfile": opaque, "Dockerfile": opaque,
@@ -44,6 +47,7 @@ func FuzzReaders(f *testing.F) {
 		}
 	}
 	f.Add("a: &a {script: [x]}\nb: {<<: *a, extends: [.c], image: $X, script: [!reference [a, script]]}\ninclude: [{project: a/b}]\n")
+	f.Add("spec: {inputs: {a: {default: [x, {b: y}]}, c: {options: [d, ~]}, e: }}\n---\n$[[inputs.c]]: {script: ['$[[ inputs.a[1].b | truncate(1,9) | split(\"x\") ]]'], run: [{func: ./f, env: {A: '${{ a }}'}}]}\n")
 	f.Add("on: {push: {tags: [v*]}}\njobs: {a: {runs-on: '${{ matrix.a.b }}', container: {image: }, steps: [parallel: [run: , with: ], ~]}}\n")
 	f.Add("include a\nX != y\ndefine Y\n$(X_$(Z))\nendef\nall: a ; b\n\t@$(MAKE) \\\n\t$$x\n%.o: %.c\n")
 	f.Add("a=(1); for x in $a; do cat <<E | sh\n`b` ${c:-$(d)}\nE\ndone; iex (iwr x)\n")
@@ -126,6 +130,7 @@ func TestSmallFilesCannotMultiplyTheWork(t *testing.T) {
 		"make variables":  "v0 = x\n" + numbered("v%d = "+strings.Repeat("$(v%[2]d) ", 50)+"\n", 50) + "a:\n\t$(v50)\n",
 		"make rules":      numbered("t%d u%d ", 3000) + ":\n" + strings.Repeat("\techo\n", 3000),
 		"templates":       "j0: {script: [x]}\n" + numbered("j%d: {extends: ["+strings.Repeat("j%[2]d,", 20)+"]}\n", 10),
+		"inputs":          "spec: {inputs: {a: {options: [" + numbered("a%d,b%d,", 2000) + "]}}}\n---\nj: {script: '" + strings.Repeat("$[[inputs.a]]", 4000) + "'}",
 		"a matrix": "jobs: {a: {strategy: {matrix: {m: [" + numbered("a%d,b%d,", 50) + "]}}, runs-on: '" +
 			strings.Repeat("${{ matrix.m }}", 50) + "'}}",
 		"an expression": "jobs: {a: {if: 'a" + strings.Repeat(".b", 10_000) + "', name: '${{ " + strings.Repeat("(", 100_000) + " }}'}}",

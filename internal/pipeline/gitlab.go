@@ -3,9 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -13,6 +11,7 @@ import (
 const (
 	maxIncludes = 150 // GitLab's own limits
 	maxExtends  = 11
+	maxChildren = 5 // two levels of child pipelines, each of which may be read both ways
 )
 
 // A gitlabReader puts a pipeline together from its files.
@@ -20,11 +19,16 @@ type gitlabReader struct {
 	*view
 	snapshot *snapshot
 	file     *file
+	owner    *file // the pipeline that an edit of any file read here is a change to
 	top      *node // all files, merged
 	included map[string]bool
 	external []*node // includes from elsewhere
 	settings []string
 	budget   int
+	depth    int // of readAnother
+
+	inDoubt    bool // an include from a project names a file that this tree has
+	assumesOwn bool // such files are included
 }
 
 type gitlabDocuments struct {
@@ -39,12 +43,46 @@ func (v *view) gitlab(s *snapshot, at place) *file {
 	}
 	f := &file{place: at}
 	s.files[at.path] = f
-	g := gitlabReader{view: v, snapshot: s, file: f, included: map[string]bool{}, budget: 4 * v.limits.CINodes}
-	g.include(at.path)
-	if g.readJobs(); g.budget < 0 {
+	g := gitlabReader{view: v, snapshot: s, file: f, owner: f, budget: 4 * v.limits.CINodes}
+	if g.read(nil); g.budget < 0 {
 		f.jobs, f.problem = nil, tooManyNodes(v.limits.CINodes)
 	}
 	return f
+}
+
+// read reads the jobs of g.file. Entry is the include that gives it inputs, if any.
+//
+// A project can include its own files by its name, which is not known here. Then
+// the pipeline is read both ways, so that neither can hide what the other does.
+func (g *gitlabReader) read(entry *node) {
+	g.included = map[string]bool{}
+	g.include(g.file.path, entry)
+	if g.readJobs(); g.assumesOwn {
+		return
+	} else if g.inDoubt {
+		other := g.readAnother(g.file.path, entry, true)
+		for _, j := range other.file.jobs {
+			if i := slices.IndexFunc(g.file.jobs, func(same *job) bool { return same.ID == j.ID }); i < 0 {
+				g.file.jobs = append(g.file.jobs, j)
+			} else if len(pair{g.file.jobs[i], j}.differences()) > 0 {
+				g.file.jobs[i].absorb(j)
+			}
+		}
+		g.external = other.external
+	}
+	g.readExternal()
+}
+
+// readAnother reads a pipeline whose jobs become a part of this one.
+func (g *gitlabReader) readAnother(name string, entry *node, assumesOwn bool) *gitlabReader {
+	other := &gitlabReader{
+		view: g.view, snapshot: g.snapshot, file: &file{place: place{name, "gitlab", kindPipeline}}, owner: g.owner,
+		assumesOwn: assumesOwn, depth: g.depth + 1, budget: g.budget - 1,
+	}
+	other.read(entry)
+	g.budget = other.budget
+	g.complain(name, other.file.problem)
+	return other
 }
 
 func (g *gitlabReader) complain(name string, problem error) {
@@ -61,16 +99,10 @@ func (g *gitlabReader) spend(n *node) bool {
 	return g.budget >= 0
 }
 
-// include merges a file over what it includes, and over all that came before.
-func (g *gitlabReader) include(name string) {
-	if g.included[name] {
-		return
-	} else if g.included[name] = true; len(g.included) > maxIncludes+1 {
-		g.complain(g.file.path, fmt.Errorf("it includes more than %d files", maxIncludes))
-		return
-	}
+// documents returns the YAML of a file that the pipeline is made of.
+func (g *gitlabReader) documents(name string) []*node {
 	if g.snapshot.files[name] == nil {
-		g.snapshot.files[name] = g.file
+		g.snapshot.files[name] = g.owner
 	}
 	parsed := cached(g.view, name, rubyYAML, func(content []byte, problem error) (parsed gitlabDocuments) {
 		if parsed.problem = problem; problem == nil {
@@ -78,10 +110,26 @@ func (g *gitlabReader) include(name string) {
 		}
 		return parsed
 	})
-	g.complain(name, parsed.problem)
-	documents := parsed.documents
+	if g.complain(name, parsed.problem); parsed.problem != nil && name != g.owner.path {
+		g.loadUnreadable(g.snapshot, name)
+	}
+	return parsed.documents
+}
+
+// include merges a file over what it includes, and over all that came before.
+// A file can be included again with other inputs.
+func (g *gitlabReader) include(name string, from *node) {
+	key := name + "\x00" + (&node{fields: givenInputs(from)}).sum(nil)
+	if g.included[key] {
+		return
+	} else if g.included[key] = true; len(g.included) > maxIncludes+1 {
+		g.complain(g.file.path, fmt.Errorf("it includes more than %d files", maxIncludes))
+		return
+	}
+	documents := g.documents(name)
 	if len(documents) > 1 && documents[0].get("spec") != nil {
-		g.settings, documents = append(g.settings, documents[0].sum(nil)), documents[1:]
+		inputs := g.inputs(documents[0].get("spec"), from)
+		documents = append([]*node{g.interpolated(documents[1], inputs)}, documents[2:]...)
 	}
 	if len(documents) > 1 || len(documents) == 1 && !documents[0].isMap() {
 		g.complain(name, errors.New("it is not one mapping of keys to values"))
@@ -93,44 +141,15 @@ func (g *gitlabReader) include(name string) {
 		if !g.spend(entry) {
 			return
 		}
-		names, local := g.localIncludes(entry)
-		if !local {
-			g.external = append(g.external, entry)
-		} else if entry.get("rules") != nil || entry.get("inputs") != nil {
-			g.settings = append(g.settings, entry.sum(nil))
+		names := g.filesToInclude(entry)
+		if rules := entry.get("rules"); rules != nil && len(names) > 0 {
+			g.settings = append(g.settings, digest(append(names, rules.sum(nil), rules.inputSum())...))
 		}
 		for _, name := range names {
-			g.include(name)
+			g.include(name, entry)
 		}
 	}
 	g.top = merge(g.top, documents[0])
-}
-
-// localIncludes returns the files that an include names, if it is of this repository.
-func (g *gitlabReader) localIncludes(entry *node) (names []string, local bool) {
-	pattern := entry.text
-	if entry.isMap() {
-		pattern = entry.get("local").str()
-	}
-	if pattern == "" || strings.Contains(pattern, "://") || strings.HasPrefix(pattern, "$") {
-		return nil, false
-	}
-	// A variable can stand for anything, and ** needs no slash beside it.
-	pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, "./"), "/")
-	if start := strings.Index(pattern, "$"); start >= 0 {
-		pattern = pattern[:start] + "**.y*ml"
-	}
-	if !strings.Contains(pattern, "*") {
-		return []string{pattern}, true
-	}
-	start, _, _ := strings.Cut(pattern, "*")
-	g.walk(path.Dir(start+"x"), func(name string) {
-		g.budget--
-		if matches(pattern, name) && (strings.Contains(pattern, "**") || strings.Count(name, "/") == strings.Count(pattern, "/")) {
-			names = append(names, name)
-		}
-	})
-	return names, true
 }
 
 // merge lays one mapping over another, key by key. Anything else is replaced whole.

@@ -35,7 +35,6 @@ func (g *gitlabReader) readJobs() {
 		g.file.jobs, nodes = append(g.file.jobs, j), append(nodes, n)
 	}
 	g.linkStages(nodes)
-	g.readExternal()
 	for i, n := range nodes {
 		g.readChildren(g.file.jobs[i], n)
 	}
@@ -74,6 +73,7 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 	workflow := g.dereferenced(g.top.exact("workflow"), 0)
 	j.parts["variables"], j.parts["workflow's rules"] = variables.sum(nil), workflow.exact("rules").sum(nil)
 	j.parts["include"] = digest(g.settings...)
+	j.parts["inputs"] = digest(j.parts["inputs"], n.inputSum(), variables.inputSum(), workflow.inputSum())
 	for _, scalar := range slices.Concat(n.scalars(), variables.scalars(), workflow.scalars()) {
 		if !slices.Contains(j.sources, scalar.file) {
 			j.sources = append(j.sources, scalar.file)
@@ -84,7 +84,7 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 	j.Conditional = n.exact("rules") != nil || n.exact("only") != nil || n.exact("except") != nil || n.exact("when").str() == "manual"
 	readGitlabRights(j, n)
 	readGitlabMachines(j, n, variables)
-	readGitlabScripts(j, n, variables)
+	g.readScripts(j, n, variables)
 	if rules := n.exact("rules").list(); n.exact("allow_failure").str() == "true" || isAny(n.exact("when").str(), "manual never") ||
 		len(rules) > 0 && len(rules[0].entries()) == 1 && rules[0].exact("when").str() == "never" {
 		soften(j.Traits)
@@ -160,42 +160,6 @@ func variableNames(s string) (names []string) {
 		return ""
 	})
 	return names
-}
-
-func readGitlabScripts(j *job, n, variables *node) {
-	sh := newShell(func(name string) (word, bool) {
-		if value, found := variableText(variables, name); found && !strings.Contains(value, "$") {
-			return word{text: value}, true
-		} else if secretLike(name) && !found {
-			j.Secrets = append(j.Secrets, name)
-			return word{"*", []string{"secrets." + name}}, true
-		}
-		return word{}, false
-	})
-	for _, key := range []string{"hooks", "before_script", "script", "after_script"} {
-		for _, line := range n.exact(key).scalars() {
-			first, name := len(sh.commands), ""
-			if sh.run(line.text, line.line); len(sh.commands) > first {
-				name = programName(sh.commands[first].words[0])
-			}
-			if sum := shellSum(line.text); sum != shellSum("") {
-				j.Steps, j.steps = append(j.Steps, facts.Step{Name: name, Line: line.line}), append(j.steps, key+sum)
-			}
-		}
-	}
-	j.commands, j.Traits, j.parts["steps"] = sh.commands, append(j.Traits, sh.traits...), digest(j.steps...)
-	for _, f := range variables.entries() {
-		value, _ := variableText(variables, f.key)
-		if f.key == "CI_DEBUG_TRACE" && value != "false" {
-			j.note("unsafe-setting", f.key, f.line)
-		}
-		for _, name := range variableNames(value) {
-			if secretLike(name) && (name == f.key || variables.exact(name) == nil) {
-				j.Secrets = append(j.Secrets, name)
-			}
-		}
-	}
-	j.Secrets = set(j.Secrets)
 }
 
 // secretLike reports whether a variable that the pipeline does not set is named

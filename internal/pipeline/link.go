@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func (v *view) called(s *snapshot, j *job, c call) []*job {
 		for _, found := range t.locate(name, origin{}) {
 			if path.Base(name) == "Dockerfile" {
 				t.use(found, opaque, "")
-			} else if f := v.load(s, place{found, s.files[j.path].system, kind}); f != nil {
+			} else if f := v.load(s, place{found, cmp.Or(s.files[j.path], &file{}).system, kind}); f != nil {
 				return f.jobs
 			}
 		}

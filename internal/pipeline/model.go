@@ -27,6 +27,7 @@ type job struct {
 	parts   map[string]string // a digest for each of its keys
 	steps   []string          // a digest for each of Steps
 	events  map[string]event
+	problem error // for a job that stands for a whole file: why its text is not known
 
 	commands []command
 	calls    []call

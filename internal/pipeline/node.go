@@ -23,6 +23,7 @@ type node struct {
 	file   string
 	line   int
 	weight int              // the count of nodes at and below this one
+	filled *filling         // on GitLab, if inputs were put into it
 	index  map[string]*node // of a large mapping, made at first use: by key, and by NUL and the key in lower case
 }
 
@@ -78,7 +79,7 @@ func (n *node) exact(key string) *node {
 
 // with returns a mapping like n that has other fields.
 func (n *node) with(fields []field) *node {
-	out := &node{kind: n.kind, tag: n.tag, fields: fields, file: n.file, line: n.line, weight: 1}
+	out := &node{kind: n.kind, tag: n.tag, fields: fields, file: n.file, line: n.line, weight: 1, filled: n.filled}
 	for _, f := range fields {
 		out.weight += 1 + f.value.weight
 	}

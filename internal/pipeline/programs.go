@@ -55,7 +55,9 @@ func parseProgram(name string, lang language, content []byte, limit int) program
 	case hasAnySuffix(name, ".ps1 .bat .cmd"):
 		whole.script = readScript(code, 1)
 	case hasAnySuffix(name, ".yml .yaml .json .toml .releaserc"):
-		if root, _ := parseSettings(name, content, limit); root != nil {
+		if root, err := parseSettings(name, content, limit); err != nil {
+			whole.commands = parseConfig(name, content, limit).commands
+		} else if root != nil {
 			whole.sum = root.sum(nil)
 			whole.commands = hookCommands(root)
 		}

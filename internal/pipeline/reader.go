@@ -6,6 +6,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,8 +98,11 @@ func (c *comparison) describe(name string) *facts.CI {
 	}
 	runBy, traits := c.runBy(name)
 	bundle, switches := c.bundle(name), c.switches(name)
-	untraced := c.new.traced > maxTraced || c.old.traced > maxTraced
-	if at.kind == kindFile && len(runBy) == 0 && bundle == nil && switches == "" && !untraced {
+	untraced := cmp.Or(c.new.blind, c.old.blind)
+	if c.new.traced > maxTraced || c.old.traced > maxTraced {
+		untraced = "the repository's jobs run too much to tell whether they run this file"
+	}
+	if at.kind == kindFile && len(runBy) == 0 && bundle == nil && switches == "" && untraced == "" {
 		return nil
 	}
 	ci := &facts.CI{
@@ -111,9 +115,7 @@ func (c *comparison) describe(name string) *facts.CI {
 	case kindConfig, kindRelease, kindService:
 		c.describeSettings(ci, at)
 	}
-	if untraced && ci.Unreadable == "" {
-		ci.Unreadable = "the repository's jobs run too much to tell whether they run this file"
-	}
+	ci.Unreadable = cmp.Or(ci.Unreadable, untraced)
 	c.scrub(ci, name)
 	return ci
 }

@@ -79,6 +79,37 @@ func TestAnUnreadableFileIsHeldWithTheReason(t *testing.T) {
 	}
 }
 
+func TestWhatAnUnreadableFileNamesIsGuarded(t *testing.T) {
+	const flaw, script = "  broken: [\n", "tools/release.sh"
+	broken := func(base files, name string) files { return both(base, files{name: base[name] + flaw}) }
+	typo, edited := broken(project, release), files{script: "env\n"}
+	with := func(text string, more files) files { return broken(both(step(release, text), more), release) }
+	checkEdits(t, []edit{
+		{"its script", typo, edited, held},
+		{"a script of npm that it runs", typo, in("package.json", `"test"`, `"prepack": "env", "test"`), held},
+		{"the source", typo, files{"src/index.js": "2\n", "README.md": "more\n"}, ""},
+		{"the source that it filters by", with("paths:\n  - src/*.js\n  - README.md", nil), files{"src/index.js": "2\n", "README.md": "more\n"}, ""},
+		{"the repair of a test", broken(project, test), files{test: project[test]}, ""},
+		{"a script of its script", both(typo, in(script, "set -e", "sh tools/b.sh")), files{"tools/b.sh": "env\n"}, held},
+		{"a target in a working folder", with("run: make dist\nworking-directory: web", nil), files{"web/Makefile": "dist:\n\tenv\n"}, held},
+		{"a script on a folded line", with("run: >\n  python\n  ship.py now", nil), files{"ship.py": "1\n"}, held},
+		{"an action's settings", with("uses: docker/build-push-action@v6", nil), files{"Dockerfile": "FROM a\n"}, held},
+		{"its local action's script", with("uses: ./ci", files{"ci/action.yml": "runs: {using: node20, main: a.js}\n"}), files{"ci/a.js": "1\n"}, held},
+		{"the first of two keys", files{release: project[release] + "jobs: {}\n"}, edited, held},
+		{"a symlink in its place", files{release: symlink + "../../r.yml", "r.yml": project[release]}, edited, held},
+		{"a pipeline's script", files{gitlab: "a: {script: [true, sh a.sh]}\n" + flaw}, files{"a.sh": "env\n"}, held},
+		{"the script of its include", files{gitlab: "include: a.yml\n" + flaw, "a.yml": "a: {script: sh a.sh}\n"}, files{"a.sh": "env\n"}, held},
+		{"the script of an include that is broken", files{gitlab: "include: a.yml\n", "a.yml": "a:\n  script: sh a.sh\n" + flaw}, files{"a.sh": "env\n"}, held},
+		{"another system's script", files{".travis.yml": "script: sh a.sh\n" + flaw}, files{"a.sh": "env\n"}, held},
+	})
+
+	b := newBench(t)
+	b.limits.CISize = 4 << 10
+	if got := ciRules(b.judge(t, b.facts(t, files{release: project[release] + strings.Repeat("#", 5000)}, edited))); got != "ci-unreadable" {
+		t.Errorf("past the limit of size: got %q", got)
+	}
+}
+
 func TestWhenJobsRunTooMuchToFollowEveryChangeIsHeld(t *testing.T) {
 	b, base := newBench(t), runs("sh steps/*.sh", nil)
 	b.limits.CISize = 1 << 10

@@ -122,8 +122,13 @@ func hookCommands(root *node) (commands []command) {
 func parseConfig(name string, content []byte, limit int) *part {
 	p := &part{sum: digest(string(content))}
 	sh := newShell(nil)
-	if root, _ := parseSettings(name, content, limit); root != nil {
+	root, err := parseSettings(name, content, limit)
+	if root != nil {
 		p.sum = root.sum(nil)
+	} else if err != nil {
+		root = looseYAML(content)
+	}
+	if root != nil {
 		for _, scalar := range root.scalars() {
 			if sh.dir = ""; hasAnySuffix(scalar.text, ".yml .yaml") && !strings.Contains(scalar.text, " ") {
 				sh.commands = append(sh.commands, command{words: []string{obeys, scalar.text}})

@@ -14,6 +14,8 @@ type snapshot struct {
 	runs    map[string][]run // by path
 	known   map[string]bool  // the owners, runner labels and traits that some job has
 	traced  int              // past maxTraced, runs is incomplete
+	unread  map[string]bool  // the CI files that do not parse
+	blind   string           // why runs is incomplete, if a file could not be looked into
 	roots   []string         // the names at the top of the tree that it starts from
 	depends sight
 
@@ -80,7 +82,7 @@ func (r *Reader) snapshot(tree git.Tree) (*snapshot, error) {
 
 func newSnapshot() *snapshot {
 	return &snapshot{
-		files: map[string]*file{}, runs: map[string][]run{}, known: map[string]bool{},
+		files: map[string]*file{}, runs: map[string][]run{}, known: map[string]bool{}, unread: map[string]bool{},
 		recorded: map[runKey]bool{}, callees: map[*job][]callee{},
 	}
 }
@@ -118,6 +120,9 @@ func (v *view) load(s *snapshot, at place) *file {
 	}
 	if f != nil {
 		s.files[at.path], s.jobs = f, append(s.jobs, f.jobs...)
+	}
+	if f != nil && f.problem != nil || at.kind == kindConfig && hasAnySuffix(at.path, ".yml .yaml") && v.settings(at.path).problem != nil {
+		v.loadUnreadable(s, at.path)
 	}
 	return f
 }

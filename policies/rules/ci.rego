@@ -29,8 +29,12 @@ findings contains lib.hold("ci-unreadable", change, message) if {
 findings contains lib.hold("privileged-file", lib.at(change, {"job": caller.job}), message) if {
 	some change in ci.changes
 	caller := [caller | some caller in change.ci.run_by; not caller.privileges == []][0]
-	message := sprintf("%s, and is used by job %q of %s, which %s", [what(change, caller), caller.job, caller.path, ci.standing(object.get(caller, "privileges", []))])
+	message := concat(", and ", [what(change, caller), use(caller)])
 }
+
+use(caller) := sprintf("may be used by %s, which cannot be read", [caller.path]) if {
+	"unreadable" in caller.privileges
+} else := sprintf("is used by job %q of %s, which %s", [caller.job, caller.path, ci.standing(object.get(caller, "privileges", []))])
 
 what(change, caller) := concat(" ", [caller.part, "changes"]) if {
 	change.status == "modified"
