@@ -87,8 +87,11 @@ func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descrip
 	p := pushFor(ctx, det, u)
 	arriving := p != nil
 	if arriving {
-		staged = p.quarantined()
-	} else if p, staged, err = d.recall(ctx, r); err != nil {
+		staged, err = p.quarantined(), p.checkStillThere(ctx, u)
+	} else {
+		p, staged, err = d.recall(ctx, r)
+	}
+	if err != nil {
 		return nil, err
 	}
 	description, err := p.describe(ctx, staged, u)
@@ -187,7 +190,8 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	return true, d.attest(ctx, det.repo(), a)
 }
 
-// hasLanded looks for an update whose post-receive did not run.
+// hasLanded looks for an update whose post-receive did not run. It returns
+// ErrStale if another has moved the ref in its place.
 func hasLanded(ctx context.Context, repo *git.Repo, u git.RefUpdate) (bool, error) {
 	if !isGitDir(repo.Dir) {
 		return false, nil
@@ -196,7 +200,11 @@ func hasLanded(ctx context.Context, repo *git.Repo, u git.RefUpdate) (bool, erro
 	if err != nil {
 		return false, err
 	}
-	return repo.WentThrough(ctx, u, refs[u.Ref])
+	landed, err := repo.WentThrough(ctx, u, refs[u.Ref])
+	if !landed && err == nil && refs[u.Ref] != u.Old {
+		err = fmt.Errorf("another push to %q landed first: %w", u.Ref, boundary.ErrStale)
+	}
+	return landed, err
 }
 
 // attest adds an admission's attestation to its chain.

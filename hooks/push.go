@@ -36,12 +36,13 @@ type push struct {
 	quarantine []string
 	stateless  bool
 
-	begun    map[git.RefUpdate]*change.Begun // until it is described
-	refs     *git.RefTable
-	arriving []*attest.Attestation // those that the push adds to the chains
-	policy   map[string][]byte
-	updater  *git.Updater // only in post-receive, when the push has landed
-	fill     func() error // makes the stage, for a push that has to wait
+	begun      map[git.RefUpdate]*change.Begun // until it is described
+	refs       *git.RefTable
+	logAtStart string                // the ledger's checkpoint before refs was read
+	arriving   []*attest.Attestation // those that the push adds to the chains
+	policy     map[string][]byte
+	updater    *git.Updater // only in post-receive, when the push has landed
+	fill       func() error // makes the stage, for a push that has to wait
 }
 
 type pushKey struct{}

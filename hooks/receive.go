@@ -154,6 +154,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 		defer first.Close()
 		p.begun = map[git.RefUpdate]*change.Begun{p.updates[0]: first}
 	}
+	p.logAtStart, _ = r.b.Ledger().Checkpoint(ctx) // without it, the refs are only read once more
 	if err := p.check(ctx); err != nil || len(p.updates) == 0 {
 		return err
 	}
@@ -242,11 +243,15 @@ func (r *run) confirm(ctx context.Context, p *push) (err error) {
 	stages := map[string]bool{}
 	for _, u := range p.updates {
 		record, failed := p.admitted(ctx, u)
+		if record == nil && failed == nil {
+			record, failed = p.takenForLost(ctx, u)
+		}
 		if record != nil {
 			failed = r.b.Confirm(ctx, NewDoor(r.b), record.ID)
 			stages[record.Stage] = true
 		}
 		err = errors.Join(err, failed)
+		_ = r.b.EndLosers(ctx, NewDoor(r.b), p.id, text.Raw(u.Ref)) // or recovery does
 	}
 	for stage := range stages {
 		if r.isMade(stage) {

@@ -51,7 +51,9 @@ func compact(ctx context.Context, mirror *git.Repo) error {
 		return os.RemoveAll(mirror.Dir)
 	}
 	removeOldFiles(filepath.Join(mirror.Dir, "lfs"), cacheAge)
-	if err := mirror.Compact(ctx); err != nil {
+	if err := mirror.Compact(ctx); git.DiskFull(err) {
+		return os.RemoveAll(mirror.Dir) // with the half-written pack; it is fetched again when needed
+	} else if err != nil {
 		return fmt.Errorf("cannot repack the mirror %s: %w; it is only a cache, so you may delete it", mirror.Dir, err)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // A push is one request to receive-pack, on its way to an answer for each ref.
@@ -54,7 +55,7 @@ func (h *handler) receive(x *exchange) {
 	stopKeepAlive := x.keepAlive()
 	p := &push{handler: h, pushRequest: request, x: x, answers: map[string]string{}}
 	if err == nil {
-		err = p.run(x.Context(), body)
+		err = p.run(waiting.Telling(x.Context(), func(line string) { x.say("escrow: " + line) }), body)
 	}
 	if err != nil && content.failed != nil {
 		err = truncated(content.failed)

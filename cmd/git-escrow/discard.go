@@ -32,6 +32,7 @@ func runDiscard(c *cli.Context) error {
 	if err := wantArgs(c, 1, math.MaxInt); err != nil {
 		return err
 	}
+	defer makeRoom()()
 	// Recovery could finish the very release that the person wants to stop.
 	b, err := openAsItIs(c)
 	if err != nil {

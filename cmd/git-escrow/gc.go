@@ -37,6 +37,7 @@ func collectGarbage(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	defer makeRoom()()
 	b, err := openAsItIs(c)
 	if err != nil {
 		return err

@@ -9,6 +9,9 @@ import (
 	"slices"
 
 	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/child"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // version is set by the release build.
@@ -21,7 +24,9 @@ func main() {
 
 func runMain(args []string) int {
 	app := newApp()
-	return report(app.RunContext(context.Background(), flagsFirst(app, args)))
+	defer child.Close()
+	ctx := waiting.Telling(context.Background(), func(line string) { say("%s", line) })
+	return report(app.RunContext(ctx, flagsFirst(app, args)))
 }
 
 // commands lists every command, in the order of the help text.

@@ -8,6 +8,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/internal/reserve"
 	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )
@@ -22,13 +23,7 @@ func open(c *cli.Context) (*boundary.Boundary, error) {
 	if err := overlay.Recover(c.Context, b.Home()); err != nil {
 		say("%v", err)
 	}
-	recovered, err := b.Recover(c.Context)
-	for _, r := range recovered {
-		say("the release of %s was interrupted; it is now %s", r.Short(), r.State)
-	}
-	if err != nil {
-		say("%v", err)
-	}
+	recoverInterrupted(c.Context, b)
 	return b, nil
 }
 
@@ -66,6 +61,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	reserve.Keep(home.State)
 	b.Watch(announce(b))
 	remotes := shadowremote.NewDoor(b)
 	b.Register(

@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/server"
+	"example.com/git-escrow/internal/waiting"
 	"example.com/git-escrow/shadowremote"
 )
 
@@ -65,7 +66,8 @@ func serve(c *cli.Context) error {
 	s.Go("reload", reloadOnHangUp(s.Rules()))
 	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, s.Rules(), log) })
 
-	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
+	ctx := waiting.Telling(c.Context, func(line string) { log.Info(line) })
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 	listener, err := endpoint.Listen()

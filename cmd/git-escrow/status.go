@@ -29,6 +29,7 @@ func runStatus(c *cli.Context) error {
 	if supervisor := task.Inside(); supervisor != nil {
 		return statusInside(c, supervisor)
 	}
+	defer makeRoom()()
 	b, err := open(c)
 	if err != nil {
 		return err

@@ -82,7 +82,7 @@ func report(err error) int {
 		say("%v", err)
 	}
 	if errors.Is(err, syscall.ENOSPC) {
-		say("the disk is full; free a little space and try again. \"git escrow gc\" can then free more")
+		say("the disk is full; \"git escrow gc\" frees the space of what has landed or been discarded. If that fails too, free 1 MiB by other means first")
 	}
 	return exit.status
 }

@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/git-escrow/internal/ledger"
 )
+
+// discardTimeout bounds the question whether an action has landed, since a
+// remote that hangs is a reason to discard.
+const discardTimeout = 15 * time.Second
 
 // Discard drops an action that has not landed, with the rest of its atomic push.
 // Its content stays in its stage until gc. The reason is for its proposer to read.
@@ -32,7 +37,9 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 	}
 	for _, it := range items {
 		if it.interrupted() {
-			_, _ = b.landed(ctx, it) // if nobody can tell, the person's word ends it
+			asking, stop := context.WithTimeout(ctx, discardTimeout)
+			_, _ = b.landed(asking, it) // if nobody can tell, the person's word ends it
+			stop()
 		}
 		switch it.State {
 		case ledger.Released:
@@ -53,6 +60,7 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 	if err != nil {
 		return err
 	}
+	defer b.ledger.ReuseSpace(ctx) // the disk may be full, with many more to discard
 	for _, it := range items {
 		err = errors.Join(err, it.door.Discard(ctx, it.Record))
 	}

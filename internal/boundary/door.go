@@ -31,7 +31,8 @@ type Door interface {
 	Release(ctx context.Context, admitted []Admission) error
 
 	// Landed finds out whether an interrupted release happened, and if so does
-	// what was left to do. An error other than ErrTorn means that it cannot tell.
+	// what was left to do. ErrStale means that it has not and no longer can.
+	// Any other error but ErrTorn means that it cannot tell.
 	Landed(ctx context.Context, a Admission) (bool, error)
 
 	// Discard drops what the door keeps for an action outside its stage.

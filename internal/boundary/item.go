@@ -3,7 +3,6 @@ package boundary
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ func lockName(door string, a ledger.Action) string {
 	if a.Kind == facts.KindRequest {
 		return "request " + a.Digest() // requests to one URL start from no common state
 	}
-	return fmt.Sprintf("target %q %q %q", door, a.Repo, a.Target)
+	return ledger.TargetLock(door, a)
 }
 
 type locker func(context.Context, ...string) (context.Context, func(), error)

@@ -114,7 +114,7 @@ func (b *Boundary) settleTarget(ctx context.Context, it *item) error {
 	filter := ledger.Filter{States: interrupted, Door: it.Door, Repo: it.Repo, Target: it.Target}
 	records, err := b.ledger.Records(ctx, filter)
 	for _, r := range records {
-		if _, cause := b.landed(ctx, &item{Record: r, door: it.door}); cause != nil && r.State != ledger.Failed && r.Digest() == it.Digest() {
+		if _, cause := b.landed(ctx, &item{Record: r, door: it.door}); cause != nil && r.State != ledger.Failed && r.State != ledger.Stale && r.Digest() == it.Digest() {
 			return fmt.Errorf("cannot tell whether %s has landed: %w", r.Short(), cause)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
 )
 
 // Recover deals with each action that was admitted and not finished, and that no
@@ -80,8 +81,11 @@ func (b *Boundary) finish(ctx context.Context, items []*item) error {
 	switch {
 	case len(unsent) == 0:
 		return nil
-	case blocked != nil:
+	case blocked != nil && (blocked.State != ledger.Stale || ofTask(blocked.Record)):
 		return b.fail(ctx, unsent, fmt.Sprintf("it was not sent, since %s did not land", blocked.Short()))
+	}
+	if ended, err := b.endLostUnit(ctx, unsent); ended || err != nil {
+		return err
 	}
 	if err := b.checkWhole(ctx, unsent[0].Record); errors.As(err, new(*Ended)) {
 		return b.fail(ctx, unsent, "it was not sent: "+err.Error())
@@ -89,6 +93,41 @@ func (b *Boundary) finish(ctx context.Context, items []*item) error {
 		return err
 	}
 	return b.sendAgain(ctx, unsent)
+}
+
+// endLostUnit ends what is left of a push of several refs, if one of them was admitted with it and lost a race.
+func (b *Boundary) endLostUnit(ctx context.Context, unsent []*item) (ended bool, err error) {
+	first := unsent[0].Record
+	if first.Group == "" || ofTask(first) {
+		return false, nil
+	}
+	lost, err := b.ledger.Records(ctx, ledger.Filter{Group: first.Group, States: []ledger.State{ledger.Stale}})
+	i := slices.IndexFunc(lost, func(r *ledger.Record) bool { return r.AdmittedAt.Equal(first.AdmittedAt) })
+	if i < 0 {
+		return false, err
+	}
+	return true, b.update(ctx, unsent, func(c *change) error {
+		for _, it := range unsent {
+			if err := c.move(ctx, it, ledger.Stale, "it was one push with "+lost[i].Short()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// EndLosers ends the admitted pushes to a ref that another push has beaten to it.
+func (b *Boundary) EndLosers(ctx context.Context, door Door, repo, ref text.Raw) error {
+	if n, err := b.ledger.Count(ctx, ledger.Filter{States: interrupted, Door: door.Name(), Repo: repo, Target: ref}); err != nil || n == 0 {
+		return err
+	}
+	target := b.newItem(door, "", Proposal{Action: ledger.Action{Kind: facts.KindPush, Repo: repo, Target: ref}})
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(target.Door, target.Action))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return b.settleTarget(ctx, target)
 }
 
 // sendAgain goes on with admitted items that are known not to have landed.

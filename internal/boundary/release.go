@@ -87,6 +87,8 @@ func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
 	switch {
 	case err == nil && landed:
 		return true, b.tryToConclude(ctx, []*item{it}, ledger.Released, "")
+	case errors.Is(err, ErrStale) && it.interrupted():
+		b.conclude(ctx, []*item{it}, ledger.Stale, err.Error())
 	case errors.Is(err, ErrTorn) && it.interrupted():
 		b.conclude(ctx, []*item{it}, ledger.Failed, err.Error())
 	case err != nil && it.State == ledger.Admitted:

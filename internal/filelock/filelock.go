@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"example.com/git-escrow/internal/waiting"
 )
 
 // A Mode says whom a lock keeps out.
@@ -25,6 +27,7 @@ func Take(ctx context.Context, path string, mode Mode) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer waiting.For(ctx, "another git-escrow to let go of "+path)()
 	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
 		err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB)
 		if err == nil {

@@ -8,6 +8,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"example.com/git-escrow/internal/waiting"
 )
 
 // ErrNoLister means that a remote is not reached over HTTP in protocol version 2.
@@ -23,6 +25,7 @@ type Lister struct {
 	stop    func()
 	ended   chan struct{}
 	request string
+	awaited string
 }
 
 // Lister starts the helper. Ctx bounds the start alone.
@@ -35,7 +38,7 @@ func (u *Upstream) Lister(ctx context.Context) (*Lister, error) {
 	if _, login := SplitLogin(url); scheme != "http" && scheme != "https" || login != (Login{}) {
 		return nil, ErrNoLister
 	}
-	// Not under ctx, whose locks the helper would inherit and outlast.
+	// Not under ctx, which the helper outlasts.
 	life, cancel := context.WithCancel(context.Background())
 	cmd, explain := u.git(nowhere, nil, "remote-"+scheme, url, url).command(life)
 	in, inErr := cmd.StdinPipe()
@@ -47,7 +50,7 @@ func (u *Upstream) Lister(ctx context.Context) (*Lister, error) {
 		cancel()
 		return nil, explain(err)
 	}
-	l := &Lister{in: in, out: bufio.NewReaderSize(out, 64<<10), ended: make(chan struct{})}
+	l := &Lister{in: in, out: bufio.NewReaderSize(out, 64<<10), ended: make(chan struct{}), awaited: u.URL + " to list its refs"}
 	l.stop = func() {
 		_, _ = in.Close(), out.Close()
 		cancel()
@@ -58,6 +61,7 @@ func (u *Upstream) Lister(ctx context.Context) (*Lister, error) {
 		_ = cmd.Wait()
 	}()
 	defer context.AfterFunc(ctx, l.stop)()
+	defer waiting.For(ctx, l.awaited)()
 	if err := l.connect(); err != nil {
 		l.Close()
 		return nil, err
@@ -95,6 +99,7 @@ func (l *Lister) connect() error {
 // List is Upstream.List.
 func (l *Lister) List(ctx context.Context) (*Listing, error) {
 	defer context.AfterFunc(ctx, l.stop)()
+	defer waiting.For(ctx, l.awaited)()
 	if _, err := io.WriteString(l.in, l.request); err != nil {
 		return nil, err
 	}

@@ -13,9 +13,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
+	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // ownEnv is the whole environment of a git that reads pushed content. No
@@ -64,29 +65,32 @@ type call struct {
 	stdin  io.Reader
 	stdout io.Writer
 	stderr io.Writer // gets a copy; the error holds the end of it anyway
+	remote string    // the address that it talks to, if it does
 }
 
 type heldFilesKey struct{}
 
-// HoldingOpen returns a context under which every git inherits files. A lock on
-// one of them then lasts as long as a git that outlives this process.
+// HoldingOpen returns a context under which every local git inherits files. If this
+// process is killed, a lock on one of them then lasts until that git has ended too.
 func HoldingOpen(ctx context.Context, files ...*os.File) context.Context {
 	held, _ := ctx.Value(heldFilesKey{}).([]*os.File)
 	return context.WithValue(ctx, heldFilesKey{}, slices.Concat(held, files))
 }
 
 // command prepares the process. Pass the result of Run or Wait to explain.
-func (c call) command(ctx context.Context) (cmd *exec.Cmd, explain func(error) error) {
+func (c call) command(ctx context.Context) (cmd child.Cmd, explain func(error) error) {
 	said := &tail{}
-	cmd = exec.CommandContext(ctx, "git", c.args...)
+	cmd = child.Command(ctx, "git", c.args...)
 	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.env, c.dir, c.stdin, c.stdout, said
 	if c.stderr != nil {
 		cmd.Stderr = io.MultiWriter(said, c.stderr)
 	}
-	cmd.ExtraFiles, _ = ctx.Value(heldFilesKey{}).([]*os.File)
-	// On SIGTERM git removes its lock files; on SIGKILL it cannot.
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 2 * time.Second
+	// A transport may leave a daemon, such as a credential cache, which would keep the locks.
+	if c.remote == "" {
+		cmd.ExtraFiles, _ = ctx.Value(heldFilesKey{}).([]*os.File)
+		// On SIGTERM git removes its lock files, and a local one needs no more than that.
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	}
 	return cmd, func(err error) error {
 		var exit *exec.ExitError
 		switch {
@@ -103,7 +107,16 @@ func (c call) command(ctx context.Context) (cmd *exec.Cmd, explain func(error) e
 	}
 }
 
+// awaited says what the caller waits for.
+func (c call) awaited() string {
+	if c.remote != "" {
+		return fmt.Sprintf("%s to answer git %s", text.Line(c.remote), c.verb())
+	}
+	return "git " + c.verb()
+}
+
 func (c call) run(ctx context.Context) error {
+	defer waiting.For(ctx, c.awaited())()
 	cmd, explain := c.command(ctx)
 	return explain(cmd.Run())
 }
@@ -127,6 +140,7 @@ func (c call) line(ctx context.Context) (string, error) {
 func (c call) stream(ctx context.Context, read func(io.Reader) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	defer waiting.For(ctx, c.awaited())()
 	cmd, explain := c.command(ctx)
 	out, err := cmd.StdoutPipe()
 	if err == nil {

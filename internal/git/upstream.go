@@ -106,6 +106,7 @@ func (u *Upstream) git(r *Repo, settings []string, args ...string) call {
 		count++
 	}
 	c := r.under(append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(count)), args)
+	c.remote = u.URL
 	c.dir = "/" // a helper named by a relative path must not be found among an agent's files
 	return c
 }

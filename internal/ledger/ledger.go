@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // Options say which ledger to open.
@@ -69,6 +70,7 @@ func Connect(ctx context.Context, opts Options) (*Ledger, error) {
 		return nil, fmt.Errorf("cannot open the ledger: %w", err)
 	}
 	l.reader = reader{l.db}
+	defer waiting.For(ctx, "the ledger to open")()
 	if err := l.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the ledger: %w", l.engine.explain(err)), l.db.Close())
 	}
@@ -106,6 +108,14 @@ func (l *Ledger) Leave() {
 	}
 }
 
+// ReuseSpace folds SQLite's write-ahead log into the database, so that the next
+// Update writes over it and needs no more of the disk.
+func (l *Ledger) ReuseSpace(ctx context.Context) {
+	if !l.Shared() {
+		_, _ = l.db.ExecContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)") // what is not folded stays durable where it is
+	}
+}
+
 // A Tx is the one transaction that may write, in any process.
 type Tx struct {
 	reader
@@ -122,6 +132,8 @@ var ErrUnwritable = errors.New("cannot write to the ledger")
 // Update runs change in a transaction. Nil means that it is on disk. If change
 // fails, nothing was written. After any other error it may have been: read again.
 func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
+	won := waiting.For(ctx, "another writer to finish with the ledger")
+	defer won()
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
@@ -129,7 +141,7 @@ func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
 		return context.Cause(ctx)
 	}
 	raw, err := l.engine.begin(ctx)
-	if err != nil {
+	if won(); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
 	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit

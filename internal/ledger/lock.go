@@ -12,15 +12,37 @@ import (
 	"syscall"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // ErrBusy means that somebody else holds a lock.
 var ErrBusy = errors.New("in use by another process")
 
+const targetLock = "target %q %q %q"
+
+// TargetLock names the lock of a ref or a checkout at one door.
+func TargetLock(door string, a Action) string { return fmt.Sprintf(targetLock, door, a.Repo, a.Target) }
+
+// describeLocks says what a holder of the locks is busy with.
+func describeLocks(names []string) string {
+	for _, name := range names {
+		var door, repo, target string
+		if _, err := fmt.Sscanf(name, targetLock, &door, &repo, &target); err != nil {
+			continue
+		} else if target == repo {
+			return text.Line(target)
+		}
+		return text.Line(target + " of " + repo)
+	}
+	return "the same action"
+}
+
 // Lock waits for the named locks, which exclude every goroutine, process and
 // node that uses this ledger. They end with their holder. Start git under the
-// returned context: a lock then also lasts as long as a git that outlives us.
+// returned context: if we are killed, a lock then lasts until that git has ended.
 func (l *Ledger) Lock(ctx context.Context, names ...string) (context.Context, func(), error) {
+	defer waiting.For(ctx, "another git-escrow to finish with "+describeLocks(names))()
 	return l.lock(ctx, names, true)
 }
 

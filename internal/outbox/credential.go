@@ -8,15 +8,16 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // A helper's token may expire, so it is asked again after this long.
@@ -81,7 +82,8 @@ func readSecret(ctx context.Context, home config.Home, env environment, mapping 
 	default:
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		command := exec.CommandContext(ctx, mapping.Command[0], mapping.Command[1:]...)
+		defer waiting.For(ctx, fmt.Sprintf("%q to print a credential", mapping.Command[0]))()
+		command := child.Command(ctx, mapping.Command[0], mapping.Command[1:]...)
 		// Not in the checkout, where the task may have left a program or a setting.
 		command.Dir, command.Env, command.WaitDelay = home.Config, env, time.Second
 		var err error

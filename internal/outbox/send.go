@@ -10,6 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/waiting"
 )
 
 const (
@@ -83,6 +84,7 @@ func (d *Door) release(ctx context.Context, record *ledger.Record) error {
 	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendShelf, record.ID, state)); err != nil {
 		return unsent(err)
 	}
+	defer waiting.For(ctx, r.place().Authority()+" to answer")()
 	reply, err := d.network.newClient(true).do(out)
 	if err != nil && !connected.Load() {
 		return unsent(cannotReach(r.place(), err))

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
@@ -107,7 +107,7 @@ func (s signer) signWithSSH(ctx context.Context, key string, object []byte) ([]b
 
 func (s signer) run(ctx context.Context, input []byte, program string, args ...string) ([]byte, error) {
 	var said bytes.Buffer
-	cmd := exec.CommandContext(ctx, config.ExpandHome(program), args...)
+	cmd := child.Command(ctx, config.ExpandHome(program), args...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = s.dir, bytes.NewReader(input), &said
 	out, err := cmd.Output()
 	if err != nil {

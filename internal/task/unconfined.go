@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"syscall"
 
+	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
 )
@@ -31,7 +32,7 @@ func (r *run) unconfined(ctx context.Context) (*Result, error) {
 		git.Setting{Key: "http." + base + "/.extraHeader", Value: "Authorization: " + authorization})
 	r.Say("not confined: pushes are judged, but the command has your credentials, files and network, and can go around escrow")
 
-	cmd := exec.CommandContext(ctx, r.Args[0], r.Args[1:]...)
+	cmd := child.Command(ctx, r.Args[0], r.Args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), git.SettingsVariable(os.Getenv("GIT_CONFIG_PARAMETERS"), settings),
 		idVariable+"="+r.task.ID, addressVariable+"=http://"+login+"@"+listener.Addr().String())
