@@ -32,7 +32,7 @@ linters:
             - {pkg: example.com/git-escrow/internal/review, desc: a door knows nothing of who serves it}
             - {pkg: github.com/open-policy-agent/opa, desc: only the boundary asks the policy}
         boundary-and-below:
-          files: ["**/internal/boundary/**", "**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/change/**", "!$test"]
+          files: ["**/internal/boundary/**", "**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/shadowremote, desc: the boundary knows no door}
             - {pkg: example.com/git-escrow/overlay, desc: the boundary knows no door}
@@ -43,7 +43,7 @@ linters:
             - {pkg: example.com/git-escrow/internal/review, desc: imports run one way}
             - {pkg: os/exec, desc: only internal/git starts git}
         below-the-boundary:
-          files: ["**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/change/**", "!$test"]
+          files: ["**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/internal/boundary, desc: imports run one way}
         attest:

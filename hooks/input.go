@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 )
 

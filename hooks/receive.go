@@ -13,9 +13,9 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"

@@ -12,9 +12,9 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/facts"
-	roles "example.com/git-escrow/internal/manifest"
+	"example.com/git-escrow/internal/facts/change"
+	roles "example.com/git-escrow/internal/facts/manifest"
 	"example.com/git-escrow/internal/text"
 )
 

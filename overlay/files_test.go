@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/testrepos"
 )
 

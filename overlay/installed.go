@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
+	roles "example.com/git-escrow/internal/facts/manifest"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
-	roles "example.com/git-escrow/internal/manifest"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // A pythonFolder says whether a folder is a virtual environment.

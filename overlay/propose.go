@@ -9,8 +9,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // Ending says how a task's command ended.

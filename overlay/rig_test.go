@@ -20,10 +20,10 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/testrepos"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/text"
 )
 

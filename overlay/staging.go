@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 const doorName = "shadowremote"

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

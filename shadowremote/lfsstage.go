@@ -16,11 +16,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // lfsList is the file that names the objects of one update. Several updates may

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )

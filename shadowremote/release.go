@@ -12,8 +12,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 )
 

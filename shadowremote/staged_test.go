@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/testrepos"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/policies"
 	"example.com/git-escrow/testrepos"

@@ -12,9 +12,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"

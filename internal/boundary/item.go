@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 	"example.com/git-escrow/policies"
 )
 

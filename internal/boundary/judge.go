@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // Judge evaluates a document, with no side effect.

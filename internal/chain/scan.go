@@ -13,7 +13,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 )
 

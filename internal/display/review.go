@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )

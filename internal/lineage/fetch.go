@@ -10,7 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 const mostReplyShown = 16 << 10

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 // maskedHost stands in for a host whose name holds a secret.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 // facts describes a request for the policy, by today's settings.

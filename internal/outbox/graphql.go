@@ -11,7 +11,7 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 const mostGraphQLTokens = 50_000

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 // maskedPath returns a URL's path with the secrets of known formats masked.

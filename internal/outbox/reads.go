@@ -13,9 +13,9 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/disclosure"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // The rules whose approval trusts a host for the checkout.

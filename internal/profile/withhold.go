@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"example.com/git-escrow/internal/secrets"
+	"example.com/git-escrow/internal/facts/secrets"
 )
 
 // namedSecret finds a value in JSON or TOML whose name says that it is a secret.

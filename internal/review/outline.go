@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/change"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"example.com/git-escrow/internal/change"
+	"example.com/git-escrow/internal/facts/change"
 )
 
 // bytesPerRow is where a long line goes on in another row, so that pages can

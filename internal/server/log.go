@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // A recorder notes what became of a request.

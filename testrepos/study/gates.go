@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/glob"
-	"example.com/git-escrow/internal/secrets"
 )
 
 // The two comparators are our own renderings of published descriptions. Each is

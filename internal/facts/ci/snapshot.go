@@ -1,0 +1,138 @@
+package ci
+
+import (
+	"slices"
+
+	"example.com/git-escrow/internal/git"
+)
+
+// A snapshot is all the CI of one tree, with its jobs linked to each other and
+// to the files that they run.
+type snapshot struct {
+	files   map[string]*file // by path; on GitLab each included file leads to its pipeline
+	jobs    []*job
+	runs    map[string][]run // by path
+	known   map[string]bool  // the owners, runner labels and traits that some job has
+	traced  int              // past maxTraced, runs is incomplete
+	unread  map[string]bool  // the CI files that do not parse
+	blind   string           // why runs is incomplete, if a file could not be looked into
+	roots   []string         // the names at the top of the tree that it starts from
+	depends sight
+
+	recorded map[runKey]bool
+	callees  map[*job][]callee
+}
+
+type runKey struct {
+	path string
+	run
+}
+
+type callee struct {
+	call
+	job *job
+}
+
+// rootNames returns the names at the top of a tree that hold CI.
+func (v *view) rootNames() (names []string) {
+	entries, err := v.tree.List("")
+	v.fail(err)
+	for _, entry := range entries {
+		name := entry.Name
+		if entry.Mode == git.ModeTree {
+			name += "/workflows/x.yml"
+		}
+		isRoot, seen := v.rootKinds[name]
+		if !seen {
+			isRoot = isAny(classify(name).kind, "workflow action pipeline config")
+			if len(v.rootKinds) < maxTraced {
+				v.rootKinds[name] = isRoot
+			}
+		}
+		if isRoot {
+			names = append(names, entry.Name)
+		}
+	}
+	return names
+}
+
+// snapshot returns the CI of a tree. Most commits leave alone all that the last
+// one was worked out from, and then it costs a few look-ups.
+func (r *Reader) snapshot(tree git.Tree) (*snapshot, error) {
+	if r.last != nil && r.lastTree == tree.ID {
+		return r.last, nil
+	}
+	v := r.view(tree)
+	roots := v.rootNames()
+	i := slices.IndexFunc(r.recent, func(s *snapshot) bool { return slices.Equal(s.roots, roots) && v.looksLike(s.depends) })
+	var s *snapshot
+	if i >= 0 {
+		s = r.recent[i]
+		r.recent = slices.Delete(r.recent, i, i+1)
+	} else {
+		s = v.build(roots)
+	}
+	if v.err != nil {
+		return nil, v.err
+	}
+	r.recent = slices.Insert(r.recent[:min(len(r.recent), maxSnapshots-1)], 0, s)
+	r.last, r.lastTree = s, tree.ID
+	return s, nil
+}
+
+func newSnapshot() *snapshot {
+	return &snapshot{
+		files: map[string]*file{}, runs: map[string][]run{}, known: map[string]bool{}, unread: map[string]bool{},
+		recorded: map[runKey]bool{}, callees: map[*job][]callee{},
+	}
+}
+
+func (v *view) build(roots []string) *snapshot {
+	s := newSnapshot()
+	v.limit, v.charged = maxTreeFiles*int(v.limits.CISize), map[cacheKey]bool{}
+	for _, root := range roots {
+		if v.stat(root, false).Mode == git.ModeTree {
+			v.walk(root, func(name string) { v.load(s, classify(name)) })
+		} else {
+			v.load(s, classify(root))
+		}
+	}
+	if v.link(s); v.exhausted() {
+		s.traced = maxTraced + 1
+	}
+	s.roots, s.depends = roots, v.sight
+	return s
+}
+
+// load adds a file's jobs to the snapshot, if it has any, and returns the file.
+func (v *view) load(s *snapshot, at place) *file {
+	f := s.files[at.path]
+	if f != nil {
+		return f
+	}
+	switch at.kind {
+	case kindWorkflow, kindAction:
+		f = v.workflow(at)
+	case kindPipeline:
+		f = v.gitlab(s, at)
+	case kindConfig:
+		v.loadConfig(s, at)
+	}
+	if f != nil {
+		s.files[at.path], s.jobs = f, append(s.jobs, f.jobs...)
+	}
+	if f != nil && f.problem != nil || at.kind == kindConfig && hasAnySuffix(at.path, ".yml .yaml") && v.settings(at.path).problem != nil {
+		v.loadUnreadable(s, at.path)
+	}
+	return f
+}
+
+// loadConfig stands one job in for the file of a system that has no model here.
+func (v *view) loadConfig(s *snapshot, at place) {
+	if p := v.program(at.path, configCode)[""]; p != nil {
+		j := &job{path: at.path, commands: p.commands}
+		j.ID, j.Traits = at.system, slices.Clip(p.traits)
+		j.Privileges = cached(v, at.path, "privileges", func(content []byte, _ error) []string { return configPrivileges(at.path, content) })
+		s.jobs = append(s.jobs, j)
+	}
+}

@@ -1,0 +1,246 @@
+package ci
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"example.com/git-escrow/internal/facts"
+)
+
+const (
+	jobKeys = `name needs if runs-on permissions environment concurrency outputs env defaults steps timeout-minutes strategy
+		continue-on-error container services uses with secrets snapshot`
+	maxChoices = 256 // GitHub's limit on a matrix
+)
+
+var errNoMapping = errors.New("it is not a mapping of keys to values")
+
+// parseDocument returns a file's one mapping, or nil if the file is empty.
+func parseDocument(at place, content []byte, limit int) (*node, error) {
+	d := plainYAML
+	if at.system == "github" {
+		d = githubYAML
+	}
+	documents, err := parseYAML(at.path, content, d, limit)
+	switch {
+	case len(documents) == 0:
+		return nil, err
+	case !documents[0].isMap():
+		return nil, errNoMapping
+	case len(documents) > 1:
+		err = fmt.Errorf("line %d: a second document starts", documents[1].line)
+	}
+	return documents[0], err
+}
+
+// parseWorkflow reads a workflow of GitHub, Gitea or Forgejo, or an action's metadata.
+func parseWorkflow(at place, content []byte, limit int) *file {
+	root, err := parseDocument(at, content, limit)
+	f := &file{place: at, name: root.get("name").str(), sum: root.sum(spell), problem: err}
+	if at.kind == kindAction {
+		if errors.Is(err, errNoMapping) { // other tools have files of that name
+			f.problem = nil
+		}
+		f.jobs = readAction(at, root, &f.problem, limit)
+		return f
+	}
+	jobs, seen, budget := root.get("jobs"), map[string]bool{}, 4*limit
+	if !jobs.empty() && !jobs.isMap() {
+		f.problem = fmt.Errorf("line %d: jobs is not a mapping", jobs.line)
+	}
+	for _, entry := range jobs.entries() {
+		r := jobReader{job: &job{path: at.path, parts: map[string]string{}}, workflow: root, node: entry.value, budget: &budget}
+		if id := strings.ToLower(entry.key); seen[id] || !entry.value.isMap() {
+			f.problem = fmt.Errorf("line %d: the job %q is repeated or is not a mapping", entry.line, entry.key)
+		} else {
+			seen[id] = true
+		}
+		if !r.spend(root.weight - jobs.weight) {
+			break
+		}
+		r.ID, r.Line = entry.key, entry.line
+		r.read()
+		f.jobs = append(f.jobs, r.job)
+	}
+	if budget < 0 {
+		f.problem = tooManyNodes(limit)
+	}
+	return f
+}
+
+// readAction makes one job of an action.
+func readAction(at place, root *node, problem *error, limit int) []*job {
+	runs := root.get("runs")
+	if !runs.isMap() {
+		return nil
+	}
+	budget := 4 * limit
+	r := jobReader{job: &job{path: at.path, parts: map[string]string{}}, node: runs, home: path.Dir(at.path), budget: &budget}
+	r.ID, r.Line = "action", runs.line
+	for _, f := range runs.fields {
+		if f.key != "steps" {
+			r.parts[f.key] = f.value.sum(spell)
+		}
+		if image, remote := strings.CutPrefix(f.value.text, "docker://"); remote {
+			r.Images = append(r.Images, imageUse(image, f.line))
+		} else if isAny(f.key, "main pre post image") {
+			r.runs(path.Join(r.home, f.value.text), f.line)
+		}
+	}
+	r.parts["outputs"] = settingsSum(root.get("outputs"))
+	r.parts["inputs"] = settingsSum(root.get("inputs"))
+	r.scan(root.get("inputs"))
+	r.scan(runs)
+	r.Secrets = set(r.Secrets)
+	if r.readSteps(runs.get("steps")); budget < 0 {
+		*problem = tooManyNodes(limit)
+	}
+	return []*job{r.job}
+}
+
+// A jobReader reads one job.
+type jobReader struct {
+	*job
+	workflow, node *node
+	home           string              // an action's folder
+	budget         *int                // what is left of the file's nodes: jobs repeat the workflow's, and steps the job's
+	head           bool                // a step has checked out an outsider's code
+	persists       bool                // a checkout has left its token on disk
+	written        map[string][]string // as in shell, from step to step
+}
+
+func (r *jobReader) spend(nodes int) bool {
+	*r.budget -= nodes
+	return *r.budget >= 0
+}
+
+func (r *jobReader) read() {
+	r.readTriggers()
+	r.readPermissions()
+	r.readMachines()
+	for _, f := range r.workflow.entries() {
+		if !isAny(f.key, "name run-name on permissions concurrency jobs") {
+			r.parts["workflow's "+f.key] = f.value.sum(spell)
+		}
+	}
+	for _, f := range r.node.entries() {
+		if !isAny(f.key, jobKeys) {
+			r.note("unknown-key", f.key, f.line)
+		}
+		if !isAny(f.key, "name timeout-minutes concurrency permissions steps") {
+			r.parts[f.key] = shortForm(f).sum(spell)
+		}
+	}
+	environment := r.node.get("environment")
+	if r.Environment = spell(environment.str()); environment.isMap() {
+		r.Environment = spell(environment.get("name").str())
+	}
+	r.Needs = set(strings.Fields(strings.ToLower(strings.Join(r.node.get("needs").texts(), " "))))
+	r.parts["needs"] = strings.Join(r.Needs, " ")
+	if r.node.get("secrets").str() == "inherit" {
+		r.Secrets = append(r.Secrets, "*")
+	}
+	r.scan(r.workflow.get("env"))
+	r.scan(r.node)
+	r.readEnv(r.workflow.get("env"))
+	r.readEnv(r.node.get("env"))
+	r.parts["uses"] = r.readUses(r.node)
+	r.readSteps(r.node.get("steps"))
+	r.parts["if"], r.Conditional = r.readCondition(r.node, 0)
+	r.Open = r.Open && !r.guarded()
+	r.Secrets = set(r.Secrets)
+}
+
+// shortForm returns a job's setting without the list or map that may wrap a single name.
+func shortForm(f field) *node {
+	n := f.value
+	if inner := n.entries(); len(inner) == 1 && isAny(f.key+"."+inner[0].key, "environment.name container.image runs-on.labels") {
+		n = inner[0].value
+	}
+	if f.key == "runs-on" && n != nil && len(n.items) == 1 {
+		return n.items[0]
+	}
+	return n
+}
+
+func (r *jobReader) readPermissions() {
+	block := r.node.get("permissions")
+	if block.empty() {
+		block = r.workflow.get("permissions")
+	}
+	r.Limited = !block.empty()
+	grant := func(scope, level string, line int) {
+		switch level = strings.ToLower(level); level {
+		case "none":
+			return
+		case "read", "read-all":
+			level = "read"
+		default: // what is not understood may grant anything
+			level = "write"
+		}
+		r.Permissions = append(r.Permissions, facts.Permission{Scope: strings.ToLower(scope), Level: level, Line: line})
+	}
+	if r.Limited && !block.isMap() {
+		grant("*", block.text, block.line)
+	}
+	for _, f := range block.entries() {
+		grant(f.key, f.value.text, f.line)
+	}
+	r.parts["permissions"] = block.sum(strings.ToLower)
+}
+
+// scan notes the secrets and outputs that the expressions at or below n use.
+func (r *jobReader) scan(n *node) {
+	for _, scalar := range append(n.scalars(), n.keys()...) {
+		for _, e := range parseTemplate(scalar.text).expressions {
+			if e.tree == nil {
+				r.note("unparsed-expression", "", scalar.line)
+			}
+			for _, ref := range e.references() {
+				if secret := secretName(ref.name); secret != "" {
+					r.Secrets = append(r.Secrets, secret)
+				}
+				r.consumes = r.consumes || matches("needs.*.outputs*", ref.name)
+			}
+		}
+	}
+}
+
+func (r *jobReader) readEnv(env *node) {
+	for _, f := range env.entries() {
+		if name := strings.ToUpper(f.key); !isAny(f.value.text, "false 0") &&
+			isAny(name, "ACTIONS_ALLOW_UNSECURE_COMMANDS ACTIONS_STEP_DEBUG ACTIONS_RUNNER_DEBUG") {
+			r.note("unsafe-setting", name, f.line)
+		}
+		r.noteAllSecrets(values(f.value.text), f.line)
+	}
+}
+
+func (r *jobReader) noteAllSecrets(names []string, line int) {
+	if hasAny(names, "secrets secrets.*") {
+		r.note("all-secrets", "", line)
+	}
+}
+
+// readCondition reads what can keep a job or a step from running or failing. Its
+// traits start at index first. It returns the condition's one spelling, and
+// whether the condition is a real one.
+func (r *jobReader) readCondition(n *node, first int) (spelling string, guards bool) {
+	written := n.get("if")
+	c := parseCondition(written)
+	if mayFail := parseCondition(n.get("continue-on-error")); c.never || mayFail.always {
+		soften(r.Traits[first:])
+	}
+	if written.empty() {
+		return "", false
+	}
+	if c.always && c.String() != "true" {
+		r.note("constant-guard", "", written.line)
+	}
+	if actor := trustedActor(c.tree); actor != "" {
+		r.note("actor-guard", actor, written.line)
+	}
+	return c.String(), !c.always && !isAny(c.String(), "always() success() true")
+}
