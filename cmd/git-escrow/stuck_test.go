@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -66,20 +67,27 @@ func TestAKilledApprovalEndsItsPushAndBlocksNobody(t *testing.T) {
 
 func TestAFullDiskLeavesAWayOut(t *testing.T) {
 	t.Parallel()
-	w := newTaskWorld(t)
+	w := newTaskWorld(t, "unshare", "mount")
+	// It runs again in namespaces of its own, where anyone may mount.
+	if os.Getenv("ESCROW_TEST_MAY_MOUNT") == "" {
+		again := exec.Command("unshare", "--map-root-user", "--mount", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		again.Env = append(os.Environ(), "ESCROW_TEST_MAY_MOUNT=1")
+		if said, err := again.CombinedOutput(); err != nil || !strings.Contains(string(said), "--- PASS") {
+			t.Fatalf("%v: %s", err, said)
+		}
+		return
+	}
 	state := w.root + "/escrow"
 	must(t, os.MkdirAll(state, 0o700))
-	if said, err := w.command("mount", "-t", "tmpfs", "-o", "size=12m,nr_inodes=1000,mode=700", "tmpfs", state).CombinedOutput(); err != nil {
-		t.Skipf("a small disk cannot be mounted: %v: %s", err, said)
-	}
+	w.exits(exitDone, "mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=300,mode=700", "tmpfs", state)
 	t.Cleanup(func() { _ = w.command("umount", "--lazy", state).Run() })
-	w.task(exitHeld, `git switch -qc big; head -c 2000000 /dev/urandom | base64 >big.txt; git add .; git commit -qm Big
+	w.task(exitHeld, `git switch -qc big; head -c 600000 /dev/urandom | base64 >big.txt; git add .; git commit -qm Big
 		for n in $(seq 20); do git tag t$n; done; git push -q --tags origin || true`, "--no-sandbox")
 	held := w.listed("push", "held")
 
 	// Whatever a command leaves free is taken again before the next.
 	onFullDisk := func(args ...string) string {
-		w.exits(exitDone, "sh", "-c", `cd "$1"; cat /dev/zero >>filler; while mktemp ./fillerXXXXXXXX; do :; done`, "sh", state)
+		w.exits(exitDone, "sh", "-c", `cd "$1"; cat /dev/zero >>filler; while true >filler$$-$((n+=1)); do :; done`, "sh", state)
 		return w.exits(exitDone, append([]string{"git-escrow"}, args...)...)
 	}
 	w.wantAll(onFullDisk("status"), held[0].ID[:8])
