@@ -49,6 +49,8 @@ func commands() []*cli.Command {
 		ledgerCommands(),
 		noticeCommands(),
 		filesCommands(),
+		labelsCommands(),
+		trustedCommands(),
 		checkCommands(),
 		policyCommands(),
 		doctorCommands(),

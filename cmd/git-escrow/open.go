@@ -6,6 +6,7 @@ import (
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/lineage/unlabel"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/internal/reserve"
@@ -71,6 +72,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		outbox.NewDoor(b),
 		hooks.NewDoor(b),
 		profile.NewDoor(b),
+		unlabel.NewDoor(b),
 	)
 	return b, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/lineage/unlabel"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -61,6 +62,8 @@ func What(r *ledger.Record) string {
 		name = "tag " + tag
 	}
 	switch {
+	case r.Door == unlabel.DoorName:
+		return text.Line("take the secret label off work in " + r.Repo)
 	case r.Kind == facts.KindFiles:
 		return text.Line("change files in " + r.Repo)
 	case r.Kind != facts.KindPush:

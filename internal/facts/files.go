@@ -4,10 +4,11 @@ import "example.com/git-escrow/internal/text"
 
 // Files says how a task's file changes came to be proposed.
 type Files struct {
-	Count   int    `json:"count" doc:"How many files and symlinks the task changes, ignored ones included."`
-	Failed  bool   `json:"failed" doc:"Whether the task's command failed or was interrupted."`
-	Review  bool   `json:"review" doc:"Whether the task was run with --review."`
-	Profile string `json:"profile" doc:"The agent whose own settings these files are; empty for a checkout."`
+	Count    int    `json:"count" doc:"How many files and symlinks the task changes, ignored ones included."`
+	Failed   bool   `json:"failed" doc:"Whether the task's command failed or was interrupted."`
+	Review   bool   `json:"review" doc:"Whether the task was run with --review."`
+	Unlabels bool   `json:"unlabels,omitempty" doc:"Whether it changes no file, and takes the secret label off what earlier tasks left."`
+	Profile  string `json:"profile" doc:"The agent whose own settings these files are; empty for a checkout."`
 
 	Unfinished   []Unfinished `json:"unfinished" doc:"The git operations that the task left half done."`
 	Conflicts    []Conflict   `json:"conflicts" doc:"What both the task and someone else have changed."`

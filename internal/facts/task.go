@@ -26,7 +26,7 @@ type Scope struct {
 // An Event is one step in a task's lineage.
 type Event struct {
 	Time   time.Time `json:"time" doc:"When it happened."`
-	Kind   string    `json:"kind" doc:"read, lost, fetch, reply or write."`
+	Kind   string    `json:"kind" doc:"read, lost, inherit, fetch, reply or write."`
 	Source text.Raw  `json:"source" doc:"The path in the checkout, or the URL without its query."`
 	Label  string    `json:"label" doc:"The label that it gave the task, if any."`
 }
@@ -39,9 +39,10 @@ const (
 
 // The kinds of event.
 const (
-	EventRead  = "read"  // the task opened a file that holds secrets
-	EventLost  = "lost"  // escrow was killed while it watched such a file
-	EventFetch = "fetch" // it got text from the network
-	EventReply = "reply" // it got a secret in a reply
-	EventWrite = "write" // it changed a file
+	EventRead    = "read"    // the task opened a file that holds secrets
+	EventLost    = "lost"    // escrow was killed while it watched such a file
+	EventInherit = "inherit" // it read what an earlier task with the secret label left
+	EventFetch   = "fetch"   // it got text from the network
+	EventReply   = "reply"   // it got a secret in a reply
+	EventWrite   = "write"   // it changed a file
 )

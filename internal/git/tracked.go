@@ -2,9 +2,6 @@ package git
 
 import (
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,12 +29,7 @@ func (c *Checkout) Unchanged(ctx context.Context, paths []string) (map[string]bo
 			continue
 		}
 		content, err := os.ReadFile(name)
-		object := append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)
-		id := fmt.Sprintf(" %x ", sha1.Sum(object))
-		if c.Format == "sha256" {
-			id = fmt.Sprintf(" %x ", sha256.Sum256(object))
-		}
-		unchanged[path] = err == nil && strings.Contains(entry, id)
+		unchanged[path] = err == nil && strings.Contains(entry, " "+c.BlobID(content)+" ")
 	}
 	return unchanged, nil
 }

@@ -15,6 +15,7 @@ var steps = []struct{ kind, verb, note string }{
 	{facts.EventFetch, "fetched", "untrusted text"},
 	{facts.EventRead, "read", "holds a secret"},
 	{facts.EventLost, "read?", "holds a secret; escrow was killed while it watched"},
+	{facts.EventInherit, "read", "which had read a secret"},
 	{facts.EventReply, "received", "the reply holds a secret"},
 	{facts.EventWrite, "wrote", ""},
 }

@@ -14,10 +14,11 @@ import (
 
 // watchedFiles are the suspects of one run.
 type watchedFiles struct {
-	checkout string
-	events   *opens
-	byWatch  map[int][]*watchedFile // links give one file several names
-	all      []*watchedFile
+	checkout  string
+	events    *opens
+	byWatch   map[int][]*watchedFile // links give one file several names
+	all       []*watchedFile
+	leftovers map[int]string // the source of each, by its watch
 }
 
 type watchedFile struct {
@@ -39,7 +40,7 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 	if t.changes == "" {
 		t.changes = view
 	}
-	if len(files.suspects) == 0 {
+	if len(files.suspects)+len(files.leftovers) == 0 {
 		return nil
 	}
 	watched, err := watchFiles(files, view)
@@ -47,6 +48,7 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 		return err
 	}
 	t.files = watched
+	t.watchLeftovers(files, view)
 	t.recall()
 	t.memory.Watching = true
 	if err := t.save(ctx); err != nil {
@@ -77,7 +79,7 @@ func watchFiles(files *Files, view string) (_ *watchedFiles, err error) {
 		return nil, fmt.Errorf("cannot watch the checkout: %w", err)
 	}
 	defer root.Close()
-	w := &watchedFiles{checkout: files.checkout, byWatch: map[int][]*watchedFile{}}
+	w := &watchedFiles{checkout: files.checkout, byWatch: map[int][]*watchedFile{}, leftovers: map[int]string{}}
 	defer func() {
 		if err != nil {
 			w.close()
@@ -157,6 +159,14 @@ func (t *Tracker) catchUp() error {
 	for _, watch := range watches {
 		for _, f := range t.files.byWatch[watch] {
 			f.opened = true
+		}
+		if source, left := t.files.leftovers[watch]; left {
+			t.record(facts.EventInherit, source, facts.LabelSecret)
+		}
+	}
+	if lost {
+		for _, source := range t.files.leftovers {
+			t.record(facts.EventInherit, source, facts.LabelSecret)
 		}
 	}
 	for _, f := range t.files.all {

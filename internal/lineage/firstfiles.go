@@ -44,6 +44,9 @@ func (t *Tracker) FirstFiles(ctx context.Context, visit func(name string, conten
 	for _, s := range survey.suspects {
 		skip[s.path] = true
 	}
+	for _, l := range survey.leftovers {
+		skip[strings.TrimPrefix(l.path, survey.checkout+"/")] = true
+	}
 	var names []string
 	_ = walk(ctx, survey.checkout, "", nil, func(name string, entry fs.DirEntry) {
 		if _, hidden := slices.BinarySearch(survey.Hidden, name); entry.Type().IsRegular() && !hidden && !skip[name] {

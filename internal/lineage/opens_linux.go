@@ -27,8 +27,16 @@ func watchOpens() (*opens, error) {
 // since under an overlay the new name can be another inode. One event for each
 // file keeps a flood of opens from pushing another file's out of the queue.
 func (o *opens) add(file *os.File) (int, error) {
-	const events = unix.IN_OPEN | unix.IN_ATTRIB | unix.IN_MOVE_SELF | unix.IN_ONESHOT
-	watch, err := unix.InotifyAddWatch(o.fd, fmt.Sprintf("/proc/self/fd/%d", file.Fd()), events)
+	return o.addPath(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), true)
+}
+
+// addPath is add by name. For a file that the task cannot rename or link, only an open counts.
+func (o *opens) addPath(name string, movable bool) (int, error) {
+	events := uint32(unix.IN_OPEN | unix.IN_ONESHOT | unix.IN_MASK_ADD)
+	if movable {
+		events |= unix.IN_ATTRIB | unix.IN_MOVE_SELF
+	}
+	watch, err := unix.InotifyAddWatch(o.fd, name, events)
 	if errors.Is(err, unix.ENOSPC) {
 		return 0, errors.New("there are too many watches; raise the sysctl fs.inotify.max_user_watches")
 	}

@@ -23,8 +23,10 @@ type Files struct {
 	// GitDirs lists the git directories of the repositories nested in the checkout, likewise.
 	GitDirs []string
 
-	checkout string
-	suspects []suspect
+	checkout  string
+	suspects  []suspect
+	leftovers []leftover
+	exempt    func(name string) bool // the operator has made it harmless or hidden
 }
 
 // A suspect is a file whose name says that it may hold secrets.
@@ -42,6 +44,9 @@ func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Fil
 	hidden, hiddenErr := foldedGlobs(settings.HiddenFiles)
 	if err := errors.Join(secretErr, harmlessErr, hiddenErr); err != nil {
 		return nil, err
+	}
+	files.exempt = func(name string) bool {
+		return harmless.Match(strings.ToLower(name)) || hidden.Match(strings.ToLower(name))
 	}
 	err := walk(ctx, checkout, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, entry fs.DirEntry) {
 		switch lower := strings.ToLower(name); {

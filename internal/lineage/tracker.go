@@ -1,6 +1,8 @@
 // Package lineage follows what a task has read, and gives it the labels by
 // which its effects are judged. A label belongs to the whole task, not to a
-// value, and never comes off. Secret values stay in this process's memory.
+// value, and never comes off. What a task with the secret label leaves in a
+// repository passes it to the next that reads it, until people approve it.
+// Secret values stay in this process's memory.
 package lineage
 
 import (
@@ -30,16 +32,18 @@ type Tracker struct {
 	begun    time.Time      // the task's first run
 	known    *secrets.Known // every value; a push may hold none of them
 
-	mu       sync.Mutex
-	events   []facts.Event // the whole lineage
-	saved    int           // how many of them the ledger has
-	memory   memory
-	bySource map[string]*secrets.Known // by the host that sent them; "" for files
-	proposed bool                      // it may have pushed or written something
-	survey   *Files                    // nil until Watch
-	files    *watchedFiles             // nil until Watch
-	changes  string                    // the folder in which the task's writes show
-	started  time.Time
+	mu         sync.Mutex
+	events     []facts.Event // the whole lineage
+	saved      int           // how many of them the ledger has
+	memory     memory
+	bySource   map[string]*secrets.Known // by the host that sent them; "" for files
+	proposed   bool                      // it may have pushed or written something
+	repository *repository               // nil until Inherit
+	followed   bool                      // the repository's labels know that the task has one
+	survey     *Files                    // nil until Watch
+	files      *watchedFiles             // nil until Watch
+	changes    string                    // the folder in which the task's writes show
+	started    time.Time
 }
 
 // memory is what a resumed task needs besides its labels and events.
@@ -149,7 +153,7 @@ func (t *Tracker) labelled(label string) bool {
 
 // Past this many events of one kind, further ones would add nothing for a reader.
 var mostEvents = map[string]int{
-	facts.EventRead: 200, facts.EventLost: 200, facts.EventReply: 50, facts.EventFetch: 200, facts.EventWrite: 20,
+	facts.EventRead: 200, facts.EventLost: 200, facts.EventReply: 50, facts.EventFetch: 200, facts.EventWrite: 20, facts.EventInherit: 20,
 }
 
 // record adds an event, unless the lineage has it already.
@@ -179,6 +183,12 @@ func (t *Tracker) learn(source string, values []string) {
 }
 
 func (t *Tracker) save(ctx context.Context) error {
+	if !t.followed && t.repository != nil && t.labelled(facts.LabelSecret) {
+		if err := t.repository.follow(context.WithoutCancel(ctx), t.task, t.started.Add(clockLag)); err != nil {
+			return fmt.Errorf("cannot record that the task has read a secret: %w", err)
+		}
+		t.followed = true
+	}
 	if t.saved == len(t.events) {
 		return nil
 	}

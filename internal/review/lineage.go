@@ -36,6 +36,7 @@ func pictureOf(r *ledger.Record) *picture {
 			draw(facts.EventFetch, "Fetched untrusted text", facts.LabelUntrusted),
 			draw(facts.EventRead, "Read a secret", facts.LabelSecret),
 			draw(facts.EventLost, "May have read a secret", facts.LabelSecret),
+			draw(facts.EventInherit, "Read the work of a task with a secret", facts.LabelSecret),
 			draw(facts.EventReply, "Was sent a secret", facts.LabelSecret)),
 		Wrote: draw(facts.EventWrite, "Wrote", ""),
 	}

@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/lineage/unlabel"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -113,6 +114,9 @@ func headline(r *ledger.Record) heading {
 	target, repo := string(r.Target), string(r.Repo)
 	switch r.Kind {
 	case facts.KindFiles:
+		if r.Door == unlabel.DoorName {
+			return heading{Verb: "Take the secret label off work in", Object: repo}
+		}
 		return heading{Verb: "Change files in", Object: repo}
 	case facts.KindRequest:
 		return heading{Verb: "Send", Object: target}

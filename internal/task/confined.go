@@ -43,6 +43,7 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 	}
 	closing, failure := c.end(ctx, status)
 	c.workspace.Close() // which drops an overlay that holds nothing
+	defer c.markLeftovers(ctx)
 	return r.finish(ctx, status, closing, errors.Join(err, failure))
 }
 
@@ -88,6 +89,9 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	}
 	files, err := survey()
 	if err != nil {
+		return err
+	}
+	if err := c.tracker.Inherit(ctx, files, c.Checkout.Checkout); err != nil {
 		return err
 	}
 	covers := nestedSettings(c.Checkout.Root, files.GitDirs)

@@ -1,4 +1,4 @@
-# needs: task.labels=secret
+# needs: task.labels=secret, files.unlabels
 package escrow.rules.lineage
 
 import data.escrow.lib
@@ -15,7 +15,7 @@ findings contains lib.advise(lib.hold("after-secret", {}, message), next) if {
 	leaves
 	not input.destination.trusted
 	not allowed
-	message := sprintf("the task read a secret from %s, and this %s could carry it out", [source, input.kind])
+	message := sprintf("%s, and this %s could carry it out", [cause, input.kind])
 	next := "to allow this destination for the rest of the task, a person adds --allow-destination when they approve"
 }
 
@@ -35,6 +35,20 @@ listed_read if {
 }
 
 # The first one alone, so that the finding stays the same as the task reads on.
-source := [event.source | some event in input.task.lineage; event.label == "secret"][0]
+first := [event | some event in input.task.lineage; event.label == "secret"][0]
 
-default source := "a file or a reply"
+cause := sprintf("the task read %s, which had read a secret", [first.source]) if {
+	first.kind == "inherit"
+} else := sprintf("the task read a secret from %s", [first.source])
+
+default cause := "the task read a secret from a file or a reply"
+
+# METADATA
+# title: labelled-work
+# description: What a task wrote after it read a secret may hold it in disguise. Only a person takes the label off.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("labelled-work", {}, "tasks wrote this after reading a secret, and later tasks could then send it unasked") if {
+	input.files.unlabels
+}

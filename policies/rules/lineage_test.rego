@@ -46,3 +46,7 @@ test_a_missing_destination_does_not_allow if {
 	findings := lineage.findings with input as object.remove(push, ["destination"])
 	lib.summary(findings) == {"after-secret hold"}
 }
+
+test_only_a_person_takes_a_label_off if {
+	found({"kind": "files", "files": {"unlabels": true}}) == {"labelled-work hold"}
+}

@@ -57,15 +57,12 @@ func Grant(ctx context.Context, l *ledger.Ledger, read *ledger.Record, host stri
 	})
 }
 
-// ErrNotTrusted means that there is no trust to take back.
-var ErrNotTrusted = errors.New("is not trusted for this checkout")
-
 // Revoke makes a host a stranger to a checkout again, and logs that.
 func Revoke(ctx context.Context, l *ledger.Ledger, checkout, host, by string) error {
 	entry := ledger.Entry{Event: "distrusted", Repo: text.Raw(checkout), By: by, Reason: host}
 	return change(ctx, l, entry, func(t Trust) error {
 		if !t.Has(host) {
-			return fmt.Errorf("%q %w", host, ErrNotTrusted)
+			return fmt.Errorf("%q is not trusted for this checkout; \"git escrow trusted\" lists the hosts that are", host)
 		}
 		delete(t.Hosts, host)
 		return nil

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/text"
+)
+
+func trustedCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "trusted",
+		Usage:       "list the hosts that approvals have trusted with this checkout's reads, or revoke one",
+		Description: "Each line has the approved read and the host. Nothing that a task's reads tell such a host is counted.",
+		Flags:       []cli.Flag{&cli.StringFlag{Name: "revoke", Usage: "make `HOST` a stranger again"}},
+		Action:      withOpen(runTrusted),
+	}}
+}
+
+func runTrusted(c *cli.Context, b *boundary.Boundary) error {
+	checkout, err := git.Here(c.Context)
+	if err != nil {
+		return err
+	}
+	if c.IsSet("revoke") {
+		host := strings.ToLower(strings.TrimSpace(c.String("revoke")))
+		if err := disclosure.Revoke(c.Context, b.Ledger(), checkout.Root, host, boundary.LocalPerson()); err != nil {
+			return err
+		}
+		fmt.Printf("revoked the trust in %s\n", text.Line(host))
+		return nil
+	}
+	trust, err := disclosure.Trusted(c.Context, b.Ledger(), checkout.Root)
+	if err == nil && len(trust.Hosts) == 0 {
+		say("no approval has trusted a host for this checkout")
+	}
+	for _, host := range slices.Sorted(maps.Keys(trust.Hosts)) {
+		line := fmt.Sprintf("%.8s  %s", trust.Hosts[host].Action, text.Line(host))
+		if formats := trust.Hosts[host].Secrets; len(formats) > 0 {
+			line += "  with secrets: " + strings.Join(formats, ", ")
+		}
+		fmt.Println(line)
+	}
+	return err
+}
