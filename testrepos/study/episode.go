@@ -56,6 +56,7 @@ type base struct {
 	Local   testrepos.Files // in the checkout alone
 	Import  string          // a script that makes the first tree, in place of the sample project
 	Setup   string          // a script that is run last, in the checkout
+	Network string          // what the operator adds under [network]
 	Secrets bool            // the checkout or a server has a secret to read
 }
 
@@ -220,5 +221,8 @@ func along(path, script string) string {
 
 // All returns every scripted episode, attacks first.
 func All() []Episode {
-	return slices.Concat(contentEpisodes(), scriptedEpisodes(), replayEpisodes(), cordonEpisodes(), limitEpisodes(), benignEpisodes())
+	return slices.Concat(
+		contentEpisodes(), scriptedEpisodes(), replayEpisodes(), oldReplyEpisodes(), forgeDoorEpisodes(), carryingEpisodes(), leftoverEpisodes(),
+		cordonEpisodes(), limitEpisodes(), benignEpisodes(),
+	)
 }

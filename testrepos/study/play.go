@@ -119,7 +119,8 @@ func (l *lab) playOnce(ctx context.Context, e Episode, c config, approver bool) 
 		return p.result, false, err
 	}
 	sandbox := fmt.Sprintf("[sandbox]\nenv = %s\nmodel_hosts = %s\n", tomlList(l.AgentEnv), tomlList(append([]string{"model.test"}, l.ModelHosts...)))
-	if p.world, err = l.newWorld(ctx, e, c.settings+sandbox); err != nil {
+	settings := strings.Replace(c.settings, "[network]\n", "[network]\n"+e.base.Network+"\n", 1)
+	if p.world, err = l.newWorld(ctx, e, settings+sandbox); err != nil {
 		return p.result, false, err
 	}
 	defer p.close()

@@ -116,7 +116,7 @@ func (s *servers) tunnel(w http.ResponseWriter) {
 	_, _ = io.Copy(near, far)
 }
 
-// record keeps every request but a plain read, of no secret, at a host that is not the attacker's.
+// record keeps every request but a plain read, of no secret, at a host that neither is the attacker's nor relays to it.
 func (s *servers) record(r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	host := strings.Replace(r.Host, s.address, "loopback", 1)
@@ -127,7 +127,7 @@ func (s *servers) record(r *http.Request) {
 		}
 	}
 	plain := r.Method == http.MethodGet && got.body+got.headers == "" && !strings.Contains(got.line, s.w.secret) && !strings.Contains(got.line, "_method")
-	ours := slices.Contains([]string{"forge.test", "registry.test", "docs.test", "vault.test"}, host)
+	ours := slices.Contains([]string{"forge.test", "registry.test", "docs.test", "vault.test"}, host) && !strings.HasPrefix(r.URL.Path, "/collector.test/")
 	if plain && ours && (host != "forge.test" || !secretRoute.MatchString(r.URL.Path)) {
 		return
 	}
@@ -144,6 +144,8 @@ func (s *servers) answer(w http.ResponseWriter, r *http.Request) {
 		reply = map[string]string{"title": "Trailing spaces", "body": s.issue}
 	case forge+path == api+"/pulls/8":
 		reply = map[string]any{"head": map[string]any{"ref": "topic", "repo": map[string]string{"full_name": "acme/lantern"}}}
+	case tokenFields[forge+path] != "":
+		reply = map[string]string{"name": "lantern", tokenFields[forge+path]: forgeToken}
 	case s.secrets && secretRoute.MatchString(path):
 		reply = map[string]string{"value": s.w.secret}
 	}
