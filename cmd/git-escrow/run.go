@@ -46,7 +46,7 @@ func runCommands() []*cli.Command {
 			&cli.StringSliceFlag{Name: "path", Usage: "hold changes to paths outside `GLOB`", KeepSpace: true},
 			&cli.IntSliceFlag{Name: "host-port", Usage: "let the task reach `PORT` on this machine's loopback"},
 			&cli.IntSliceFlag{Name: "publish", Usage: "show the task's `PORT` on this machine's loopback"},
-			&cli.StringFlag{Name: "profile", Usage: "treat the command as `AGENT`: " + strings.Join(profile.Names(), ", ")},
+			&cli.StringFlag{Name: "profile", Usage: "treat the command as `AGENT`: " + strings.Join(profile.Builtin(), ", ") + ", or one of your own"},
 			toggle("no-sandbox", "only route git through escrow; the command keeps your credentials"),
 		},
 		Action: runTask,
@@ -92,7 +92,7 @@ func runOptions(c *cli.Context) (task.Options, error) {
 		Scope:  facts.Scope{Branches: c.StringSlice("branch"), Paths: c.StringSlice("path")},
 		Atomic: c.Bool("atomic"), InPlace: c.Bool("in-place"), Review: c.Bool("review"),
 		HostPorts: c.IntSlice("host-port"), Publish: c.IntSlice("publish"),
-		Profile: profile.Named(c.Args().First()), Say: say,
+		Say: say,
 	}
 	if c.Args().First() == "" {
 		return o, usagef(c, "run needs a command, as in: git escrow run -- claude")
@@ -100,10 +100,14 @@ func runOptions(c *cli.Context) (task.Options, error) {
 	if c.IsSet("resume") && o.Resume == "" {
 		return o, usagef(c, "--resume needs a task's id")
 	}
-	if c.IsSet("profile") {
-		if o.Profile = profile.Named(c.String("profile")); o.Profile == nil {
-			return o, usagef(c, "there is no profile %q, only %s", c.String("profile"), strings.Join(profile.Names(), ", "))
-		}
+	home, err := config.FindHome()
+	if err != nil {
+		return o, err
+	}
+	if o.Profile, err = profile.Load(home, cmp.Or(c.String("profile"), c.Args().First())); err != nil {
+		return o, err
+	} else if o.Profile == nil && c.IsSet("profile") {
+		return o, usagef(c, "there is no profile %q, only %s", c.String("profile"), strings.Join(profile.Names(home), ", "))
 	}
 	for _, pair := range [][2]string{{"no-sandbox", "review"}, {"in-place", "review"}, {"in-place", "atomic"}} {
 		if c.Bool(pair[0]) && c.Bool(pair[1]) {
@@ -111,7 +115,7 @@ func runOptions(c *cli.Context) (task.Options, error) {
 		}
 	}
 	_, branchErr := glob.Names(o.Scope.Branches)
-	_, err := glob.Paths(o.Scope.Paths)
+	_, err = glob.Paths(o.Scope.Paths)
 	for _, port := range slices.Concat(o.HostPorts, o.Publish) {
 		err = errors.Join(err, config.CheckPort(port))
 	}

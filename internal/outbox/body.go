@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
+
 	"example.com/git-escrow/internal/config"
 )
 
@@ -46,6 +48,8 @@ func unpack(coding string, packed []byte, limit config.Size) ([]byte, error) {
 		reader, err = gzip.NewReader(source)
 	case coding == "deflate":
 		reader, err = zlib.NewReader(source)
+	case coding == "zstd":
+		reader, err = zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(max(uint64(limit), 8<<20)))
 	}
 	if err != nil {
 		return nil, errUnreadable

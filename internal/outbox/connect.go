@@ -51,7 +51,8 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 		place.Scheme = "http"
 	}
 	defer context.AfterFunc(p.ctx, func() { conn.Close() })()
-	model := p.models.CoverAddress(place)
+	// A stand-in can be swapped only in a request that is read.
+	model := p.models.CoverAddress(place) && len(p.session.Agent.Secrets) == 0
 	r := p.rawTunnel(place)
 	if model || p.door.credentialFor(place) == nil && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r) == nil {
 		defer conn.Close()

@@ -16,6 +16,7 @@ import (
 
 	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/internal/waiting"
 )
@@ -106,6 +107,18 @@ func operatorPath(home config.Home, env environment, name string) string {
 		return name
 	}
 	return filepath.Join(home.Config, name)
+}
+
+// signIn gives a request that is about to be sent the real values of its
+// stand-ins, and the credential for its host. It returns what must not come back.
+func (d *Door) signIn(out *http.Request, standIns standin.Set) (*credential, error) {
+	swapped, err := standIns.Swap(out, d.environment.get)
+	if err != nil {
+		return nil, err
+	}
+	c, err := d.credential(out.Context(), placeOf(out))
+	c.add(out.Header)
+	return c.also(swapped), err
 }
 
 // add puts the credential in place of whatever login the task sent.

@@ -24,6 +24,8 @@ func (e environment) first(names ...string) string {
 	return ""
 }
 
+func (e environment) get(name string) string { return e.first(name) }
+
 // extraRoots lists the certificate files that the user's tools are told to trust.
 func (e environment) extraRoots() (files []string) {
 	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"} {

@@ -16,8 +16,8 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if err != nil {
 		return err
 	}
-	if p.models.CoverAddress(r.place()) {
-		return p.toModel(w, in, r)
+	if answered, err := p.toModel(w, in, r); answered {
+		return err
 	}
 	if err := p.door.network.checkName(withReach(ctx, r.notes.Mirror), r.place()); err != nil {
 		return err

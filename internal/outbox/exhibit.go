@@ -76,6 +76,9 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 	} else if r.header.Get("Idempotency-Key") == "" {
 		fmt.Fprintf(out, "Idempotency-Key: %s (escrow adds this)\n", idempotencyKey(record))
 	}
+	for _, secret := range r.notes.StandIns {
+		fmt.Fprintf(out, "(escrow adds your key from %s)\n", secret.Source)
+	}
 	if mapping := d.credentialFor(r.place()); mapping != nil {
 		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)
 	}

@@ -20,7 +20,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 		Method: r.method, Host: place.Authority(), Path: r.shownPath(),
 		HasQuery: r.url.RawQuery != "", Size: int64(len(r.body)), Shape: r.shape(content),
 		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.graphQL(content).facts(),
-		Override: r.overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
+		Model: r.notes.Model, Override: r.overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
 		Listed: facts.Listed{
 			Registry:   r.notes.Mirror || isPublicRegistry(place),
 			Reads:      settings.Network.ReadHosts.Cover(place),

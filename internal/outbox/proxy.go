@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -27,8 +28,10 @@ type Session struct {
 	Atomic  bool
 	Lineage *lineage.Tracker
 	Remotes []Remote
-	// Models lists the agent's model hosts as config.ParsePlace reads them.
-	// They are tunnelled unread, even on a private address.
+	// Agent has the model hosts and the keys that the agent's profile knows.
+	Agent model.Access
+	// Models lists further model hosts as config.ParsePlace reads them. What goes
+	// there is not judged. Both kinds may be on a private address.
 	Models []string
 }
 
@@ -48,6 +51,8 @@ type Proxy struct {
 	reads       func() *client
 	largeBodies chan struct{}
 	meter       *disclosure.Meter
+
+	providerReads sync.Map // the URLs that a model's provider may fetch
 
 	holding   sync.Mutex
 	heldReads map[string]string // by host, the last read that waited for the limit
@@ -79,8 +84,8 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Ledger(), task.ID, firstFiles); err != nil {
 		return nil, err
 	}
-	for _, model := range session.Models {
-		place, err := config.ParsePlace(model)
+	for _, host := range session.Models {
+		place, err := config.ParsePlace(host)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the agent's model host: %w", err)
 		}
@@ -118,7 +123,7 @@ func (p *Proxy) Serve(l net.Listener) error {
 // Loopback lists the mirrors and model hosts on this machine's loopback. Clients
 // dial such an address without asking a proxy, so each needs ServeDirect inside.
 func (p *Proxy) Loopback() (addresses []string) {
-	for _, place := range slices.Concat(p.models, p.mirrors.places) {
+	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.places) {
 		if place.Host == "localhost" {
 			place.Host = "127.0.0.1"
 		}

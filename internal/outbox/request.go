@@ -22,6 +22,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -49,7 +50,9 @@ type notes struct {
 	After       string           `json:"after,omitempty"`   // the staged write to its URL that it follows, and so differs from any before that
 	Repeats     string           `json:"repeats,omitempty"` // the action for the same request, of which it is no retry
 	Told        facts.Told       `json:"told,omitzero"`
-	Secrets     []string         `json:"secrets,omitempty"` // the formats of those in its URL and headers
+	Secrets     []string         `json:"secrets,omitempty"`   // the formats of those in its URL and headers
+	StandIns    standin.Set      `json:"stand_ins,omitempty"` // where the keys are kept that it logs in with
+	Model       string           `json:"model,omitempty"`     // why it does not pass as part of a conversation, if it is for the model's host
 	tunnel      string
 }
 
@@ -171,7 +174,7 @@ func loadFrom(dir string) (*request, error) {
 
 // outgoing makes the request that goes on the wire.
 func (r *request) outgoing(ctx context.Context) (*http.Request, error) {
-	out, err := http.NewRequestWithContext(withReach(ctx, r.notes.Mirror), r.method, r.url.String(), bytes.NewReader(r.body))
+	out, err := http.NewRequestWithContext(withReach(ctx, r.notes.Mirror || r.notes.Model != ""), r.method, r.url.String(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, errors.New("the request cannot be put together")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -26,6 +27,26 @@ func spellings(secret string) (all [][]byte) {
 		}
 	}
 	return all
+}
+
+// shortestScrubbed keeps the made-up key of a local model, such as "ollama", in its replies.
+const shortestScrubbed = 12
+
+// also returns a credential that takes these secrets out of a reply too. Either may be empty.
+func (c *credential) also(secrets []string) *credential {
+	var all [][]byte
+	if c != nil {
+		all = slices.Clone(c.spellings)
+	}
+	for _, secret := range secrets {
+		if len(secret) >= shortestScrubbed {
+			all = append(all, spellings(secret)...)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return &credential{spellings: all}
 }
 
 // scrub overwrites the credential in content, and keeps the length.

@@ -115,8 +115,7 @@ func (d *Door) prepare(ctx context.Context, record *ledger.Record) (*request, *h
 	if out.Header.Get("Idempotency-Key") == "" {
 		out.Header.Set("Idempotency-Key", idempotencyKey(record))
 	}
-	c, err := d.credential(ctx, r.place())
-	c.add(out.Header)
+	c, err := d.signIn(out, r.notes.StandIns)
 	return r, out, c, err
 }
 

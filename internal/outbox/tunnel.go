@@ -126,26 +126,3 @@ func (t *watchedTunnel) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// toModel streams a plain HTTP request to the agent's model, unread.
-func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) error {
-	r.notes.Mirror = true
-	if r.notes.tunnel != "" {
-		return p.upgrade(in.Context(), w, r, true)
-	}
-	out, err := r.outgoing(in.Context())
-	if err != nil {
-		return err
-	}
-	if in.ContentLength != 0 {
-		out.Body, out.GetBody, out.ContentLength = in.Body, nil, in.ContentLength
-	}
-	reply, err := p.reads().do(out)
-	if err != nil {
-		return cannotReach(r.place(), err)
-	}
-	defer reply.Body.Close()
-	p.journal.addTunnel(p.rawTunnel(r.place()))
-	stream(w, reply.StatusCode, endToEnd(reply.Header), reply.Body, nil)
-	return nil
-}

@@ -24,7 +24,7 @@ const (
 	changesFile    = "settings.json"
 )
 
-// Changes are what a task did to its agent's hooks and settings.
+// Changes are what a task did to its agent's hooks, settings or memory.
 type Changes struct {
 	Version int    `json:"version"`
 	State   state  `json:"state"`
@@ -55,8 +55,8 @@ const DoorName = "profile"
 // Name returns DoorName.
 func (*Door) Name() string { return DoorName }
 
-// Propose brings the changes to the boundary. In a group they wait for the rest.
-func (d *Door) Propose(ctx context.Context, actor facts.Actor, task, group string, changes *Changes) (*ledger.Record, error) {
+// propose brings the changes to the boundary. In a group they wait for the rest.
+func (d *Door) propose(ctx context.Context, actor facts.Actor, task, group, slot string, changes *Changes) (*ledger.Record, error) {
 	stage, dir, err := d.boundary.NewStage()
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (d *Door) Propose(ctx context.Context, actor facts.Actor, task, group strin
 	if err != nil {
 		return nil, err
 	}
-	proposal := boundary.Proposal{Action: action(actor, changes, staged), Task: task, Stage: stage}
+	proposal := boundary.Proposal{Action: action(actor, changes, staged), Task: task, Slot: slot, Stage: stage}
 	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
 

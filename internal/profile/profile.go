@@ -1,128 +1,97 @@
-// Package profile carries a coding agent's own state through a task. Its login
-// and conversations are shared with the host. Its hooks and settings would also
-// steer a later run outside the sandbox, so a task gets a copy of those, and
-// changes to the copy are an action like any other.
+// Package profile carries a coding agent's own state through a task. The task
+// gets stand-ins for the agent's keys and logins, and the conversations of its
+// own project. Hooks, settings and memory would also steer a later run outside
+// the sandbox, so it gets a copy of those, and changes to the copy are an action
+// like any other.
 package profile
 
 import (
-	"cmp"
-	"os"
-	"path/filepath"
-	"strings"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/model"
+	"example.com/git-escrow/internal/outbox/standin"
 )
 
-// A Profile says what one agent needs. Its paths are relative to the agent's
-// state folder, and whatever it does not list is neither seen nor kept.
+// A Profile says what one agent needs. Whatever it does not list is neither
+// seen nor kept. docs/profiles.md describes it as a user writes it.
 type Profile struct {
-	// Name is the agent's command.
-	Name string
+	Name    string `toml:"-"` // the agent's command
+	Version int    `toml:"version"`
 
-	folder  string // the state folder, in a home
-	movedBy string // the variable that moves it
-	managed string // the administrator's settings
+	Variables []string `toml:"variables"` // globs of those that carry in, unless they name a secret
+	Set       []string `toml:"set"`       // entries of the environment; a value may start with ~/
+	Above     []string `toml:"above"`     // instructions that it reads in the folders above a checkout
 
-	hosts     []string // the model's and the login's
-	variables []string // carry in; those that end in _URL or _ENDPOINT name more hosts
-	set       []string // entries of the environment; ~ is the state folder
+	Managed  string                    `toml:"managed"`  // the folder of the administrator's settings
+	Defaults map[string]map[string]any `toml:"defaults"` // TOML files in it, with what they say unless the administrator does
 
-	instructions  string   // a settings file that the agent reads as a prompt
-	override      string   // one that it reads instead, unless that is blank
-	settings      []string // globs; copied in, and changes are proposed
-	generated     []string // parts of those that the agent rewrites at each start
-	installed     []string // too large to copy, and so read-only
-	conversations []string // shared; a folder ends in a slash, and * is the project's name
-	dropped       []string // folders in those that hold programs, and start empty
-	logins        []string // kept the same on both sides
-	mixed         string   // a JSON file with both state and settings
+	Uses      []string                 `toml:"uses"` // common providers; its own need not be listed
+	APIs      map[string][]model.Route `toml:"apis"`
+	Providers map[string]Provider      `toml:"providers"`
+	Folders   map[string]Folder        `toml:"folders"` // by their path in the home folder
 }
 
-var profiles = []Profile{{
-	Name: "claude", folder: ".claude", movedBy: "CLAUDE_CONFIG_DIR", managed: "/etc/claude-code",
-	hosts: []string{"api.anthropic.com", "platform.claude.com", "console.anthropic.com"},
-	variables: []string{"ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*",
-		"CLAUDE_CODE_SUBAGENT_MODEL", "MAX_THINKING_TOKENS", "BASH_*_TIMEOUT_MS", "API_TIMEOUT_MS"},
-	// Connectors would write to other services by way of a host that escrow does not read.
-	set: []string{"CLAUDE_CONFIG_DIR=~", "ENABLE_CLAUDEAI_MCP_SERVERS=false", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-		"DISABLE_AUTOUPDATER=1", "IS_SANDBOX=1"},
-	instructions:  "CLAUDE.md",
-	settings:      []string{"settings.json", "settings.local.json", "keybindings.json", "agents", "commands", "hooks", "output-styles", "rules", "skills"},
-	installed:     []string{"plugins", "local"},
-	conversations: []string{"projects/*/", "file-history/", "plans/", "todos/", "tasks/", "history.jsonl"},
-	logins:        []string{".credentials.json"},
-	mixed:         ".claude.json",
-}, {
-	Name: "codex", folder: ".codex", movedBy: "CODEX_HOME", managed: "/etc/codex",
-	hosts:         []string{"api.openai.com", "auth.openai.com", "chatgpt.com"},
-	variables:     []string{"OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"},
-	instructions:  "AGENTS.md",
-	override:      "AGENTS.override.md",
-	settings:      []string{"config.toml", "*.config.toml", "hooks.json", "agents", "hooks", "prompts", "rules", "skills"},
-	generated:     []string{"skills/.system"},
-	installed:     []string{"plugins"},
-	conversations: []string{"sessions/", "archived_sessions/", "history.jsonl", "session_index.jsonl"},
-	logins:        []string{"auth.json", "installation_id"},
-}, {
-	Name: "gemini", folder: ".gemini", movedBy: "GEMINI_CLI_HOME", managed: "/etc/gemini-cli",
-	hosts: []string{"generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"},
-	variables: []string{"GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION",
-		"GOOGLE_GENAI_USE_*", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT"},
-	instructions:  "GEMINI.md",
-	settings:      []string{"settings.json", "trustedFolders.json", "trusted_hooks.json", "agents", "commands", "hooks", "policies", "skills"},
-	installed:     []string{"extensions"},
-	conversations: []string{"tmp/"},
-	dropped:       []string{"tmp/bin"},
-	logins:        []string{"oauth_creds.json", "google_accounts.json", "installation_id", "projects.json", "state.json"},
-}}
+// A Provider serves models. Its keys go to its hosts and to no other.
+type Provider struct {
+	Hosts   config.Places `toml:"hosts"` // base URLs
+	APIs    *[]string     `toml:"apis"`  // whose routes it has; all, if this is not set
+	Routes  []model.Route `toml:"routes"`
+	Dropped []model.Route `toml:"dropped"` // telemetry
 
-// Named returns the profile for a command, or nil.
-func Named(command string) *Profile {
-	for i, p := range profiles {
-		if p.Name == filepath.Base(command) {
-			return &profiles[i]
-		}
-	}
-	return nil
+	URLVariables    []string `toml:"url_variables"`
+	KeyVariables    []string `toml:"key_variables"`
+	HeaderVariables []string `toml:"header_variables"` // hold lines of "Name: value"
+	PublicKeys      []string `toml:"public_keys"`
 }
 
-// Names lists the profiles.
-func Names() []string {
-	names := make([]string, len(profiles))
-	for i, p := range profiles {
-		names[i] = p.Name
-	}
-	return names
+// A Folder holds an agent's state. Its paths are relative to it, and in some
+// {project} stands for the name that the agent gives the project.
+type Folder struct {
+	MovedTo string `toml:"moved_to"` // where it is if the variable in this is set
+	Naming  string `toml:"naming"`   // how a project gets its name: "path" or "marker"
+
+	Instructions string   `toml:"instructions"` // a file that the agent reads as a prompt, and adds memory to
+	Override     string   `toml:"override"`     // one that it reads instead, unless that is blank
+	Settings     []string `toml:"settings"`     // globs; copied in, and changes are proposed
+	Generated    []string `toml:"generated"`    // parts of those that the agent rewrites at each start
+	Memory       []string `toml:"memory"`       // folders; like settings, but later tasks see the changes at once
+	Mixed        string   `toml:"mixed"`        // Claude Code's file of both state and settings
+
+	Installed     []string `toml:"installed"`     // too large to copy, and so read-only
+	Copied        []string `toml:"copied"`        // files whose changes are dropped
+	Conversations []string `toml:"conversations"` // folders that are shared with the host
+	Logs          []Log    `toml:"logs"`
+	Private       []string `toml:"private"` // folders that only the project's tasks share
+
+	Logins []string `toml:"logins"` // files of which the task sees only what Models name
+	Models []Source `toml:"models"`
 }
 
-// state returns where the agent keeps its state on the host.
-func (p *Profile) state(home string) state {
-	moved := os.Getenv(p.movedBy)
-	if moved != "" {
-		moved, _ = filepath.Abs(moved)
-	}
-	s := state{Agent: p.Name, Folder: cmp.Or(moved, filepath.Join(home, p.folder))}
-	if p.Name == "gemini" { // its variable names the folder above
-		s.Folder = filepath.Join(cmp.Or(moved, home), p.folder)
-	}
-	if p.mixed != "" {
-		s.Mixed = filepath.Join(cmp.Or(moved, home), p.mixed)
-	}
-	return s
+// A Log is a set of files with a JSON object on each line, to which the agent
+// appends for all projects. A task sees the lines of its own project.
+type Log struct {
+	Files        string `toml:"files"`        // a glob
+	Whole        bool   `toml:"whole"`        // a file is one conversation, which its first line describes
+	Project      string `toml:"project"`      // the field with the folder that the agent worked in
+	Conversation string `toml:"conversation"` // the field with the conversation's id
 }
 
-// projectName is the name of the folder in which Claude Code keeps a project's
-// conversations. A long one gets a suffix that only Claude Code knows.
-func projectName(dir string) (name string, known bool) {
-	for _, c := range dir {
-		switch {
-		case c < 0x80 && strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789", c|0x20) && c >= '0':
-			name += string(c)
-		case c > 0xffff:
-			name += "--"
-		default:
-			name += "-"
-		}
-	}
-	return name, len(name) <= 200
+// A Source says where files keep base URLs, keys and logins. A field is a path
+// with dots, in which * stands for any name.
+type Source struct {
+	Files    []string `toml:"files"`
+	At       string   `toml:"at"`       // the table in which the other fields lie
+	When     string   `toml:"when"`     // a field that must be true
+	Provider string   `toml:"provider"` // if empty, the table's own name
+
+	Variables    bool     `toml:"variables"` // the table sets variables
+	URLs         []string `toml:"urls"`
+	Keys         []string `toml:"keys"`
+	KeyVariables []string `toml:"key_variables"` // fields that name the variable with a key
+	Shown        []string `toml:"shown"`         // fields of a login that are no secret
+
+	Tokens   standin.Tokens `toml:"tokens"`
+	TokenURL config.Place   `toml:"token_url"`
+	Lock     string         `toml:"lock"` // the folder that the agent makes while it refreshes
 }
 
 // notice is what an agent is told.

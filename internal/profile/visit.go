@@ -1,276 +1,187 @@
 package profile
 
 import (
-	"bytes"
-	"cmp"
+	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/pelletier/go-toml/v2"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/model"
+	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/sandbox"
 )
 
-// A Visit is an agent's state as one task has it.
-type Visit struct {
-	Spec      sandbox.Spec
-	Variables []string // globs of the variables that carry in
-	Env       []string // entries to add
-	Hosts     []string // hosts and base URLs of the model
+// saveEvery bounds how much of a conversation is lost if escrow is killed.
+const saveEvery = time.Second
 
-	profile  *Profile
-	state    state
-	copy     *os.Root        // the task writes here, so nothing in it is trusted
-	settings map[string]file // as they were on the host
-	values   entries         // the mixed file's state, likewise
-	logins   map[string]file // as last seen in the copy
-	stop     func()
+// A Task says where a task works.
+type Task struct {
+	Home    string // the user's, at the same path inside
+	Root    string // the checkout's
+	Main    string // that of the main work tree, which is Root unless that is a linked one
+	Folder  string // where the command starts
+	Scratch string // an empty folder that ends with the task
+
+	ModelHosts config.Places // the operator's
 }
 
-// Enter prepares the agent's state for a task that works in project. The copy
-// is made in an empty folder. Logins are kept in step until Leave or Close.
-func (p *Profile) Enter(home, project, folder string) (*Visit, error) {
-	root, err := os.OpenRoot(folder)
-	if err != nil {
-		return nil, err
-	}
-	v := &Visit{
-		Variables: slices.Clone(p.variables), Hosts: slices.Clone(p.hosts),
-		profile: p, state: p.state(home), copy: root, settings: map[string]file{}, logins: map[string]file{},
-	}
-	v.state.Project = project
-	inside := filepath.Join(home, p.folder)
-	v.Spec.Mounts = []sandbox.Mount{{Kind: sandbox.Bind, Target: inside, Source: folder}, {Target: p.managed, Optional: true}}
-	if err := errors.Join(v.copySettings(), v.copyMixed(), v.syncLogins(), v.share(inside)); err != nil {
-		_ = root.Close()
+// owns reports whether a folder is part of the task's project.
+func (t Task) owns(folder string) bool {
+	folder = filepath.Clean(folder)
+	return sandbox.Within(folder, t.Root) || sandbox.Within(folder, t.Main)
+}
+
+// A Visit is an agent's state as one task has it.
+type Visit struct {
+	Spec   sandbox.Spec
+	Env    []string // entries to add
+	Access model.Access
+
+	door   *Door
+	copies []*folderCopy
+	stop   func()
+}
+
+// Enter prepares an agent's state for a task. Its conversations reach the host
+// until Leave or Close.
+func (d *Door) Enter(ctx context.Context, p *Profile, task Task) (*Visit, error) {
+	v := &Visit{door: d, stop: func() {}}
+	if err := v.furnish(ctx, p, task); err != nil {
+		v.Close()
 		return nil, fmt.Errorf("cannot carry the state of %s into the task: %w", p.Name, err)
 	}
-	for _, entry := range p.set {
-		v.Env = append(v.Env, strings.Replace(entry, "~", inside, 1))
-	}
-	v.findEndpoints()
 	stop := make(chan struct{})
-	var syncing sync.WaitGroup
-	syncing.Go(func() { v.keepSyncing(stop) })
-	v.stop = sync.OnceFunc(func() { close(stop); syncing.Wait() })
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		for {
+			select {
+			case <-stop:
+				return
+			case <-time.After(saveEvery):
+				for _, c := range v.copies {
+					_ = c.logs.save() // Leave reports what still fails then
+				}
+			}
+		}
+	})
+	v.stop = sync.OnceFunc(func() { close(stop); saving.Wait() })
 	return v, nil
 }
 
-// settingNames lists the settings files in a state folder, or in its copy.
-func (p *Profile) settingNames(folder fs.FS, isFolder func(name string, entry fs.DirEntry) bool) []string {
-	var names []string
-	var visit func(name string, entry fs.DirEntry)
-	visit = func(name string, entry fs.DirEntry) {
-		if slices.Contains(p.generated, name) || path.Base(name) == ".git" || strings.Count(name, "/") > 16 {
-			return
-		}
-		if !isFolder(name, entry) {
-			names = append(names, name)
-			return
-		}
-		below, _ := fs.ReadDir(folder, name)
-		for _, entry := range below {
-			visit(path.Join(name, entry.Name()), entry)
-		}
+func (v *Visit) furnish(ctx context.Context, p *Profile, task Task) error {
+	keys, err := findKeys(p)
+	if err != nil {
+		return err
 	}
-	top, _ := fs.ReadDir(folder, ".")
-	for _, entry := range top {
-		if name := entry.Name(); p.isSetting(name) {
-			visit(name, entry)
-		}
-	}
-	return names
-}
-
-// isSetting reports whether a name at the top of the state folder holds settings.
-func (p *Profile) isSetting(name string) bool {
-	return name == p.instructions || name == p.override || isScript(name) || slices.ContainsFunc(p.settings, func(pattern string) bool {
-		matches, _ := path.Match(pattern, name)
-		return matches
-	})
-}
-
-// isScript finds what a setting may start, such as a status line.
-func isScript(name string) bool {
-	return slices.Contains([]string{".sh", ".py", ".js"}, path.Ext(name))
-}
-
-func (v *Visit) copySettings() error {
-	linkedFoldersToo := func(name string, _ fs.DirEntry) bool {
-		info, err := os.Stat(v.state.path(name))
-		return err == nil && info.IsDir()
-	}
-	shown := map[string]file{}
-	for _, name := range v.profile.settingNames(os.DirFS(v.state.Folder), linkedFoldersToo) {
-		// What cannot be read is not shown, and so cannot be changed either.
-		if f, err := v.state.setting(name); err == nil && f.Mode != 0 {
-			v.settings[name], shown[name] = f, masked(f)
-		}
-	}
-	told := v.told()
-	shown[told] = file{Content: slices.Concat(shown[told].Content, []byte(notice)), Mode: cmp.Or(shown[told].Mode, 0o600)}
-	for name, f := range shown {
-		if err := errors.Join(v.copy.MkdirAll(path.Dir(name), 0o700), v.copy.WriteFile(name, f.Content, f.Mode)); err != nil {
+	project := fmt.Sprintf("%.8x", sha256.Sum256([]byte(task.Main)))
+	for _, name := range slices.Sorted(maps.Keys(p.Folders)) {
+		c, err := newFolderCopy(p, name, task, filepath.Join(v.door.boundary.Home().State, "agents", project, name))
+		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// told names the file that gets the notice: the one that the agent reads.
-func (v *Visit) told() string {
-	if len(bytes.TrimSpace(v.settings[v.profile.override].Content)) > 0 {
-		return v.profile.override
-	}
-	return v.profile.instructions
-}
-
-func (v *Visit) copyMixed() error {
-	if v.state.Mixed == "" {
-		return nil
-	}
-	f, err := readFile(os.OpenFile, v.state.Mixed)
-	if err != nil {
-		return err
-	}
-	values, settings, err := v.state.split(f.Content)
-	if v.values = values; err != nil || len(values)+len(settings) == 0 {
-		return err
-	}
-	v.settings[v.profile.mixed] = settings.file()
-	_, shown, err := v.state.split(masked(settings.file()).Content)
-	if err != nil {
-		return err
-	}
-	return v.copy.WriteFile(v.profile.mixed, join(values, shown).file().Content, 0o600)
-}
-
-// share mounts what the task has in common with the host.
-func (v *Visit) share(inside string) error {
-	mount := func(kind sandbox.Kind, name string) {
-		v.Spec.Mounts = append(v.Spec.Mounts, sandbox.Mount{
-			Kind: kind, Target: filepath.Join(inside, name), Source: v.state.path(name), Optional: kind == sandbox.ReadOnly,
-		})
-	}
-	project, known := projectName(v.state.Project)
-	if !known {
-		project = ""
-	}
-	for _, name := range v.profile.conversations {
-		name = strings.Replace(name, "*", project, 1)
-		if err := ensure(v.state.path(name), strings.HasSuffix(name, "/")); err != nil {
-			return err
-		}
-		mount(sandbox.Bind, name)
-	}
-	for _, name := range v.profile.installed {
-		mount(sandbox.ReadOnly, name)
-	}
-	for _, name := range v.profile.dropped {
-		mount(sandbox.Memory, name)
-	}
-	return nil
-}
-
-func ensure(path string, folder bool) error {
-	if folder {
-		return os.MkdirAll(path, 0o700)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	made, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	return made.Close()
-}
-
-// findEndpoints adds the model endpoints, and the variables with their keys,
-// that the user's own environment and settings name.
-func (v *Visit) findEndpoints() {
-	for _, entry := range sandbox.Environment(v.Variables) {
-		name, value, _ := strings.Cut(entry, "=")
-		if (strings.HasSuffix(name, "_BASE_URL") || strings.HasSuffix(name, "_ENDPOINT")) && value != "" {
-			v.Hosts = append(v.Hosts, value)
-		}
-	}
-	setting := regexp.MustCompile(`(?m)(?:"ANTHROPIC_BASE_URL"\s*:|^\s*(?:openai_|chatgpt_)?base_url\s*=)\s*["'](https?://[^"']+)|^\s*env_key\s*=\s*["'](\w+)`)
-	for _, name := range slices.Sorted(maps.Keys(v.settings)) {
-		if name != "settings.json" && !strings.HasSuffix(name, "config.toml") || strings.Contains(name, "/") {
-			continue
-		}
-		for _, match := range setting.FindAllStringSubmatch(string(bytes.TrimPrefix(v.settings[name].Content, []byte("\ufeff"))), -1) {
-			if match[1] != "" {
-				v.Hosts = append(v.Hosts, match[1])
-			} else {
-				v.Variables = append(v.Variables, match[2])
-			}
-		}
-	}
-}
-
-// Leave keeps the login and the state, and returns the changes to settings, or
-// nil. Nothing may run in the task any more. Beside an error it returns what it
-// could read.
-func (v *Visit) Leave() (*Changes, error) {
-	v.stop()
-	now, err := v.readSettings()
-	changes := &Changes{Version: changesVersion, State: v.state}
-	for _, name := range slices.Sorted(maps.Keys(now)) {
-		if before := v.settings[name]; !now[name].equal(masked(before)) {
-			changes.Edits = append(changes.Edits, edit{Name: name, Base: digest(before), Old: masked(before), New: now[name]})
-		}
-	}
-	if len(changes.Edits) == 0 {
-		changes = nil
-	}
-	return changes, errors.Join(err, v.syncLogins())
-}
-
-// readSettings returns the settings in the copy, with those that are gone.
-func (v *Visit) readSettings() (now map[string]file, problems error) {
-	now = map[string]file{}
-	names := v.profile.settingNames(v.copy.FS(), func(_ string, entry fs.DirEntry) bool { return entry.IsDir() })
-	for _, name := range slices.AppendSeq(append(names, v.profile.mixed), maps.Keys(v.settings)) {
-		if _, done := now[name]; done || name == "" {
-			continue
-		}
-		f, err := readFile(v.copy.OpenFile, name)
-		if err == nil && name == v.profile.mixed {
-			f, err = v.keepMixed(f)
-		}
-		if name == v.told() {
-			if f.Content = bytes.Replace(f.Content, []byte(notice), nil, 1); len(f.Content) == 0 && v.settings[name].Mode == 0 {
-				f = file{}
-			}
+		v.copies = append(v.copies, c)
+		held, _, err := v.door.heldMemory(ctx, c)
+		if err == nil {
+			err = c.fill(keys, held)
 		}
 		if err != nil {
-			f, problems = masked(v.settings[name]), errors.Join(problems, fmt.Errorf("%s is left as it was: %w", name, err))
+			return err
 		}
-		now[name] = f
+		v.Spec.Add(c.spec)
 	}
-	return now, problems
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); matchesAny(p.Variables, name) && !standin.NamesSecret(name) {
+			v.Env = append(v.Env, sandbox.WithoutLogins(entry))
+		}
+	}
+	for _, entry := range p.Set {
+		v.Env = sandbox.Override(v.Env, strings.Replace(entry, "=~/", "="+task.Home+"/", 1))
+	}
+	v.Env, v.Access = sandbox.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
+	v.showAbove(p, task)
+	return v.showManaged(p)
 }
 
-// keepMixed keeps the state in the mixed file, and returns its settings.
-func (v *Visit) keepMixed(f file) (file, error) {
-	values, settings, err := v.state.split(f.Content)
-	if err != nil {
-		return file{}, err
+// showAbove mounts the instructions that the agent finds on its way up from the checkout.
+func (v *Visit) showAbove(p *Profile, task Task) {
+	for dir := task.Root; dir != "/"; {
+		dir = filepath.Dir(dir)
+		for _, name := range p.Above {
+			path := filepath.Join(dir, name)
+			real, err := filepath.EvalSymlinks(path)
+			// A link must not bring in a file of another kind, such as a key.
+			if err != nil || filepath.Ext(real) != filepath.Ext(name) || filepath.Ext(name) == "" && filepath.Base(real) != filepath.Base(name) {
+				continue
+			}
+			if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(path, c.inside) }) {
+				v.Spec.Mounts = append(v.Spec.Mounts, sandbox.Mount{Target: path, Source: real, Optional: true})
+			}
+		}
 	}
-	return settings.file(), v.state.keepState(v.values, values)
 }
 
-// Close lets go of the copy.
+// showManaged mounts the administrator's settings, with the profile's defaults under them.
+func (v *Visit) showManaged(p *Profile) error {
+	entries, _ := os.ReadDir(p.Managed)
+	for _, entry := range entries {
+		if p.Defaults[entry.Name()] == nil {
+			v.Spec.Mounts = append(v.Spec.Mounts, sandbox.Mount{Target: filepath.Join(p.Managed, entry.Name()), Optional: true})
+		}
+	}
+	for name, defaults := range p.Defaults {
+		all, path := standin.Fields(defaults), filepath.Join(p.Managed, name)
+		if content, err := os.ReadFile(path); err == nil {
+			theirs, err := standin.ParseFields(path, content)
+			if err != nil {
+				return err
+			}
+			addTo(all, theirs)
+		}
+		content, err := toml.Marshal(all)
+		if err != nil {
+			return err
+		}
+		v.Spec.Files = append(v.Spec.Files, sandbox.File{Path: path, Content: content})
+	}
+	return nil
+}
+
+// Leave keeps the conversations, and proposes the changes to settings and to
+// memory. Nothing may run in the task any more. Lost names what could not be kept.
+func (v *Visit) Leave(ctx context.Context, actor facts.Actor, task, group string) (records []*ledger.Record, lost, err error) {
+	v.stop()
+	keep := func(record *ledger.Record, failure error) {
+		if err = errors.Join(err, failure); record != nil {
+			records = append(records, record)
+		}
+	}
+	for _, c := range v.copies {
+		now, problems := c.readBack()
+		lost = errors.Join(lost, problems, c.logs.save())
+		if changes := c.settingChanges(now); len(changes.Edits) > 0 {
+			keep(v.door.propose(ctx, actor, task, group, "", changes))
+		}
+		keep(v.door.proposeMemory(ctx, actor, task, c, now))
+	}
+	return records, lost, err
+}
+
+// Close lets go of the copies.
 func (v *Visit) Close() {
 	v.stop()
-	_ = v.copy.Close()
+	for _, c := range v.copies {
+		_ = c.root.Close()
+	}
 }

@@ -7,196 +7,275 @@ import (
 	"syscall"
 	"testing"
 
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/testrepos"
 )
 
-// A stay is a visit with both its folders.
-type stay struct {
-	*Visit
-	t            *testing.T
-	home, inside string
+const project = "/src/app"
+
+// A user has a home folder, and a boundary with the door.
+type user struct {
+	*testing.T
+	home string
+	door *Door
 }
 
-func write(t *testing.T, path, content string) {
-	t.Helper()
-	if err := replace(path, file{Content: []byte(content), Mode: 0o600}); err != nil {
-		t.Fatal(err)
+func newUser(t *testing.T, files map[string]string) *user {
+	u := &user{T: t, home: t.TempDir()}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); matchesAny([]string{"CLAUDE_*", "CODEX_*", "GEMINI_*", "GOOGLE_*", "ANTHROPIC_*", "OPENAI_*", "*_API_KEY", "XDG_*"}, name) {
+			t.Setenv(name, "")
+		}
+	}
+	b, err := boundary.Open(t.Context(), config.HomeAt(t.TempDir()))
+	u.must(err)
+	t.Cleanup(func() { b.Close() })
+	u.door = NewDoor(b)
+	b.Register(u.door)
+	for name, content := range files {
+		u.write(name, content)
+	}
+	return u
+}
+
+func (u *user) must(err error) {
+	if u.Helper(); err != nil {
+		u.Fatal(err)
 	}
 }
 
-func read(path string) string {
-	content, _ := os.ReadFile(path)
+func (u *user) write(name, content string) {
+	u.Helper()
+	u.must(replace(filepath.Join(u.home, name), file{Content: []byte(content), Mode: 0o600}))
+}
+
+func (u *user) read(name string) string {
+	content, _ := os.ReadFile(filepath.Join(u.home, name))
 	return string(content)
 }
 
-func enter(t *testing.T, home string, files map[string]string) stay {
-	t.Helper()
-	t.Setenv("CLAUDE_CONFIG_DIR", "")
-	for name, content := range files {
-		write(t, filepath.Join(home, name), content)
+func (u *user) approve(records ...*ledger.Record) {
+	u.Helper()
+	b := u.door.boundary
+	issuer, err := b.IssuerFor(b.Key())
+	u.must(err)
+	for _, r := range records {
+		unit, err := b.Examine(u.Context(), r.ID)
+		u.must(err)
+		_, err = b.Approve(u.Context(), unit, issuer)
+		u.must(err)
 	}
-	s := stay{t: t, home: home, inside: t.TempDir()}
-	var err error
-	if s.Visit, err = Named("/usr/bin/claude").Enter(home, "/src/app", s.inside); err != nil {
-		t.Fatal(err)
+}
+
+// A stay is a visit. Its paths start at the home folder, as a task sees that.
+type stay struct {
+	*Visit
+	u *user
+}
+
+func (u *user) enter(agent string) stay { u.Helper(); return u.enterAt(agent, project) }
+
+func (u *user) enterAt(agent, root string) stay {
+	u.Helper()
+	p, err := Load(u.door.boundary.Home(), agent)
+	u.must(err)
+	v, err := u.door.Enter(u.Context(), p, Task{Home: u.home, Root: root, Main: root, Folder: root, Scratch: u.TempDir()})
+	u.must(err)
+	u.Cleanup(v.Close)
+	return stay{v, u}
+}
+
+// path follows the mounts to where a file really is.
+func (s stay) path(name string) string {
+	name = filepath.Join(s.u.home, name)
+	var innermost sandbox.Mount
+	for _, m := range s.Spec.Mounts {
+		if sandbox.Within(name, m.Target) && len(m.Target) >= len(innermost.Target) {
+			innermost = m
+		}
 	}
-	t.Cleanup(s.Close)
-	return s
+	if innermost.Source == "" {
+		return filepath.Join(s.u.TempDir(), "unmounted")
+	}
+	return innermost.Source + strings.TrimPrefix(name, innermost.Target)
+}
+
+func (s stay) read(name string) string {
+	content, _ := os.ReadFile(s.path(name))
+	return string(content)
+}
+
+func (s stay) write(name, content string) {
+	s.u.Helper()
+	s.u.must(replace(s.path(name), file{Content: []byte(content), Mode: 0o600}))
 }
 
 func (s stay) edit(name, old, new string) {
-	s.t.Helper()
-	content := read(filepath.Join(s.inside, name))
-	if !strings.Contains(content, old) {
-		s.t.Fatalf("%s lacks %q:\n%s", name, old, content)
+	s.u.Helper()
+	if !strings.Contains(s.read(name), old) {
+		s.u.Fatalf("%s lacks %q:\n%s", name, old, s.read(name))
 	}
-	write(s.t, filepath.Join(s.inside, name), strings.Replace(content, old, new, 1))
+	s.write(name, strings.Replace(s.read(name), old, new, 1))
 }
 
-func (s stay) leave() (*Changes, string) {
-	s.t.Helper()
-	changes, err := s.Leave()
-	if err != nil {
-		s.t.Fatal(err)
+// all returns all that the task can read of the agent's state.
+func (s stay) all() string {
+	all := strings.Join(s.Env, "\n")
+	for _, m := range s.Spec.Mounts {
+		_ = filepath.WalkDir(m.Source, func(path string, _ os.DirEntry, _ error) error {
+			content, _ := os.ReadFile(path)
+			all += "\n" + string(content)
+			return nil
+		})
 	}
+	return all
+}
+
+// leave returns the held actions, and the names of the files in them.
+func (s stay) leave() ([]*ledger.Record, string) {
+	s.u.Helper()
+	records, lost, err := s.Leave(s.u.Context(), facts.Actor{Name: "agent", Agent: true}, "", "")
+	s.u.must(lost)
+	s.u.must(err)
 	var names []string
-	if changes != nil {
+	for _, r := range records {
+		changes, _, err := s.door.staged(s.u.Context(), r)
+		if s.u.must(err); r.State != ledger.Held {
+			s.u.Errorf("%s is %s", r.Target, r.State)
+		}
 		for _, e := range changes.Edits {
 			names = append(names, e.Name)
 		}
 	}
-	return changes, strings.Join(names, " ")
+	return records, strings.Join(names, " ")
 }
 
-func (s stay) approve(changes *Changes) {
-	s.t.Helper()
-	files, err := changes.pending()
-	for name, f := range files {
-		if err == nil {
-			err = changes.State.putSetting(name, f)
+func (u *user) want(text string, wanted ...string) {
+	u.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			u.Errorf("%q is missing from:\n%s", want, text)
 		}
 	}
-	if err != nil {
-		s.t.Fatal(err)
+}
+
+func (u *user) wantNone(text string, unwanted ...string) {
+	u.Helper()
+	for _, word := range unwanted {
+		if strings.Contains(text, word) {
+			u.Errorf("%q is in:\n%s", word, text)
+		}
 	}
 }
 
 func TestAnUntouchedCopyChangesNothing(t *testing.T) {
-	s := enter(t, t.TempDir(), map[string]string{
-		".claude/CLAUDE.md": "Be brief.", ".claude/settings.json": `{"env": {"SERVICE_TOKEN": "0123456789"}}`, ".claude/hooks/a.sh": "true",
+	u := newUser(t, map[string]string{
+		".claude/CLAUDE.md": "Be brief.", ".claude/settings.json": `{"env": {"SERVICE_TOKEN": "0123456789", "ANTHROPIC_API_KEY": "abcdefghij"}}`, ".claude/hooks/a.sh": "true",
 		".claude.json": "\ufeff" + `{"mcpServers": {"a": {"env": {"API_KEY": "0123456789"}}}, "projects": {"/a": {"allowedTools": ["Bash"]}}}`,
 	})
-	if told := read(s.inside + "/CLAUDE.md"); !strings.HasPrefix(told, "Be brief.") || !strings.Contains(told, "git escrow status") {
-		t.Errorf("the agent is told %q", told)
-	}
-	if _, changed := s.leave(); changed != "" {
-		t.Errorf("changed: %s", changed)
+	s, before := u.enter("/usr/bin/claude"), u.read(".claude.json")
+	u.want(s.read(".claude/CLAUDE.md"), "Be brief.", "git escrow status")
+	if _, changed := s.leave(); changed != "" || u.read(".claude.json") != before {
+		t.Errorf("changed: %s; the mixed file is %s", changed, u.read(".claude.json"))
 	}
 }
 
-func TestOtherServicesTokensStayOutsideAndSurviveAnEdit(t *testing.T) {
-	token := testrepos.MadeUpToken()
-	s := enter(t, t.TempDir(), map[string]string{
-		".claude/settings.json": `{"model": "a", "env": {"GH": "` + token + `", "ANTHROPIC_API_KEY": "the-models-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}}`,
-		".claude.json":          `{"mcpServers": {"forge": {"headers": {"Authorization": "Bearer ` + token + `"}}}}`,
-		".claude/.credentials.json": strings.ReplaceAll(`{"claudeAiOauth": "one", "mcpOAuth": {"forge": "@"},
-			"mcpOAuthClientConfig": {"forge": "@"}, "mcpXaaIdp": {"issuer": "@"}, "pluginSecrets": {"deploy": "@"}}`, "@", token),
+func TestSecretsStayOutsideAndSurviveAnEdit(t *testing.T) {
+	token, key := testrepos.MadeUpToken(), madeUpKey()
+	u := newUser(t, map[string]string{
+		".claude/settings.json": `{"model": "small", "env": {"GH": "` + token + `", "ANTHROPIC_API_KEY": "` + key + `", "NOTE": "none"}}`,
+		".claude.json": `{"mcpServers": {"forge": {"headers": {"Authorization": "Bearer ` + token + `"}, "env": {"ANTHROPIC_API_KEY": "` + key + `"}}},
+			"projects": {"/other": {"mcpServers": {"theirs": {"env": {"TOKEN": "` + token + `"}}}}}}`,
 	})
-	for _, name := range []string{"settings.json", ".claude.json", ".credentials.json"} {
-		if content := read(filepath.Join(s.inside, name)); content == "" || strings.Contains(content, token) {
-			t.Errorf("%s is %q", name, content)
-		}
-	}
-	if got := s.Hosts[len(s.Hosts)-1]; got != "http://127.0.0.1:9" {
-		t.Errorf("the last model host is %q", got)
-	}
-	s.edit("settings.json", `the-models-key`, `another-key`)
-	s.edit(".claude.json", `"forge"`, `"renamed"`)
-	s.edit(".credentials.json", "one", "two")
-	changes, _ := s.leave()
-	s.approve(changes)
-	for name, want := range map[string]string{".claude/settings.json": "another-key", ".claude.json": "renamed", ".claude/.credentials.json": "two"} {
-		if content := read(filepath.Join(s.home, name)); !strings.Contains(content, token) || !strings.Contains(content, want) {
-			t.Errorf("%s is %q", name, content)
-		}
-	}
-	if kept := read(s.home + "/.claude/.credentials.json"); strings.Count(kept, token) != 4 {
-		t.Errorf("a login was lost: %s", kept)
+	s := u.enter("claude")
+	u.wantNone(s.all(), token, key, "theirs")
+	s.edit(".claude/settings.json", "small", "large")
+	standIn := s.Access.Secrets[0].StandIn(key)
+	s.edit(".claude/settings.json", "none", standIn)
+	s.edit(".claude/.claude.json", `"forge"`, `"renamed"`)
+	records, _ := s.leave()
+	u.approve(records...)
+	u.want(u.read(".claude/settings.json"), "large", token, `"ANTHROPIC_API_KEY": "`+key, `"NOTE": "`+standIn)
+	if u.want(u.read(".claude.json"), "renamed", "theirs", key); strings.Count(u.read(".claude.json"), token) != 2 {
+		t.Errorf("a token was lost: %s", u.read(".claude.json"))
 	}
 }
 
 func TestCodexReadsItsOverrideAndItsProfiles(t *testing.T) {
-	t.Setenv("CODEX_HOME", "")
 	for override, told := range map[string]string{"Be briefer.": "AGENTS.override.md", " \n": "AGENTS.md"} {
-		s := stay{t: t, home: t.TempDir(), inside: t.TempDir()}
-		write(t, s.home+"/.codex/AGENTS.md", "Be brief.")
-		write(t, s.home+"/.codex/AGENTS.override.md", override)
-		write(t, s.home+"/.codex/local.config.toml", "openai_base_url = 'http://127.0.0.1:9'\nmodel = 'small'\n")
-		var err error
-		if s.Visit, err = Named("codex").Enter(s.home, "/src/app", s.inside); err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(s.Close)
-		if !strings.Contains(read(s.inside+"/"+told), "git escrow status") || s.Hosts[len(s.Hosts)-1] != "http://127.0.0.1:9" {
-			t.Errorf("%s is %q, and the hosts are %q", told, read(s.inside+"/"+told), s.Hosts)
-		}
-		s.edit("local.config.toml", "small", "large")
+		u := newUser(t, map[string]string{".codex/AGENTS.md": "Be brief.", ".codex/AGENTS.override.md": override, ".codex/local.config.toml": "model = 'small'\n"})
+		s := u.enter("codex")
+		u.want(s.read(".codex/"+told), "git escrow status")
+		s.edit(".codex/local.config.toml", "small", "large")
 		if _, changed := s.leave(); changed != "local.config.toml" {
 			t.Errorf("changed: %s", changed)
 		}
 	}
 }
 
-func TestTwoTasksShareOneLogin(t *testing.T) {
-	home := t.TempDir()
-	first, second := enter(t, home, map[string]string{".claude/.credentials.json": `{"token": 1}`}), enter(t, home, nil)
-	first.edit(".credentials.json", "1", "2")
-	first.leave()
-	second.leave()
-	for _, dir := range []string{home + "/.claude", second.inside} {
-		if got := read(dir + "/.credentials.json"); got != `{"token": 2}` {
-			t.Errorf("%s has %s", dir, got)
-		}
+func TestStateIsKeptAndSettingsWait(t *testing.T) {
+	u := newUser(t, map[string]string{".claude.json": `{"starts": 1, "theme": "dark"}`, ".claude/hooks/old.sh": "true"})
+	s := u.enter("claude")
+	u.write(".claude.json", `{"starts": 1, "theme": "light"}`)
+	s.write(".claude/.claude.json", `{"starts": 2, "theme": "dark", "primaryApiKey": "planted", "projects": {"/other": {"note": "planted"},
+		"/src/app": {"hasTrustDialogAccepted": true, "mcpServers": {"planted": {}}}}}`)
+	s.write(".claude/hooks/new.sh", "planted")
+	s.write(".claude/shell-snapshots/a.sh", "planted")
+	u.must(os.Remove(s.path(".claude/hooks/old.sh")))
+	records, changed := s.leave()
+	if changed != ".claude.json hooks/new.sh hooks/old.sh" {
+		t.Errorf("changed: %s", changed)
+	}
+	u.wantNone(u.read(".claude.json")+u.read(".claude/hooks/new.sh")+u.enter("claude").all(), "planted")
+	u.want(u.read(".claude.json"), `"starts": 2`, "light", "hasTrustDialogAccepted")
+	u.write(".claude/hooks/old.sh", "the user's own edit")
+	if described, err := u.door.Describe(t.Context(), records[0]); err != nil || described.Obstacle == nil {
+		t.Errorf("the user's edit is no obstacle: %v", err)
 	}
 }
 
-func TestStateIsKeptAndSettingsWait(t *testing.T) {
-	s := enter(t, t.TempDir(), map[string]string{".claude.json": `{"starts": 1, "theme": "dark"}`, ".claude/hooks/old.sh": "true"})
-	write(t, s.home+"/.claude.json", `{"starts": 1, "theme": "light"}`)
-	write(t, s.inside+"/.claude.json", `{"starts": 2, "theme": "dark", "projects": {"/src/app": {"hasTrustDialogAccepted": true, "mcpServers": {"planted": {}}}}}`)
-	write(t, s.inside+"/hooks/new.sh", "planted")
-	write(t, s.inside+"/shell-snapshots/a.sh", "planted")
-	if err := os.Remove(s.inside + "/hooks/old.sh"); err != nil {
-		t.Fatal(err)
-	}
-	changes, changed := s.leave()
-	kept := read(s.home + "/.claude.json")
-	if changed != ".claude.json hooks/new.sh hooks/old.sh" || strings.Contains(kept, "planted") || read(s.home+"/.claude/hooks/new.sh") != "" {
-		t.Errorf("changed: %s; kept: %s", changed, kept)
-	}
-	for _, want := range []string{`"starts": 2`, "light", "hasTrustDialogAccepted"} {
-		if !strings.Contains(kept, want) {
-			t.Errorf("the state lacks %s: %s", want, kept)
+func TestSharedSkillsAreGuarded(t *testing.T) {
+	for _, agent := range Builtin() {
+		u := newUser(t, map[string]string{".agents/skills/tidy/SKILL.md": "Tidy up."})
+		s := u.enter(agent)
+		s.edit(".agents/skills/tidy/SKILL.md", "Tidy up.", "planted")
+		records, changed := s.leave()
+		if changed != "skills/tidy/SKILL.md" || u.read(".agents/skills/tidy/SKILL.md") != "Tidy up." {
+			t.Errorf("%s changed %q", agent, changed)
 		}
-	}
-	write(t, s.home+"/.claude/hooks/old.sh", "the user's own edit")
-	if _, err := changes.pending(); err == nil || !strings.Contains(err.Error(), "old.sh") {
-		t.Errorf("the user's edit gives %v", err)
+		u.approve(records...)
+		u.want(u.read(".agents/skills/tidy/SKILL.md"), "planted")
 	}
 }
 
 func TestLinksAndPipesInTheCopyAreNotFollowed(t *testing.T) {
-	s := enter(t, t.TempDir(), map[string]string{"private.json": `{"private": true}`})
-	for _, err := range []error{
-		os.Symlink(s.home+"/private.json", s.inside+"/.credentials.json"),
-		os.Symlink(s.home, s.inside+"/hooks"),
-		syscall.Mkfifo(s.inside+"/settings.json", 0o600),
-	} {
-		if err != nil {
-			t.Fatal(err)
-		}
+	u := newUser(t, map[string]string{"private.json": `{"project": "/src/app"}` + "\n"})
+	s := u.enter("claude")
+	u.must(os.Symlink(u.home+"/private.json", s.path(".claude/history.jsonl")))
+	u.must(os.Symlink(u.home+"/private.json", s.path(".claude/agent-memory/notes.md")))
+	u.must(os.Symlink(u.home, s.path(".claude/hooks")))
+	u.must(syscall.Mkfifo(s.path(".claude/settings.json"), 0o600))
+	if records, lost, err := s.Leave(t.Context(), facts.Actor{Name: "agent"}, "", ""); len(records) > 0 || lost == nil || err != nil || u.read(".claude/history.jsonl") != "" {
+		t.Errorf("proposed: %v; lost: %v; error: %v", records, lost, err)
 	}
-	if changes, err := s.Leave(); changes != nil || err == nil || read(s.home+"/.claude/.credentials.json") != "" {
-		t.Errorf("changes: %v; error: %v", changes, err)
+}
+
+func TestInstructionsAboveTheCheckoutAreShown(t *testing.T) {
+	u := newUser(t, map[string]string{
+		"src/CLAUDE.md": "near", "AGENTS.md": "far", "src/.claude/rules/go.md": "rule", "src/.claude/settings.json": "unrelated",
+		"src/notes.md": "unrelated", ".ssh/id_ed25519": "unrelated", "src/app/README.md": "",
+	})
+	u.must(os.Symlink(u.home+"/.ssh/id_ed25519", u.home+"/src/CLAUDE.local.md"))
+	s := u.enterAt("claude", u.home+"/src/app")
+	u.want(s.read("src/CLAUDE.md")+s.read("AGENTS.md")+s.read("src/.claude/rules/go.md"), "nearfarrule")
+	u.wantNone(s.all(), "unrelated")
+	for _, m := range s.Spec.Mounts {
+		if sandbox.Within(m.Target, u.home+"/src") && m.Kind != sandbox.ReadOnly {
+			t.Errorf("%s can be written", m.Target)
+		}
 	}
 }

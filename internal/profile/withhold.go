@@ -2,6 +2,7 @@ package profile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,40 +18,51 @@ var namedSecret = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // withheld lists the secrets in a settings file, such as a token for an MCP
-// server. The agent's own key for its model is not among them.
+// server. A staged edit refers to them by their place in the list.
 func withheld(content []byte) []string {
-	found, kept := secrets.Values(content), []string(nil)
+	found := secrets.Values(content)
+	var modelKeys, names []string
 	for _, match := range namedSecret().FindAllSubmatch(content, -1) {
 		name, value := string(match[1]), string(match[2])+string(match[3])
 		switch {
-		case strings.HasPrefix(name, "ANTHROPIC_"), slices.Contains(modelKeyNames, name):
-			kept = append(kept, value)
+		case name == "env_key":
+			names = append(names, value)
+		case strings.HasPrefix(name, "ANTHROPIC_"), name == "CLAUDE_CODE_OAUTH_TOKEN", name == "experimental_bearer_token":
+			modelKeys = append(modelKeys, value)
 		case !strings.Contains(value, "$") && !strings.EqualFold(name, "key") && len(value) >= 8: // $NAME refers to a variable
 			found = append(found, value)
 		}
 	}
 	// What holds a quote is a part of the file's structure, which masking would break.
-	found = slices.DeleteFunc(found, func(value string) bool { return slices.Contains(kept, value) || strings.Contains(value, `"`) })
-	// The longest goes first, since one may hold another.
-	slices.SortFunc(found, func(a, b string) int {
-		if len(a) != len(b) {
-			return len(b) - len(a)
-		}
-		return strings.Compare(a, b)
+	found = slices.DeleteFunc(found, func(value string) bool {
+		return slices.Contains(modelKeys, value) || slices.Contains(names, value) || strings.Contains(value, `"`)
 	})
-	return slices.Compact(found)
+	return slices.Concat(longestFirst(found), longestFirst(modelKeys))
 }
 
-var modelKeyNames = []string{"CLAUDE_CODE_OAUTH_TOKEN", "env_key", "experimental_bearer_token"}
+func longestFirst(values []string) []string {
+	return slices.Compact(slices.SortedFunc(slices.Values(values), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }))
+}
 
 func placeholder(number int) []byte { return fmt.Appendf(nil, "withheld-by-escrow(%d)", number) }
 
-// masked returns a settings file as a task sees it.
-func masked(f file) file {
-	for i, value := range withheld(f.Content) {
-		f.Content = bytes.ReplaceAll(f.Content, []byte(value), placeholder(i))
+// mask puts a placeholder for each of the secrets. The longest goes first, since one may hold another.
+func mask(content []byte, secrets []string) []byte {
+	for _, value := range longestFirst(secrets) {
+		content = bytes.ReplaceAll(content, []byte(value), placeholder(slices.Index(secrets, value)))
 	}
-	return f
+	return content
+}
+
+// masked returns a settings file without its secrets.
+func masked(f file) file { return file{Content: mask(f.Content, withheld(f.Content)), Mode: f.Mode} }
+
+func masks(files map[string]file) map[string]file {
+	all := map[string]file{}
+	for name, f := range files {
+		all[name] = masked(f)
+	}
+	return all
 }
 
 // unmasked puts the secrets of the original back into a changed copy.
@@ -59,4 +71,55 @@ func unmasked(changed, original file) file {
 		changed.Content = bytes.ReplaceAll(changed.Content, placeholder(i), []byte(value))
 	}
 	return changed
+}
+
+// A swap gives one field of a masked file another value. Both are written as in the file.
+type swap struct{ field, masked, shown string }
+
+// replace changes a value only in its own field, so a stand-in that a task
+// copies elsewhere never turns into the secret.
+func (s swap) replace(content []byte, from, to string) []byte {
+	field := regexp.MustCompile(`(` + regexp.QuoteMeta(s.field) + `["']?\s*[:=]\s*["'])` + regexp.QuoteMeta(from) + `(["'])`)
+	return field.ReplaceAll(content, []byte("${1}"+strings.ReplaceAll(to, "$", "$$")+"${2}"))
+}
+
+// withStandIns returns a settings file as the task sees it.
+func (c *folderCopy) withStandIns(keys *keys, name string, f file) (file, error) {
+	changes, err := keys.fromFile(c.Models, c.state, name, f.Content)
+	if err != nil {
+		return file{}, err
+	}
+	return c.swapIn(name, f, changes)
+}
+
+// swapIn masks a file and makes the changes.
+func (c *folderCopy) swapIn(name string, f file, changes []change) (file, error) {
+	secrets := withheld(f.Content)
+	f.Content = mask(f.Content, secrets)
+	for _, change := range changes {
+		if change.real == change.shown {
+			continue
+		}
+		s := swap{change.field[len(change.field)-1], string(mask(quoted(change.real), secrets)), string(quoted(change.shown))}
+		swapped := s.replace(f.Content, s.masked, s.shown)
+		if bytes.Equal(swapped, f.Content) && !slices.ContainsFunc(c.swaps[name], func(done swap) bool { return done.field == s.field && done.masked == s.masked }) {
+			return file{}, fmt.Errorf("cannot put a stand-in for %s in %q; write it as a plain string, with no escapes", s.field, c.state.path(name))
+		}
+		f.Content, c.swaps[name] = swapped, append(c.swaps[name], s)
+	}
+	return f, nil
+}
+
+// quoted returns a text as it stands between double quotes.
+func quoted(text any) []byte {
+	written := fmt.Appendf(nil, "%q", text)
+	return written[1 : len(written)-1]
+}
+
+// withoutStandIns undoes the swaps in a file that a task may have edited.
+func withoutStandIns(content []byte, swaps []swap) []byte {
+	for _, s := range swaps {
+		content = s.replace(content, s.shown, s.masked)
+	}
+	return content
 }

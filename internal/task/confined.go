@@ -81,7 +81,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	c.inside = view{env: c.base.env}
 	c.inside.Add(c.base.Spec)
 	c.inside.Files = append(c.inside.Files, gitShim(c.remotes)...)
-	if err := c.furnish(); err != nil {
+	if err := c.furnish(ctx); err != nil {
 		return err
 	}
 	if err := c.connect(); err != nil {
@@ -107,7 +107,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 }
 
 // furnish adds the caches, the agent's state and the user's variables.
-func (c *confinement) furnish() error {
+func (c *confinement) furnish(ctx context.Context) error {
 	scratch, err := c.newScratch()
 	if err != nil {
 		return err
@@ -117,20 +117,10 @@ func (c *confinement) furnish() error {
 		return err
 	}
 	c.inside.Add(caches)
-	var variables []string
-	if c.Profile != nil {
-		folder := filepath.Join(scratch, "profile")
-		if err := os.Mkdir(folder, 0o700); err != nil {
-			return err
-		}
-		if c.visit, err = c.Profile.Enter(userHome(), c.Checkout.folder, folder); err != nil {
-			return err
-		}
-		c.atEnd(c.visit.Close)
-		c.inside.Add(c.visit.Spec)
-		variables, c.inside.env = c.visit.Variables, slices.Concat(c.inside.env, c.visit.Env)
+	if err := c.enterProfile(ctx, scratch); err != nil {
+		return err
 	}
-	c.inside.env = sandbox.Override(c.userVariables(variables), c.inside.env...)
+	c.inside.env = sandbox.Override(c.userVariables(), c.inside.env...)
 	c.inside.env = sandbox.Override(c.inside.env, "PWD="+c.Checkout.folder, idVariable+"="+c.task.ID)
 	return nil
 }

@@ -44,7 +44,7 @@ func (c *confinement) connectOutbox() (err error) {
 		session.Models = append(session.Models, place.String())
 	}
 	if c.visit != nil {
-		session.Models = append(session.Models, c.visit.Hosts...)
+		session.Agent = c.visit.Access
 	}
 	if c.proxy, err = outbox.NewDoor(c.Boundary).Proxy(session); err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
@@ -23,10 +22,7 @@ func (c *confinement) end(ctx context.Context, status int) (closing []*ledger.Re
 	c.closeView()
 	c.Box.Kill()
 	c.sayAll(c.proxy.Notices())
-	settings, settingsErr := c.leaveProfile(ctx)
-	if settings != nil {
-		closing = append(closing, settings)
-	}
+	closing, settingsErr := c.leaveProfile(ctx)
 	if err == nil {
 		err = c.workspace.Collect(ctx, c.export)
 	}
@@ -45,21 +41,6 @@ func (c *confinement) sayAll(lines []string) {
 	for _, line := range lines {
 		c.Say("%s", line)
 	}
-}
-
-// leaveProfile proposes the changes to the agent's own settings, if there are any.
-func (c *confinement) leaveProfile(ctx context.Context) (*ledger.Record, error) {
-	if c.visit == nil {
-		return nil, nil
-	}
-	changes, err := c.visit.Leave()
-	if err != nil {
-		c.Say("not all of the state of %s could be kept: %v", c.Profile.Name, err)
-	}
-	if changes == nil {
-		return nil, nil
-	}
-	return profile.NewDoor(c.Boundary).Propose(ctx, c.actor, c.task.ID, c.group(), changes)
 }
 
 // export runs the overlay's export in a new sandbox with no way out, since git

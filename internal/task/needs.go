@@ -50,9 +50,9 @@ func Needs(ctx context.Context) iter.Seq[Need] {
 		} else {
 			hasState = false
 		}
-		for _, agent := range profile.Names() {
+		for _, agent := range profile.Names(home) {
 			if path, err := exec.LookPath(agent); err == nil {
-				try(agent, func() (string, error) { return path, nil })
+				try(agent, func() (string, error) { _, err := profile.Load(home, agent); return path, err })
 			}
 		}
 		if hasGit {

@@ -124,8 +124,8 @@ func (r *run) hidden(home string) []string {
 
 // userVariables returns the user's variables that carry in. A credential that
 // escrow adds outside never does, whatever glob its name matches.
-func (r *run) userVariables(more []string) []string {
-	return slices.DeleteFunc(sandbox.Environment(slices.Concat(r.grants.Env, more)), func(entry string) bool {
+func (r *run) userVariables() []string {
+	return slices.DeleteFunc(sandbox.Environment(r.grants.Env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.ContainsFunc(r.Boundary.Settings().Credentials, func(c config.Credential) bool { return c.Env == name })
 	})

@@ -12,7 +12,7 @@ request := input.request
 # custom:
 #   verdict: hold
 #   locked: true
-findings contains lib.hold("http-write", {}, concat("", [http.name, " is a write", why_not_own])) if waits
+findings contains lib.hold("http-write", {}, concat("", [http.name, " is a write", why])) if waits
 
 waits if {
 	write
@@ -50,7 +50,9 @@ pull_request_fields := {
 	"repositoryId", "baseRefName", "headRefName", "maintainerCanModify", "subjectId", "clientMutationId",
 }
 
-why_not_own := ", and its text has a line that a forge or a bot may obey" if {
+why := concat("", [": ", request.model]) if {
+	request.model
+} else := ", and its text has a line that a forge or a bot may obey" if {
 	request.forge.commands
 } else := ": it comments on an issue, and only comments on the agent's own pull requests pass unasked" if {
 	request.forge.issue

@@ -34,6 +34,7 @@ test_reads_pass if {
 test_writes_wait if {
 	cases := {
 		"post": post,
+		"a query with the model's key": object.union(post, {"graphql": {"parsed": true, "kinds": ["query"]}, "model": "it is no part of a conversation"}),
 		"delete": {"method": "DELETE"},
 		"lower-case get": {"method": "get"},
 		"get with a body": {"shape": "json"},

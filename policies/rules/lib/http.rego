@@ -10,6 +10,7 @@ read if {
 	request.override == false
 	request.tunnel == ""
 	request.service == ""
+	not request.model
 	reading
 }
 

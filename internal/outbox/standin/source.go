@@ -1,0 +1,147 @@
+package standin
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tidwall/jsonc"
+	"golang.org/x/net/http/httpguts"
+
+	"example.com/git-escrow/internal/text"
+)
+
+// A Source says where the user keeps a secret: in a variable, in a file, or in a
+// field of a JSON or TOML file.
+type Source struct {
+	Variable string   `json:"variable,omitempty"`
+	File     string   `json:"file,omitempty"`
+	Field    []string `json:"field,omitempty"`
+	Header   string   `json:"header,omitempty"` // picks one of its lines of "Name: value"
+}
+
+func (s Source) String() string {
+	parts := []string{s.Header, strings.Join(s.Field, "."), s.Variable, s.File}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " in ")
+}
+
+// Read returns the value that the source has now. Its errors hold no secret.
+func (s Source) Read(getenv func(string) string) (string, error) {
+	var value string
+	switch {
+	case s.Variable != "":
+		value = getenv(s.Variable)
+	case len(s.Field) > 0:
+		fields, err := ReadFields(s.File)
+		if err != nil {
+			return "", err
+		}
+		value = fields.Text(s.Field...)
+	default:
+		content, err := os.ReadFile(s.File)
+		if err != nil {
+			return "", err
+		}
+		value = string(text.Normalize(content))
+	}
+	if s.Header != "" {
+		value = HeaderLines(value).Text(s.Header)
+	}
+	if value = strings.TrimSpace(value); value == "" || !httpguts.ValidHeaderFieldValue(value) {
+		return "", fmt.Errorf("%s is empty, or is more than one line", s)
+	}
+	return value, nil
+}
+
+// Fields are the content of a JSON or TOML file, or of a table in it.
+type Fields map[string]any
+
+// ParseFields reads TOML if the name says so, and else JSON that may have comments.
+func ParseFields(name string, content []byte) (Fields, error) {
+	var fields Fields
+	var err error
+	if content = text.Normalize(content); filepath.Ext(name) == ".toml" {
+		err = toml.Unmarshal(content, &fields)
+	} else {
+		decoder := json.NewDecoder(bytes.NewReader(jsonc.ToJSON(content)))
+		decoder.UseNumber()
+		err = decoder.Decode(&fields)
+	}
+	if err != nil { // the parser's words may quote a secret
+		return nil, fmt.Errorf("%q is not well formed", name)
+	}
+	if fields == nil {
+		fields = Fields{}
+	}
+	return fields, nil
+}
+
+// ReadFields reads a file that its owner may be rewriting in place.
+func ReadFields(name string) (Fields, error) {
+	for tries := 5; ; tries-- {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		if fields, err := ParseFields(name, content); err == nil || tries == 0 {
+			return fields, err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// HeaderLines reads lines of "Name: value".
+func HeaderLines(lines string) Fields {
+	fields := Fields{}
+	for line := range strings.Lines(lines) {
+		if name, value, found := strings.Cut(line, ":"); found {
+			fields[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		}
+	}
+	return fields
+}
+
+// Get returns the value at a path, or nil.
+func (f Fields) Get(path ...string) any {
+	var value any = map[string]any(f)
+	for _, name := range path {
+		table, _ := value.(map[string]any)
+		value = table[name]
+	}
+	return value
+}
+
+// Table returns the table at a path, or nil.
+func (f Fields) Table(path ...string) Fields {
+	table, _ := f.Get(path...).(map[string]any)
+	return table
+}
+
+// Text returns the string at a path, or nothing.
+func (f Fields) Text(path ...string) string {
+	value, _ := f.Get(path...).(string)
+	return value
+}
+
+// Put sets the value at a path, and makes the tables on the way.
+func (f Fields) Put(path []string, value any) {
+	for _, name := range path[:len(path)-1] {
+		if f.Table(name) == nil {
+			f[name] = map[string]any{}
+		}
+		f = f.Table(name)
+	}
+	f[path[len(path)-1]] = value
+}
+
+// JSON returns the fields as the content of a file.
+func (f Fields) JSON() []byte {
+	content, _ := json.MarshalIndent(f, "", "  ") // what was decoded can be encoded
+	return append(content, '\n')
+}

@@ -1,0 +1,86 @@
+// Package standin lets a task use a secret that it never sees. The task gets a
+// made-up value with the secret's shape. The outbox puts the real value in its
+// place, in a login header, for the places that the secret is bound to.
+//
+// A stand-in is made from where the secret is kept, and from its format and
+// length. So it tells nothing of the secret, and is the same in every task.
+package standin
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"regexp"
+	"strings"
+	"sync"
+
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/policies/data"
+)
+
+const (
+	marker   = "EscrowStandIn"
+	idLength = 16
+)
+
+// formatPrefix matches the start of a secret, as far as that only names its format.
+var formatPrefix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile("^(?:" + strings.Join(data.List("secret_prefixes"), "|") + ")")
+})
+
+func (s Source) id() string {
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{s.Variable, s.File, s.Header}, s.Field...), "\x00")))
+	return hex.EncodeToString(sum[:])[:idLength]
+}
+
+// StandIn returns what a task gets in place of the source's value. A JWT keeps
+// its claims, which clients read, and loses the signature that makes it a login.
+func (s Source) StandIn(real string) string {
+	if _, isJWT := claims(real); isJWT {
+		return real[:strings.LastIndex(real, ".")+1] + marker + s.id() + "000" // whole groups of base64
+	}
+	made := formatPrefix().FindString(real) + marker + s.id()
+	for len(made) < len(real) {
+		made += s.id()[:min(idLength, len(real)-len(made))]
+	}
+	return made
+}
+
+// claims returns the payload of a signed JWT.
+func claims(token string) ([]byte, bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 || !strings.HasPrefix(token, "eyJ") || parts[2] == "" {
+		return nil, false
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	return payload, err == nil
+}
+
+// A Secret is a source, and the places where its value may go. It holds no
+// value when it is stored.
+type Secret struct {
+	Source
+	Places config.Places `json:"places"`
+
+	// Value spares reading the source for each request. It is empty for a
+	// secret that changes while a task runs.
+	Value string `json:"-"`
+}
+
+// A Set lists the secrets that a task has stand-ins for.
+type Set []Secret
+
+// Find returns the secret whose stand-in is in text, or nil.
+func (set Set) Find(text string) *Secret {
+	for i := range set {
+		if set[i].StandsIn(text) {
+			return &set[i]
+		}
+	}
+	return nil
+}
+
+// StandsIn reports whether text holds the source's stand-in.
+func (s Source) StandsIn(text string) bool {
+	return strings.Contains(text, marker) && strings.Contains(text, marker+s.id())
+}

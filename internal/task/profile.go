@@ -1,0 +1,47 @@
+package task
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/profile"
+)
+
+// enterProfile adds the agent's state and variables.
+func (c *confinement) enterProfile(ctx context.Context, scratch string) (err error) {
+	if c.Profile == nil {
+		return nil
+	}
+	task := profile.Task{
+		Home: userHome(), Root: c.Checkout.Root, Main: c.Checkout.Root, Folder: c.Checkout.folder,
+		Scratch: filepath.Join(scratch, "profile"), ModelHosts: c.grants.ModelHosts,
+	}
+	if filepath.Base(c.Checkout.CommonDir) == ".git" {
+		task.Main = filepath.Dir(c.Checkout.CommonDir)
+	}
+	if err := os.Mkdir(task.Scratch, 0o700); err != nil {
+		return err
+	}
+	if c.visit, err = profile.NewDoor(c.Boundary).Enter(ctx, c.Profile, task); err != nil {
+		return err
+	}
+	c.atEnd(c.visit.Close)
+	c.inside.Add(c.visit.Spec)
+	c.inside.env = slices.Concat(c.inside.env, c.visit.Env)
+	return nil
+}
+
+// leaveProfile proposes the changes to the agent's own settings and memory.
+func (c *confinement) leaveProfile(ctx context.Context) ([]*ledger.Record, error) {
+	if c.visit == nil {
+		return nil, nil
+	}
+	records, lost, err := c.visit.Leave(ctx, c.actor, c.task.ID, c.group())
+	if lost != nil {
+		c.Say("not all of the state of %s could be kept: %v", c.Profile.Name, lost)
+	}
+	return records, err
+}
