@@ -31,9 +31,12 @@ type door struct{ b *boundary.Boundary }
 type detail struct {
 	Version int      `json:"version"`
 	GitDir  text.Raw `json:"git_dir"`
-	Name    text.Raw `json:"name"` // what the forge calls the repository
-	New     string   `json:"new"`  // of the latest try, where the action binds only a tree
+	RepoID  string   `json:"repo_id,omitempty"` // its identity, which outlasts a rename
+	Name    text.Raw `json:"name"`              // what the forge calls the repository
+	New     string   `json:"new"`               // of the latest try, where the action binds only a tree
 	Maker   maker    `json:"maker,omitempty"`
+
+	moved bool // GitDir is not where the push was made
 }
 
 func detailOf(r *ledger.Record) (detail, error) {
@@ -64,15 +67,20 @@ func content(ctx context.Context, staged *git.Repo, u git.RefUpdate, made maker)
 
 func (door) Name() string { return doorName }
 
-// open returns a record's repository with the objects of its stage.
+// open returns a record's repository, wherever it is now, with the objects of its stage.
 func (d door) open(ctx context.Context, r *ledger.Record) (detail, *git.Repo, error) {
 	det, err := detailOf(r)
 	if err != nil {
 		return det, nil, err
 	}
-	if !isGitDir(string(det.GitDir)) {
+	now := string(det.GitDir)
+	if det.RepoID != "" { // one that is restored in its place may have no identity
+		now = cmp.Or(repoLink{ID: det.RepoID, GitDir: det.GitDir}.locate(d.b.Home()), now)
+	}
+	if !isGitDir(now) {
 		return det, nil, fmt.Errorf("the repository is no longer at %s: %w", text.Line(det.GitDir), boundary.ErrStale)
 	}
+	det.moved, det.GitDir = now != string(det.GitDir), text.Raw(now)
 	dir, err := d.b.StageDir(ctx, r.Stage)
 	return det, det.repo().WithObjects(filepath.Join(dir, "objects")), err
 }
@@ -110,7 +118,15 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	if err != nil {
 		return nil, nil, err
 	}
+	if det.moved {
+		return nil, nil, fmt.Errorf("the repository was renamed or transferred, and is now at %s: %w", text.Line(det.GitDir), boundary.ErrStale)
+	}
 	p := &push{b: d.b, repo: det.repo(), options: r.With}
+	if _, err := readRepoFile(identityFile(p.repo.Dir), &p.identity); err != nil {
+		return nil, nil, err
+	} else if err := p.lookUpParent(ctx); err != nil {
+		return nil, nil, err
+	}
 	if p.refs, err = p.repo.RefTable(ctx, string(r.Target), chain.Prefix); err != nil {
 		return nil, nil, err
 	}

@@ -177,8 +177,10 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 		return err
 	}
 	setup.Forge = t.Forge
+	// A repository that cannot be read now is judged whole once it can, and status names it.
+	_ = takeAsTheyAre(ctx, setup.Home, t.unswept(setup.Home))
 	err := updateInstalls(setup.Home, func(installs []install) []install {
-		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.NeedsServe(), Setup: setup})
+		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.NeedsServe(), Swept: true, Setup: setup})
 	})
 	if err != nil {
 		return err
@@ -198,6 +200,18 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 	}
 	defer flush(ctx, setup.Home, t)
 	return errors.Join(err, journalOf(setup.Home).add(eventInstalled, by, t.Path, "mode "+mode))
+}
+
+// unswept returns the repositories that no earlier install watches. So installing
+// again excuses nothing that has come in since the first time.
+func (t *Target) unswept(home config.Home) (gitDirs []string) {
+	installs, _ := readInstalls(home)
+	for _, s := range t.repos {
+		if earlier, _ := governing(installs, s.path); !earlier.Swept && keepsFiles(t.Forge) {
+			gitDirs = append(gitDirs, s.path)
+		}
+	}
+	return gitDirs
 }
 
 // flush moves what waits in the journals of a home and a target to the log. What
@@ -243,6 +257,9 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 		if err = errors.Join(err, failed); changed {
 			removed++
 		}
+	}
+	for _, s := range t.repos {
+		_, _ = os.Remove(arrivalsFile(s.path)), os.Remove(judgedFile(s.path)) // the log has what they found
 	}
 	for home := range homes {
 		for _, s := range t.seeds(home) {

@@ -10,8 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
-	"time"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -25,6 +23,7 @@ type install struct {
 	Path     string `json:"path"`
 	Folder   bool   `json:"folder,omitempty"`
 	Excluded bool   `json:"excluded,omitempty"` // uninstalled on purpose, within a folder that is not
+	Swept    bool   `json:"swept,omitempty"`    // a repository that appears from now on has its history judged
 	Setup    Setup  `json:"setup,omitzero"`
 }
 
@@ -62,14 +61,11 @@ func updateInstalls(home config.Home, change func([]install) []install) error {
 	if err != nil {
 		return err
 	}
-	lock, err := os.Open(dir)
+	lock, err := openLocked(dir, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	installs, err := readInstalls(home)
 	if err != nil {
 		return err
@@ -137,28 +133,9 @@ func (i install) target(ctx context.Context, path string) (*Target, error) {
 
 // A watcher hooks the repositories that appear in installed folders.
 type watcher struct {
-	b      *boundary.Boundary
-	log    *slog.Logger
-	sites  map[string]site // by git directory, to spare asking git again
-	faults map[string]bool // said already
-}
-
-// run looks once a second, or less often where a look takes long.
-func (w *watcher) run(ctx context.Context) {
-	w.sites, w.faults = map[string]site{}, map[string]bool{}
-	for {
-		started := time.Now()
-		if err := w.look(ctx); err != nil && ctx.Err() == nil && !w.faults[err.Error()] {
-			w.faults[err.Error()] = true
-			w.log.Error("cannot hook every new repository", "error", err)
-		}
-		_ = journalOf(w.b.Home()).drain(ctx, w.b.Ledger()) // what is left is tried again
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(min(max(time.Second, 20*time.Since(started)), time.Minute)):
-		}
-	}
+	b     *boundary.Boundary
+	log   *slog.Logger
+	sites map[string]site // by git directory, to spare asking git again
 }
 
 func (w *watcher) look(ctx context.Context) error {
@@ -175,6 +152,7 @@ func (w *watcher) look(ctx context.Context) error {
 			}
 		}
 	}
+	_ = journalOf(w.b.Home()).drain(ctx, w.b.Ledger()) // what is left is tried again
 	return err
 }
 

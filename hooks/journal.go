@@ -21,6 +21,7 @@ import (
 const (
 	eventInstalled   = "hooked"
 	eventUninstalled = "unhooked"
+	eventRenamed     = "renamed"
 	eventUnjudged    = "unjudged"   // audit mode let a push through that could not be judged
 	eventUnattested  = "unattested" // a push landed, and post-receive could not record it
 )
@@ -45,8 +46,9 @@ func journalOf(home config.Home) journal {
 // repository, since the fault may be the state folder itself.
 func journalIn(gitDir string) journal { return journal(filepath.Join(gitDir, "escrow-journal")) }
 
-func (j journal) open(flags int) (*os.File, error) {
-	file, err := os.OpenFile(string(j), flags, 0o600)
+// openLocked opens a file or a folder, which is this process's alone until it is closed.
+func openLocked(path string, flags int) (*os.File, error) {
+	file, err := os.OpenFile(path, flags, 0o600)
 	if err == nil {
 		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
 			_ = file.Close()
@@ -65,7 +67,7 @@ func (j journal) append(e ledger.Entry) error {
 	if err != nil {
 		return err
 	}
-	file, err := j.open(os.O_WRONLY | os.O_APPEND | os.O_CREATE)
+	file, err := openLocked(string(j), os.O_WRONLY|os.O_APPEND|os.O_CREATE)
 	if err == nil {
 		// The first line end closes a line that a crash cut short.
 		_, err = file.Write(append(append([]byte{'\n'}, line...), '\n'))
@@ -105,7 +107,7 @@ func (j journal) drain(ctx context.Context, l *ledger.Ledger) error {
 	if info, err := os.Stat(string(j)); err != nil || info.Size() == 0 {
 		return nil
 	}
-	file, err := j.open(os.O_RDWR)
+	file, err := openLocked(string(j), os.O_RDWR)
 	if err != nil {
 		return err
 	}

@@ -99,6 +99,11 @@ func (p *push) isLanding(ctx context.Context) (bool, error) {
 		if !errors.Is(err, ledger.ErrBusy) {
 			return false, err
 		}
+		judged, err := p.b.Input(ctx, r)
+		if err != nil {
+			return false, err
+		}
+		p.judged.add(judged.Commits, nil)
 	}
 	return true, nil
 }

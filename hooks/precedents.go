@@ -102,5 +102,7 @@ func (p *push) stands(ctx context.Context, staged *git.Repo, a *attest.Attestati
 // it by a URL that the forge may not, so the forge's name for it has to do.
 func (p *push) isAbout(a *attest.Attestation) bool {
 	named := strings.TrimSuffix(strings.ToLower(strings.Replace(string(a.Repository), "local:", "/", 1)), ".git")
-	return a.Repository == boundary.PublicName(p.id) || strings.HasSuffix(named, "/"+strings.ToLower(p.name))
+	return slices.ContainsFunc(p.namesAt(a.Time), func(name repoName) bool {
+		return a.Repository == boundary.PublicName(name.Record) || strings.HasSuffix(named, "/"+strings.ToLower(string(name.Forge)))
+	})
 }

@@ -35,6 +35,11 @@ type push struct {
 	options    []string // an agent's push options
 	quarantine []string
 	stateless  bool
+	audits     bool // nothing of it is refused
+
+	identity identity
+	parent   *parent // of a fork
+	judged   judgedPush
 
 	begun      map[git.RefUpdate]*change.Begun // until it is described
 	refs       *git.RefTable
@@ -105,7 +110,7 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 		if err != nil {
 			return nil, err
 		}
-		det, err := json.Marshal(detail{Version: detailVersion, GitDir: text.Raw(p.repo.Dir), Name: text.Raw(p.name), New: u.New, Maker: p.made})
+		det, err := json.Marshal(detail{Version: detailVersion, GitDir: text.Raw(p.repo.Dir), RepoID: p.identity.ID, Name: text.Raw(p.name), New: u.New, Maker: p.made})
 		if err != nil {
 			return nil, err
 		}
@@ -117,12 +122,34 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 	return unit, nil
 }
 
-func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate) *change.Begun {
-	return change.Begin(ctx, staged, change.Update{Ref: u.Ref, Old: u.Old, New: u.New, Options: p.options}, change.Options{Limits: p.b.Settings().Limits})
+// recognize finds out which repository this is, under whatever name, and whose fork.
+func (p *push) recognize(ctx context.Context) (err error) {
+	if len(p.updates) == 0 || !keepsFiles(p.forge.name) {
+		return nil
+	}
+	if p.identity, err = identify(ctx, p.b.Home(), p.repo.Dir); err != nil {
+		return err
+	}
+	if err := p.followName(ctx); err != nil {
+		return err
+	}
+	return p.lookUpParent(ctx)
+}
+
+func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate, inherited []string) *change.Begun {
+	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, Options: p.options, Inherited: inherited}
+	if p.parent != nil {
+		update.ParentDefault = p.parent.head
+	}
+	return change.Begin(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
 }
 
 // describe reads the facts of an update, and the policy on the default branch.
 func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Description, error) {
+	inherited, err := p.inherited(ctx, staged, u)
+	if err != nil {
+		return nil, err
+	}
 	var policyErr error
 	var reading sync.WaitGroup
 	if p.policy == nil {
@@ -130,7 +157,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	}
 	begun := p.begun[u]
 	if delete(p.begun, u); begun == nil {
-		begun = p.begin(ctx, staged, u)
+		begun = p.begin(ctx, staged, u, inherited)
 		defer begun.Close()
 	}
 	in, err := begun.Facts(p.defaultRef(u.Ref))
@@ -138,6 +165,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	if err = cmp.Or(err, policyErr); err != nil {
 		return nil, err
 	}
+	p.judged.add(in.Commits, inherited)
 	return &boundary.Description{
 		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: chain.Tips(p.refs.Tips), Fill: p.fill,
 		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },

@@ -95,7 +95,9 @@ func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSe
 	case call.Hook == postReceive:
 		err = r.confirm(context.WithValue(ctx, pushKey{}, p), p)
 	default:
-		err = r.judge(context.WithValue(ctx, pushKey{}, p), p)
+		if err = r.judge(context.WithValue(ctx, pushKey{}, p), p); err == nil && !r.refused && keepsFiles(p.forge.name) {
+			err = p.judged.save(p.repo.Dir)
+		}
 	}
 	if err != nil {
 		return r.fail(ctx, err)
@@ -113,7 +115,8 @@ func (r *run) read(ctx context.Context) (*push, error) {
 		return nil, err
 	}
 	r.actor, r.doubt = f.actor(ctx, r.env, r.call.UID, settings.Forge)
-	r.lenient = r.call.Audit || settings.Forge.Audits() || settings.Forge.WarnsPeople() && !r.actor.Agent
+	audits := r.call.Audit || settings.Forge.Audits()
+	r.lenient = audits || settings.Forge.WarnsPeople() && !r.actor.Agent
 	switch {
 	case !isGitDir(r.gitDir):
 		return nil, fmt.Errorf("%s is not a repository; this command is for git to run, as a hook", text.Line(r.gitDir))
@@ -125,7 +128,7 @@ func (r *run) read(ctx context.Context) (*push, error) {
 		return nil, fmt.Errorf("%s is missing; put it back, or run \"git escrow hook install\" with each --agent again", r.home.File())
 	}
 	p := &push{
-		b: r.b, forge: f, repo: git.At(r.gitDir), name: f.repoName(r.env, r.gitDir), actor: r.actor, made: f.madeBy(r.env),
+		b: r.b, forge: f, repo: git.At(r.gitDir), name: f.repoName(r.env, r.gitDir), actor: r.actor, made: f.madeBy(r.env), audits: audits,
 		id: text.Raw(git.RepoName(f.location(r.env, r.gitDir, settings.Forge))),
 	}
 	p.quarantine = p.repo.Quarantine(r.call.Dir, r.env["GIT_OBJECT_DIRECTORY"], r.env["GIT_ALTERNATE_OBJECT_DIRECTORIES"])
@@ -149,8 +152,11 @@ func (p *push) check(ctx context.Context) error {
 
 // judge is pre-receive.
 func (r *run) judge(ctx context.Context, p *push) error {
-	if len(p.updates) > 0 { // its gits start while another checks the claims
-		first := p.begin(ctx, p.quarantined(), p.updates[0])
+	if err := p.recognize(ctx); err != nil {
+		return err
+	}
+	if len(p.updates) > 0 && p.parent == nil { // its gits start while another checks the claims
+		first := p.begin(ctx, p.quarantined(), p.updates[0], nil)
 		defer first.Close()
 		p.begun = map[git.RefUpdate]*change.Begun{p.updates[0]: first}
 	}
@@ -199,7 +205,7 @@ func (r *run) isMade(stage string) bool { return exists(filepath.Join(r.b.Stages
 // observe logs what would have become of a push, and stops nothing. Outside
 // audit mode it leaves a push that the policy allows to be admitted and attested.
 func (r *run) observe(ctx context.Context, p *push, unit []boundary.Proposal) (observed bool, err error) {
-	observed = r.call.Audit || r.b.Settings().Forge.Audits()
+	observed = p.audits
 	for _, u := range p.updates {
 		if !observed {
 			_, decision, err := p.foresee(ctx, u)

@@ -17,13 +17,18 @@ import (
 	"example.com/git-escrow/internal/handover"
 )
 
-// Serve takes over the work of the hooks of b's home, and hooks the repositories
-// that appear in installed folders. When ctx ends it finishes the pushes in hand,
-// and hooks decide alone again.
+// Serve takes over the work of the hooks of b's home, hooks the repositories that
+// appear in installed folders, and judges what reaches them without a push. When ctx
+// ends it finishes the pushes in hand, and hooks decide alone again.
 func Serve(ctx context.Context, b *boundary.Boundary, rules *boundary.Reloader, log *slog.Logger) error {
 	var work sync.WaitGroup
 	defer work.Wait()
-	work.Go(func() { (&watcher{b: b, log: log}).run(ctx) })
+	work.Go(func() {
+		repeat(ctx, log, "cannot hook every new repository", (&watcher{b: b, log: log, sites: map[string]site{}}).look)
+	})
+	work.Go(func() {
+		repeat(ctx, log, "cannot judge all that came in without a push", (&refWatcher{b: b, log: log}).look)
+	})
 	listener, err := listen(b.Home())
 	if err != nil {
 		log.Warn("hooks will not hand their work to this serve", "reason", err)

@@ -13,6 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -26,6 +29,11 @@ type Status struct {
 	Fault   error  // nil if both hooks are in place and have just run
 	InPlace bool   // git runs both hooks, whether or not they then work
 	Trouble string // the last thing that went wrong with a push, if none has been judged since
+
+	MirrorOf string   // the remote that it fetches from, if it is a pull mirror
+	NoPushes bool     // it is a forge's pull mirror, which takes no push and has no hooks
+	Arrivals Arrivals // what has come in without a push
+	Unswept  error    // why that cannot be judged
 }
 
 // Status checks each repository of the target. It runs our hooks, and no others.
@@ -52,10 +60,46 @@ func (t *Target) Status(ctx context.Context) []Status {
 		if e := journalIn(s.path).last(); e != nil {
 			status.Trouble = fmt.Sprintf("at %s a push was %s: %s", e.Time.Format(time.DateTime+" MST"), e.Event, e.Reason)
 		}
-		status.Path = s.path
+		if status.Path = s.path; !s.shared {
+			status.findMirror(ctx, s)
+		}
 		all = append(all, status)
 	}
 	return all
+}
+
+func (status *Status) findMirror(ctx context.Context, s site) {
+	if url, mirrors, _ := originOf(ctx, s.path); mirrors {
+		status.MirrorOf, status.NoPushes = git.RepoName(url), isGitea(s.forge)
+	}
+	if status.NoPushes && !status.InPlace {
+		status.Fault = nil
+	}
+}
+
+// Sweep fills in what has reached each repository without a push. Home serves
+// for a mirror, which may have no hook to name its own.
+func Sweep(ctx context.Context, home config.Home, statuses []Status) {
+	opened := map[config.Home]*boundary.Boundary{}
+	for i := range statuses {
+		status := &statuses[i]
+		home := cmp.Or(status.Setup.Home, home)
+		if status.Fault != nil {
+			continue
+		}
+		if opened[home] == nil {
+			if _, status.Unswept = watchedInstalls(ctx, home); status.Unswept != nil || !isWatched(home, status.Path) {
+				continue
+			}
+			if opened[home], status.Unswept = openExisting(ctx, home); status.Unswept != nil {
+				continue
+			}
+			defer opened[home].Close()
+		}
+		if isWatched(home, status.Path) {
+			status.Arrivals, status.Unswept = sweep(ctx, opened[home], status.Path)
+		}
+	}
 }
 
 // check examines a site. Scripts with the same text are run only once.

@@ -57,6 +57,8 @@ ENABLED = false
 ISSUE_INDEXER_TYPE = db
 [webhook]
 ALLOWED_HOST_LIST = loopback
+[migrations]
+ALLOW_LOCALNETWORKS = true
 [log]
 LEVEL = Warn
 `

@@ -62,12 +62,16 @@ func (g *gatedGitea) fork(t *testing.T, name string) *giteaProject {
 	for _, user := range []string{"dev", "bot"} {
 		g.Admin.Must(t, "PUT", p.api("/collaborators/"+user), map[string]any{"permission": "write"}, nil)
 	}
-	eventually(t, "serve hooks the fork", func() bool {
-		_, err := os.Stat(filepath.Join(g.Dir(p.repo), "hooks/pre-receive.d/escrow"))
-		return err == nil
-	})
+	g.awaitHooks(t, p.repo)
 	p.work = testrepos.NewRepo(t, t.TempDir()).Clone(g.dev.Remote(p.repo), t.TempDir())
 	return p
+}
+
+func (g *gatedGitea) awaitHooks(t *testing.T, repo string) {
+	eventually(t, "serve hooks "+repo, func() bool {
+		_, err := os.Stat(filepath.Join(g.Dir(repo), "hooks/pre-receive.d/escrow"))
+		return err == nil
+	})
 }
 
 func (p *giteaProject) api(path string) string { return "/repos/" + p.repo + path }
@@ -131,6 +135,11 @@ func TestGitea(t *testing.T) {
 		{"edit", testGiteaWebEdit},
 		{"bypasses", testGiteaBypasses},
 		{"upstream", testGiteaAsUpstream},
+		{"maintainer", testGiteaMaintainerPush},
+		{"sync", testGiteaSyncFork},
+		{"rename", testGiteaRename},
+		{"wiki", testGiteaWiki},
+		{"migration", testGiteaMigration},
 		{"landing", testGiteaLanding},
 		{"unwritable", testGiteaUnwritableState},
 		{"unset", testGiteaLostSettings},

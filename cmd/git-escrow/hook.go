@@ -46,7 +46,7 @@ func hookCommands() []*cli.Command {
 			Name: "uninstall", Usage: "remove the hooks, and put back those that were there", ArgsUsage: "PATH",
 			Flags: []cli.Flag{forge, prePush}, Action: runHookUninstall,
 		}, {
-			Name: "status", Usage: "run the hooks, and fail if a repository is not gated", ArgsUsage: "[PATH]",
+			Name: "status", Usage: "run the hooks, and fail if a repository is not gated or holds what they would have stopped", ArgsUsage: "[PATH]",
 			Flags: []cli.Flag{forge, jsonFlag}, Action: runHookStatus,
 		}, {
 			Name: "pre-receive", Usage: "judge a push; git runs this", Action: runReceiveHook,

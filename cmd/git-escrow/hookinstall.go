@@ -71,7 +71,7 @@ func runHookInstall(c *cli.Context) error {
 	} else if err != nil {
 		return err
 	}
-	err = reportHooks(c, setup.Home, []*hooks.Target{target})
+	err = reportHooks(c, setup.Home, []*hooks.Target{target}, false)
 	if err != nil && setup.Audit {
 		say("pushes go through unjudged, and on record, until that is mended")
 		return nil

@@ -42,6 +42,7 @@ func commands() []*cli.Command {
 		reviewCommands(),
 		verifyCommands(),
 		attestCommands(),
+		importCommands(),
 		keyCommands(),
 		passCommands(),
 		revokeCommands(),

@@ -39,6 +39,9 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	if in.Task, err = b.taskFacts(ctx, it); err != nil {
 		return err
 	}
+	if in.Imported, err = b.isImport(ctx, it.Action); err != nil {
+		return err
+	}
 	if u := in.Update; u != nil && (u.Kind == "rewrite" || u.Kind == "delete") {
 		if u.Own, err = b.ledger.Owns(ctx, it.Action, u.Old, u.Dropped, u.New == ""); err != nil {
 			return err

@@ -30,6 +30,8 @@ type Input struct {
 	Request *Request `json:"request,omitempty" doc:"The HTTP request."`
 	Task    *Task    `json:"task,omitempty" doc:"The task that the action belongs to."`
 
+	Imported bool `json:"imported,omitempty" doc:"An approver has declared these commits an old history, whose secrets have been replaced."`
+
 	Destination *Destination `json:"destination,omitempty" doc:"Where a task's push or request goes."`
 }
 
@@ -51,6 +53,7 @@ type Update struct {
 	DefaultRef text.Raw `json:"default_ref" doc:"The real remote's default branch, as a full name."`
 	Dropped    []string `json:"dropped" doc:"The commits that the ref would lose and the default branch lacks."`
 	Twin       bool     `json:"twin" doc:"Whether it is a new branch with the name of a tag that the real remote has."`
+	Sync       bool     `json:"sync,omitempty" doc:"At a forge, it only brings a fork's branch up to its parent's default branch of the same name."`
 	Own        bool     `json:"own" doc:"The actor left the ref where it is, released every dropped commit, and for a deletion created the ref."`
 	Options    []string `json:"options" doc:"The push options that go to the real remote."`
 	Secrets    []Secret `json:"secrets" doc:"Secrets in the name of a new ref, in its tag objects and in the push options."`

@@ -27,18 +27,21 @@ func Take(ctx context.Context, path string, mode Mode) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer waiting.For(ctx, "another git-escrow to let go of "+path)()
+	if err := Lock(ctx, file, mode); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// Lock is Take for a file or a folder that is open.
+func Lock(ctx context.Context, file *os.File, mode Mode) error {
+	defer waiting.For(ctx, "another git-escrow to let go of "+file.Name())()
 	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = context.Cause(ctx)
-		}
-		if err != nil {
-			_ = file.Close()
-			return nil, err
+		if err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		} else if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		time.Sleep(pause)
 	}

@@ -20,13 +20,15 @@ type Node struct {
 }
 
 // Unpublished returns the commits that tip reaches and no branch or tag does,
-// parents before children. Other refs count for nothing. Past limit commits
-// the error is ErrTooManyCommits.
-func (r *Repo) Unpublished(ctx context.Context, tip string, limit int) ([]Node, error) {
-	if !IsID(tip) {
-		return nil, fmt.Errorf("not an object id: %q", tip)
+// parents before children. Other refs count for nothing, and the ids in
+// published as branches. Past limit commits the error is ErrTooManyCommits.
+func (r *Repo) Unpublished(ctx context.Context, tip string, limit int, published ...string) ([]Node, error) {
+	for _, id := range append([]string{tip}, published...) {
+		if !IsID(id) {
+			return nil, fmt.Errorf("not an object id: %q", id)
+		}
 	}
-	return r.nodes(ctx, limit, tip, "--not", "--branches", "--tags")
+	return r.nodes(ctx, limit, nil, append([]string{tip, "--not", "--branches", "--tags"}, published...)...)
 }
 
 // Lacking is Unpublished for the commits that tip reaches and none of the
@@ -43,15 +45,17 @@ func (r *Repo) Lacking(ctx context.Context, tip string, others []string, limit i
 			return nil, fmt.Errorf("not an object id: %q", id)
 		}
 	}
-	return r.nodes(ctx, limit, revisions...)
+	return r.nodes(ctx, limit, nil, revisions...)
 }
 
 // nodes orders the commits itself: git would walk all of them before it
 // printed the first, whatever the limit.
-func (r *Repo) nodes(ctx context.Context, limit int, revisions ...string) ([]Node, error) {
+func (r *Repo) nodes(ctx context.Context, limit int, stdin io.Reader, revisions ...string) ([]Node, error) {
 	args := append([]string{"rev-list", "--parents", "--max-count=" + strconv.Itoa(min(limit, 1<<30)+1)}, revisions...)
 	var nodes []Node
-	err := r.git(append(args, "--")...).stream(ctx, func(out io.Reader) error {
+	c := r.git(append(args, "--")...)
+	c.stdin = stdin
+	err := c.stream(ctx, func(out io.Reader) error {
 		lines := bufio.NewScanner(out)
 		lines.Buffer(nil, 16<<20)
 		for lines.Scan() {

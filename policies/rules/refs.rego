@@ -34,10 +34,13 @@ keeps_history if update.kind in {"create", "fast-forward"}
 
 # METADATA
 # title: default-branch
-# description: What is on the default branch gets built, released and trusted.
+# description: What is on the default branch gets built, released and trusted. A fork may catch up with its parent's.
 # custom:
 #   verdict: hold
-findings contains lib.hold("default-branch", {}, does("the default branch")) if is_default
+findings contains lib.hold("default-branch", {}, does("the default branch")) if {
+	is_default
+	not update.sync == true
+}
 
 # METADATA
 # title: protected-branch

@@ -111,3 +111,9 @@ test_a_missing_fact_does_not_allow if {
 	judged(action({"ref": "refs/tags/v1"})) == {"tag-moved deny"}
 	judged(action({"kind": "create"})) == {"ref-namespace deny"}
 }
+
+test_a_fork_may_catch_up_with_its_parent if {
+	update := {"ref": "refs/heads/main", "kind": "fast-forward"}
+	judged(action(object.union(update, {"sync": true}))) == set()
+	judged(action(object.union(update, {"sync": false}))) == {"default-branch hold"}
+}

@@ -7,7 +7,7 @@ import data.escrow.lib.settings
 
 # METADATA
 # title: secret
-# description: A pushed key is a leaked key, even if a later commit removes it. Held under a fixture path, or if the format is a guess.
+# description: A pushed key is a leaked key, even if a later commit removes it. Held under a fixture path, in an import, or if the format is a guess.
 # custom:
 #   verdict: deny
 findings contains found(change, secret) if {
@@ -49,7 +49,21 @@ verdict(place, secret) := "deny" if {
 	secret.weak
 } else := "hold" if {
 	is_fixture(place.path)
+} else := "hold" if {
+	is_history(place, secret)
 } else := "deny"
+
+# An import excuses what is past, and not what the default branch would still hold.
+is_history(place, secret) if {
+	input.imported == true
+	not object.get(secret, "where", "content") in {"ref", "option"}
+	not is_current(place)
+}
+
+is_current(place) if {
+	place.net
+	input.update.ref == input.update.default_ref
+}
 
 # Tests and manuals are full of made-up values that a guess takes for secrets.
 is_illustration(change, secret) if {
@@ -79,6 +93,8 @@ way_out(where) := "remove it from the file; if the key is real, have it replaced
 	input.kind == "files"
 } else := "push again without it" if {
 	where in {"ref", "tag", "option"}
+} else := "make sure that it has been replaced; one that the default branch still holds must first be removed in a new commit" if {
+	input.imported == true
 } else := concat(" ", [
 	"take it out of every commit, since a later deletion leaves it in history:",
 	"\"git reset --soft\" to the last commit that was pushed, remove the secret, and commit again",

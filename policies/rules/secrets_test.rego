@@ -52,3 +52,13 @@ test_unscanned_content_is_held if {
 }
 
 test_a_missing_fact_does_not_allow if judged({"changes": [{"secrets": [{}]}]}) == {"secret deny"}
+
+test_an_import_is_held_unless_the_default_branch_keeps_the_secret if {
+	main := {"ref": "refs/heads/main", "default_ref": "refs/heads/main"}
+	past := {"path": "a.js", "commit": "c1", "net": false, "secrets": [token]}
+	kept := object.union(past, {"net": true})
+	judged({"imported": true, "update": main, "changes": [past]}) == {"secret hold"}
+	judged({"imported": true, "update": main, "changes": [kept]}) == {"secret deny"}
+	judged({"imported": true, "update": object.union(main, {"ref": "refs/tags/v1"}), "changes": [kept]}) == {"secret hold"}
+	judged({"update": main, "changes": [past]}) == {"secret deny"}
+}

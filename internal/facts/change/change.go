@@ -62,25 +62,10 @@ func (r *reader) span(base, tip string) (baseID, tipID string, nodes []git.Node,
 // fork returns the merge base of tip and other, where nodes are commits of tip
 // that other lacks. It asks git only if nodes do not show it.
 func (r *reader) fork(nodes []git.Node, tip, other string) (string, error) {
-	if slices.Contains(edge(nodes), other) {
+	if slices.Contains(git.Edge(nodes), other) {
 		return other, nil
 	}
 	return r.repo.ForkPoint(r.ctx, tip, other)
-}
-
-// edge returns the parents of nodes that are not among them.
-func edge(nodes []git.Node) (parents []string) {
-	seen := make(map[string]bool, len(nodes))
-	for _, node := range nodes {
-		for _, parent := range node.Parents {
-			if !seen[parent] {
-				seen[parent] = true
-				parents = append(parents, parent)
-			}
-		}
-		seen[node.ID] = true
-	}
-	return parents
 }
 
 // explain names the setting behind a limit that git's readers have met.

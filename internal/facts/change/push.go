@@ -22,6 +22,11 @@ type Update struct {
 	New        string
 	DefaultRef string   // the real remote's default branch, born or not
 	Options    []string // the push options that go to the real remote
+
+	// For a fork: the newest commits of New's history that its parent has, which
+	// are left out of the facts with all before them, and the parent's default branch.
+	Inherited     []string
+	ParentDefault string
 }
 
 // Push returns the facts of an update: the update itself, each commit that the
@@ -85,7 +90,11 @@ func (p *push) read() (in facts.Input, err error) {
 	if update.Twin, err = p.hasTwin(); err != nil {
 		return in, err
 	}
+	update.Sync = p.isSync(update.Kind)
 	whole, err := p.net(update.Kind)
+	if err == nil {
+		whole, err = p.withoutInherited(whole)
+	}
 	if err != nil {
 		return in, err
 	}
@@ -109,7 +118,7 @@ func (p *push) readEnds() error {
 	var walk sync.WaitGroup
 	var walkErr, oldErr, newErr error
 	if p.New != "" {
-		walk.Go(func() { p.nodes, walkErr = p.repo.Unpublished(p.ctx, p.New, p.Limits.PushCommits) })
+		walk.Go(func() { p.nodes, walkErr = p.repo.Unpublished(p.ctx, p.New, p.Limits.PushCommits, p.Inherited...) })
 	}
 	p.before, oldErr = p.peel(p.Old)
 	p.after, newErr = p.peel(p.New)
@@ -155,7 +164,7 @@ func (p *push) move() (kind string, dropped []string, err error) {
 		kind = "delete"
 	case p.Old == "":
 		return "create", []string{}, nil
-	case p.Old == p.New || plain && slices.Contains(edge(p.nodes), old):
+	case p.Old == p.New || plain && slices.Contains(git.Edge(p.nodes), old):
 		return "fast-forward", []string{}, nil
 	default:
 		kind = "rewrite"
@@ -190,7 +199,7 @@ func (p *push) net(kind string) (whole net, err error) {
 		return net{}, nil
 	}
 	whole = net{from: old, to: next}
-	if kind == "fast-forward" && slices.Equal(edge(p.nodes), []string{old}) {
+	if kind == "fast-forward" && slices.Equal(git.Edge(p.nodes), []string{old}) {
 		return whole, nil // nothing has come in from anywhere
 	}
 	main, err := p.otherDefault()
