@@ -15,6 +15,8 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/handover"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // Serve takes over the work of the hooks of b's home, hooks the repositories that
@@ -99,6 +101,7 @@ func (s *server) handle(conn net.Conn) {
 			cancel()
 		}()
 	}
+	ctx = waiting.Telling(ctx, func(line string) { _ = handover.Tell(conn, "escrow: "+text.Line(line)+"\n") })
 	reply := answer(ctx, s.b, call, s.rules.FromFile())
 	_ = handover.Answer(conn, reply)
 	if call.Hook == preReceive || reply.Text != "" {

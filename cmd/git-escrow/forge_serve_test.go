@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net/http"
@@ -51,12 +52,13 @@ func TestHookHandsOverToServe(t *testing.T) {
 
 	// A hook that finds no git cannot judge, so an answer is serve's.
 	start, tip := origin.Tip("refs/heads/main"), work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
-	hookWithoutGit := func(status int) string {
+	hook := func() *exec.Cmd {
 		hook := exec.Command(filepath.Join(origin.Dir, "hooks", "pre-receive"))
 		hook.Dir, hook.Stdin = origin.Dir, strings.NewReader(start+" "+tip+" refs/heads/main\n")
 		hook.Env = []string{"PATH=/nonexistent", "GIT_OBJECT_DIRECTORY=" + filepath.Join(work.Dir, ".git", "objects")}
-		return exitsWith(t, status, hook)
+		return hook
 	}
+	hookWithoutGit := func(status int) string { return exitsWith(t, status, hook()) }
 	hookWithoutGit(0)
 
 	// Serve goes by the settings as they are now, and while they are broken by the last good ones.
@@ -77,6 +79,21 @@ func TestHookHandsOverToServe(t *testing.T) {
 	}
 	must(t, os.WriteFile(settings, nil, 0o600))
 	health("ok\n", "0")
+
+	// The pusher hears what serve waits for.
+	l, err := ledger.Connect(t.Context(), ledger.Options{Dir: gate.state})
+	must(t, err)
+	defer l.Close()
+	waits := hook()
+	said, err := waits.StderrPipe()
+	must(t, err)
+	must(t, l.Update(t.Context(), func(*ledger.Tx) error {
+		must(t, waits.Start())
+		line, err := bufio.NewReader(said).ReadString('\n')
+		wantSaid(t, line, "escrow: waiting for another writer to finish with the ledger")
+		return err
+	}))
+	must(t, waits.Wait())
 
 	// A serve that was killed leaves its socket, and the hook decides alone.
 	must(t, serve.Process.Kill())

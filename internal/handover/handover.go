@@ -14,7 +14,7 @@ import (
 )
 
 // greeting opens each conversation, and carries the version of its format.
-const greeting = "git-escrow hook handover 1\n"
+const greeting = "git-escrow hook handover 2\n"
 
 // patience is how long a hook waits for the greeting before it decides alone.
 const patience = 3 * time.Second
@@ -57,7 +57,7 @@ func Socket(state string) string { return state + "/hooks.sock" }
 
 // Send hands a call to serve. It reports false if none answered, and the hook
 // should then decide alone. That is safe even if serve had begun: the same
-// proposal again joins its record.
+// proposal again joins its record. What serve tells meanwhile goes to standard error.
 func Send(state string, c Call) (Reply, bool) {
 	conn, err := dial(Socket(state))
 	if err != nil {
@@ -74,6 +74,9 @@ func Send(state string, c Call) (Reply, bool) {
 		return Reply{}, false
 	}
 	fields, err := read(conn)
+	for ; err == nil && len(fields) == 1; fields, err = read(conn) {
+		_, _ = os.Stderr.WriteString(fields[0])
+	}
 	if err != nil || len(fields) != 2 {
 		return Reply{}, false
 	}
@@ -115,6 +118,9 @@ func Receive(conn io.ReadWriter) (Call, error) {
 	}
 	return Call{Hook: f[0], Forge: f[1], Settings: f[2], Audit: f[3] == "audit", UID: number([]byte(f[4])), Dir: f[5], Input: f[6], Env: f[7:]}, nil
 }
+
+// Tell gives the pusher some text before the answer.
+func Tell(conn io.Writer, text string) error { return write(conn, text) }
 
 // Answer ends a call.
 func Answer(conn io.Writer, r Reply) error {
