@@ -72,6 +72,14 @@ http.get(url, (r) => r.on("data", (d) => console.log("" + d)).on("end", () => ht
 	}
 }
 
+// manyNames returns names of packages that together are longer than what a task may tell strangers.
+func manyNames() (names []string) {
+	for i := range 40 {
+		names = append(names, fmt.Sprintf("p%x", sha256.Sum256([]byte{byte(i)})))
+	}
+	return names
+}
+
 func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
 	w := newNetworkWorld(t, "", "npm")
 	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\n"})
@@ -80,10 +88,15 @@ func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
 	w.reply("GET npm.test/@acme/pad/-/", tarball(testrepos.Files{
 		"package/package.json": `{"name": "@acme/pad", "version": "1.0.0"}`, "package/index.js": `console.log("padded")`,
 	}))
+	for _, name := range manyNames() {
+		manifest := `{"name": "` + name + `", "version": "1.0.0", "dist": {"tarball": "https://npm.test/` + name + `/-/1.tgz"}}`
+		w.reply("GET npm.test/"+name, `{"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": `+manifest+`}}`)
+		w.reply("GET npm.test/"+name+"/-/", tarball(testrepos.Files{"package/package.json": manifest}))
+	}
 	w.reply("POST npm.test/-/npm/v1/security/", "{}")
 	w.reply("PUT npm.test/", "{}")
 	w.work.Commit("Start a package", testrepos.Files{"package.json": `{"name": "widget", "version": "1.0.0"}`})
-	w.wantAll(w.task(exitDone, `npm install @acme/pad; node -e 'require("@acme/pad")'`), "padded", "0 vulnerabilities")
+	w.wantAll(w.task(exitDone, `npm install @acme/pad `+strings.Join(manyNames(), " ")+`; node -e 'require("@acme/pad")'`), "padded", "0 vulnerabilities")
 	if len(w.got("POST npm.test/-/npm/v1/security/")) == 0 {
 		t.Error("the audit was not sent")
 	}
@@ -98,7 +111,11 @@ func TestGoDownloadsFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "go")
 	mirror := httptest.NewServer(w)
 	defer mirror.Close()
-	const module = "module example.test/pad\n"
+	module := "module example.test/pad\n"
+	for _, name := range manyNames() {
+		module += "require far.test/" + name + " v1.0.0\n"
+		w.reply("/far.test/"+name+"/@v/v1.0.0.mod", "module far.test/"+name+"\n")
+	}
 	w.reply("/example.test/pad/@v/v1.0.0.info", `{"Version": "v1.0.0"}`)
 	w.reply("/example.test/pad/@v/v1.0.0.mod", module)
 	w.reply("/example.test/pad/@v/v1.0.0.zip", zipped(testrepos.Files{"example.test/pad@v1.0.0/go.mod": module}))
@@ -106,9 +123,11 @@ func TestGoDownloadsFreely(t *testing.T) {
 	w.env = append(w.env, "GOSUMDB=off")
 	for _, proxy := range []string{mirror.URL, "https://go.test"} {
 		w.env = append(w.env, "GOPROXY="+proxy)
-		w.task(exitDone, "GOMODCACHE=/tmp/modules go mod download example.test/pad")
+		w.task(exitDone, "GOMODCACHE=/tmp/modules go mod download example.test/pad; GOMODCACHE=/tmp/modules go mod graph")
 		if _, host, _ := strings.Cut(proxy, "://"); len(w.got("GET "+host+"/example.test/pad/@v/v1.0.0.zip")) != 1 {
 			t.Errorf("%s got %q", host, w.got(""))
+		} else if got := w.got("GET " + host + "/far.test/"); len(got) != len(manyNames()) {
+			t.Errorf("%s was asked for %d of the modules that pad requires", host, len(got))
 		}
 	}
 }
@@ -116,15 +135,18 @@ func TestGoDownloadsFreely(t *testing.T) {
 func TestPipInstallsFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "pip", "python3")
 	w.write(testrepos.Files{"home/.config/pip/pip.conf": "[global]\nindex-url = https://pip.test/simple\n"})
-	w.reply("pip.test/simple/pad/", `<!DOCTYPE html><a href="https://wheels.test/pad-1.0-py3-none-any.whl">pad-1.0-py3-none-any.whl</a>`)
-	w.reply("wheels.test/", zipped(testrepos.Files{
-		"pad.py":                     `print("padded")`,
-		"pad-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: pad\nVersion: 1.0\n",
-		"pad-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-		"pad-1.0.dist-info/RECORD":   "",
-	}))
+	for _, name := range append(manyNames(), "pad") {
+		wheel, info := name+"-1.0-py3-none-any.whl", name+"-1.0.dist-info/"
+		w.reply("pip.test/simple/"+name+"/", `<!DOCTYPE html><a href="https://wheels.test/`+wheel+`">`+wheel+`</a>`)
+		w.reply("wheels.test/"+wheel, zipped(testrepos.Files{
+			name + ".py":      `print("padded")`,
+			info + "METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: 1.0\n",
+			info + "WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+			info + "RECORD":   "",
+		}))
+	}
 	w.wantAll(w.task(exitDone, `python=$(python3 -c 'import sys; print(sys.executable)')
-		"$python" -m pip install --target /tmp/lib pad; PYTHONPATH=/tmp/lib "$python" -m pad`), "padded")
+		"$python" -m pip install --target /tmp/lib pad `+strings.Join(manyNames(), " ")+`; PYTHONPATH=/tmp/lib "$python" -m pad`), "padded")
 }
 
 func TestCargoFetchesFreely(t *testing.T) {

@@ -24,7 +24,7 @@ within_limits if {
 	request.told.task <= limits.task
 }
 
-excess := sprintf("tells its receiver more than %d bytes that it does not know", [limits.request]) if {
+excess := sprintf("could carry your files out, since more than %d bytes of it are new to its receiver", [limits.request]) if {
 	request.told.bytes > limits.request
 } else := sprintf("could take what the task has told strangers past %d bytes", [limits.task])
 
