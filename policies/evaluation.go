@@ -19,22 +19,27 @@ import (
 
 // An evaluation is the judgement of one action.
 type evaluation struct {
-	policy  *Policy
-	subject *subject
-	input   func() *ast.Term // made only if some rule reads it
-	data    ast.Object
-	broken  string // why the repository's policy was left out
+	policy *Policy
+	facts  *facts.Input
+	input  func() *ast.Term // made only if some rule reads it
+	data   ast.Object
+	broken string // why the repository's policy was left out
 
 	loosened []loosening
 }
 
+// settings is data.settings.
+type settings struct {
+	Operator   config.Policy `json:"operator" doc:"The operator's settings."`
+	Repository config.Tuning `json:"repository" doc:"The repository's settings."`
+}
+
 func newEvaluation(p *Policy, in *facts.Input) *evaluation {
-	s := &subject{Input: *in, Settings: settings{Operator: p.settings, Repository: p.repository.settings}}
 	lists, columns := p.pack.lists()
 	return &evaluation{
-		policy: p, subject: s,
+		policy: p, facts: in,
 		data: ast.NewObject(
-			ast.Item(ast.StringTerm("settings"), toTerm(reflect.ValueOf(s.Settings))),
+			ast.Item(ast.StringTerm("settings"), toTerm(reflect.ValueOf(settings{p.settings, p.repository.settings}))),
 			ast.Item(ast.StringTerm("lists"), lists), ast.Item(ast.StringTerm("tables"), columns),
 		),
 		input: sync.OnceValue(func() *ast.Term { return toTerm(reflect.ValueOf(in)) }),
@@ -108,16 +113,12 @@ func (e *evaluation) findings(ctx context.Context, compiled *program, refs []ast
 
 // decide adds the findings of the pack and the operator to the repository's.
 func (e *evaluation) decide(ctx context.Context, fromRepository []*ast.Term) (facts.Decision, error) {
-	if err := checkInput(&e.subject.Input); err != nil {
+	if err := checkInput(e.facts); err != nil {
 		return facts.Decision{}, err
 	}
 	ctx, cancel := e.withDeadline(ctx)
 	defer cancel()
-	groups, err := e.policy.pack.concerned(e.subject)
-	if err != nil {
-		return facts.Decision{}, err
-	}
-	fromPack, err := e.packFindings(ctx, groups)
+	fromPack, err := e.packFindings(ctx, e.policy.pack.concerned(e.facts))
 	if err != nil {
 		return facts.Decision{}, err
 	}
@@ -172,7 +173,7 @@ func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term,
 	}
 	input := ast.ObjectTerm(
 		ast.Item(ast.StringTerm("findings"), ast.ArrayTerm(findings...)),
-		ast.Item(ast.StringTerm("kind"), stringTerm(string(e.subject.Kind))),
+		ast.Item(ast.StringTerm("kind"), stringTerm(string(e.facts.Kind))),
 		ast.Item(ast.StringTerm("locked"), toTerm(reflect.ValueOf(locked))),
 		ast.Item(ast.StringTerm("broken"), stringTerm(e.broken)),
 		ast.Item(ast.StringTerm("loosened"), toTerm(reflect.ValueOf(e.loosened))),

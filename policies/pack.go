@@ -6,12 +6,14 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -22,6 +24,7 @@ var embedded embed.FS
 const (
 	decisionFile = "decision.rego"
 	libFolder    = "lib/"
+	libFile      = libFolder + "lib.rego"
 )
 
 // sources holds the text of files by their slash-separated names.
@@ -34,12 +37,12 @@ func isRego(name string) bool { return strings.EqualFold(path.Ext(name), ".rego"
 func isTest(name string) bool { return strings.HasSuffix(strings.ToLower(name), "_test.rego") }
 
 // A pack is the built-in rules. A hook is a fresh process for each push, so a
-// group is parsed and compiled only when an input has the facts that it needs.
+// group is parsed and compiled only when an input has something that it reads.
 type pack struct {
 	sources sources
 	tables  tables
 	lists   func() (lists, columns *ast.Term)
-	groups  func() (map[string]needs, error)
+	reads   func() map[string][]inputPart // by group
 	decider func() (*program, error)
 
 	mu       sync.Mutex
@@ -50,11 +53,11 @@ type pack struct {
 
 var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false), data.All()) })
 
-// Prepare compiles what every judgement needs, for a caller who is about to wait
+// Prepare compiles what every push needs, for a caller who is about to wait
 // anyway. A fault is left for Evaluate to report.
 func Prepare() {
 	_, _ = builtIn().decider()
-	_, _ = builtIn().groups()
+	_, _ = builtIn().program(builtIn().concerned(&facts.Input{Kind: facts.KindPush, Changes: make([]facts.Change, 1)}))
 }
 
 // embeddedSources returns the pack's tests, or else its rules.
@@ -73,7 +76,7 @@ func embeddedSources(tests bool) sources {
 
 func newPack(files sources, lists tables) *pack {
 	p := &pack{sources: files, tables: lists, lists: sync.OnceValues(lists.terms), parsed: map[string]*ast.Module{}}
-	p.groups = sync.OnceValues(p.readNeeds)
+	p.reads = sync.OnceValue(p.findReads)
 	p.decider = sync.OnceValues(func() (*program, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -89,29 +92,24 @@ func (p *pack) groupNames() []string {
 	})
 }
 
-func (p *pack) readNeeds() (map[string]needs, error) {
-	groups := map[string]needs{}
-	for _, name := range p.groupNames() {
-		needed, err := parseNeeds(p.sources[name])
-		if err != nil {
-			return nil, fmt.Errorf("the built-in rules are broken: %s: %w", name, err)
+// findReads works out what each group reads of the input, by itself or through its helpers.
+func (p *pack) findReads() map[string][]inputPart {
+	reads := map[string][]inputPart{}
+	for _, group := range p.groupNames() {
+		for _, name := range p.withHelpers([]string{group}) {
+			if name != libFile { // of its rules only "agent" reads the input, and inputUse knows that
+				reads[group] = append(reads[group], partsRead(p.sources[name])...)
+			}
 		}
-		groups[name] = needed
 	}
-	return groups, nil
+	return reads
 }
 
-// concerned returns the groups that can have a finding for a subject.
-func (p *pack) concerned(s *subject) ([]string, error) {
-	groups, err := p.groups()
-	var names []string
-	for name, needed := range groups {
-		if s.meets(needed) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names, err
+// concerned returns the groups that can have a finding for an input.
+func (p *pack) concerned(in *facts.Input) []string {
+	return slices.DeleteFunc(p.groupNames(), func(group string) bool {
+		return !slices.ContainsFunc(p.reads()[group], func(isSet inputPart) bool { return isSet(in) })
+	})
 }
 
 // program returns a program that has at least these groups.
@@ -135,8 +133,7 @@ func (p *pack) program(groups []string) (*program, error) {
 
 // compile leaves the type check to the pack's tests. The caller holds p.mu.
 func (p *pack) compile(names []string) (*program, error) {
-	modules := map[string]*ast.Module{}
-	err := p.load(names, modules)
+	modules, err := p.load(names)
 	compiler := newCompiler().WithSkipStages(ast.StageCheckTypes, ast.StageCheckDeprecatedBuiltins, ast.StageBuildRequiredCapabilities)
 	var compiled *program
 	if err == nil {
@@ -148,40 +145,37 @@ func (p *pack) compile(names []string) (*program, error) {
 	return compiled, nil
 }
 
-// load adds files to modules, with the helpers that they import. The caller holds p.mu.
-func (p *pack) load(names []string, modules map[string]*ast.Module) error {
-	for _, name := range names {
-		if modules[name] != nil {
-			continue
-		}
+// load parses files, with the helpers that they import. The caller holds p.mu.
+func (p *pack) load(names []string) (map[string]*ast.Module, error) {
+	modules := map[string]*ast.Module{}
+	for _, name := range p.withHelpers(names) {
 		if p.parsed[name] == nil {
 			module, err := parse(name, p.sources[name], false)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			p.parsed[name] = module
 		}
 		modules[name] = p.parsed[name]
-		if err := p.load(p.imported(modules[name]), modules); err != nil {
-			return err
-		}
 	}
-	return nil
+	return modules, nil
 }
 
-// imported returns the files of the helpers that a module imports.
-func (p *pack) imported(module *ast.Module) []string {
-	var names []string
-	for _, imported := range module.Imports {
-		rest, ok := strings.CutPrefix(imported.Path.String()+".", "data.escrow.lib.")
-		if !ok {
-			continue
+var helperImport = regexp.MustCompile(`\nimport data\.escrow\.lib\.?(\w*)`)
+
+// withHelpers returns the names, and the files of the helpers that those files import.
+func (p *pack) withHelpers(names []string) []string {
+	names = slices.Clone(names)
+	for i := 0; i < len(names); i++ {
+		for _, imported := range helperImport.FindAllStringSubmatch(p.sources[names[i]], -1) {
+			name := libFolder + imported[1] + ".rego"
+			if p.sources[name] == "" {
+				name = libFile
+			}
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
 		}
-		name, _, _ := strings.Cut(rest, ".")
-		if p.sources[libFolder+name+".rego"] == "" {
-			name = "lib"
-		}
-		names = append(names, libFolder+name+".rego")
 	}
 	return names
 }
@@ -190,6 +184,5 @@ func (p *pack) imported(module *ast.Module) []string {
 func (p *pack) helpers() (map[string]*ast.Module, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	modules := map[string]*ast.Module{}
-	return modules, p.load([]string{libFolder + "lib.rego"}, modules)
+	return p.load([]string{libFile})
 }

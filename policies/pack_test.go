@@ -104,6 +104,28 @@ func TestEveryRuleIsDeclaredAndTested(t *testing.T) {
 	}
 }
 
+// Skipping a group rests on this: see reads.go.
+func TestAGroupIsSkippedOnlyIfItReadsNothing(t *testing.T) {
+	p := defaultPolicy(t)
+	if found, err := newEvaluation(p, &facts.Input{}).packFindings(t.Context(), p.pack.groupNames()); err != nil || len(found) > 0 {
+		t.Errorf("the empty input has the findings %v (%v)", found, err)
+	}
+	if uses := len(partsRead(p.pack.sources[libFile])); uses != 1 {
+		t.Errorf("%s reads the input in %d places, and inputUse knows only of lib.agent", libFile, uses)
+	}
+	for source, runs := range map[string]bool{
+		`input.request.host # input.changes`: false, `input.kind == "files"; "input"`: false, "ci.changes": false,
+		"not input.changes[0]": true, `input.kind == "push"`: true, `input["files"]`: true, "lib.agent": true, "data.settings": true,
+		`[change | some change in input.changes; change.status == "added"]`: true, `[change | some change in input.changes; change.status == "deleted"]`: false,
+		"[change | some change in input.changes; change.link]": true, "[change | some change in input.changes; change.net]": true,
+	} {
+		files := sources{"g.rego": "package g\nimport data.escrow.lib.ci\n" + source, "lib/ci.rego": p.pack.sources["lib/ci.rego"]}
+		if got := len(newPack(files, nil).concerned(push(1))) == 1; got != runs {
+			t.Errorf("%s: run for a plain push: %t", source, got)
+		}
+	}
+}
+
 // inputs collects the inputs that Rego tests give to the rules.
 type inputs map[string]bool
 
@@ -119,7 +141,7 @@ func (seen inputs) TraceEvent(event topdown.Event) {
 }
 
 // TestRego runs the pack's own tests. Each input on which a rule fires is then
-// judged by the groups that say they need it and by the whole pack, which must agree.
+// judged by the groups that would be skipped for it, which must find nothing.
 func TestRego(t *testing.T) {
 	tests, files := embeddedSources(true), embeddedSources(false)
 	maps.Copy(files, tests)
@@ -156,12 +178,9 @@ func checkLaziness(t *testing.T, p *Policy, encoded string) {
 		return
 	}
 	e := newEvaluation(p, &in)
-	concerned, err := p.pack.concerned(e.subject)
-	if err != nil {
-		t.Fatal(err)
-	}
+	concerned := p.pack.concerned(&in)
 	left := slices.DeleteFunc(p.pack.groupNames(), func(name string) bool { return slices.Contains(concerned, name) })
 	if found, err := e.packFindings(t.Context(), left); err != nil || len(found) > 0 {
-		t.Errorf("a group whose needs are not met found %v (%v) in %s", found, err, encoded)
+		t.Errorf("a group that was skipped found %v (%v) in %s", found, err, encoded)
 	}
 }

@@ -105,10 +105,12 @@ func TestAnOrdinaryPushIsAllowedWithAnEmptyList(t *testing.T) {
 func TestOnlyTheConcernedGroupsAreCompiled(t *testing.T) {
 	p := newBase(newPack(embeddedSources(false), builtIn().tables), nil, "", config.Policy{}, config.Default().Limits.Evaluation.Duration).policy(nil)
 	wantOutcome(t, p, push(3), "allow:")
-	if !p.pack.has["refs.rego"] || p.pack.has["secrets.rego"] {
+	if !p.pack.has["refs.rego"] || p.pack.has["ci.rego"] || p.pack.has["tools.rego"] || p.pack.has["forge_api.rego"] {
 		t.Errorf("an ordinary push compiled %v", p.pack.has)
 	}
-	wantOutcome(t, p, push(3, leak()), "deny: secret")
+	unreadable := added("Jenkinsfile")
+	unreadable.CI = &facts.CI{Unreadable: "why"}
+	wantOutcome(t, p, push(3, unreadable), "hold: ci-unreadable")
 }
 
 func TestFindingsAreSortedAndTheNetChangeDoesNotRepeatThem(t *testing.T) {
@@ -254,7 +256,8 @@ func TestEveryFactIsDescribed(t *testing.T) {
 			toTerm(reflect.Zero(typ)) // panics on a kind that JSON lacks
 		}
 	}
-	visit(reflect.TypeFor[subject]())
+	visit(reflect.TypeFor[facts.Input]())
+	visit(reflect.TypeFor[settings]())
 }
 
 func TestConcurrentUse(t *testing.T) {

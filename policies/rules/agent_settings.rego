@@ -1,4 +1,3 @@
-# needs: files.profile
 package escrow.rules.agent_settings
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.binary
 package escrow.rules.binaries
 
 import data.escrow.lib

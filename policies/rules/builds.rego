@@ -1,4 +1,3 @@
-# needs: changes.manifest.entries, changes.manifest.unreadable, changes.manifest.role=install-code, changes.manifest.role=vendored
 package escrow.rules.builds
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.ci
 package escrow.rules.ci
 
 import data.escrow.lib

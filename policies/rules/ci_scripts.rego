@@ -1,4 +1,3 @@
-# needs: changes.ci.jobs.after.traits, changes.ci.traits
 package escrow.rules.ci_scripts
 
 import data.escrow.lib

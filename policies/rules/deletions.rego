@@ -1,4 +1,3 @@
-# needs: changes.status=deleted
 package escrow.rules.deletions
 
 import data.escrow.lib

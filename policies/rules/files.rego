@@ -1,5 +1,3 @@
-# needs: files
-
 # Rules for a task's changes to a checkout, beyond those that a push meets too.
 package escrow.rules.files
 

@@ -1,4 +1,3 @@
-# needs: request
 package escrow.rules.forge_api
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.manifest.role=git-attributes, changes.manifest.role=git-modules, changes.manifest.role=git-settings, changes.manifest.role=code-owners, changes.new_mode=160000
 package escrow.rules.git
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.hidden
 package escrow.rules.hidden
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: task.labels=secret, files.unlabels
 package escrow.rules.lineage
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.new_mode=120000
 package escrow.rules.links
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.collides, changes.folded=*.git/*, changes.folded=*.git, changes.folded=*..*
 package escrow.rules.names
 
 import data.escrow.lib

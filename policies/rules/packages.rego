@@ -1,4 +1,3 @@
-# needs: changes.manifest.entries
 package escrow.rules.packages
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.folded=.escrow*
 package escrow.rules.policy
 
 import data.escrow.lib

@@ -1,4 +1,3 @@
-# needs: changes.ci.jobs
 package escrow.rules.privileged
 
 import data.escrow.lib.ci

@@ -1,4 +1,3 @@
-# needs: settings.operator.protected_paths, settings.repository.protected_paths
 package escrow.rules.protected
 
 import data.escrow.lib

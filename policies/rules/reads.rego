@@ -1,4 +1,3 @@
-# needs: request
 package escrow.rules.reads
 
 import data.escrow.lib

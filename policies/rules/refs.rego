@@ -1,4 +1,3 @@
-# needs: update & actor.agent
 package escrow.rules.refs
 
 import data.escrow.lib

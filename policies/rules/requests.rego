@@ -1,4 +1,3 @@
-# needs: request
 package escrow.rules.requests
 
 import data.escrow.lib

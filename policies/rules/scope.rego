@@ -1,4 +1,3 @@
-# needs: task.scope.branches, task.scope.paths
 package escrow.rules.scope
 
 import data.escrow.lib

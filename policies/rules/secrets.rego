@@ -1,4 +1,3 @@
-# needs: changes.secrets, commits.secrets, update.secrets, changes.unscanned
 package escrow.rules.secrets
 
 import data.escrow.lib

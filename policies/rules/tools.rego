@@ -1,4 +1,3 @@
-# needs: changes.manifest.entries
 package escrow.rules.tools
 
 import data.escrow.lib

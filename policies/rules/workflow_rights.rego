@@ -1,4 +1,3 @@
-# needs: changes.ci.jobs
 package escrow.rules.workflow_rights
 
 import data.escrow.lib.ci

@@ -1,4 +1,3 @@
-# needs: changes.ci.jobs.after.traits, changes.ci.jobs.before.traits
 package escrow.rules.workflow_steps
 
 import data.escrow.lib
