@@ -1,16 +1,16 @@
 package overlay
 
 import (
-	"maps"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/guarded"
 	roles "example.com/git-escrow/internal/facts/manifest"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // maxHops is how many symlinks Linux follows in one path.
@@ -23,40 +23,33 @@ type alias struct {
 	Target text.Raw `json:"target"`
 }
 
-// aliases lists those of the checkout at root. A target need not exist yet.
-func (s *snapshot) aliases(root string) (found []alias) {
-	var visit func(dir string, folder *snapshot)
-	visit = func(dir string, folder *snapshot) {
-		for _, base := range slices.Sorted(maps.Keys(folder.Children)) {
-			child := folder.Children[base]
-			if child.Node.Kind == kindFolder {
-				visit(path.Join(dir, base), child)
-			} else if name := path.Join(dir, base); child.Node.Kind == kindLink && roles.Role(change.Fold(name)) != "" {
-				for _, target := range s.follow(root, name) {
-					found = append(found, alias{text.Raw(name), text.Raw(target)})
-				}
+// aliasesIn lists those of the checkout at root. A target need not exist yet.
+func aliasesIn(tree *workspace.Entry, root string) (found []alias) {
+	for name, e := range tree.All() {
+		if e.Is(nofollow.Link) && roles.Role(guarded.Fold(name)) != "" {
+			for _, target := range follow(tree, root, name) {
+				found = append(found, alias{text.Raw(name), text.Raw(target)})
 			}
 		}
 	}
-	visit(".", s)
 	return found
 }
 
 // follow returns what a path becomes after each symlink in it, while it stays in the checkout.
-func (s *snapshot) follow(root, name string) (hops []string) {
+func follow(tree *workspace.Entry, root, name string) (hops []string) {
 	for at, rest := ".", name; rest != "" && len(hops) < maxHops; {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
 		at = path.Join(at, part)
-		if n := s.find(at).node(); n.is(kindLink) {
+		if n := tree.Find(at).Node(); n.Is(nofollow.Link) {
 			target := filepath.Join(root, path.Dir(at), string(n.Link))
 			if filepath.IsAbs(string(n.Link)) {
 				target = filepath.Clean(string(n.Link))
 			}
-			if !under(target, root) {
+			if !nofollow.Under(target, root) {
 				break
 			}
-			at, rest = ".", path.Join(relative(target, root), rest)
+			at, rest = ".", path.Join(nofollow.Relative(target, root), rest)
 			hops = append(hops, rest)
 		}
 	}
@@ -67,14 +60,14 @@ func (s *snapshot) follow(root, name string) (hops []string) {
 func noteAliases(f *facts.Files, name string, aliases []alias) {
 	for _, a := range aliases {
 		seen := string(a.Name)
-		if under(name, string(a.Target)) {
-			seen = path.Join(seen, relative(name, string(a.Target)))
-		} else if !under(string(a.Target), name) {
+		if nofollow.Under(name, string(a.Target)) {
+			seen = path.Join(seen, nofollow.Relative(name, string(a.Target)))
+		} else if !nofollow.Under(string(a.Target), name) {
 			continue
 		}
 		// A file whose own name has that role is judged for it already.
-		folded := change.Fold(seen)
-		if role := roles.Role(folded); role != "" && role != roles.Role(change.Fold(name)) {
+		folded := guarded.Fold(seen)
+		if role := roles.Role(folded); role != "" && role != roles.Role(guarded.Fold(name)) {
 			f.Linked = append(f.Linked, facts.Linked{Path: text.Raw(name), Link: text.Raw(seen), Folded: folded, Role: role})
 		}
 	}

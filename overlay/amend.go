@@ -13,6 +13,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // An Amendment is a person's way on for file changes that cannot be applied as they are.
@@ -23,6 +24,10 @@ type Amendment struct {
 	// Branch commits the changes to this new branch, and leaves the work tree,
 	// the index and HEAD as they are.
 	Branch string
+	// Join puts the task's commits on top of the user's, where both have committed to a branch.
+	Join bool
+	// Markers applies the files that both have changed with conflict markers in them.
+	Markers bool
 }
 
 // Amend proposes a changed copy of a task's file changes, which takes the
@@ -59,7 +64,7 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) error {
 	parts, err := os.ReadDir(s.dir)
 	for _, part := range parts {
-		err = errors.Join(err, duplicate(filepath.Join(s.dir, part.Name()), filepath.Join(dir, part.Name())))
+		err = errors.Join(err, nofollow.Duplicate(filepath.Join(s.dir, part.Name()), filepath.Join(dir, part.Name())))
 	}
 	if err != nil {
 		return err
@@ -75,6 +80,16 @@ func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) err
 			return err
 		}
 	}
+	if a.Join || a.Markers {
+		if err := d.joinCommits(ctx, s, a.Markers); err != nil {
+			return err
+		}
+	}
+	if a.Markers {
+		if err := d.markConflicts(ctx, s); err != nil {
+			return err
+		}
+	}
 	if s.isEmpty() {
 		return fmt.Errorf("nothing would be left to apply; drop the task with \"git escrow discard %.8s\"", s.Task)
 	}
@@ -84,22 +99,32 @@ func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) err
 // leaveOut drops the changes at and below a path, and reports whether there were any.
 func (m *manifest) leaveOut(name string) bool {
 	size := func() int {
-		n := len(m.Areas) + len(m.Areas[0].Entries) + len(m.Nested)
+		n := len(m.Areas) + len(m.Nested)
+		for _, a := range m.Areas {
+			n += len(a.Entries)
+		}
 		for _, repo := range m.Repos {
-			n += len(repo.Moves) + len(repo.Unfinished) + len(repo.Problem)
+			n += len(repo.Moves) + len(repo.Reflog) + len(repo.Unfinished) + len(repo.Problem)
 		}
 		return n
 	}
 	before := size()
 	m.Areas[0].Entries = entriesWithout(m.Areas[0].Entries, name)
+	for i, a := range m.Areas {
+		if beside, ok := strings.CutPrefix(name, "../"); ok && a.Beside {
+			m.Areas[i].Entries = entriesWithout(a.Entries, beside)
+		}
+	}
+	m.dropTrees(func(dir string) bool { return nofollow.Under(dir+"/.git", name) || name == ".git" })
 	m.Nested = slices.DeleteFunc(m.Nested, func(dir text.Raw) bool {
-		return under(path.Join(string(dir), ".git"), name) && m.staysPlain(string(dir), name)
+		return nofollow.Under(path.Join(string(dir), ".git"), name) && m.staysPlain(string(dir), name)
 	})
-	m.Repos = slices.DeleteFunc(m.Repos, func(r *repoChange) bool { return r.isNew() && under(string(r.Path)+"/.git", name) })
+	m.Repos = slices.DeleteFunc(m.Repos, func(r *repoChange) bool { return r.isNew() && nofollow.Under(string(r.Path)+"/.git", name) })
 	for _, repo := range m.Repos {
-		repo.Moves = slices.DeleteFunc(repo.Moves, func(move git.Move) bool { return under(placeOf(string(repo.Path), string(move.Key)), name) })
-		if under(path.Join(string(repo.Path), ".git"), name) {
+		repo.Moves = slices.DeleteFunc(repo.Moves, func(move git.Move) bool { return nofollow.Under(placeOf(string(repo.Path), string(move.Key)), name) })
+		if nofollow.Under(path.Join(string(repo.Path), ".git"), name) {
 			repo.Moves, repo.Tracking, repo.Unfinished, repo.Problem = nil, nil, nil, ""
+			repo.Reflog, repo.Stranded = nil, false
 			m.Areas = slices.DeleteFunc(m.Areas, func(a area) bool { return a.Root == repo.GitDir || a.Root == repo.CommonDir })
 		}
 		if !hasMove(repo.Moves, git.KeyHead) && !hasMove(repo.Moves, string(repo.EndHead)) {
@@ -109,17 +134,35 @@ func (m *manifest) leaveOut(name string) bool {
 	return size() < before
 }
 
+// dropTrees leaves some of the added work trees plain folders, if they are made at all.
+func (m *manifest) dropTrees(which func(dir string) bool) {
+	m.Repos[0].Trees = slices.DeleteFunc(m.Repos[0].Trees, func(tree workTree) bool {
+		for i, a := range m.Areas {
+			link, ok := strings.CutPrefix(string(tree.Path)+"/.git", a.prefix())
+			switch {
+			case !which(string(tree.Path)):
+				return false
+			case a.Trees:
+				m.Areas[i].Entries = entriesWithout(a.Entries, string(tree.Dir))
+			case ok && (i == 0 || a.Beside):
+				m.Areas[i].Entries = entriesWithout(a.Entries, link)
+			}
+		}
+		return true
+	})
+}
+
 // staysPlain reports whether leaving out a path keeps dir from becoming a
 // repository. A bare one is made of plain files, which leaving out .git keeps.
 func (m *manifest) staysPlain(dir, leftOut string) bool {
-	return under(dir, leftOut) || !slices.ContainsFunc(m.Areas[0].Entries, func(e entry) bool {
+	return nofollow.Under(dir, leftOut) || !slices.ContainsFunc(m.Areas[0].Entries, func(e entry) bool {
 		return path.Dir(string(e.Path)) == dir && slices.Contains(bareParts, path.Base(string(e.Path)))
 	})
 }
 
 // entriesWithout also drops the new folders that only held what is left out.
 func entriesWithout(entries []entry, name string) []entry {
-	kept := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return under(string(e.Path), name) })
+	kept := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return nofollow.Under(string(e.Path), name) })
 	if len(kept) == len(entries) {
 		return entries
 	}

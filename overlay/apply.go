@@ -6,30 +6,30 @@ import (
 	"errors"
 	"io"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // apply carries out a plan under a journal: files first, refs last.
 func (d *Door) apply(ctx context.Context, p *plan, record string) error {
-	j := &journal{home: d.home(), Task: p.stage.Task, Record: record, Run: p.stage.Run}
+	j := &journal{home: d.home(), Task: p.stage.Task, Record: record, Run: p.stage.Run, Checkout: p.stage.Checkout}
 	for _, a := range p.stage.Areas {
 		j.Roots = append(j.Roots, a.Root)
 	}
 	return j.carryOut(ctx, func(ctx context.Context, at *site) error {
 		for _, b := range p.benches {
-			if b.isNew() || len(b.moves) == 0 {
+			if b.isNew() || len(b.moves)+len(b.reflog)+len(b.Trees) == 0 {
 				continue
 			}
-			if err := b.supply(ctx, b.checkout().Repo(), b.moves); err != nil {
+			if err := b.supply(ctx, b.checkout().Repo(), b.wanted(b.moves)); err != nil {
 				return err
 			}
-			j.Repos = append(j.Repos, repoMoves{b.repoPlace, b.moves})
+			j.Repos = append(j.Repos, repoMoves{b.repoPlace, b.moves, b.reflog})
 		}
 		for root := range p.areas {
 			if err := p.prepare(ctx, at, root); err != nil {
@@ -43,7 +43,8 @@ func (d *Door) apply(ctx context.Context, p *plan, record string) error {
 // A piece is an item and where it is made in the scratch folder.
 type piece struct {
 	*item
-	name string
+	name   string
+	prefix string // its area's
 }
 
 // prepare lists an area's steps and makes their new files.
@@ -62,7 +63,7 @@ func (p *plan) prepare(ctx context.Context, at *site, root int) error {
 			at.Steps = append(at.Steps, step{Root: root, Path: it.Path})
 		}
 		if it.New != nil {
-			pieces = append(pieces, piece{it, names[it]})
+			pieces = append(pieces, piece{it, names[it], p.stage.Areas[root].prefix()})
 		}
 	}
 	if err := p.build(ctx, at.scratches[root], pieces); err != nil {
@@ -71,8 +72,8 @@ func (p *plan) prepare(ctx context.Context, at *site, root int) error {
 	for n := first; n < len(at.Steps); n++ {
 		s := &at.Steps[n]
 		var wasErr, willErr error
-		s.Was, wasErr = at.trees[root].fingerprint(string(s.Path))
-		s.Will, willErr = at.scratches[root].fingerprint(newName(n))
+		s.Was, wasErr = at.trees[root].Fingerprint(string(s.Path))
+		s.Will, willErr = at.scratches[root].Fingerprint(newName(n))
 		if err := errors.Join(wasErr, willErr); err != nil {
 			return err
 		}
@@ -86,17 +87,17 @@ func (p *plan) prepare(ctx context.Context, at *site, root int) error {
 }
 
 // confirm checks that the fingerprints were taken of what the plan saw.
-func confirm(tree *folder, items []*item) error {
-	tree.forget()
+func confirm(tree *nofollow.Folder, items []*item) error {
+	tree.Forget()
 	for _, it := range items {
 		if it.fate != replace || it.inside() && it.now == nil {
 			continue
 		}
-		now, err := lookInCheckout(tree, string(it.Path))
+		now, err := tree.LookInCheckout(string(it.Path))
 		if err != nil {
 			return err
 		}
-		if !now.sameStamp(it.now) && (!now.is(kindRepository) || !it.now.is(kindRepository) || now.Sum != it.now.Sum) {
+		if !now.SameStamp(it.now) && (!now.Is(nofollow.Repository) || !it.now.Is(nofollow.Repository) || now.Sum != it.now.Sum) {
 			return justChanged(string(it.Path))
 		}
 	}
@@ -105,26 +106,26 @@ func confirm(tree *folder, items []*item) error {
 
 // build makes pieces durably. Folders get their modes last, since a mode may
 // forbid writing.
-func (p *plan) build(ctx context.Context, scratch *folder, pieces []piece) error {
+func (p *plan) build(ctx context.Context, scratch *nofollow.Folder, pieces []piece) error {
 	var folders, others []piece
 	for _, next := range pieces {
-		if !next.New.is(kindFolder) {
+		if !next.New.Is(nofollow.Dir) {
 			others = append(others, next)
 			continue
 		}
-		if err := scratch.mkdir(next.name); err != nil {
+		if err := scratch.Mkdir(next.name); err != nil {
 			return err
 		}
 		folders = append(folders, next)
 	}
 	var workers errgroup.Group
-	for share := range slices.Chunk(others, fewFiles+len(others)/min(runtime.GOMAXPROCS(0), 8)) {
-		own, err := scratch.below(".")
+	for share := range slices.Chunk(others, nofollow.FewFiles+len(others)/min(runtime.GOMAXPROCS(0), 8)) {
+		own, err := scratch.Below(".")
 		if err != nil {
 			return errors.Join(err, workers.Wait())
 		}
 		workers.Go(func() error {
-			defer own.close()
+			defer own.Close()
 			for _, next := range share {
 				if err := errors.Join(ctx.Err(), p.buildOne(ctx, own, next)); err != nil {
 					return err
@@ -137,7 +138,7 @@ func (p *plan) build(ctx context.Context, scratch *folder, pieces []piece) error
 		return err
 	}
 	for _, next := range slices.Backward(folders) {
-		if err := scratch.chmod(next.name, next.New.Perm); err != nil {
+		if err := scratch.Chmod(next.name, next.New.Perm); err != nil {
 			return err
 		}
 	}
@@ -145,15 +146,15 @@ func (p *plan) build(ctx context.Context, scratch *folder, pieces []piece) error
 	for _, next := range pieces {
 		names = append(names, next.name)
 	}
-	return scratch.syncPaths(names)
+	return scratch.SyncPaths(names)
 }
 
-func (p *plan) buildOne(ctx context.Context, scratch *folder, next piece) error {
+func (p *plan) buildOne(ctx context.Context, scratch *nofollow.Folder, next piece) error {
 	n := *next.New
 	switch n.Kind {
-	case kindLink:
-		return scratch.symlink(next.name, string(n.Link))
-	case kindRepository:
+	case nofollow.Link:
+		return scratch.Symlink(next.name, string(n.Link))
+	case nofollow.Repository:
 		return p.buildRepo(ctx, scratch, next)
 	}
 	// A source must be newer than what the user has built while it was held.
@@ -164,34 +165,37 @@ func (p *plan) buildOne(ctx context.Context, scratch *folder, next piece) error 
 	if next.merged != nil {
 		content = bytes.NewReader(next.merged)
 	}
-	return scratch.create(next.name, &n, content)
+	return scratch.Create(next.name, &n, content)
 }
 
 // buildRepo makes a nested repository anew from its objects and state, so that
-// it has none of the task's hooks or settings.
-func (p *plan) buildRepo(ctx context.Context, scratch *folder, next piece) error {
-	b := p.benches[p.stage.repoOf(string(next.Path))]
-	holder := "repo-" + sumOf([]byte(next.Path))[:12]
-	if err := scratch.mkdir(holder); err != nil {
+// it has none of the task's hooks, and of its settings only the remotes.
+func (p *plan) buildRepo(ctx context.Context, scratch *nofollow.Folder, next piece) error {
+	b := p.benches[p.stage.repoOf(next.prefix+string(next.Path))]
+	holder := "repo-" + nofollow.SumOf([]byte(next.Path))[:12]
+	if err := scratch.Mkdir(holder); err != nil {
 		return err
 	}
-	made, err := git.InitCheckout(ctx, filepath.Join(scratch.root, holder), b.Format)
+	made, err := git.InitCheckout(ctx, scratch.Path(holder), b.Format)
 	if err != nil {
 		return err
 	}
 	if err := writeShallow(made.GitDir, b.Shallow); err != nil {
 		return err
 	}
-	if err := b.supply(ctx, made.Repo(), b.moves); err != nil {
+	if err := b.supply(ctx, made.Repo(), b.wanted(b.moves)); err != nil {
 		return err
 	}
 	if err := made.ApplyMoves(ctx, "escrow: task "+p.stage.Task, b.moves); err != nil {
 		return err
 	}
-	target, err := scratch.below(".")
+	if err := made.AddToReflogs(ctx, "escrow: task "+p.stage.Task, b.reflog); err != nil {
+		return err
+	}
+	target, err := scratch.Below(".")
 	if err != nil {
 		return err
 	}
-	defer target.close()
-	return scratch.move(holder+"/.git", target, next.name)
+	defer target.Close()
+	return scratch.Move(holder+"/.git", target, next.name)
 }

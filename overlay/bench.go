@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 const (
 	// fetchPatience bounds the look at the real remote. Without an answer, a
 	// task is judged by what the remote had when it was last reached.
-	fetchPatience = 20 * time.Second
+	fetchPatience = 3 * time.Second
+	// silencePause is for how long a remote that gave no answer is not asked again.
+	silencePause = 5 * time.Minute
 	// fetchPause keeps one approval, which judges twice, from fetching twice.
 	fetchPause = 2 * time.Second
 )
@@ -28,6 +31,9 @@ type bench struct {
 	now      git.LocalState
 	settings []git.Setting
 
+	aligned   []git.Move // those of the task's that still apply, given the user's commits
+	diverged  []git.Move // those of them whose ref has commits of both
+	reflog    []git.LogEntry
 	moves     []git.Move // those that are left to make
 	realTips  []string   // commits that a branch of a real remote is or was at
 	realTags  []string
@@ -114,10 +120,17 @@ func (d *Door) mirror(ctx context.Context, b *bench, name string, fetch bool) *g
 	}
 	i := slices.IndexFunc(b.settings, func(s git.Setting) bool { return s.Key == "remote."+name+".url" })
 	url := b.settings[i].Value
+	silent := filepath.Join(d.home().State, "files", "silent-"+nofollow.SumOf([]byte(url))[:16])
+	if info, err := os.Stat(silent); err == nil && time.Since(info.ModTime()) < silencePause {
+		fetch = false
+	}
 	if last, _ := d.fetched.Load(url); fetch && (last == nil || time.Since(last.(time.Time)) > fetchPause) {
 		limited, stop := context.WithTimeout(ctx, fetchPatience)
 		defer stop()
-		_, _ = d.mirrors.Mirror(limited, b.checkout(), name, url, true)
+		if _, _ = d.mirrors.Mirror(limited, b.checkout(), name, url, true); limited.Err() != nil && ctx.Err() == nil {
+			_, _ = d.home().Dir("files")
+			_ = os.WriteFile(silent, []byte("\n"), 0o600) // without it, the next task waits too
+		}
 		d.fetched.Store(url, time.Now())
 	}
 	mirror, err := d.mirrors.Mirror(ctx, b.checkout(), name, url, false)
@@ -149,10 +162,8 @@ func (b *bench) readMirror(ctx context.Context, mirror *git.Repo, remote string,
 	return nil
 }
 
-// supply gives the host the objects that some moves need, in a fresh pack that
-// holds nothing else.
-func (b *bench) supply(ctx context.Context, to *git.Repo, moves []git.Move) error {
-	wanted := wantedBy(moves)
+// supply gives the host the wanted objects and what they need, and nothing else.
+func (b *bench) supply(ctx context.Context, to *git.Repo, wanted []string) error {
 	present, err := to.PresentObjects(ctx, wanted)
 	if err != nil || len(present) == len(wanted) {
 		return err
@@ -180,7 +191,7 @@ func (d *Door) followRemotes(ctx context.Context, s *stage) {
 				moves = append(moves, newMove(key, b.now[key], b.mirrored[key]))
 			}
 		}
-		if b.supply(ctx, b.checkout().Repo(), moves) == nil {
+		if b.supply(ctx, b.checkout().Repo(), wantedBy(moves)) == nil {
 			_ = b.checkout().ApplyMoves(ctx, "escrow: fetched in task "+s.Task, moves)
 		}
 	}

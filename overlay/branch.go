@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // toBranch turns the task's files into a commit on top of its own, in each
@@ -23,7 +24,9 @@ func (d *Door) toBranch(ctx context.Context, s *stage, branch string) error {
 	}
 	edits := s.editsByRepo()
 	for i, repo := range slices.Backward(s.Repos) {
-		if repo.isNew() || repo.Problem != "" {
+		if strings.HasPrefix(string(repo.Path), "../") {
+			continue // it is made beside the checkout all the same
+		} else if repo.isNew() || repo.Problem != "" {
 			return fmt.Errorf("the repository %q cannot go on a branch; add --except %q", repo.Path, path.Join(string(repo.Path), ".git"))
 		}
 		if len(edits[i]) == 0 && repo.EndCommit == repo.HeadCommit && i > 0 {
@@ -38,10 +41,11 @@ func (d *Door) toBranch(ctx context.Context, s *stage, branch string) error {
 			return err
 		}
 		if parent := s.repoOf(string(repo.Path)); i > 0 && s.hasSubmodule(ctx, s.Repos[parent], repo) {
-			name := relative(string(repo.Path), string(s.Repos[parent].Path))
+			name := nofollow.Relative(string(repo.Path), string(s.Repos[parent].Path))
 			edits[parent][name] = git.Edit{Path: name, Mode: git.ModeSubmodule, ID: commit}
 		}
 	}
+	s.dropTrees(func(dir string) bool { return !strings.HasPrefix(dir, "../") })
 	// The large files stay, for the commits that point to them.
 	s.Areas = slices.DeleteFunc(s.Areas, func(a area) bool {
 		return a.Root != s.Areas[0].Root && (len(a.Entries) == 0 || a.Entries[0].New == nil)
@@ -62,8 +66,8 @@ func (s *stage) editsByRepo() []map[string]git.Edit {
 		}
 	}
 	for _, e := range s.Areas[0].Entries {
-		if i := s.repoOf(string(e.Path)); !e.Ignored && (e.Old.isBlob() || e.New.isBlob()) {
-			name := relative(string(e.Path), string(s.Repos[i].Path))
+		if i := s.repoOf(string(e.Path)); !e.Ignored && (e.Old.IsBlob() || e.New.IsBlob()) {
+			name := nofollow.Relative(string(e.Path), string(s.Repos[i].Path))
 			edits[i][name] = s.edit(name, e.New, nil)
 		}
 	}
@@ -74,7 +78,7 @@ func (s *stage) hasSubmodule(ctx context.Context, parent, inner *repoChange) boo
 	objects := parent.checkout().Repo().Objects(ctx)
 	defer objects.Close()
 	tree, _ := objects.Tree(parent.HeadCommit)
-	found, _ := tree.Stat(relative(string(inner.Path), string(parent.Path)))
+	found, _ := tree.Stat(nofollow.Relative(string(inner.Path), string(parent.Path)))
 	return found.Mode == git.ModeSubmodule
 }
 

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,50 +17,55 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // exportPatience ends an export that the task's repository makes hang.
 const exportPatience = 10 * time.Minute
 
-// A collection is what a task has left in its overlay.
+// A collection is what a task has left in its workspace.
 type collection struct {
-	start *baseline
-	files *scanner // empty for a task that worked in place
-	repos []*foundRepo
+	files  *scanner // empty for a task that worked in place
+	beside *scanner // what it has made beside the checkout
+	repos  []*foundRepo
 }
 
 // A foundRepo is a repository whose files or git state the task has changed.
 type foundRepo struct {
-	path  string
+	path  string         // starts with "../" if it is beside the checkout
 	start *startRepo     // nil if the task made it
 	now   git.LocalState // on the host; nil if the task has not written to its git directory
 	exported
 }
 
+// A startRepo is a repository as the task found it.
+type startRepo struct {
+	*workspace.Repo
+	host, base *git.Checkout
+	state      git.LocalState
+}
+
+// startOf returns the repository that a changed path of the checkout was in.
+func (w *Workspace) startOf(name string) *startRepo {
+	repo := w.copy.RepoOf(name)
+	return w.found.repos[slices.IndexFunc(w.found.repos, func(r *foundRepo) bool { return r.start != nil && r.start.Repo == repo })].start
+}
+
 // Collect reads what the task has changed. Call it once every process of the
 // task has ended. If the task wrote to a git directory, it calls inside, which
-// must run Export in a sandbox with fresh Mounts.
-func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context, stdin io.Reader, stdout io.Writer) error) error {
+// must run Export in a sandbox with ExportMounts.
+func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context, stdin io.Reader, stdout io.Writer) error) (err error) {
 	if w.task.InPlace {
 		if err := w.reportInPlace(ctx); err != nil {
 			return err
 		}
 	}
-	if w.pristine() {
-		return nil
-	}
-	start, err := w.start()
-	if err != nil {
-		return err
-	}
-	found := &collection{start: start, files: &scanner{}}
-	if !w.task.InPlace {
-		if found.files, err = w.newScanner(ctx, w.checkout.Root); err != nil {
-			return err
-		}
-	}
-	if w.found = found; !w.task.InPlace {
-		err = found.files.scan(".", start.Tree, false)
+	beside := w.outside.beside()
+	w.noteOutside(beside)
+	w.found = &collection{beside: &scanner{}}
+	if w.found.files, err = w.scanFiles(ctx); err == nil && len(beside) > 0 {
+		w.found.beside, err = w.scanBeside(ctx, beside)
 	}
 	if err == nil {
 		err = w.findRepos(ctx)
@@ -72,124 +76,135 @@ func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context
 	return w.exportRepos(ctx, inside)
 }
 
-// newScanner returns a scanner of the changes to a folder of the host.
-func (w *Workspace) newScanner(ctx context.Context, dir string) (*scanner, error) {
-	layer, rel, _ := w.inUpper(dir)
-	top, err := openFolder(filepath.Dir(layer))
+// noteOutside names what the task has left in its scratch folders and may be missed.
+func (w *Workspace) noteOutside(beside []string) {
+	if kept := w.outside.changedGitSettings(); kept != "" {
+		w.note("the task changed its own ~/.gitconfig, and yours stays as it is; until gc, the task's is at %s", kept)
+	}
+	names := w.outside.work(beside)
+	for _, name := range names[:min(len(names), 5)] {
+		shown := name
+		if nofollow.Under(name, w.Home) {
+			shown = "~/" + nofollow.Relative(name, w.Home)
+		}
+		w.note("the task left %s outside the checkout; until gc, it is at %s", shown, w.outside.dir+name)
+	}
+	if len(names) > 5 {
+		w.note("it left %d more below %s", len(names)-5, w.outside.dir)
+	}
+}
+
+func (w *Workspace) newScanner(ctx context.Context) *scanner {
+	return &scanner{ctx: ctx, limits: w.door.boundary.Settings().Limits, repository: w.copy.Repository}
+}
+
+// scanFiles returns the changes of the work tree. The scanner must be closed, also after an error.
+func (w *Workspace) scanFiles(ctx context.Context) (s *scanner, err error) {
+	s = w.newScanner(ctx)
+	if s.touched, err = w.copy.Touched(ctx); err != nil || len(s.touched) == 0 {
+		return s, err
+	}
+	if s.tree, err = openBelow(filepath.Dir(w.copy.Files()), filepath.Base(w.copy.Files())); err != nil {
+		return s, err
+	}
+	return s, s.scan(".", w.copy.Tree)
+}
+
+func (w *Workspace) scanBeside(ctx context.Context, names []string) (s *scanner, err error) {
+	s = w.newScanner(ctx)
+	s.tree, err = w.outside.open(w.outside.parent)
+	for _, name := range names {
+		if err == nil && name != ".git" {
+			err = s.visit(name, nil)
+		}
+	}
+	return s, err
+}
+
+// openBelow opens a folder of the task's, whatever mode it has given it.
+func openBelow(root, name string) (*nofollow.Folder, error) {
+	top, err := nofollow.Open(root)
 	if err != nil {
 		return nil, err
 	}
-	defer top.close()
-	top.loosen(filepath.Base(layer))
-	upper, err := top.below(path.Join(filepath.Base(layer), rel))
-	return &scanner{ctx: ctx, upper: upper, limits: w.door.boundary.Settings().Limits}, err
+	defer top.Close()
+	top.Loosen(name)
+	return top.Below(name)
 }
 
+// findRepos lists the repositories to look at: none if nothing has changed, and else the checkout first.
 func (w *Workspace) findRepos(ctx context.Context) error {
 	f := w.found
-	changed, removed := map[string]bool{".": true}, map[string]bool{}
-	var made []string
-	for _, e := range f.files.entries {
-		changed[f.start.repoOf(string(e.Path)).Path] = true
-		if e.New.is(kindRepository) {
-			made = append(made, path.Dir(string(e.Path)))
-		} else if e.Old.is(kindRepository) {
-			removed[path.Dir(string(e.Path))] = true
-		}
-	}
-	for i := range f.start.Repos {
-		start := &f.start.Repos[i]
-		repo := &foundRepo{path: start.Path, start: start}
-		if !removed[start.Path] && (w.wroteBelow(start.Checkout.GitDir) || i == 0 && w.wroteBelow(start.Checkout.CommonDir) || slices.Contains(f.files.nested, start.Path)) {
-			var err error
-			if repo.now, err = start.Checkout.LocalState(ctx); err != nil {
-				return err
+	changed, removed := map[*workspace.Repo]bool{}, map[string]bool{}
+	var made []*foundRepo
+	for prefix, entries := range map[string][]entry{"": f.files.entries, "../": f.beside.entries} {
+		for _, e := range entries {
+			name := prefix + string(e.Path)
+			if changed[w.copy.RepoOf(name)] = true; e.New.Is(nofollow.Repository) {
+				made = append(made, &foundRepo{path: path.Dir(name), now: git.LocalState{}})
+			} else if e.Old.Is(nofollow.Repository) {
+				removed[path.Dir(name)] = true
 			}
 		}
-		if repo.now != nil || changed[start.Path] {
-			f.repos = append(f.repos, repo)
+	}
+	for i, repo := range slices.Backward(w.copy.Repos()) {
+		wrote, err := w.wroteTo(ctx, repo)
+		if wrote = wrote && !removed[repo.Path]; err != nil {
+			return err
+		} else if !wrote && !changed[repo] && (i > 0 || len(f.repos)+len(made)+len(f.files.nested)+len(f.files.leftOut) == 0) {
+			continue
+		}
+		found := &foundRepo{path: repo.Path, start: &startRepo{Repo: repo, host: w.copy.Host(repo), base: w.copy.Base(repo)}}
+		if found.start.state, err = found.start.base.LocalState(ctx); err == nil && wrote {
+			found.now, err = found.start.host.LocalState(ctx)
+		}
+		if f.repos = slices.Insert(f.repos, 0, found); err != nil {
+			return err
 		}
 	}
-	for _, dir := range made {
-		f.repos = append(f.repos, &foundRepo{path: dir, now: git.LocalState{}})
+	if f.repos = append(f.repos, made...); len(f.repos) > 0 {
+		slices.SortStableFunc(f.repos[1:], func(a, b *foundRepo) int { return strings.Compare(a.path, b.path) })
 	}
-	slices.SortStableFunc(f.repos[1:], func(a, b *foundRepo) int { return strings.Compare(a.path, b.path) })
 	return nil
 }
 
-// wroteBelow reports whether the upper layer has more than folders at a path.
-func (w *Workspace) wroteBelow(dir string) bool {
-	upper, rel, covered := w.inUpper(dir)
-	if !covered {
-		return false
+// wroteTo reports whether the task has written to a repository's git state.
+func (w *Workspace) wroteTo(ctx context.Context, repo *workspace.Repo) (bool, error) {
+	host := w.copy.Host(repo)
+	wrote, err := w.copy.TouchedGit(ctx, host.GitDir)
+	if !wrote && err == nil && repo.Path == "." && host.GitDir != host.CommonDir {
+		wrote, err = w.copy.TouchedGit(ctx, host.CommonDir)
 	}
-	wrote := false
-	_ = filepath.WalkDir(filepath.Join(upper, rel), func(_ string, found fs.DirEntry, err error) error {
-		if wrote = !errors.Is(err, fs.ErrNotExist) && (err != nil || !found.IsDir()); wrote || err != nil {
-			return fs.SkipAll
-		}
-		return nil
-	})
-	return wrote
+	return wrote || slices.Contains(w.found.files.nested, repo.Path), err
 }
 
 // hasPipe reports whether the task made a FIFO where git would wait on it.
 func (w *Workspace) hasPipe(repo *foundRepo) (found bool) {
-	dirs := []string{filepath.Join(w.checkout.Root, repo.path, ".git")}
-	if repo.start != nil {
-		dirs = append(dirs, repo.start.Checkout.CommonDir)
+	dirs := []string{filepath.Join(w.copy.Files(), repo.path, ".git")}
+	if name, beside := strings.CutPrefix(repo.path, "../"); beside {
+		dirs[0] = w.found.beside.tree.Path(name + "/.git")
+	} else if repo.start != nil {
+		root, name, _ := w.copy.GitView(repo.start.host.CommonDir)
+		dirs = append(dirs, filepath.Join(root, name))
 	}
 	for _, dir := range slices.Compact(dirs) {
-		if upper, rel, covered := w.inUpper(dir); covered {
-			_ = filepath.WalkDir(filepath.Join(upper, rel), func(_ string, e fs.DirEntry, err error) error {
-				found = found || err == nil && e.Type() == fs.ModeNamedPipe
-				return nil
-			})
-		}
+		_ = filepath.WalkDir(dir, func(_ string, e fs.DirEntry, err error) error {
+			found = found || err == nil && e.Type() == fs.ModeNamedPipe
+			return nil
+		})
 	}
 	return found
 }
 
-// wrote reports whether the task has written, deleted or hidden a path.
-func (w *Workspace) wrote(name string) bool {
-	layer, rel, covered := w.inUpper(name)
-	upper, err := openFolder(layer)
-	if err != nil {
-		return false
+// exportRequest asks for a repository's state, less what the host has.
+func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request exportRequest, err error) {
+	request = exportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()}
+	if request.New {
+		request.Haves = w.found.repos[0].now.Tips() // in case it is a work tree of the checkout's
+	} else {
+		request.Logged, err = repo.start.base.Reflogs(ctx, repo.start.state)
 	}
-	defer upper.close()
-	at := "."
-	for part := range strings.SplitSeq(rel, "/") {
-		at = path.Join(at, part)
-		n, err := upper.look(at)
-		if err != nil || n == nil || !n.is(kindFolder) || isOpaque(upper, at) {
-			return covered && (err != nil || n != nil)
-		}
-	}
-	return covered
-}
-
-// writtenKeys returns a test of whether the task can have changed a key of a
-// repository's state. What it has not written, it sees as the user has it now.
-func (w *Workspace) writtenKeys(c *git.Checkout) func(key string) bool {
-	own := func(name string) bool { return w.wrote(filepath.Join(c.GitDir, name)) }
-	common := func(name string) bool { return w.wrote(filepath.Join(c.CommonDir, name)) }
-	index, settings, packed, table := own("index"), common("config"), common("packed-refs"), common("reftable") || own("reftable")
-	return func(key string) bool {
-		switch {
-		case strings.HasPrefix(key, git.KeyIndex):
-			return index
-		case strings.HasPrefix(key, git.KeyUpstream):
-			return settings
-		case strings.HasPrefix(key, git.KeyOperation):
-			return own(strings.TrimPrefix(key, git.KeyOperation))
-		case key == git.KeyHead:
-			return table || own(key)
-		case key == git.KeyStashes:
-			return table || common("logs/refs/stash")
-		}
-		return table || packed || common(key)
-	}
+	return request, err
 }
 
 // exportRepos fetches the git state from inside. A repository that cannot be
@@ -201,8 +216,10 @@ func (w *Workspace) exportRepos(ctx context.Context, inside func(context.Context
 		if repo.now != nil && w.hasPipe(repo) {
 			repo.problem = "its git directory holds a FIFO"
 		} else if repo.now != nil {
-			asked = append(asked, repo)
-			requests = append(requests, exportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()})
+			request, err := w.exportRequest(ctx, repo)
+			if asked, requests = append(asked, repo), append(requests, request); err != nil {
+				return err
+			}
 		}
 	}
 	request, err := json.Marshal(requests)

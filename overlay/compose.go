@@ -9,13 +9,16 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // compose writes the change of some items as two commits, on top of HEAD so
 // that rules see the files around them.
 func (p *plan) compose(ctx context.Context, items []*item, before, after []git.Edit) (base, tip string, err error) {
 	for _, repo := range p.stage.Repos[1:] {
-		before = append(before, git.Edit{Path: string(repo.Path)})
+		if !strings.HasPrefix(string(repo.Path), "../") {
+			before = append(before, git.Edit{Path: string(repo.Path)})
+		}
 	}
 	for _, it := range items {
 		if err := errors.Join(p.stage.verify(it.Old), p.stage.verify(it.New)); err != nil {
@@ -39,29 +42,29 @@ func (p *plan) compose(ctx context.Context, items []*item, before, after []git.E
 // files returns the work tree's files and symlinks that change and that pass a test.
 func (p *plan) files(keep func(*item) bool) []*item {
 	return slices.DeleteFunc(slices.Clone(p.areas[0]), func(it *item) bool {
-		return it.fate == leave || !it.Old.isBlob() && !it.New.isBlob() || !keep(it)
+		return it.fate == leave || !it.Old.IsBlob() && !it.New.IsBlob() || !keep(it)
 	})
 }
 
 // edit makes a path of a tree what n is. Content stands in for the stage's.
-func (s *stage) edit(name string, n *node, content []byte) git.Edit {
+func (s *stage) edit(name string, n *nofollow.Node, content []byte) git.Edit {
 	e := git.Edit{Path: name, Mode: gitMode(n)}
-	if n.is(kindLink) {
+	if n.Is(nofollow.Link) {
 		content = []byte(n.Link)
 	}
 	if content != nil {
 		e.Content = io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))
-	} else if n.is(kindFile) {
+	} else if n.Is(nofollow.File) {
 		e.Content = s.content(n)
 	}
 	return e
 }
 
-func gitMode(n *node) string {
+func gitMode(n *nofollow.Node) string {
 	switch {
-	case n.is(kindLink):
+	case n.Is(nofollow.Link):
 		return git.ModeSymlink
-	case !n.is(kindFile):
+	case !n.Is(nofollow.File):
 		return ""
 	case n.Perm&0o100 != 0:
 		return git.ModeExecutable

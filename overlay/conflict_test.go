@@ -1,8 +1,11 @@
 package overlay
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"example.com/git-escrow/internal/ledger"
@@ -23,7 +26,8 @@ func TestNothingIsLost(t *testing.T) {
 		{"rm -r src; echo task > src", "echo user > src/new.js", "src"},
 		{"echo task > new.log", "echo user > new.log", "new.log"},
 		{"git commit -q --allow-empty -m Task", "git commit -q --allow-empty -m User", ".git/refs/heads/main"},
-		{"git switch -qc topic; echo task > a", "git switch -qc mine", ".git/HEAD"},
+		{"git switch -q --detach; git commit -q --allow-empty -m Task", "git switch -qc mine", ".git/HEAD"},
+		{"git switch -qc topic; echo 1 > a; git add a; git commit -qm Task; echo 2 > a", "git switch -qc other", "a"},
 	} {
 		r := w.start().do(c.task)
 		w.sh(c.user)
@@ -49,7 +53,7 @@ func TestNothingIsLost(t *testing.T) {
 	w.land(w.resume(r.task.ID).do("git checkout -q tools").end())
 	w.prints("cat notes.txt; tail -2 README.md; ls tools; git tag; git log -1 --format=%s", "one\ntwo\nuser\ntask\nkept\nmine\nrelease.sh\nmine\nOne")
 
-	Sweep(t.Context(), w.b.Home())
+	Sweep(t.Context(), w.b.Home(), false)
 	if left := must(os.ReadDir(filepath.Join(w.b.Home().State, "files", "trash")))(t); len(left) > 0 {
 		t.Errorf("the sweep left %v", left)
 	}
@@ -77,8 +81,8 @@ func TestWhatTheUserDoesMeanwhileIsNoConflict(t *testing.T) {
 
 	r = w.start()
 	w.sh("git commit -q --allow-empty -m User")
-	w.expect(r.do("git commit -q --allow-empty -m Task").end(), ledger.Released)
-	w.prints("git log -2 --format=%s", "Task\nUser")
+	w.expect(r.do("echo task > loose").end(), ledger.Released)
+	w.prints("git log -1 --format=%s; cat loose", "User\ntask")
 }
 
 func TestAnEditAtTheLastMomentIsKept(t *testing.T) {
@@ -102,15 +106,15 @@ func TestSeveralTasksOnOneCheckout(t *testing.T) {
 	w := newWorld(t)
 	one := w.start().do("mkdir new; echo 1 > new/one; git add new; echo 1 >> README.md; git stash -q -- README.md")
 	two := w.start().do("test ! -e new; mkdir new; echo 2 > new/two; git add new; echo 2 >> README.md; git stash -q -- README.md")
-	three := w.start().do("git switch -qc three; echo 3 > three; git add three; git commit -qm Three; echo 3 > loose; git rm -q README.md; echo 3 > three.log")
+	three := w.start().do("git switch -qc three; echo 3 > three; git add three; git commit -qm Three; echo 3 > loose; git rm -q README.md; echo 3 > three.log; exit 9")
 	w.expect(one.end(), ledger.Released)
 	w.expect(two.end(), ledger.Released)
 	w.prints("git status --porcelain; git stash list | wc -l; git commit -qm Both", "A  new/one\nA  new/two\n2")
 
-	r := w.expect(three.end(), ledger.Held, "edit-conflict .git/HEAD")
+	r := w.expect(three.end(), ledger.Held, "command-failed")
 	_, err := w.door.Amend(t.Context(), r, Amendment{Branch: "main"})
 	w.refuses(err, "exists already")
-	w.expect(must(w.door.Amend(t.Context(), r, Amendment{Branch: "three"}))(t), ledger.Released)
+	w.land(must(w.door.Amend(t.Context(), r, Amendment{Branch: "three"}))(t))
 	w.prints("git status -sb --ignored; git log --format=%s three~; git diff --name-status three~ three", "## main...origin/main [ahead 1]\nThree\nStart\nD\tREADME.md\nA\tloose")
 }
 
@@ -156,30 +160,6 @@ func TestARunningTaskIsNeitherAppliedNorDropped(t *testing.T) {
 	w.expect(must(w.b.Ledger().Record(t.Context(), first.ID))(t), ledger.Discarded, "command-failed")
 }
 
-func TestUndoLeavesTouchedWorkAlone(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	before := w.state(w.root)
-	r := w.run("echo task > README.md; mkdir new; echo x > new/a; rm src/index.js; git switch -qc topic")
-	for _, c := range []struct{ user, path, back string }{
-		{"echo user >> README.md", "README.md", "echo task > README.md"},
-		{"echo user > new/b", "new", "rm new/b"},
-		{"echo user > src/index.js", "src/index.js", "rm src/index.js"},
-		{"git commit -q --allow-empty -m User", "refs/heads/topic", "git reset -q --soft HEAD~"},
-	} {
-		w.sh(c.user)
-		users := w.state(w.root)
-		_, err := w.door.Undo(t.Context(), r.Task, "dev")
-		w.refuses(err, c.path)
-		w.equals(users)
-		w.sh(c.back)
-	}
-	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
-	w.equals(before)
-	_, err := w.door.Undo(t.Context(), r.Task, "dev")
-	w.refuses(err, "no applied file changes")
-}
-
 // A commit of an index that is older than HEAD takes back what came between.
 func TestAResumedTaskDoesNotRevertTheUsersCommit(t *testing.T) {
 	t.Parallel()
@@ -199,10 +179,81 @@ func TestAResumedTaskDoesNotRevertTheUsersCommit(t *testing.T) {
 		{"git switch -q deep/er; git add a", "git switch -q deep/er; " + users + "; git switch -q main", ".git/refs/heads/deep/er"},
 		{"git branch -qD old; git add a", users, ".git/refs/heads/main"},
 		{"git add a", users, ".git/refs/heads/main"},
-		{"git commit -qam First; echo z >> a", "git switch -qc mine; " + users, ".git/HEAD"},
 	} {
 		r := w.run("echo y >> a; " + c.task + "; exit 9")
 		w.sh(c.user)
 		w.expect(w.resume(r.Task).do(commit).end(), ledger.Held, "edit-conflict "+c.conflict)
 	}
+}
+
+func TestTasksOnDifferentBranchesDoNotConflict(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const work = "git switch -qc $n; mkdir $n; echo $n | tee $n/file >> README.md; git rm -rq src; git add -A; git commit -qm $n; echo $n > $n.txt"
+	one, two := w.start().do("n=one; "+work), w.start().do("n=two; "+work)
+	w.expect(one.end(), ledger.Released)
+	w.expect(two.end(), ledger.Released)
+	w.said("the task's branch is two")
+	w.prints("git status -sb; test ! -e two; tail -1 README.md; git show two:two/file; git switch -q -; git branch --show-current", "## one\n?? one.txt\n?? two.txt\none\ntwo\nmain")
+
+	// Nor does a task whose branch the user has left.
+	r := w.start().do("echo task >> README.md; git commit -qam Task")
+	w.sh("git switch -q two")
+	w.expect(r.end(), ledger.Released)
+	w.prints("git status -sb -uno; tail -1 README.md; git log -1 --format=%s main", "## two\ntwo\nTask")
+}
+
+// Each has pulled what the one before it pushed, and they end in any order.
+func TestTasksThatBuildOnEachOtherAllLand(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	var runs []*run
+	for range 3 {
+		runs = append(runs, w.start())
+	}
+	for i, r := range runs {
+		r.do(fmt.Sprintf("git pull -q --rebase; echo %d | tee %[1]d >> README.md; git add -A; git commit -qm %[1]d; git push -q", i))
+	}
+	for _, i := range []int{0, 2, 1} {
+		w.land(runs[i].end())
+	}
+	w.prints("git status -sb; git log --format=%s; tail -3 README.md", "## main...origin/main\n2\n1\n0\nStart\n0\n1\n2")
+}
+
+func TestCommitsOnBothSidesAreJoined(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("seq 9 > lines; git add lines; git commit -qm Lines; git push -q")
+	r := w.start().do("sed -i s/1/task/ lines; git commit -qam One --author 'Agent <agent@example.com>'; echo x > new; git add new; git commit -qm Two; echo loose >> new")
+	w.sh("sed -i s/9/user/ lines; git commit -qam Mine")
+	record := w.expect(r.end(), ledger.Held, "edit-conflict .git/refs/heads/main", "edit-conflict lines")
+	if names := must(w.door.Diverged(t.Context(), record))(t); !slices.Equal(names, []string{"main"}) {
+		t.Errorf("the diverged branches are %q", names)
+	}
+	w.land(must(w.door.Amend(t.Context(), record, Amendment{Join: true}))(t))
+	w.prints("git log -3 --format='%s %an'; git status --porcelain; git grep -c '[a-z]' HEAD lines", "Two Dev\nOne Agent\nMine Dev\n M new\nHEAD:lines:2")
+
+	// What the task has pushed is not rewritten.
+	w.sh("git commit -qam Loose; git push -q")
+	r = w.start().do("echo x > pushed; git add pushed; git commit -qm Pushed; git push -q")
+	w.sh("echo y > mine; git add mine; git commit -qm Mine")
+	w.land(must(w.door.Amend(t.Context(), r.end(), Amendment{Join: true}))(t))
+	w.prints("git status -sb; git log -1 --format=%s HEAD^2", "## main...origin/main [ahead 2]\nPushed")
+}
+
+func TestOverlappingEditsCanBeFinishedWithMarkers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(`printf 'a\0' > image.dat; git add image.dat; git commit -qm Image`)
+	r := w.start().do(`echo task > README.md; printf 'b\0' > image.dat; echo x > new; git add -A; git commit -qm Task`)
+	w.sh(`echo user > README.md; git commit -qam Mine; echo dirty >> README.md; printf 'c\0' > image.dat`)
+	record := r.end()
+	if patch := w.shown(record); !strings.Contains(patch, "+task") || !strings.Contains(patch, "(yours)/README.md") || !strings.Contains(patch, "+dirty") {
+		t.Errorf("it does not show both sides:\n%s", patch)
+	}
+	_, err := w.door.Amend(t.Context(), record, Amendment{Join: true})
+	w.refuses(err, "README.md", "--markers")
+	w.land(must(w.door.Amend(t.Context(), record, Amendment{Markers: true}))(t))
+	w.prints("cat README.md new; head -qc1 image.dat image.dat.task-*; git log -1 --format=%s; git reflog | grep -c 'commit: Task'",
+		"<<<<<<< yours\nuser\ndirty\n=======\ntask\n>>>>>>> task\nx\ncbMine\n1")
 }

@@ -1,7 +1,7 @@
-// Package overlay is the door for a task's changes to a checkout. A task
-// writes to a copy-on-write layer. When it ends, the layer and the git state
+// Package overlay is the door for a task's changes to a checkout. A task works
+// in a copy of its own. When it ends, its changes to the files and the git state
 // are copied to a stage and judged like a push, and what is released is applied
-// under a journal. The layer is the task's work, so nothing in it is trusted,
+// under a journal. The copy is the task's work, so nothing in it is trusted,
 // and no git of the host ever reads the task's settings.
 package overlay
 
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
@@ -20,6 +21,7 @@ import (
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 const doorName = "overlay"
@@ -32,10 +34,13 @@ type Mirrors interface {
 
 // A Door applies tasks' file changes when the boundary releases them.
 type Door struct {
+	// Say tells the user what was done other than they may expect.
+	Say func(format string, args ...any)
+
 	boundary *boundary.Boundary
 	mirrors  Mirrors
 	fetched  sync.Map // when each URL was last asked
-	// judged holds, by checkout, the plan that was last described. A merge
+	// judged holds, by stage, the plan that was last described. A merge
 	// depends on the user's files, and what was judged is what must land.
 	judged sync.Map
 }
@@ -43,7 +48,7 @@ type Door struct {
 // NewDoor returns the door. Without mirrors, it knows the real remotes by a
 // checkout's remote-tracking branches alone.
 func NewDoor(b *boundary.Boundary, mirrors Mirrors) *Door {
-	return &Door{boundary: b, mirrors: mirrors}
+	return &Door{Say: func(string, ...any) {}, boundary: b, mirrors: mirrors}
 }
 
 // DoorOf returns the door that is registered with b.
@@ -71,11 +76,17 @@ func (d *Door) openStage(ctx context.Context, r *ledger.Record) (*stage, error) 
 		return nil, err
 	}
 	s, err := openStage(dir)
-	if err == nil && s.digest != r.Content {
-		s.close()
-		return nil, errDamaged
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	if err = d.followStage(ctx, s); s.digest != r.Content {
+		err = nofollow.ErrDamaged
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
 }
 
 // Describe sets the staged changes against the checkout as it is now. A
@@ -113,7 +124,7 @@ func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descri
 	} else {
 		release()
 	}
-	d.judged.Store(s.root(), p)
+	d.judged.Store(s.digest, p)
 	return described, nil
 }
 
@@ -141,14 +152,18 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 	if err := d.apply(ctx, p, r.ID); err != nil {
 		return err
 	}
+	for _, remark := range p.remarks {
+		d.Say("%s", remark)
+	}
+	p.noteWritten(d.home())
 	d.followRemotes(ctx, s)
 	registerSubmodules(ctx, s)
 	return nil
 }
 
 func (d *Door) judgedPlan(ctx context.Context, s *stage) (*plan, error) {
-	last, _ := d.judged.LoadAndDelete(s.root())
-	if p, ok := last.(*plan); ok && p.stage.digest == s.digest {
+	last, _ := d.judged.LoadAndDelete(s.digest)
+	if p, ok := last.(*plan); ok {
 		p.stage = s
 		return p, p.obstacle()
 	}
@@ -170,19 +185,24 @@ func (r refusal) Unwrap() []error { return []error{r.error, boundary.ErrRefused}
 // registerSubmodules connects new repositories that are submodules to their parents.
 func registerSubmodules(ctx context.Context, s *stage) {
 	for _, repo := range s.Repos {
-		if !repo.isNew() {
+		if !repo.isNew() || strings.HasPrefix(string(repo.Path), "../") {
 			continue
 		}
 		dir := path.Join(s.root(), string(repo.Path))
 		if parent, err := git.Find(ctx, path.Dir(dir)); err == nil {
-			_ = parent.RegisterSubmodule(ctx, relative(dir, parent.Root)) // it fails for any other
+			_ = parent.RegisterSubmodule(ctx, nofollow.Relative(dir, parent.Root)) // it fails for any other
 		}
 	}
 }
 
 // Landed finishes or takes back an interrupted release, and says which it did.
 func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
-	if err := d.settle(ctx, string(a.Record.Target)); err != nil {
+	root := string(a.Record.Target)
+	if s, err := d.openStage(ctx, a.Record); err == nil {
+		root = s.root()
+		s.close()
+	}
+	if err := d.settle(ctx, root); err != nil {
 		return false, err
 	}
 	_, err := os.Stat(receiptFile(receiptDir(d.home(), a.Record.Task, a.Record.ID)))
@@ -192,7 +212,7 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	return err == nil, err
 }
 
-// Discard drops the task's overlay, unless a later run has gone on in it.
+// Discard drops the task's workspace, unless a later run has gone on in it.
 func (d *Door) Discard(ctx context.Context, r *ledger.Record) error {
 	state, err := readWorkspaceState(workspaceDir(d.home(), r.Task))
 	if err != nil || runOf(r) != state.Run {

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -14,11 +15,14 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // Exhibit shows the change of the work tree, with the ignored files that a
-// rule may object to. What only a commit or the index holds is shown below a
-// folder that names the place, such as "(refs/heads/topic)".
+// rule may object to. What is elsewhere is shown below a folder that names the
+// place: "(refs/heads/topic)" for what only a commit holds, "(beside)" for what
+// is beside the checkout, and "(yours)" for the user's side of a conflict.
 func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
@@ -51,6 +55,12 @@ func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit
 	before, after, err := v.elsewhere()
 	if err != nil {
 		return nil, err
+	}
+	for _, more := range []func(context.Context) (before, after []git.Edit, err error){p.beside, p.usersSide} {
+		from, to, err := more(ctx)
+		if before, after = append(before, from...), append(after, to...); err != nil {
+			return nil, err
+		}
 	}
 	exhibit := &boundary.Exhibit{Repo: p.benches[0].repo, Text: secrets.Redact(p.summary(shown))}
 	exhibit.Base, exhibit.Tip, err = p.compose(ctx, p.files(shown), before, after)
@@ -93,6 +103,46 @@ func (v *survey) elsewhere() (before, after []git.Edit, err error) {
 	return before, after, err
 }
 
+// beside returns what is made beside the checkout, as edits. An added work tree is set against its commit.
+func (p *plan) beside(ctx context.Context) (before, after []git.Edit, err error) {
+	for _, tree := range p.stage.Repos[0].Trees {
+		if name, beside := strings.CutPrefix(string(tree.Path), "../"); beside {
+			id, err := p.benches[0].repo.Resolve(ctx, tree.Commit+"^{tree}")
+			if err != nil {
+				return nil, nil, err
+			}
+			before, after = append(before, git.Edit{Path: "(beside)/" + name, Mode: git.ModeTree, ID: id}), append(after, git.Edit{Path: "(beside)/" + name})
+		}
+	}
+	for _, a := range p.stage.Areas {
+		for _, e := range a.Entries {
+			if a.Beside && e.New.IsBlob() && !e.Ignored {
+				after, err = append(after, p.stage.edit("(beside)/"+string(e.Path), e.New, nil)), errors.Join(err, p.stage.verify(e.New))
+			}
+		}
+	}
+	return before, after, err
+}
+
+// usersSide returns what the user has done to the files that are in conflict, as edits.
+func (p *plan) usersSide(context.Context) (before, after []git.Edit, err error) {
+	tree, err := nofollow.Open(p.stage.root())
+	if err != nil {
+		return nil, nil, err
+	}
+	defer tree.Close()
+	for _, it := range p.files(func(it *item) bool { return it.fate == contested && !it.Ignored }) {
+		name, content := "(yours)/"+string(it.Path), []byte{}
+		if it.now.Is(nofollow.File) && it.now.Size > workspace.MaxMerged {
+			continue
+		} else if it.now.Is(nofollow.File) {
+			content, _ = tree.Read(string(it.Path), it.now.Size)
+		}
+		before, after = append(before, p.stage.edit(name, it.Old, nil)), append(after, p.stage.edit(name, it.now, append([]byte{}, content...)))
+	}
+	return before, after, nil
+}
+
 // summary says what the diff does not show.
 func (p *plan) summary(shown func(*item) bool) string {
 	var lines, folders []string
@@ -107,11 +157,18 @@ func (p *plan) summary(shown func(*item) bool) string {
 	}
 	for _, repo := range p.stage.Repos {
 		prefix := strings.TrimPrefix(string(repo.Path)+": ", ".: ")
+		moves := repo.Moves
 		if repo.isNew() {
-			lines = append(lines, prefix+"a new repository, made without the task's hooks and settings")
-			continue
+			lines = append(lines, prefix+"a new repository, made without the task's hooks, and with no setting but its remotes")
+			moves = slices.DeleteFunc(slices.Clone(moves), func(m git.Move) bool { return !isSetting(string(m.Key)) })
 		}
-		for _, line := range describeMoves(repo.Moves) {
+		for _, tree := range repo.Trees {
+			lines = append(lines, fmt.Sprintf("%s: a new work tree, at %s", tree.Path, text.Short(tree.Commit)))
+		}
+		if repo.Stranded && len(moves) == 0 {
+			lines = append(lines, prefix+"commits that only the reflog holds")
+		}
+		for _, line := range describeMoves(moves) {
 			lines = append(lines, prefix+line)
 		}
 	}
@@ -126,12 +183,12 @@ func describeMoves(moves []git.Move) (lines []string) {
 		if git.IsID(string(value)) {
 			return text.Short(string(value))
 		}
-		return strings.TrimPrefix(string(value), "refs/heads/")
+		return strings.TrimPrefix(shownSetting(value), "refs/heads/")
 	}
 	staged := 0
 	for _, m := range moves {
 		key := string(m.Key)
-		name := strings.NewReplacer("refs/heads/", "branch ", "refs/tags/", "tag ", git.KeyUpstream, "upstream of ").Replace(key)
+		name := strings.NewReplacer("refs/heads/", "branch ", "refs/tags/", "tag ", git.KeyUpstream, "upstream of ", git.KeySetting, "setting ").Replace(key)
 		switch {
 		case strings.HasPrefix(key, git.KeyIndex):
 			staged++

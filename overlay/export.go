@@ -23,12 +23,15 @@ type exportRequest struct {
 	Root  text.Raw `json:"root"`
 	New   bool     `json:"new"`   // the host lacks the repository
 	Haves []string `json:"haves"` // the host has these and all that they reach
+	// Logged is what its reflogs had at the task's start.
+	Logged []git.LogEntry `json:"logged"`
 }
 
 // The answer to each request is frames: a type, a length of four bytes, and
 // that many bytes. It ends with frameEnd, which holds the error if there was one.
 const (
 	frameState = 'S' // a key of the state, a NUL and its value
+	frameLog   = 'L' // a new entry of a reflog, as JSON
 	framePack  = 'P' // the next part of the pack
 	frameEnd   = 'Z'
 
@@ -37,8 +40,8 @@ const (
 	// Keys that an export adds to the state.
 	keyFormat  = "format"
 	keyShallow = "shallow"
-
-	addedWorkTree = "it is a work tree of another repository"
+	keyCommon  = "common" // for a work tree that the task added, the git directory that it shares
+	keyOther   = "other"  // the refs of other kinds, one on each line
 )
 
 // Export runs inside the sandbox, where git may read the task's settings. It
@@ -68,19 +71,36 @@ func export(ctx context.Context, request exportRequest, w io.Writer) error {
 		return errors.New("git does not take it for a repository")
 	case err != nil:
 		return err
-	case request.New && c.GitDir != c.CommonDir:
-		return errors.New(addedWorkTree)
 	}
 	state, err := c.LocalState(ctx)
 	if err != nil {
 		return err
 	}
-	span, err := exportSpan(ctx, c, state, request)
+	log, err := c.Reflogs(ctx, state)
+	if log = newEntries(log, request.Logged); err != nil {
+		return err
+	}
+	if request.New && c.GitDir != c.CommonDir {
+		// Its refs and reflogs come with the repository that it belongs to.
+		state[keyCommon], log = c.CommonDir, nil
+	} else if request.New {
+		request.Haves = nil
+	}
+	span, err := exportSpan(ctx, c, state, log, request)
+	if err != nil {
+		return err
+	}
+	other, err := c.OtherRefs(ctx)
 	if err != nil {
 		return err
 	}
 	shallow, _ := os.ReadFile(filepath.Join(c.CommonDir, "shallow"))
-	state[keyFormat], state[keyShallow] = c.Format, string(shallow)
+	state[keyFormat], state[keyShallow], state[keyOther] = c.Format, string(shallow), strings.Join(other, "\n")
+	for _, entry := range log {
+		if err := json.NewEncoder(frames{w, frameLog}).Encode(entry); err != nil {
+			return err
+		}
+	}
 	for key, value := range state {
 		if _, err := (frames{w, frameState}).Write([]byte(key + "\x00" + value)); err != nil {
 			return err
@@ -92,8 +112,18 @@ func export(ctx context.Context, request exportRequest, w io.Writer) error {
 	return c.Repo().PackSpan(ctx, span, frames{w, framePack})
 }
 
-// exportSpan returns the objects that the state needs and the host lacks.
-func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, request exportRequest) (span git.Span, err error) {
+// newEntries drops the entries that were there at the start, under any branch's name.
+func newEntries(log, logged []git.LogEntry) []git.LogEntry {
+	old := map[git.LogEntry]bool{}
+	for _, entry := range logged {
+		entry.Ref = ""
+		old[entry] = true
+	}
+	return slices.DeleteFunc(log, func(entry git.LogEntry) bool { entry.Ref = ""; return old[entry] })
+}
+
+// exportSpan returns the objects that the state and the reflogs need and the host lacks.
+func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, log []git.LogEntry, request exportRequest) (span git.Span, err error) {
 	covered := map[string]bool{}
 	for _, id := range request.Haves {
 		covered[id] = true
@@ -102,6 +132,12 @@ func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, requ
 	own := maps.Clone(state)
 	maps.DeleteFunc(own, func(key, _ string) bool { return !request.New && isTracking(key) })
 	wanted := own.Tips()
+	if state[keyCommon] != "" {
+		wanted = strings.Fields(state.HeadCommit())
+	}
+	for _, entry := range log {
+		wanted = append(wanted, entry.ID)
+	}
 	objects := c.Repo().Objects(ctx)
 	defer objects.Close()
 	committed := map[string]bool{}
@@ -151,6 +187,7 @@ func (f frames) Write(piece []byte) (int, error) {
 // An exported is one repository's part of an export. None of it is checked yet.
 type exported struct {
 	state   git.LocalState
+	log     []git.LogEntry
 	pack    string // the file that holds it; empty for none
 	problem string
 }
@@ -179,6 +216,13 @@ func readExport(r io.Reader, packFile string) (exported, error) {
 		case frameState:
 			key, value, _ := strings.Cut(string(piece), "\x00")
 			e.state[key] = value
+			stateSize += len(piece) + 64
+		case frameLog:
+			var entry git.LogEntry
+			if err := json.Unmarshal(piece, &entry); err != nil {
+				return e, errors.New("its answer makes no sense")
+			}
+			e.log = append(e.log, entry)
 			stateSize += len(piece) + 64
 		case framePack:
 			if _, err := pack.Write(piece); err != nil {

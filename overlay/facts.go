@@ -5,15 +5,17 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/guarded"
 	roles "example.com/git-escrow/internal/facts/manifest"
+	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // facts returns what the policy is told besides the changes: names, refs and conflicts.
 func (v *survey) facts() *facts.Files {
 	s := v.stage
-	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts}
+	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
 	named := gitFiles(v.benches[0].checkout(), v.benches[0].settings)
 	judged := map[text.Raw]bool{}
 	for _, c := range v.changes {
@@ -21,8 +23,8 @@ func (v *survey) facts() *facts.Files {
 	}
 	for _, it := range v.files(func(*item) bool { return true }) {
 		if f.Count++; it.Ignored || judged[it.Path] {
-			noteName(f, string(it.Path), named, it.Ignored && it.New.isBlob())
-			if it.New.isBlob() {
+			noteName(f, string(it.Path), named, it.Ignored && it.New.IsBlob())
+			if it.New.IsBlob() {
 				noteAliases(f, string(it.Path), s.Aliases)
 			}
 		}
@@ -34,16 +36,26 @@ func (v *survey) facts() *facts.Files {
 	}
 	for _, b := range v.benches {
 		b.noteRefs(f)
+		if !b.isNew() {
+			b.noteSettings(f)
+		}
+	}
+	for i, a := range s.Areas {
+		for _, it := range v.areas[i] {
+			if a.Beside && it.parent == nil && it.fate != leave {
+				f.Beside = append(f.Beside, "../"+it.Path)
+			}
+		}
 	}
 	return f
 }
 
 // noteName adds a changed file to the facts that go by names alone.
 func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
-	if slices.ContainsFunc(gitFiles, func(named string) bool { return under(name, named) || under(named, name) }) {
+	if slices.ContainsFunc(gitFiles, func(named string) bool { return nofollow.Under(name, named) || nofollow.Under(named, name) }) {
 		f.GitFiles = append(f.GitFiles, text.Raw(name))
 	}
-	if folded := change.Fold(name); ignored {
+	if folded := guarded.Fold(name); ignored {
 		if role := roles.Role(folded); role != "" {
 			f.Ignored = append(f.Ignored, facts.Ignored{Path: text.Raw(name), Folded: folded, Role: role})
 		}
@@ -52,7 +64,9 @@ func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
 
 // isPinned reports whether a new repository is a submodule, checked out at a
 // commit that its parent had recorded before the task.
-func (b *bench) isPinned() bool { return b.isNew() && slices.Contains(b.realTips, b.EndCommit) }
+func (b *bench) isPinned() bool {
+	return b.isNew() && slices.Contains(b.realTips, b.EndCommit) && !slices.ContainsFunc(b.Moves, func(m git.Move) bool { return isSetting(string(m.Key)) })
+}
 
 func (b *bench) noteRefs(f *facts.Files) {
 	dir := b.Path

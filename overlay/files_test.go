@@ -43,7 +43,7 @@ func TestNoChangeProposesNothing(t *testing.T) {
 	for _, script := range []string{"true", "touch README.md; git status; echo x > gone; rm gone; : >> src/index.js; git gc -q; exit 9"} {
 		r := w.start().do(script)
 		if record := r.end(); record != nil || Unfinished(w.b.Home(), r.task.ID) {
-			t.Errorf("%s: proposed %v, or left an overlay", script, record)
+			t.Errorf("%s: proposed %v, or left a workspace", script, record)
 		}
 	}
 }
@@ -62,11 +62,11 @@ func TestNoHookOrSettingArrives(t *testing.T) {
 	t.Parallel()
 	for _, options := range [][]func(*ledger.Task){nil, {inPlace}} {
 		w := newWorld(t)
-		marker := filepath.Join(w.dir, "marker")
-		const listing = "cat .git/config; find .git -type f ! -path '*/objects/*' ! -name 'index' | sort"
+		marker := filepath.Join(w.b.Home().State, "marker")
+		const listing = "cat .git/config; find .git -type f ! -path '*/objects/*' ! -name index ! -name escrow-id | sort"
 		before := w.sh(listing)
 		w.expect(w.run(fmt.Sprintf(`echo new > notes.txt; echo '* filter=x' > .git/info/attributes; git commit -q --allow-empty -m Work; git add notes.txt
-			printf '#!/bin/sh\ntouch %[1]s\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*; git replace HEAD HEAD~
+			printf '#!/bin/sh\ntouch %[1]s || true\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*; git replace HEAD HEAD~
 			git config core.fsmonitor 'touch %[1]s'; git config filter.x.clean 'touch %[1]s'; git config branch.main.pushRemote evil`, marker), options...), ledger.Released)
 		w.prints(listing, before)
 		w.prints("git status --porcelain; git log -1 --format=%s; test ! -e "+marker, "A  notes.txt\nWork")
@@ -132,7 +132,7 @@ func TestAFailedOrReviewedTaskIsHeld(t *testing.T) {
 	w.prints("git status --porcelain", "?? b")
 }
 
-func TestLimitsRefuseAndKeepTheOverlay(t *testing.T) {
+func TestLimitsRefuseAndKeepTheWorkspace(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	r := w.start().do("truncate -s 20G sparse.log")
@@ -164,7 +164,7 @@ func TestAChangedStageIsNotApplied(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	w := &world{t: t}
-	w.refuses(decodeJSON("manifest.json", []byte(`{"version":2,"areas":7}`), &manifest{}, stageVersion), "version 2", "upgrade")
+	w.refuses(decodeJSON("manifest.json", []byte(`{"version":3,"areas":7}`), &manifest{}, stageVersion), "version 3", "upgrade")
 	w.refuses(decodeJSON("manifest.json", []byte(`{"version":1,"areas":`), &manifest{}, stageVersion), "damaged")
 }
 
@@ -231,4 +231,13 @@ func TestWhatASymlinkMakesRunOnTheHostIsHeld(t *testing.T) {
 	if w.run("echo x >> env.log", inPlace); !strings.Contains(w.notes, "env.log") {
 		t.Errorf("the report is:\n%s", w.notes)
 	}
+}
+
+func TestASparseFileStaysSparse(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const small = "test $(du -k disk.log | cut -f1) -lt 1000; "
+	w.expect(w.run("truncate -s 40M disk.log; echo middle >> disk.log; truncate -s 80M disk.log"), ledger.Released)
+	w.prints(small+"wc -c < disk.log; tr -d '\\0' < disk.log", "83886080\nmiddle")
+	w.run(small + "test $(tr -d '\\0' < disk.log) = middle")
 }

@@ -1,7 +1,6 @@
 package overlay
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 func TestGitStateComesBack(t *testing.T) {
@@ -23,6 +23,7 @@ func TestGitStateComesBack(t *testing.T) {
 		"git branch -qD old; git branch old/er; git tag -d v0; git branch -m main trunk",
 		"git switch -q --detach; git commit -q --allow-empty -m Detached; echo x > intent; git add -N intent; : > empty; git add empty; git rm -q --cached README.md",
 		"git stash drop -q 'stash@{1}'; echo x > loose; git stash push -qum task; git gc -q --prune=now",
+		"git notes add -m One",
 		"echo other >> README.md; git commit -qam Other; git stash pop || true",
 		"git stash clear",
 	} {
@@ -41,11 +42,6 @@ func TestATaskKeepsTheReftablesThatTheUsersGitMerges(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.sh("mkdir .git/reftable; cd .git/reftable; echo refs > one.ref; echo one.ref > tables.list")
-	idle := w.start().do("true")
-	if idle.space.Close(); Unfinished(w.b.Home(), idle.task.ID) {
-		t.Error("the copy of the tables passed for work")
-	}
-
 	r := w.start().do("cd .git/reftable; echo more > two.ref; cat tables.list > next; echo two.ref >> next; mv next tables.list")
 	r.space.Close()
 	w.sh("cd .git/reftable; mv one.ref merged.ref; echo merged.ref > tables.list")
@@ -63,11 +59,8 @@ func TestAnEditCannotHideInGit(t *testing.T) {
 		"git stash -q",
 	} {
 		r := w.expect(w.run(editRelease+hide), ledger.Held, heldRelease)
-		shown := must(w.door.Exhibit(t.Context(), r))(t)
-		var patch bytes.Buffer
-		check(t, shown.Repo.Patch(t.Context(), shown.Base, shown.Tip, func(r io.Reader) error { _, err := patch.ReadFrom(r); return err }))
-		if !strings.Contains(patch.String(), "+      - run: npm dist-tag") {
-			t.Errorf("%s: the edit is not shown:\n%s", hide, &patch)
+		if patch := w.shown(r); !strings.Contains(patch, "+      - run: npm dist-tag") {
+			t.Errorf("%s: the edit is not shown:\n%s", hide, patch)
 		}
 	}
 	w.expect(w.run("git tag origin/main"), ledger.Held, "ambiguous-ref")
@@ -133,17 +126,59 @@ func TestALinkedWorktree(t *testing.T) {
 	w.expect(w.run("git update-ref refs/heads/main topic"), ledger.Held, "edit-conflict .git/refs/heads/main")
 }
 
-func TestAnAddedWorkTreeHoldsNothing(t *testing.T) {
+func TestAnAddedWorkTreeComesBackAsOne(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.sh("echo /trees/ >> .git/info/exclude")
 	w.expect(w.run("git worktree add -q -b topic trees/a; cd trees/a; echo x > a; git add a; git commit -qm Work"), ledger.Released)
-	w.prints("test ! -e trees/a/.git; cat trees/a/a; git log -1 --format=%s topic", "x\nWork")
+	w.prints("cd trees/a; git status -sb; git log -1 --format=%s", "## topic\nWork")
 
-	w.expect(w.run("git worktree add -q -b near trees/b; git worktree add -q -b away /tmp/away; echo x > /tmp/away/loose"), ledger.Released)
-	if !strings.Contains(w.notes, "/tmp/away (it is a work tree outside") || strings.Count(w.notes, "outside") != 1 {
-		t.Errorf("the notes do not name the one work tree that is gone: %q", w.notes)
+	r := w.run(`git worktree add -q -b feature ../feature; git worktree add -q --detach ../unwanted; cd ../feature; echo staged >> README.md; git add -u; echo draft > draft
+		echo x > build.log; git worktree add -q --detach /var/tmp/away; git -C /var/tmp/away commit -q --allow-empty -m Away`)
+	w.said("/var/tmp/away outside the checkout")
+	w.expect(r, ledger.Held, "beside-checkout ../feature", "beside-checkout ../unwanted")
+	if patch := w.shown(r); !strings.Contains(patch, "+draft") || strings.Contains(patch, "index.js") {
+		t.Errorf("it does not show just what differs from the commit:\n%s", patch)
 	}
+	w.land(must(w.door.Amend(t.Context(), r, Amendment{Except: []string{"../unwanted"}}))(t))
+	w.prints("git worktree list | wc -l; git reflog | grep -c Away; git fsck; cd ../feature; git status -sb; test ! -e ../unwanted", "3\n1\n## feature\nM  README.md\n?? draft")
+	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+	w.prints("git worktree list | wc -l; git branch --list feature; test ! -e ../feature", "2")
+}
+
+func TestReflogsComeBackWithTheirCommits(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.expect(w.run("git switch -q --detach; git commit -q --allow-empty -m Left; git switch -q main"), ledger.Released)
+	w.expect(w.run("git switch -qc topic; git commit -q --allow-empty -m First; git commit -q --allow-empty --amend -m Second; git update-ref refs/odd/x HEAD"), ledger.Released)
+	w.said("left out: .git/refs/odd/x")
+	w.prints("git gc -q --prune=now; git log -g --format=%s | grep -c Left; git log -1 --format=%s topic@{1}; git switch -q -; git branch --show-current", "1\nFirst\nmain")
+}
+
+func TestGitSettingsAreOfferedAndKeepNoFileWaiting(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	before := w.sh("cat .git/config")
+	r := w.start().do(`echo x > a; git config core.hooksPath .husky/_; git remote add up https://example.com/up.git; git config --add remote.up.fetch 'a "b"'
+		git branch b; git config branch.b.remote up; git config branch.b.merge refs/heads/b; git config core.bare false; git config index.sparse true; echo x > .git/hooks/pre-push`)
+	w.expect(r.end(), ledger.Released)
+	w.said("the setting index.sparse", ".git/hooks/pre-push")
+	w.prints("cat .git/config", before)
+	w.land(w.expect(r.settings, ledger.Held, "git-setting .git/config/core.hookspath", "git-setting .git/config/remote.up.fetch", "git-setting .git/config/remote.up.url", "git-setting .git/refs/heads/b"))
+	w.prints("git config core.hooksPath; git config --get-all remote.up.fetch; git config branch.b.remote", ".husky/_\n+refs/heads/*:refs/remotes/up/*\na \"b\"\nup")
+	must(w.door.Undo(t.Context(), r.task.ID, "dev"))(t)
+	w.prints("git config --local -l | grep -c 'hooksp\\|\\.up\\.' || true", "0")
+
+	r = w.start().do("git config branch.main.description Words")
+	r.end()
+	w.expect(r.settings, ledger.Released)
+}
+
+func TestManyTasksLeaveNoPacks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.expect(w.run("echo x > a; git add a; git commit -qm Work; git gc -q"), ledger.Released)
+	w.prints("git count-objects -v | grep ^packs", "packs: 0")
 }
 
 func TestSubmodules(t *testing.T) {
@@ -165,9 +200,9 @@ func TestANewRepositoryIsRebuilt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	r := w.run(`git init -qb trunk tool; cd tool; echo x > a; git add a; git commit -qm First; git config core.fsmonitor planted
-		echo planted > .git/hooks/post-checkout; cd ..; git clone -q --depth 1 file://` + w.origin.Dir + " node_modules/dep")
+		git remote add up https://example.com/up.git; git remote add odd ext::planted; echo planted > .git/hooks/post-checkout; cd ..; git clone -q --depth 1 file://` + w.origin.Dir + " node_modules/dep")
 	w.land(w.expect(r, ledger.Held, "runs-on-host node_modules/dep", "runs-on-host tool"))
-	w.prints("cd tool; git status -sb; git log --format=%s; ! grep -rs planted .git; git -C ../node_modules/dep fsck", "## trunk\nFirst")
+	w.prints("cd tool; git status -sb; git log --format=%s; ! grep -rs planted .git; git -C ../node_modules/dep fsck; git remote -v | wc -l", "## trunk\nFirst\n2")
 
 	held := w.run("git -C node_modules/dep commit -q --allow-empty -m Late; echo x > kept; exit 9")
 	w.sh("mv node_modules ../aside")
@@ -179,12 +214,13 @@ func TestANewRepositoryIsRebuilt(t *testing.T) {
 	// From now on it is the user's, and its commits come back like any other.
 	w.expect(w.run("git -C tool commit -q --allow-empty -m Second; rm -rf node_modules"), ledger.Released)
 	w.prints("git -C tool log -1 --format=%s; test ! -e node_modules", "Second")
+	w.expect(w.run("rm -rf tool"), ledger.Held, "uncommitted-work tool/.git")
 }
 
 func TestLargeFilesComeBackByTheirSum(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	sum, other := sumOf([]byte("large\n")), sumOf(nil)
+	sum, other := nofollow.SumOf([]byte("large\n")), nofollow.SumOf(nil)
 	place := func(sum string) string { return filepath.Join(".git/lfs/objects", sum[:2], sum[2:4], sum) }
 	w.expect(w.run("for f in "+place(sum)+" "+place(other)+"; do mkdir -p ${f%/*}; echo large > $f; done"), ledger.Released)
 	w.prints("find .git/lfs -type f", place(sum))
@@ -231,7 +267,7 @@ func TestAForgedExportIsRefused(t *testing.T) {
 			_, err := frames{out, frameEnd}.Write(nil)
 			return err
 		}))
-		record := must(r.space.Propose(t.Context(), Ending{Actor: boundary.LocalAgent()}))(t)
+		record := must(r.space.Propose(t.Context(), Ending{Actor: boundary.LocalAgent()}))(t)[0]
 		if _, err := w.approve(w.expect(record, ledger.Held, "edit-conflict .git")); err == nil || !slices.Equal(before, w.state(w.root)) {
 			t.Errorf("%q was applied", forged)
 		}
@@ -247,7 +283,7 @@ func TestAFileIsKnownInTheFormThatGitStores(t *testing.T) {
 	w.expect(w.run("git pull -q"), ledger.Released)
 	w.prints("git ls-files --eol .github/workflows/more.yml | grep -o w/crlf", "w/crlf")
 
-	pointer := `version https://git-lfs.github.com/spec/v1\noid sha256:` + sumOf([]byte("\x7fELF\x02\x01\x01"+strings.Repeat("\x00", 57))) + `\nsize 64\n`
+	pointer := `version https://git-lfs.github.com/spec/v1\noid sha256:` + nofollow.SumOf([]byte("\x7fELF\x02\x01\x01"+strings.Repeat("\x00", 57))) + `\nsize 64\n`
 	w.shIn(mate.Dir, "printf '"+pointer+"' > tool; git add tool; git commit -qm Tool; git push -q")
 	const checkOut = `git pull -q; (printf '\177ELF\2\1\1'; head -c 57 /dev/zero) > tool; cp tool other`
 	// A task can push a pointer itself, so it counts only where the user has LFS.

@@ -4,31 +4,29 @@ import (
 	"errors"
 	"os"
 	"path"
+	"strings"
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // markIgnored asks git which untracked files the rules at the task's start
 // ignore, so that a task cannot hide a file by editing a .gitignore.
 func (g *stager) markIgnored() error {
-	entries, start := g.found.files.entries, g.found.start
+	entries := g.found.files.entries
 	asked, ignored := map[*startRepo][]string{}, map[text.Raw]bool{}
 	var untracked []*entry
 	for i, e := range entries {
-		repo := start.repoOf(string(e.Path))
-		name := relative(string(e.Path), repo.Path)
-		if (e.Old.isBlob() || e.New.isBlob()) && repo.State[git.KeyIndex+name] == "" {
+		repo := g.startOf(string(e.Path))
+		name := nofollow.Relative(string(e.Path), repo.Path)
+		if (e.Old.IsBlob() || e.New.IsBlob()) && repo.state[git.KeyIndex+name] == "" {
 			asked[repo], untracked = append(asked[repo], name), append(untracked, &entries[i])
 		}
 	}
 	for repo, names := range asked {
-		scratch, err := os.MkdirTemp(g.dir, "rules-")
+		found, err := g.ignoredIn(repo, names)
 		if err != nil {
-			return err
-		}
-		found, err := repo.Checkout.Repo().Ignored(g.ctx, repo.Rules, scratch, names)
-		if err := errors.Join(err, os.RemoveAll(scratch)); err != nil {
 			return err
 		}
 		for name := range found {
@@ -39,5 +37,51 @@ func (g *stager) markIgnored() error {
 	for _, e := range untracked {
 		e.Ignored = ignored[e.Path] || g.isInstalled(e, environments)
 	}
-	return nil
+	return g.markIgnoredBeside()
+}
+
+// markIgnoredBeside applies the checkout's rules in the work trees that the task has added beside it.
+func (g *stager) markIgnoredBeside() error {
+	trees := map[string]bool{}
+	for _, repo := range g.found.repos {
+		trees[repo.path] = repo.state[keyCommon] != ""
+	}
+	top, entries := g.found.repos[0].start, g.found.beside.entries
+	var names []string
+	for _, e := range entries {
+		if dir, name, _ := strings.Cut(string(e.Path), "/"); trees["../"+dir] && e.New.IsBlob() && top.state[git.KeyIndex+name] == "" {
+			names = append(names, name)
+		}
+	}
+	ignored, err := g.ignoredIn(top, names)
+	for i, e := range entries {
+		dir, name, _ := strings.Cut(string(e.Path), "/")
+		entries[i].Ignored = trees["../"+dir] && ignored[name]
+	}
+	return err
+}
+
+func (g *stager) ignoredIn(repo *startRepo, names []string) (map[string]bool, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	rules, seen := git.IgnoreRules{Inside: map[string][]byte{}}, map[string]bool{}
+	rules.Outer, _ = os.ReadFile(excludesFile(g.Settings, g.checkout.Root))
+	for _, name := range names {
+		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
+			file := path.Join(repo.Path, dir, ".gitignore")
+			if seen[dir] = true; g.copy.Tree.Find(file).Is(nofollow.File) && g.copy.RepoOf(file) == repo.Repo {
+				var known bool
+				if rules.Inside[dir], known = g.startContent(file); !known {
+					rules.Inside[dir] = []byte("!*\n") // in doubt a file is judged
+				}
+			}
+		}
+	}
+	scratch, err := os.MkdirTemp(g.dir, "rules-")
+	if err != nil {
+		return nil, err
+	}
+	found, err := repo.base.Repo().Ignored(g.ctx, rules, scratch, names)
+	return found, errors.Join(err, os.RemoveAll(scratch))
 }

@@ -2,61 +2,44 @@ package overlay
 
 import (
 	"context"
-	"maps"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-// inPlaceMounts shows the real work tree. Git directories are overlaid as
-// ever, since more than their config and hooks can make git run a program; and
-// what points to one, or is run or included by one, is read-only.
-func (w *Workspace) inPlaceMounts() ([]sandbox.Mount, error) {
-	start, err := w.start()
-	if err != nil {
-		return nil, err
-	}
-	settings, err := w.checkout.Settings(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	guarded := gitFiles(w.checkout, settings)
-	for _, repo := range start.Repos {
-		guarded = append(guarded, path.Join(repo.Path, ".git"))
+// inPlaceMounts shows the real work tree. The task has its own copy of the git
+// directories as ever, since more than their config and hooks can make git run a
+// program; and what points to one, or is run or included by one, is read-only.
+func (w *Workspace) inPlaceMounts() []sandbox.Mount {
+	guarded := gitFiles(w.checkout, w.Settings)
+	for _, repo := range w.copy.Repos() {
+		if name := path.Join(repo.Path, ".git"); !w.copy.Tree.Find(name).Is(nofollow.Repository) {
+			guarded = append(guarded, name)
+		}
 	}
 	mounts := []sandbox.Mount{{Kind: sandbox.Bind, Target: w.checkout.Root}}
 	for _, name := range guarded {
 		name = filepath.Join(w.checkout.Root, name)
-		_, _, overlaid := w.inUpper(name)
-		if real, err := filepath.EvalSymlinks(name); err == nil && real == name && !overlaid {
+		if real, err := filepath.EvalSymlinks(name); err == nil && real == name {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Target: name})
 		}
 	}
-	return mounts, nil
+	return mounts
 }
 
 // reportInPlace names the changed files that the policy says run on the host.
 func (w *Workspace) reportInPlace(ctx context.Context) error {
-	start, err := w.start()
+	now, err := workspace.Look(ctx, w.checkout.Root)
 	if err != nil {
 		return err
 	}
-	settings, err := w.checkout.Settings(ctx)
-	if err != nil {
-		return err
-	}
-	walk := &walker{ctx: ctx}
-	now, err := walk.open(w.checkout.Root)
-	if err != nil {
-		return err
-	}
-	walk.tree.close()
 	files := &facts.Files{}
-	noteChanged(files, gitFiles(w.checkout, settings), now.aliases(w.checkout.Root), ".", start.Tree, now)
+	noteChanged(files, gitFiles(w.checkout, w.Settings), aliasesIn(now, w.checkout.Root), ".", w.copy.Tree, now)
 	if len(files.Ignored)+len(files.Linked)+len(files.GitFiles)+len(files.Repositories) == 0 {
 		return nil
 	}
@@ -71,18 +54,18 @@ func (w *Workspace) reportInPlace(ctx context.Context) error {
 	return err
 }
 
-func noteChanged(f *facts.Files, gitFiles []string, aliases []alias, dir string, before, now *snapshot) {
-	bare := now.child("HEAD") != nil && (now.child("commondir") != nil || now.child("objects") != nil && now.child("refs") != nil)
-	for _, base := range slices.Sorted(maps.Keys(now.Children)) {
-		name, was, is := path.Join(dir, base), before.child(base), now.child(base)
-		switch changed := !was.node().sameStamp(is.node()); {
-		case is.node().is(kindRepository):
-			if !was.node().is(kindRepository) {
+func noteChanged(f *facts.Files, gitFiles []string, aliases []alias, dir string, before, now *workspace.Entry) {
+	bare := now.Child("HEAD") != nil && (now.Child("commondir") != nil || now.Child("objects") != nil && now.Child("refs") != nil)
+	for _, is := range now.Children {
+		name, was := path.Join(dir, is.Name), before.Child(is.Name)
+		switch changed := was == nil || was.Node().Ctime != is.Node().Ctime; {
+		case is.Name == ".git":
+			if was == nil {
 				f.Repositories = append(f.Repositories, text.Raw(dir))
 			}
-		case is.node().is(kindFolder):
+		case is.Is(nofollow.Dir):
 			noteChanged(f, gitFiles, aliases, name, was, is)
-		case changed && bare && (base == "config" || base == "commondir"):
+		case changed && bare && (is.Name == "config" || is.Name == "commondir"):
 			f.Repositories = append(f.Repositories, text.Raw(dir))
 		case changed:
 			noteName(f, name, gitFiles, true)

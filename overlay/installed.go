@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/guarded"
 	roles "example.com/git-escrow/internal/facts/manifest"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // A pythonFolder says whether a folder is a virtual environment.
@@ -36,7 +37,7 @@ func (g *stager) isInstalled(e *entry, folders map[string]pythonFolder) bool {
 			continue
 		}
 		if _, asked := folders[dir]; !asked {
-			folders[dir] = g.kindOfFolder(dir)
+			folders[dir] = g.kindOfFolder(dir, name)
 		}
 		if folders[dir] != noEnvironment {
 			return folders[dir] == ignoredEnvironment || g.holdsNoSecret(e)
@@ -48,14 +49,14 @@ func (g *stager) isInstalled(e *entry, folders map[string]pythonFolder) bool {
 // holdsNoSecret is false for a file that cannot be read, too. It passes over
 // the formats that are guesses, which pip's own code matches.
 func (g *stager) holdsNoSecret(e *entry) bool {
-	if !e.New.is(kindFile) {
+	if !e.New.Is(nofollow.File) {
 		return true
 	}
 	content, out := io.Pipe()
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
-		_, err := g.found.files.upper.copyTo(out, string(e.Path), e.New.Size)
+		_, err := g.found.files.tree.CopyTo(out, string(e.Path), e.New.Size)
 		out.CloseWithError(err)
 	}()
 	found, err := secrets.ScanReader(content, g.known)
@@ -64,28 +65,29 @@ func (g *stager) holdsNoSecret(e *entry) bool {
 	return err == nil && !slices.ContainsFunc(found, func(s facts.Secret) bool { return !s.Weak })
 }
 
-func (g *stager) kindOfFolder(dir string) pythonFolder {
-	start, upper := g.found.start, g.found.files.upper
+// kindOfFolder says what the folder is that holds a changed path.
+func (g *stager) kindOfFolder(dir, name string) pythonFolder {
+	tree := g.found.files.tree
 	for _, part := range []string{"/pyvenv.cfg", "/bin/python"} {
-		if made, _ := upper.look(dir + part); !made.isBlob() && start.Tree.find(dir+part) == nil {
+		if made, _ := tree.Look(dir + part); !made.IsBlob() && g.copy.Tree.Find(dir+part) == nil {
 			return noEnvironment
 		}
 	}
-	repo := start.repoOf(dir + "/")
-	prefix := git.KeyIndex + strings.TrimPrefix(relative(dir, repo.Path)+"/", "./")
-	for key := range repo.State {
+	repo := g.startOf(name)
+	prefix := git.KeyIndex + strings.TrimPrefix(nofollow.Relative(dir, repo.Path)+"/", "./")
+	for key := range repo.state {
 		if strings.HasPrefix(key, prefix) {
 			return noEnvironment
 		}
 	}
 	// No environment is made where a forge or a tool looks for its settings.
-	for above := change.Fold(dir); above != "."; above = path.Dir(above) {
-		if roles.Role(above) != "" || above == ".escrow" {
+	for above := guarded.Fold(dir); above != "."; above = path.Dir(above) {
+		if roles.Role(above) != "" {
 			return noEnvironment
 		}
 	}
-	if made, _ := upper.look(dir + "/.gitignore"); made.is(kindFile) && made.Size < 1<<10 {
-		if rules, err := upper.read(dir+"/.gitignore", made.Size); err == nil && ignoresAll(rules) {
+	if made, _ := tree.Look(dir + "/.gitignore"); made.Is(nofollow.File) && made.Size < 1<<10 {
+		if rules, err := tree.Read(dir+"/.gitignore", made.Size); err == nil && ignoresAll(rules) {
 			return ignoredEnvironment
 		}
 	}

@@ -17,14 +17,11 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-const (
-	journalVersion = 1
-	// scratchPrefix starts the name of the folder where new files are made and
-	// old ones set aside. It is in the checkout, since only there is a rename atomic.
-	scratchPrefix = ".escrow-apply-"
-)
+const journalVersion = 1
 
 // The phases of a journal. An interruption before phaseDone is taken back, and
 // one after it is finished.
@@ -46,7 +43,10 @@ type journal struct {
 	Undo    bool      `json:"undo,omitempty"` // it takes that record back
 	Time    time.Time `json:"time"`
 
-	Roots   []text.Raw  `json:"roots"`
+	Roots    []text.Raw `json:"roots"`
+	Checkout string     `json:"checkout,omitempty"` // the id of the first root
+	// Scratch starts the name of the folder where new files are made and old ones
+	// set aside. It is in each root, since only there is a rename atomic.
 	Scratch string      `json:"scratch"`
 	Steps   []step      `json:"steps"`
 	Repos   []repoMoves `json:"repos"`
@@ -68,6 +68,8 @@ type step struct {
 type repoMoves struct {
 	repoPlace
 	Moves []git.Move `json:"moves"`
+
+	reflog []git.LogEntry // it is added last, and never taken back
 }
 
 func oldName(n int) string { return "old-" + strconv.Itoa(n) }
@@ -80,7 +82,7 @@ func (j *journal) scratchDir(root int) string {
 }
 
 func journalFile(home config.Home, root string) string {
-	return filepath.Join(home.State, "files", "journals", sumOf([]byte(root))[:16]+".json")
+	return filepath.Join(home.State, "files", "journals", nofollow.SumOf([]byte(root))[:16]+".json")
 }
 
 func receiptDir(home config.Home, task, record string) string {
@@ -109,6 +111,7 @@ func lockJournal(ctx context.Context, home config.Home, file string, patience ti
 	if err = readJSON(file, left, journalVersion); errors.Is(err, fs.ErrNotExist) {
 		return lock, nil
 	} else if err == nil {
+		left.removeLocks()
 		err = left.end(git.HoldingOpen(ctx, lock))
 	}
 	if err != nil {
@@ -160,7 +163,7 @@ func (j *journal) carryOut(ctx context.Context, prepare func(context.Context, *s
 	}
 	defer lock.Close()
 	ctx = git.HoldingOpen(ctx, lock)
-	j.Version, j.Time, j.Scratch = journalVersion, time.Now(), scratchPrefix+strings.ToLower(rand.Text()[:8])
+	j.Version, j.Time, j.Scratch = journalVersion, time.Now(), workspace.ScratchPrefix+strings.ToLower(rand.Text()[:8])
 	failed := j.forward(ctx, prepare)
 	if failed != nil && j.Phase == phaseDone {
 		// It is not known whether that phase reached the disk.
@@ -235,8 +238,12 @@ func (j *journal) moveRefs(ctx context.Context) error {
 	if j.Undo {
 		reason = "escrow: undo task " + j.Task
 	}
+	defer j.beat()()
 	for _, repo := range j.Repos {
 		if err := repo.checkout().ApplyMoves(ctx, reason, repo.Moves); err != nil {
+			return err
+		}
+		if err := repo.checkout().AddToReflogs(ctx, reason, repo.reflog); err != nil {
 			return err
 		}
 	}

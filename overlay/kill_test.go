@@ -180,3 +180,22 @@ func TestAKillWhileTidyingIsFinished(t *testing.T) {
 		w.equals(before)
 	}
 }
+
+func TestTheLocksOfAKilledGitAreRemovedAndNoOthers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	before := w.state(w.root)
+	r := w.run("echo task > README.md; git commit -qam Task; exit 9")
+	for n := 0; w.killAt(n, "release", r); n++ {
+		j := &journal{}
+		if check(t, readJSON(journalFile(w.b.Home(), w.root), j, journalVersion)); j.Phase == phaseRefs && w.sh("git diff --cached --name-only") != "" {
+			w.sh("touch -r " + journalFile(w.b.Home(), w.root) + " .git/index.lock .git/refs/heads/main.lock; touch -d yesterday .git/config.lock")
+			check(t, Recover(t.Context(), w.b.Home()))
+			w.equals(before)
+			w.prints("find .git -name '*.lock'", ".git/config.lock")
+			return
+		}
+		check(t, Recover(t.Context(), w.b.Home()))
+	}
+	t.Fatal("no kill came between the index and the refs")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,12 @@ func isTracking(key string) bool { return strings.HasPrefix(key, "refs/remotes/"
 func isBranch(key string) bool { return strings.HasPrefix(key, "refs/heads/") }
 
 func isBranchOrTag(key string) bool { return isBranch(key) || strings.HasPrefix(key, "refs/tags/") }
+
+func isNotes(key string) bool { return strings.HasPrefix(key, "refs/notes/") }
+
+func isSetting(key string) bool { return strings.HasPrefix(key, git.KeySetting) }
+
+var settingName = regexp.MustCompile(`^` + git.KeySetting + `[a-z0-9-]+(\.[^\n\x00]*)?\.[a-z][a-z0-9-]*$`)
 
 func isRefName(name string) bool {
 	return strings.HasPrefix(name, "refs/") && plumbing.ReferenceName(name).Validate() == nil
@@ -107,6 +114,9 @@ func needs(m git.Move) ([]need, error) {
 	case strings.HasPrefix(key, git.KeyUpstream):
 		_, merge, _ := strings.Cut(value, " ")
 		valid = valid && isRefName("refs/heads/"+strings.TrimPrefix(key, git.KeyUpstream)) && (value == "" || isRefName(merge))
+	case isSetting(key):
+		values, ok := git.SettingValues(value)
+		valid = ok && settingName.MatchString(key) && !strings.Contains(strings.Join(values, ""), "\x00")
 	case key == git.KeyStashes:
 		for _, stash := range git.StashList(value) {
 			id, _, _ := strings.Cut(stash, " ")
@@ -116,7 +126,7 @@ func needs(m git.Move) ([]need, error) {
 		valid = valid && isRefName(value)
 	case key == git.KeyHead:
 		found = []need{{value, "commit"}}
-	case !isRefName(key) || !isBranchOrTag(key) && !isTracking(key):
+	case !isRefName(key) || !isBranchOrTag(key) && !isTracking(key) && !isNotes(key):
 		valid = false
 	case value == "":
 	case strings.HasPrefix(key, "refs/tags/"):
@@ -165,11 +175,14 @@ func placeOf(repo, key string) string {
 	if branch, ok := strings.CutPrefix(key, git.KeyUpstream); ok {
 		key = "refs/heads/" + branch
 	}
+	if name, ok := strings.CutPrefix(key, git.KeySetting); ok {
+		key = "config/" + name
+	}
 	return prefix + ".git/" + key
 }
 
-// halfMade returns the way back from moves that take git two calls, and of
-// which an interruption has let it make only the first.
+// halfMade returns the way back from moves that take git several calls, and of
+// which an interruption has let it make only the first ones.
 func halfMade(moves []git.Move, now git.LocalState) []git.Move {
 	var back []git.Move
 	for _, m := range moves {
@@ -182,7 +195,7 @@ func halfMade(moves []git.Move, now git.LocalState) []git.Move {
 		upstream := strings.HasPrefix(key, git.KeyUpstream) && value == newRemote+" "+oldMerge
 		flag := strings.HasPrefix(key, git.KeyIndex) &&
 			(value == strings.ReplaceAll(string(m.New), git.FlagSkip, git.FlagNone) || value == "" && strings.HasSuffix(string(m.New), git.FlagIntentToAdd))
-		if upstream || flag {
+		if upstream || flag || isSetting(key) && strings.HasPrefix(string(m.New), value+" ") {
 			back = append(back, newMove(key, value, string(m.Old)))
 		}
 	}

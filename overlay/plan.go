@@ -10,10 +10,13 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // A plan is what applying a stage would do to the host as it is now.
@@ -22,6 +25,8 @@ type plan struct {
 	areas     [][]*item
 	benches   []*bench
 	conflicts []facts.Conflict
+	overrides map[string]override // by path of the work tree
+	remarks   []string            // what the user is told once it has been applied
 }
 
 type fate int
@@ -37,7 +42,7 @@ const (
 type item struct {
 	entry
 	fate   fate
-	now    *node
+	now    *nofollow.Node
 	parent *item // its folder's item, if the folder changes too
 
 	// The user's content, and its merge with the task's. New describes the merge.
@@ -48,14 +53,7 @@ type item struct {
 func (it *item) inside() bool { return it.parent != nil && it.parent.fate == replace }
 
 func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
-	p := &plan{stage: s}
-	for _, a := range s.Areas {
-		items, err := p.resolveArea(ctx, a)
-		if err != nil {
-			return nil, err
-		}
-		p.areas = append(p.areas, items)
-	}
+	p := &plan{stage: s, overrides: map[string]override{}}
 	for i, repo := range s.Repos {
 		if _, err := os.Stat(filepath.Join(string(repo.Root), ".git")); i > 0 && !repo.isNew() && err != nil {
 			if len(repo.Moves) > 0 {
@@ -69,12 +67,23 @@ func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
 			err = d.readHost(ctx, b, fetch && i == 0)
 		}
 		if err == nil {
+			err = p.align(ctx, b)
+		}
+		if err == nil {
 			err = p.resolveRepo(ctx, b)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the repository %q: %w", path.Join(s.root(), string(repo.Path)), err)
 		}
 		p.benches = append(p.benches, b)
+	}
+	p.skipEmptied(s.Areas[0].Entries)
+	for i, a := range s.Areas {
+		items, err := p.resolveArea(ctx, a, i == 0)
+		if err != nil {
+			return nil, err
+		}
+		p.areas = append(p.areas, items)
 	}
 	return p, nil
 }
@@ -85,26 +94,36 @@ func (p *plan) conflict(name, reason string) {
 	}
 }
 
-func (p *plan) resolveArea(ctx context.Context, a area) ([]*item, error) {
-	tree, err := openFolder(string(a.Root))
+func (p *plan) resolveArea(ctx context.Context, a area, isWorkTree bool) ([]*item, error) {
+	tree, err := nofollow.Open(string(a.Root))
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the checkout: %w", err)
 	}
-	defer tree.close()
+	defer tree.Close()
 	items, byPath := make([]*item, len(a.Entries)), make(map[string]*item, len(a.Entries))
 	for i, e := range a.Entries {
 		it := &item{entry: e, parent: byPath[path.Dir(string(e.Path))]}
 		items[i], byPath[string(e.Path)] = it, it
-		if err := p.resolve(ctx, tree, it); err != nil {
-			return nil, err
+		switch own := p.overrides[string(e.Path)]; {
+		case a.Beside:
+			p.resolveBeside(tree, it)
+		case isWorkTree && own.skip:
+		case isWorkTree && own.conflict != "":
+			it.now, _ = tree.Look(string(e.Path))
+			it.fate = contested
+			p.conflict(string(e.Path), own.conflict)
+		default:
+			if err := p.resolve(ctx, tree, it); err != nil {
+				return nil, err
+			}
 		}
 	}
 	// A folder goes only if all that is in it now goes too.
 	for _, it := range slices.Backward(items) {
-		if it.fate != replace || !it.now.is(kindFolder) {
+		if it.fate != replace || !it.now.Is(nofollow.Dir) {
 			continue
 		}
-		names, err := tree.list(string(it.Path))
+		names, err := tree.List(string(it.Path))
 		stays := err != nil || slices.ContainsFunc(names, func(base string) bool {
 			child := byPath[path.Join(string(it.Path), base)]
 			return child == nil || child.fate != replace
@@ -119,33 +138,65 @@ func (p *plan) resolveArea(ctx context.Context, a area) ([]*item, error) {
 	return items, ctx.Err()
 }
 
-func (p *plan) resolve(ctx context.Context, tree *folder, it *item) (err error) {
+// resolveBeside lets a task make a name beside the checkout, and change none
+// that is there: it never saw what that holds.
+func (p *plan) resolveBeside(tree *nofollow.Folder, it *item) {
+	if it.parent != nil {
+		it.fate = it.parent.fate
+		return
+	}
+	var err error
+	switch it.now, err = tree.Look(string(it.Path)); {
+	case err == nil && it.now == nil:
+		it.fate = replace
+	case err != nil || it.now.Is(nofollow.Dir) || !matches(tree, string(it.Path), it.now, it.New):
+		it.fate = contested
+		p.conflict("../"+string(it.Path), "something else has that name beside the checkout")
+	}
+}
+
+// isCommitted reports whether the user's file is as a commit has it that the task builds on.
+func (p *plan) isCommitted(tree *nofollow.Folder, it *item) bool {
+	own, ok := p.overrides[string(it.Path)]
+	if !ok || it.now.Is(nofollow.Dir) {
+		return false
+	}
+	var content []byte
+	if it.now.Is(nofollow.File) && it.now.Size <= 8*workspace.MaxMerged {
+		content, _ = tree.Read(string(it.Path), it.now.Size)
+	}
+	return isStoredAs(own.over, it.now, bytes.NewReader(content))
+}
+
+func (p *plan) resolve(ctx context.Context, tree *nofollow.Folder, it *item) (err error) {
 	name := string(it.Path)
-	if it.inside() && it.parent.New.is(kindFolder) {
+	if it.inside() && it.parent.New.Is(nofollow.Dir) {
 		if it.New != nil {
 			it.fate = replace
 		}
 		return nil
 	}
-	it.now, err = lookInCheckout(tree, name)
+	it.now, err = tree.LookInCheckout(name)
 	reason := ""
 	switch {
-	case errors.Is(err, errNoFolder) && it.New == nil:
+	case errors.Is(err, nofollow.ErrNoFolder) && it.New == nil:
 	case err != nil && it.parent != nil && it.parent.fate == contested:
 		it.fate = contested
-	case errors.Is(err, errNoFolder):
-		reason = errNoFolder.Error()
+	case errors.Is(err, nofollow.ErrNoFolder):
+		reason = nofollow.ErrNoFolder.Error()
 	case err != nil:
 		reason = "it cannot be read"
-	case it.now.is(kindFolder) && it.New.is(kindFolder):
-		if it.Old.is(kindFolder) && it.Old.Perm == it.now.Perm {
+	case it.now.Is(nofollow.Dir) && it.New.Is(nofollow.Dir):
+		if it.Old.Is(nofollow.Dir) && it.Old.Perm == it.now.Perm {
 			it.fate = setMode
 		}
-	case it.Old.sameStamp(it.now) && !it.now.is(kindRepository) || matches(tree, name, it.now, it.Old):
+	case it.Old.SameStamp(it.now) && !it.now.Is(nofollow.Repository) || matches(tree, name, it.now, it.Old):
 		if it.Old != nil || it.New != nil {
 			it.fate = replace
 		}
 	case matches(tree, name, it.now, it.New):
+	case p.isCommitted(tree, it):
+		it.fate = replace
 	default:
 		if reason, err = p.merge(ctx, tree, it); err != nil {
 			return err
@@ -159,14 +210,14 @@ func (p *plan) resolve(ctx context.Context, tree *folder, it *item) (err error) 
 }
 
 // matches reports whether what is at a path now has the content of want.
-func matches(tree *folder, name string, now, want *node) bool {
+func matches(tree *nofollow.Folder, name string, now, want *nofollow.Node) bool {
 	switch {
-	case now.is(kindFolder) && want.is(kindFolder):
+	case now.Is(nofollow.Dir) && want.Is(nofollow.Dir):
 		return true
-	case now.is(kindRepository) && want.is(kindRepository):
+	case now.Is(nofollow.Repository) && want.Is(nofollow.Repository):
 		return now.Sum == want.Sum
-	case now.is(kindFile) && want.is(kindFile) && now.Size == want.Size && want.Sum != "" && now.Sum == "":
-		if sum, err := tree.copyTo(io.Discard, name, now.Size); err == nil {
+	case now.Is(nofollow.File) && want.Is(nofollow.File) && now.Size == want.Size && want.Sum != "" && now.Sum == "":
+		if sum, err := tree.CopyTo(io.Discard, name, now.Size); err == nil {
 			now.Sum = sum
 		}
 	}
@@ -174,7 +225,7 @@ func matches(tree *folder, name string, now, want *node) bool {
 }
 
 // merge joins the user's edit and the task's, or returns why it cannot.
-func (p *plan) merge(ctx context.Context, tree *folder, it *item) (reason string, err error) {
+func (p *plan) merge(ctx context.Context, tree *nofollow.Folder, it *item) (reason string, err error) {
 	switch {
 	case it.Old == nil:
 		return "it was also made outside the task", nil
@@ -184,10 +235,10 @@ func (p *plan) merge(ctx context.Context, tree *folder, it *item) (reason string
 		return "the task deletes it, and it was changed outside the task", nil
 	}
 	const overlap = "it was also changed outside the task, and the two edits do not merge"
-	if !it.Old.Stored || !it.now.is(kindFile) || !it.New.is(kindFile) || max(it.Old.Size, it.now.Size, it.New.Size) > maxMerged {
+	if !it.Old.Stored || !it.now.Is(nofollow.File) || !it.New.Is(nofollow.File) || max(it.Old.Size, it.now.Size, it.New.Size) > workspace.MaxMerged {
 		return overlap, nil
 	}
-	users, err := tree.read(string(it.Path), it.now.Size)
+	users, err := tree.Read(string(it.Path), it.now.Size)
 	if err != nil {
 		return "it cannot be read", nil
 	}
@@ -206,7 +257,7 @@ func (p *plan) merge(ctx context.Context, tree *folder, it *item) (reason string
 	}
 	if perm != it.now.Perm || !bytes.Equal(merged, users) {
 		it.fate, it.users, it.merged = replace, users, append([]byte{}, merged...)
-		it.New = &node{Kind: kindFile, Perm: perm, Size: int64(len(merged)), Sum: sumOf(merged)}
+		it.New = &nofollow.Node{Kind: nofollow.File, Perm: perm, Size: int64(len(merged)), Sum: nofollow.SumOf(merged)}
 		p.conflicts = append(p.conflicts, facts.Conflict{Path: it.Path, Reason: "it was also changed outside the task", Merges: true})
 	}
 	return "", nil
@@ -218,22 +269,18 @@ func (p *plan) resolveRepo(ctx context.Context, b *bench) error {
 		p.conflict(path.Join(repo, ".git"), "the task's git state cannot be read: "+b.Problem)
 	}
 	var keys []string
-	b.moves, keys = rebase(b.Moves, b.now)
+	b.moves, keys = rebase(b.aligned, b.now)
 	for _, key := range keys {
-		if name := placeOf(repo, key); isBranchOrTag(key) || key == git.KeyHead {
+		if name := placeOf(repo, key); hasMove(b.diverged, key) {
+			p.conflict(name, "it has new commits outside the task too; approving offers to put the task's on top")
+		} else if isBranchOrTag(key) || key == git.KeyHead {
 			p.conflict(name, "it was also moved outside the task")
-		} else {
+		} else if len(b.diverged) == 0 || !strings.HasPrefix(key, git.KeyIndex) {
 			p.conflict(name, "git's index or settings for it were also changed outside the task")
 		}
 	}
 	if b.isNew() || len(b.moves) == 0 {
 		return nil
-	}
-	// The files were made for the commit that the task ended on.
-	head, commit := b.now[git.KeyHead], b.now.HeadCommit()
-	switched := hasMove(b.moves, git.KeyHead) && commit != b.HeadCommit
-	if switched || hasMove(b.moves, string(b.Head)) && head != string(b.Head) && head != string(b.EndHead) {
-		p.conflict(placeOf(repo, git.KeyHead), "it was also moved outside the task")
 	}
 	busy, err := b.checkout().BusyBranches(ctx)
 	for _, m := range b.moves {
@@ -260,6 +307,5 @@ func (p *plan) obstacle() error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the task's changes conflict with the checkout at %s, and nothing was overwritten; "+
-		"approve with --except PATH or --to-branch NAME, or take the changes from \"git escrow show --patch %.8s\"", few(names), p.stage.Task)
+	return fmt.Errorf("the task's changes conflict with the checkout at %s, and nothing was overwritten; %s", few(names), waysOn(p.stage.Task))
 }

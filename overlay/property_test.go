@@ -4,11 +4,12 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
+
+	diff "github.com/google/go-cmp/cmp"
 
 	"example.com/git-escrow/internal/ledger"
 )
@@ -64,30 +65,54 @@ func TestRandomWorkEqualsAPlainCopy(t *testing.T) {
 	}
 }
 
-func manyFiles(n int, dir string) string {
-	return fmt.Sprintf("for d in $(seq %d); do mkdir -p %[2]s/$d; for f in $(seq 20); do echo $d $f > %[2]s/$d/$f.js; done; done", n/20, dir)
-}
-
-// BenchmarkDiscard times the door's part in the discard of a held task, which
-// is all that meets its files. The boundary adds one flush of the ledger, and
-// that varies too much with the state of the disk to be compared.
-func BenchmarkDiscard(b *testing.B) {
-	for _, n := range []int{100, 10_000} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			w := newWorld(b)
-			before := w.state(w.root)
-			r := w.run(manyFiles(n, "node_modules") + "; exit 9")
-			trash := filepath.Join(w.b.Home().State, "files", "trash")
-			for b.Loop() {
-				check(b, w.door.Discard(b.Context(), r))
-				b.StopTimer()
-				thrown := must(os.ReadDir(trash))(b)
-				check(b, os.Rename(filepath.Join(trash, thrown[0].Name()), workspaceDir(w.b.Home(), r.Task)))
-				b.StartTimer()
+// Whatever the user does meanwhile, and whatever the task before it did, a task
+// ends with what the same work makes of a private copy.
+func TestRandomWorkOutsideChangesNothingInside(t *testing.T) {
+	t.Parallel()
+	const look = `(find . -path ./.git -prune -o -printf '%p %y %m %l\n' | sort; find . -path ./.git -prune -o -type f -print | sort | xargs cksum
+		git status --porcelain --branch; git ls-files --stage; git for-each-ref; git stash list; git fsck --no-dangling) > `
+	for seed := range uint64(*seeds) / 2 {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			random, w := rand.New(rand.NewPCG(seed, 2)), newWorld(t)
+			for round := range 2 {
+				users, tasks := randomScript(random, 20)+"git gc -q --prune=now", randomScript(random, 20)
+				twin := fmt.Sprintf("%s/twin-%d", w.dir, round)
+				w.sh("cp -a . " + twin)
+				w.shIn(twin, tasks+look+"../want 2>&1")
+				r, busy := w.start(), exec.Command("sh", "-c", users)
+				busy.Dir, busy.Env = w.root, environment()
+				check(t, busy.Start())
+				r.do(tasks + look + w.origin.Dir + "/got 2>&1; exit 9")
+				_ = busy.Wait() // its operations may fail too
+				before := w.state(w.root)
+				r.end()
+				if d := diff.Diff(w.sh("cat ../want"), w.sh("cat "+w.origin.Dir+"/got")); d != "" {
+					t.Fatalf("the user:\n%s\nthe task:\n%s\nits view differs (-want +got):\n%s", users, tasks, d)
+				}
+				w.equals(before)
+				check(t, Discard(w.b.Home(), r.task.ID))
 			}
-			w.equals(before)
 		})
 	}
+}
+
+// A copy that is made while git switches branches is of one of them.
+func TestACopyIsOfOneMoment(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git switch -qc other; " + manyFiles(100, "lib") + "; git rm -rq src; git add -A; git commit -qm Other")
+	busy := exec.Command("sh", "-c", "while test ! -e ../done; do git switch -q main; sleep 0.02; git switch -q other; sleep 0.02; done")
+	busy.Dir, busy.Env = w.root, environment()
+	check(t, busy.Start())
+	defer func() { w.sh("touch ../done"); _ = busy.Wait() }()
+	for range 8 {
+		w.run(`test -z "$(git --no-optional-locks status --porcelain)"`)
+	}
+}
+
+func manyFiles(n int, dir string) string {
+	return fmt.Sprintf("for d in $(seq %d); do mkdir -p %[2]s/$d; for f in $(seq 20); do echo $d $f > %[2]s/$d/$f.js; done; done", n/20, dir)
 }
 
 // BenchmarkInstall times all that follows a task that wrote many ignored files,

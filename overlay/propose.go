@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // Ending says how a task's command ended.
@@ -22,40 +24,75 @@ type Ending struct {
 }
 
 // Propose stages what Collect found and brings it to the boundary, which
-// applies it if the policy allows. It returns nil if nothing has changed.
-// After an error the overlay is kept, and the task can be resumed.
-func (w *Workspace) Propose(ctx context.Context, end Ending) (*ledger.Record, error) {
+// applies it if the policy allows. The changes of git's settings are an action
+// of their own, so that they keep no file waiting. After an error the workspace
+// is kept, and the task can be resumed.
+func (w *Workspace) Propose(ctx context.Context, end Ending) (proposed []*ledger.Record, err error) {
 	if w.found == nil {
-		if !w.pristine() {
-			return nil, errors.New("the task's files have not been collected")
-		} else if w.resumed {
-			return nil, w.withdraw(ctx)
+		return nil, errors.New("the task's files have not been collected")
+	}
+	files, settings, err := w.proposeFiles(ctx, end)
+	if files != nil {
+		proposed = append(proposed, files)
+	}
+	if err == nil && len(settings) == 0 {
+		err = w.withdraw(ctx, settingsSlot(w.task.ID))
+	} else if err == nil {
+		var record *ledger.Record
+		if record, err = w.proposeSettings(ctx, settings, end); err == nil {
+			proposed = append(proposed, record)
 		}
-		return nil, nil
+	}
+	return proposed, err
+}
+
+// proposeFiles returns no record if nothing but git's settings has changed.
+func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Record, []*repoChange, error) {
+	if len(w.found.repos) == 0 {
+		return nil, nil, w.endUnchanged(ctx)
 	}
 	name, dir, err := w.door.boundary.NewStage()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
-	s, err := w.stage(ctx, dir, end)
+	s, settings, err := w.stage(ctx, dir, end)
 	if err != nil {
-		return nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
+		return nil, nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
 	}
 	defer s.close()
 	if s.isEmpty() {
 		w.door.followRemotes(ctx, s)
-		w.remove()
-		return nil, w.withdraw(ctx)
+		return nil, settings, w.endUnchanged(ctx)
+	}
+	w.copy.Rest()
+	if w.state.GitUnchanged = len(settings) == 0 && s.leavesGitAlone(); w.state.GitUnchanged {
+		_ = writeJSON(stateFile(w.dir), w.state, false) // without it, a resumed task keeps its git state
 	}
 	w.release()
 	record, err := w.door.propose(ctx, s, name, end.Actor, end.Group)
 	if err != nil || record.State != ledger.Released {
-		_ = syncTree(w.dir) // it was mounted without syncs, and may be resumed
-	} else if !w.task.InPlace {
+		_ = nofollow.SyncTree(w.dir) // it may be resumed after a crash
+		return record, settings, err
+	}
+	if !w.task.InPlace {
 		w.note("applied the task's changes; to take them back: git escrow undo %.8s", w.task.ID)
 	}
-	return record, err
+	return record, settings, nil
+}
+
+// leavesGitAlone reports whether a task's git directories hold nothing of its own.
+func (m *manifest) leavesGitAlone() bool {
+	return len(m.Areas) == 1 && !slices.ContainsFunc(m.Repos, func(r *repoChange) bool {
+		return r.isNew() || len(r.Moves)+len(r.Reflog)+len(r.Unfinished)+len(r.Tracking)+len(r.Problem) > 0
+	})
+}
+
+// endUnchanged gives up a workspace that holds no work.
+func (w *Workspace) endUnchanged(ctx context.Context) error {
+	w.forgetCollection()
+	w.copy.Rest()
+	return errors.Join(releaseWorkspace(w.door.home(), w.dir), w.withdraw(ctx, w.task.ID))
 }
 
 func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.Actor, group string) (*ledger.Record, error) {
@@ -64,14 +101,20 @@ func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.A
 		return nil, err
 	}
 	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, Slot: s.Task, Stage: name, Detail: noted}
+	if s.Run == "" {
+		proposal.Slot = settingsSlot(s.Task)
+	}
 	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
 
 // withdraw ends the hold of an earlier run, whose changes this one has taken back.
-func (w *Workspace) withdraw(ctx context.Context) error {
-	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: w.task.ID, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
+func (w *Workspace) withdraw(ctx context.Context, slot string) error {
+	if !w.resumed {
+		return nil
+	}
+	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{Slot: slot, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
 	for _, record := range held {
-		if w.resumed && err == nil {
+		if err == nil {
 			err = w.door.boundary.Discard(ctx, record.ID, "escrow", "the resumed task took its changes back")
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // withoutReal drops the changes whose content a branch of the real remote has
@@ -24,7 +26,7 @@ func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms m
 	sought, deletions := newSearch(), false
 	for _, c := range changes {
 		if c.NewBlob != "" {
-			sought.add(relative(string(c.Path), string(b.Path)), soughtFile{string(c.Path), c.NewMode, append([]string{c.NewBlob}, forms[versionOf(c)]...)})
+			sought.add(nofollow.Relative(string(c.Path), string(b.Path)), soughtFile{string(c.Path), c.NewMode, append([]string{c.NewBlob}, forms[versionOf(c)]...)})
 		}
 		deletions = deletions || c.NewBlob == ""
 	}
@@ -81,7 +83,7 @@ func (b *bench) findRealDeletions(ctx context.Context, objects *git.Objects, cha
 			if c.NewBlob != "" {
 				continue
 			}
-			if found, err := tree.Stat(relative(string(c.Path), string(b.Path))); errors.Is(err, fs.ErrNotExist) || found.Mode == git.ModeTree {
+			if found, err := tree.Stat(nofollow.Relative(string(c.Path), string(b.Path))); errors.Is(err, fs.ErrNotExist) || found.Mode == git.ModeTree {
 				real[string(c.Path)] = true
 			}
 		}
@@ -168,7 +170,7 @@ func (v *survey) pin(b *bench) error {
 		if err != nil {
 			return err
 		}
-		if e, _ := tree.Stat(relative(string(b.Path), string(parent.Path))); e.Mode == git.ModeSubmodule && !slices.Contains(pinned, e.ID) {
+		if e, _ := tree.Stat(nofollow.Relative(string(b.Path), string(parent.Path))); e.Mode == git.ModeSubmodule && !slices.Contains(pinned, e.ID) {
 			pinned = append(pinned, e.ID)
 		}
 	}
@@ -179,19 +181,19 @@ func (v *survey) pin(b *bench) error {
 
 // checkoutHas reports whether the user's own file holds what a change adds, as
 // when a task commits the user's edit.
-func checkoutHas(tree *folder, c facts.Change) bool {
-	n, _ := tree.look(string(c.Path))
-	if !n.is(kindFile) || n.Size < c.Size || gitMode(n) != c.NewMode {
+func checkoutHas(tree *nofollow.Folder, c facts.Change) bool {
+	n, _ := tree.Look(string(c.Path))
+	if !n.Is(nofollow.File) || n.Size < c.Size || gitMode(n) != c.NewMode {
 		return false
 	}
 	if n.Size == c.Size {
 		sum := blobHash(c.NewBlob, n.Size)
-		_, err := tree.copyTo(sum, string(c.Path), n.Size)
+		_, err := tree.CopyTo(sum, string(c.Path), n.Size)
 		return err == nil && hex.EncodeToString(sum.Sum(nil)) == c.NewBlob
 	}
-	if n.Size > min(2*c.Size, maxMerged) {
+	if n.Size > min(2*c.Size, workspace.MaxMerged) {
 		return false
 	}
-	content, err := tree.read(string(c.Path), n.Size)
+	content, err := tree.Read(string(c.Path), n.Size)
 	return err == nil && isCRLF(content) && blobID(c.NewBlob, withLF(content)) == c.NewBlob
 }

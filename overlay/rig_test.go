@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -34,8 +36,6 @@ func TestMain(m *testing.M) {
 	switch args := append(slices.Clone(os.Args[1:]), ""); args[0] {
 	case "__export":
 		err = Export(context.Background(), os.Stdin, os.Stdout)
-	case "__lift":
-		err = Lift(os.Args[2:])
 	case "__mortal":
 		err = mortal(os.Args[2:])
 	default:
@@ -60,7 +60,8 @@ type world struct {
 	b            *boundary.Boundary
 	door         *Door
 	known        *secrets.Known
-	notes        string // of the last run
+	saying       sync.Mutex
+	notes        string // since the last run began
 }
 
 // ownMirror takes a remote that is a local folder for its own mirror.
@@ -80,8 +81,25 @@ func newWorld(t testing.TB, flags ...string) *world {
 	w.b = must(boundary.Open(t.Context(), config.HomeAt(filepath.Join(w.dir, "escrow"))))(t)
 	t.Cleanup(func() { w.b.Close() })
 	w.door = NewDoor(w.b, ownMirror{})
+	w.door.Say = w.say
 	w.b.Register(w.door)
 	return w
+}
+
+func (w *world) say(format string, args ...any) {
+	w.saying.Lock()
+	defer w.saying.Unlock()
+	w.notes += fmt.Sprintf(format, args...) + "\n"
+}
+
+// said checks what has been said since the last task's start.
+func (w *world) said(words ...string) {
+	w.t.Helper()
+	for _, word := range words {
+		if !strings.Contains(w.notes, word) {
+			w.t.Fatalf("nothing says %q in:\n%s", word, w.notes)
+		}
+	}
 }
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -102,7 +120,7 @@ func check(t testing.TB, err error) {
 // environment fixes the dates, so that the same work gives the same commits.
 func environment() []string {
 	return []string{
-		"PATH=/shim:" + os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_EDITOR=true", "GIT_ALLOW_PROTOCOL=file",
+		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_EDITOR=true", "GIT_ALLOW_PROTOCOL=file",
 		"GIT_AUTHOR_NAME=Dev", "GIT_AUTHOR_EMAIL=dev@example.com", "GIT_AUTHOR_DATE=1700000000 +0000",
 		"GIT_COMMITTER_NAME=Dev", "GIT_COMMITTER_EMAIL=dev@example.com", "GIT_COMMITTER_DATE=1700000000 +0000",
 	}
@@ -128,14 +146,15 @@ func (w *world) shIn(dir, script string) string {
 // A run is a task between its start and its proposal.
 type run struct {
 	*world
-	task   *ledger.Task
-	space  *Workspace
-	failed bool
+	task     *ledger.Task
+	space    *Workspace
+	failed   bool
+	settings *ledger.Record // what end proposed of them
 }
 
 func (w *world) start(options ...func(*ledger.Task)) *run {
 	w.t.Helper()
-	task := &ledger.Task{Task: facts.Task{ID: sumOf([]byte(rand.Text()))[:16], Confined: true}, StartedAt: time.Now()}
+	task := &ledger.Task{Task: facts.Task{ID: nofollow.SumOf([]byte(rand.Text()))[:16], Confined: true}, StartedAt: time.Now()}
 	for _, option := range options {
 		option(task)
 	}
@@ -151,13 +170,15 @@ func (w *world) resume(id string) *run {
 func (w *world) open(task *ledger.Task) *run {
 	w.t.Helper()
 	checkout := must(git.Find(w.t.Context(), w.root))(w.t)
-	r := &run{world: w, task: task, space: must(Open(w.t.Context(), w.door, task, checkout))(w.t)}
+	w.notes = ""
+	options := Options{Home: "/home/dev", Settings: must(checkout.Settings(w.t.Context()))(w.t), Say: w.say}
+	r := &run{world: w, task: task, space: must(Open(w.t.Context(), w.door, task, checkout, options))(w.t)}
 	w.t.Cleanup(r.space.Close)
-	must(r.space.start())(w.t)
+	must(r.space.Mounts(w.t.Context(), sandbox.Spec{}))(w.t)
 	return r
 }
 
-func (r *run) inside(ctx context.Context, command sandbox.Command) (int, error) {
+func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.Spec) (sandbox.Spec, error), command sandbox.Command) (int, error) {
 	box, err := sandbox.Start()
 	if err == nil {
 		defer box.Close()
@@ -166,18 +187,13 @@ func (r *run) inside(ctx context.Context, command sandbox.Command) (int, error) 
 	if err != nil {
 		return 0, err
 	}
-	mounts, err := r.space.Mounts()
-	if err != nil {
+	self, _ := os.Executable()
+	spec := sandbox.System("dev", "/home/dev")
+	spec.Mounts = slices.Concat(spec.Mounts, sandbox.Toolchains("/home/dev", r.root, "git"),
+		[]sandbox.Mount{{Kind: sandbox.Bind, Target: r.origin.Dir}, {Source: self, Target: "/escrow"}})
+	if spec, err = mounts(ctx, spec); err != nil {
 		return 0, err
 	}
-	self, _ := os.Executable()
-	realGit, _ := exec.LookPath("git")
-	spec := sandbox.System("dev", "/home/dev")
-	spec.Add(sandbox.Spec{
-		Mounts: slices.Concat(sandbox.Toolchains("/home/dev", r.root, "git"), mounts,
-			[]sandbox.Mount{{Kind: sandbox.Bind, Target: r.origin.Dir}, {Source: self, Target: "/escrow"}}),
-		Files: []sandbox.File{{Path: "/shim/git", Mode: 0o755, Content: GitShim(realGit, "/escrow")}},
-	})
 	if err := box.Build(spec); err != nil {
 		return 0, err
 	}
@@ -189,7 +205,7 @@ func (r *run) inside(ctx context.Context, command sandbox.Command) (int, error) 
 func (r *run) do(script string) *run {
 	r.t.Helper()
 	var said strings.Builder
-	status, err := r.inside(r.t.Context(), sandbox.Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Stdout: &said})
+	status, err := r.inside(r.t.Context(), r.space.Mounts, sandbox.Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Stdout: &said})
 	if unavailable := (*sandbox.UnavailableError)(nil); errors.As(err, &unavailable) {
 		r.t.Skipf("this machine offers no sandbox: %v", err)
 	}
@@ -201,19 +217,25 @@ func (r *run) do(script string) *run {
 
 func (r *run) collect() error {
 	return r.space.Collect(r.t.Context(), func(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
-		_, err := r.inside(ctx, sandbox.Command{Args: []string{"/escrow", "__export"}, Stdin: stdin, Stdout: stdout})
+		_, err := r.inside(ctx, r.space.ExportMounts, sandbox.Command{Args: []string{"/escrow", "__export"}, Stdin: stdin, Stdout: stdout})
 		return err
 	})
 }
 
-// end proposes the task's changes.
-func (r *run) end() *ledger.Record {
+// end proposes the task's changes, and returns the record of its files.
+func (r *run) end() (files *ledger.Record) {
 	r.t.Helper()
 	defer r.space.Close()
 	check(r.t, r.collect())
-	record := must(r.space.Propose(r.t.Context(), Ending{Actor: boundary.LocalAgent(), Failed: r.failed, Known: r.known}))(r.t)
-	r.notes = strings.Join(r.space.Notes(), "\n")
-	return record
+	for _, record := range must(r.space.Propose(r.t.Context(), Ending{Actor: boundary.LocalAgent(), Failed: r.failed, Known: r.known}))(r.t) {
+		if !ProposedFiles(record) {
+			r.settings = record
+		} else {
+			files = record
+		}
+	}
+	r.say("%s", strings.Join(r.space.Notes(), "\n"))
+	return files
 }
 
 func (w *world) run(script string, options ...func(*ledger.Task)) *ledger.Record {
@@ -263,6 +285,15 @@ func (w *world) land(r *ledger.Record) *ledger.Record {
 	return r
 }
 
+// shown returns the diff that a person sees of a record.
+func (w *world) shown(r *ledger.Record) string {
+	w.t.Helper()
+	var patch strings.Builder
+	shown := must(w.door.Exhibit(w.t.Context(), r))(w.t)
+	check(w.t, shown.Repo.Patch(w.t.Context(), shown.Base, shown.Tip, func(r io.Reader) error { _, err := io.Copy(&patch, r); return err }))
+	return shown.Text + patch.String()
+}
+
 func (w *world) refuses(err error, words ...string) {
 	w.t.Helper()
 	for _, word := range words {
@@ -299,7 +330,7 @@ func (w *world) state(root string) []string {
 		if info.Mode().IsRegular() {
 			content, _ = os.ReadFile(name)
 		}
-		lines = append(lines, fmt.Sprintf("%q %s %q %.12s", relative(name, root), info.Mode(), link, sumOf(content)))
+		lines = append(lines, fmt.Sprintf("%q %s %q %.12s", nofollow.Relative(name, root), info.Mode(), link, nofollow.SumOf(content)))
 		return nil
 	}))
 	return append(lines, strings.Split(w.shIn(root, `git --no-optional-locks status --porcelain --branch 2>&1; git ls-files --stage -t

@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // maxPath leaves room for the checkout's own path within the system's limit.
@@ -22,18 +21,22 @@ const maxPath = 3000
 
 // An entry is the change of one path.
 type entry struct {
-	Path    text.Raw `json:"path"`
-	Old     *node    `json:"old,omitempty"` // as the task found it
-	New     *node    `json:"new,omitempty"`
-	Ignored bool     `json:"ignored,omitempty"`
+	Path    text.Raw       `json:"path"`
+	Old     *nofollow.Node `json:"old,omitempty"` // as the task found it
+	New     *nofollow.Node `json:"new,omitempty"`
+	Ignored bool           `json:"ignored,omitempty"`
+	Users   bool           `json:"users,omitempty"` // Old holds work of the user's that git does not have
 }
 
-// A scanner reads the changes out of an upper layer, which the task wrote and
-// nothing writes any more. A folder's entry comes before those below it.
+// A scanner reads the changes out of a folder which the task wrote and nothing
+// writes any more. A folder's entry comes before those below it.
 type scanner struct {
 	ctx    context.Context
-	upper  *folder
+	tree   *nofollow.Folder
 	limits config.Limits
+	// touched lists the copied folders that are worth a look. Nil means all.
+	touched    workspace.Touched
+	repository func(name string) *nofollow.Node // describes a .git as the task found it
 
 	entries []entry
 	nested  []string // the folders where the task wrote a .git
@@ -43,106 +46,98 @@ type scanner struct {
 	opened  []entry // what was made readable, with the mode to put back
 }
 
-func isOpaque(upper *folder, dir string) bool {
-	fd, err := upper.enter(dir)
-	if err != nil {
-		return false
-	}
-	value := make([]byte, 1)
-	n, err := unix.Fgetxattr(fd, "user.overlay.opaque", value)
-	return err == nil && n == 1 && value[0] == 'y'
-}
-
 // isGitName reports whether some file system would take a name for .git.
 func isGitName(name string) bool {
 	if !strings.ContainsAny(name, "gG") {
 		return false
 	}
-	folded, _, _ := strings.Cut(change.Fold(name), ":")
-	return folded == ".git" || folded == "git~1"
+	folded, _, _ := strings.Cut(guarded.Fold(name), ":")
+	return folded == ".git"
 }
 
-// scan adds the changes below dir. If the folder is opaque, what it had before
-// and does not show is deleted.
-func (s *scanner) scan(dir string, before *snapshot, opaque bool) error {
-	names, err := s.upper.list(dir)
+// scan adds the changes below dir.
+func (s *scanner) scan(dir string, before *workspace.Entry) error {
+	names, err := s.tree.List(dir)
 	if err = errors.Join(err, s.ctx.Err()); err != nil {
 		return err
 	}
 	for _, base := range names {
-		if err := s.visit(path.Join(dir, base), before.child(base), opaque); err != nil {
+		if err := s.visit(path.Join(dir, base), before.Child(base)); err != nil {
 			return err
 		}
 	}
-	if opaque && before != nil {
-		for _, base := range slices.Sorted(maps.Keys(before.Children)) {
-			if _, shown := slices.BinarySearch(names, base); !shown {
-				s.deleted(path.Join(dir, base), before.Children[base])
+	if before != nil {
+		for _, child := range before.Children {
+			if _, stays := slices.BinarySearch(names, child.Name); !stays && path.Join(dir, child.Name) != ".git" {
+				s.deleted(path.Join(dir, child.Name), child)
 			}
 		}
 	}
 	return nil
 }
 
-func (s *scanner) visit(name string, before *snapshot, opaque bool) error {
-	if name == ".git" {
+func (s *scanner) visit(name string, before *workspace.Entry) error {
+	if name == ".git" || before.Is(nofollow.Dir) && s.touched != nil && !s.touched[name] {
 		return nil
 	}
-	n, err := s.upper.look(name)
-	if err = errors.Join(err, s.withinLimits(name, n)); err != nil || n == nil {
+	n, err := s.tree.Look(name)
+	if err != nil || n == nil || !n.Is(nofollow.Dir) && before.Untouched(n) {
+		return err
+	}
+	if err := s.withinLimits(name, n); err != nil {
 		return err
 	}
 	switch base := path.Base(name); {
-	case n.is(kindWhiteout):
-		s.deleted(name, before)
+	case base == ".git" && before.Is(nofollow.Repository): // its state is exported
 	case base == ".git":
 		s.nested = append(s.nested, path.Dir(name))
 		if before == nil {
-			s.entries = append(s.entries, entry{Path: text.Raw(name), New: &node{Kind: kindRepository}})
+			s.entries = append(s.entries, entry{Path: text.Raw(name), New: &nofollow.Node{Kind: nofollow.Repository}})
 		}
 	case isGitName(base):
 		s.posing = append(s.posing, path.Dir(name))
 		s.leaveOut(name, "some systems take that name for .git")
-	case strings.HasPrefix(name, scratchPrefix):
+	case strings.HasPrefix(name, workspace.ScratchPrefix):
 		s.leaveOut(name, "that name is escrow's own")
-	case n.is(kindSpecial):
+	case n.Is(nofollow.Special):
 		s.leaveOut(name, "not a file, folder or symlink")
 	default:
-		return s.written(name, before, n, opaque)
+		return s.written(name, before, n)
 	}
 	return nil
 }
 
-func (s *scanner) written(name string, before *snapshot, n *node, opaque bool) error {
+func (s *scanner) written(name string, before *workspace.Entry, n *nofollow.Node) error {
 	if err := s.makeReadable(name, n); err != nil {
 		return err
 	}
-	old := before.node()
+	old := before.Node()
 	n.Inode, n.Ctime = 0, 0
-	if !n.is(kindFolder) {
+	if !n.Is(nofollow.Dir) {
 		s.entries = append(s.entries, entry{Path: text.Raw(name), Old: old, New: n})
 		s.deletedBelow(name, before)
 		return nil
 	}
-	if !old.is(kindFolder) || old.Perm != n.Perm {
-		s.entries = append(s.entries, entry{Path: text.Raw(name), Old: old, New: &node{Kind: kindFolder, Perm: n.Perm}})
+	if !old.Is(nofollow.Dir) || old.Perm != n.Perm {
+		s.entries = append(s.entries, entry{Path: text.Raw(name), Old: old, New: &nofollow.Node{Kind: nofollow.Dir, Perm: n.Perm}})
 	}
-	return s.scan(name, before, opaque || isOpaque(s.upper, name))
+	return s.scan(name, before)
 }
 
-func (s *scanner) deleted(name string, before *snapshot) {
+func (s *scanner) deleted(name string, before *workspace.Entry) {
+	old := before.Node()
+	if path.Base(name) == ".git" {
+		old = s.repository(name)
+	}
+	s.entries = append(s.entries, entry{Path: text.Raw(name), Old: old})
+	s.deletedBelow(name, before)
+}
+
+func (s *scanner) deletedBelow(name string, before *workspace.Entry) {
 	if before != nil {
-		s.entries = append(s.entries, entry{Path: text.Raw(name), Old: before.node()})
-		s.deletedBelow(name, before)
-	}
-}
-
-func (s *scanner) deletedBelow(name string, before *snapshot) {
-	if before == nil {
-		return
-	}
-	for _, base := range slices.Sorted(maps.Keys(before.Children)) {
-		s.deleted(path.Join(name, base), before.Children[base])
+		for _, child := range before.Children {
+			s.deleted(path.Join(name, child.Name), child)
+		}
 	}
 }
 
@@ -150,8 +145,8 @@ func (s *scanner) leaveOut(name, why string) {
 	s.leftOut = append(s.leftOut, fmt.Sprintf("%s (%s)", name, why))
 }
 
-func (s *scanner) withinLimits(name string, n *node) error {
-	if n.is(kindFile) {
+func (s *scanner) withinLimits(name string, n *nofollow.Node) error {
+	if n.Is(nofollow.File) {
 		s.size += min(n.Size, int64(s.limits.TaskSize)+1)
 	}
 	switch {
@@ -166,31 +161,33 @@ func (s *scanner) withinLimits(name string, n *node) error {
 }
 
 // makeReadable opens up what the task has closed to its own user.
-func (s *scanner) makeReadable(name string, n *node) error {
+func (s *scanner) makeReadable(name string, n *nofollow.Node) error {
 	needed := uint32(0o400)
-	if n.is(kindFolder) {
+	if n.Is(nofollow.Dir) {
 		needed = 0o500
 	}
-	if n.is(kindLink) || n.Perm&needed == needed {
+	if n.Is(nofollow.Link) || n.Perm&needed == needed {
 		return nil
 	}
-	s.opened = append(s.opened, entry{Path: text.Raw(name), Old: &node{Perm: n.Perm}})
-	return s.upper.chmod(name, n.Perm|needed)
+	s.opened = append(s.opened, entry{Path: text.Raw(name), Old: &nofollow.Node{Perm: n.Perm}})
+	return s.tree.Chmod(name, n.Perm|needed)
 }
 
-// close leaves the layer as the task did, for a resumed run.
+// close leaves the folder as the task did, for a resumed run.
 func (s *scanner) close() {
 	for _, e := range slices.Backward(s.opened) {
-		_ = s.upper.chmod(string(e.Path), e.Old.Perm)
+		_ = s.tree.Chmod(string(e.Path), e.Old.Perm)
 	}
-	s.upper.close()
+	if s.tree != nil {
+		s.tree.Close()
+	}
 }
 
 var bareParts = []string{"HEAD", "config", "commondir", "objects", "refs"}
 
 // bareRepositories returns the folders that git would now take for a bare
 // repository, with settings of the task's, if the user entered them.
-func (s *scanner) bareRepositories(before *snapshot) []string {
+func (s *scanner) bareRepositories() []string {
 	var found []string
 	for _, e := range s.entries {
 		dir, base := path.Split(string(e.Path))
@@ -198,8 +195,8 @@ func (s *scanner) bareRepositories(before *snapshot) []string {
 			continue
 		}
 		has := func(name string) bool {
-			n, _ := s.upper.look(dir + name)
-			return !n.is(kindWhiteout) && (n != nil || before.find(dir+name) != nil)
+			n, _ := s.tree.Look(dir + name)
+			return n != nil
 		}
 		if has("HEAD") && (has("commondir") || has("objects") && has("refs")) {
 			found = append(found, filepath.Clean(dir))

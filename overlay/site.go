@@ -13,21 +13,22 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // A site is a journal's roots and their scratch folders, opened.
 type site struct {
 	*journal
-	trees, scratches []*folder
+	trees, scratches []*nofollow.Folder
 }
 
 // openSite opens the roots, and makes their scratch folders if asked. Otherwise
 // a root or scratch folder that is gone is nil.
 func (j *journal) openSite(create bool) (*site, error) {
-	at := &site{journal: j, trees: make([]*folder, len(j.Roots)), scratches: make([]*folder, len(j.Roots))}
+	at := &site{journal: j, trees: make([]*nofollow.Folder, len(j.Roots)), scratches: make([]*nofollow.Folder, len(j.Roots))}
 	for i := range j.Roots {
 		err := at.open(i, create)
-		if err != nil && (create || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoFolder)) {
+		if err != nil && (create || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, nofollow.ErrNoFolder)) {
 			at.close()
 			return nil, err
 		}
@@ -36,24 +37,24 @@ func (j *journal) openSite(create bool) (*site, error) {
 }
 
 func (at *site) open(i int, create bool) (err error) {
-	if at.trees[i], err = openFolder(string(at.Roots[i])); err != nil {
+	if at.trees[i], err = nofollow.Open(string(at.Roots[i])); err != nil {
 		return err
 	}
 	if create {
-		if err := at.trees[i].mkdir(at.scratchName(i)); err != nil {
+		if err := at.trees[i].Mkdir(at.scratchName(i)); err != nil {
 			return err
 		}
 	}
-	if at.scratches[i], err = at.trees[i].below(at.scratchName(i)); err != nil || !create {
+	if at.scratches[i], err = at.trees[i].Below(at.scratchName(i)); err != nil || !create {
 		return err
 	}
-	return at.scratches[i].create(".gitignore", &node{Perm: 0o600, Size: 2}, strings.NewReader("*\n"))
+	return at.scratches[i].Create(".gitignore", &nofollow.Node{Perm: 0o600, Size: 2}, strings.NewReader("*\n"))
 }
 
 func (at *site) close() {
 	for _, f := range slices.Concat(at.trees, at.scratches) {
 		if f != nil {
-			f.close()
+			f.Close()
 		}
 	}
 }
@@ -67,14 +68,14 @@ func (at *site) make(ctx context.Context, n int) error {
 		return err
 	}
 	if s.Modes != nil {
-		tree.forget()
-		return tree.chmod(name, s.Modes[1])
+		tree.Forget()
+		return tree.Chmod(name, s.Modes[1])
 	}
 	if s.Was != "" {
-		if err := tree.move(name, scratch, oldName(n)); err != nil {
+		if err := tree.Move(name, scratch, oldName(n)); err != nil {
 			return err
 		}
-		if was, err := scratch.fingerprint(oldName(n)); err != nil {
+		if was, err := scratch.Fingerprint(oldName(n)); err != nil {
 			return err
 		} else if was != s.Was {
 			return justChanged(name)
@@ -83,7 +84,7 @@ func (at *site) make(ctx context.Context, n int) error {
 	if err := ctx.Err(); err != nil || s.Will == "" {
 		return err
 	}
-	err := scratch.move(newName(n), tree, name)
+	err := scratch.Move(newName(n), tree, name)
 	if errors.Is(err, fs.ErrExist) {
 		return justChanged(name)
 	}
@@ -105,7 +106,7 @@ func (at *site) sync() error {
 			continue
 		}
 		slices.Sort(names)
-		if err := at.trees[i].syncPaths(append(slices.Compact(names), at.scratchName(i))); err != nil {
+		if err := at.trees[i].SyncPaths(append(slices.Compact(names), at.scratchName(i))); err != nil {
 			return err
 		}
 	}
@@ -114,6 +115,7 @@ func (at *site) sync() error {
 
 // takeBack undoes whatever part of a journal has been done.
 func (j *journal) takeBack(ctx context.Context) error {
+	defer j.beat()()
 	for _, repo := range j.Repos {
 		if _, err := os.Stat(string(repo.GitDir)); j.Phase != phaseRefs || errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -146,27 +148,27 @@ func (j *journal) takeBack(ctx context.Context) error {
 func (at *site) unmake(n int) error {
 	s := at.Steps[n]
 	name, tree, scratch := string(s.Path), at.trees[s.Root], at.scratches[s.Root]
-	if tree.forget(); s.Modes != nil {
-		if now, _ := tree.look(name); now.is(kindFolder) && now.Perm == s.Modes[1] {
-			return tree.chmod(name, s.Modes[0])
+	if tree.Forget(); s.Modes != nil {
+		if now, _ := tree.Look(name); now.Is(nofollow.Dir) && now.Perm == s.Modes[1] {
+			return tree.Chmod(name, s.Modes[0])
 		}
 		return nil
 	}
-	waiting, err := scratch.look(newName(n))
+	waiting, err := scratch.Look(newName(n))
 	if err != nil {
 		return err
 	}
 	// What was placed and has been edited since is the user's, and stays.
-	if now, _ := tree.fingerprint(name); s.Will != "" && waiting == nil && now == s.Will {
-		if err := tree.move(name, scratch, newName(n)); err != nil {
+	if now, _ := tree.Fingerprint(name); s.Will != "" && waiting == nil && now == s.Will {
+		if err := tree.Move(name, scratch, newName(n)); err != nil {
 			return err
 		}
 	}
-	if old, err := scratch.look(oldName(n)); old == nil {
+	if old, err := scratch.Look(oldName(n)); old == nil {
 		return err
 	}
 	for _, place := range []string{name, name + ".before-" + at.Task, path.Base(name) + ".before-" + at.Task + "-" + strconv.Itoa(n)} {
-		if err = scratch.move(oldName(n), tree, place); !errors.Is(err, fs.ErrExist) && !errors.Is(err, errNoFolder) {
+		if err = scratch.Move(oldName(n), tree, place); !errors.Is(err, fs.ErrExist) && !errors.Is(err, nofollow.ErrNoFolder) {
 			break
 		}
 	}
@@ -174,7 +176,7 @@ func (at *site) unmake(n int) error {
 }
 
 // finish does what is left once all has landed: it keeps the receipt and what
-// was replaced, and drops the overlay.
+// was replaced, and gives up the workspace.
 func (j *journal) finish() error {
 	dir := receiptDir(j.home, j.Task, j.Record)
 	if j.Undo {
@@ -196,7 +198,7 @@ func (j *journal) finish() error {
 	}
 	workspace := workspaceDir(j.home, j.Task)
 	if state, err := readWorkspaceState(workspace); err == nil && state.Run == j.Run {
-		return removeWorkspace(j.home, workspace)
+		return releaseWorkspace(j.home, workspace)
 	}
 	return nil
 }
@@ -210,7 +212,7 @@ func keep(scratch, kept string) error {
 	if err := sandbox.RemoveAll(kept + ".new"); err != nil {
 		return err
 	}
-	if err := duplicate(scratch, kept+".new"); err != nil {
+	if err := nofollow.Duplicate(scratch, kept+".new"); err != nil {
 		return err
 	}
 	return os.Rename(kept+".new", kept)

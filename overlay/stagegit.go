@@ -3,6 +3,7 @@ package overlay
 import (
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,50 +13,67 @@ import (
 )
 
 func (g *stager) storeRepos() error {
+	var trees []*foundRepo
 	for _, found := range g.found.repos {
-		repo := &repoChange{Path: text.Raw(found.path), repoPlace: repoPlace{Format: found.state[keyFormat]}}
-		if found.start != nil {
-			repo.repoPlace = placeOfCheckout(&found.start.Checkout)
-			repo.Head, repo.HeadCommit = text.Raw(found.start.State[git.KeyHead]), found.start.State.HeadCommit()
-			repo.EndHead, repo.EndCommit = repo.Head, repo.HeadCommit
-		}
-		if err := os.MkdirAll(filepath.Join(g.stage.repoDir(repo), "objects", "pack"), 0o700); err != nil {
+		if found.start == nil && found.state[keyCommon] != "" {
+			trees = append(trees, found)
+		} else if err := g.storeRepo(found); err != nil {
 			return err
 		}
-		if found.now != nil && found.problem == "" {
-			taken := *repo
-			if err := g.takeState(found, &taken); g.ctx.Err() != nil {
-				return g.ctx.Err()
-			} else if err != nil {
-				found.problem = err.Error()
-			} else {
-				repo = &taken
-			}
-		}
-		if repo.Problem = text.Line(found.problem); repo.Problem != "" && repo.isNew() {
-			g.leaveOutRepo(found.path, repo.Problem)
-			continue
-		}
-		g.stage.Repos = append(g.stage.Repos, repo)
-		if found.now != nil && repo.Problem == "" && !repo.isNew() {
-			if err := errors.Join(g.storeLFS(repo), g.storeFinished(found)); err != nil {
-				return err
-			}
-			g.dropUnusedIndex(found)
-			g.noteWorkTrees(repo)
+	}
+	for _, found := range trees {
+		if err := g.storeWorkTree(found); g.ctx.Err() != nil {
+			return g.ctx.Err()
+		} else if err != nil {
+			g.leaveOutRepo(found.path, text.Line(err.Error()))
 		}
 	}
 	return nil
 }
 
-func (g *stager) leaveOutRepo(dir, why string) {
-	work := &g.stage.Areas[0]
-	work.Entries = slices.DeleteFunc(work.Entries, func(e entry) bool { return string(e.Path) == dir+"/.git" })
-	g.found.files.leaveOut(dir+"/.git", why)
-	// What "git worktree add" made arrives as a plain folder.
-	if files := g.found.files; why == addedWorkTree && !slices.Contains(files.posing, dir) && !slices.Contains(files.bareRepositories(g.found.start.Tree), dir) {
-		g.stage.Nested = slices.DeleteFunc(g.stage.Nested, func(nested text.Raw) bool { return string(nested) == dir })
+func (g *stager) storeRepo(found *foundRepo) error {
+	repo := &repoChange{Path: text.Raw(found.path), repoPlace: repoPlace{Format: found.state[keyFormat]}}
+	if start := found.start; start != nil {
+		repo.repoPlace = placeOfCheckout(start.host)
+		repo.Head, repo.HeadCommit = text.Raw(start.state[git.KeyHead]), start.state.HeadCommit()
+		repo.EndHead, repo.EndCommit = repo.Head, repo.HeadCommit
 	}
+	if err := g.stage.makeRepoDir(repo); err != nil {
+		return err
+	}
+	if found.now != nil && found.problem == "" {
+		taken := *repo
+		if err := g.takeState(found, &taken); g.ctx.Err() != nil {
+			return g.ctx.Err()
+		} else if err != nil {
+			found.problem = err.Error()
+		} else {
+			repo = &taken
+		}
+	}
+	if repo.Problem = text.Line(found.problem); repo.Problem != "" && repo.isNew() {
+		g.leaveOutRepo(found.path, repo.Problem)
+		return nil
+	}
+	if g.stage.Repos = append(g.stage.Repos, repo); found.now == nil || repo.Problem != "" || repo.isNew() {
+		return nil
+	}
+	g.setSettingsApart(repo)
+	g.storeFinished(found)
+	return errors.Join(g.storeLFS(repo), g.noteHooks(repo))
+}
+
+// gitEntry returns the area that has the entry of a new repository's .git, and its position.
+func (g *stager) gitEntry(dir string) (*area, int) {
+	name, beside := strings.CutPrefix(dir+"/.git", "../")
+	a := &g.stage.Areas[slices.IndexFunc(g.stage.Areas, func(a area) bool { return a.Beside == beside })]
+	return a, slices.IndexFunc(a.Entries, func(e entry) bool { return string(e.Path) == name })
+}
+
+func (g *stager) leaveOutRepo(dir, why string) {
+	a, i := g.gitEntry(dir)
+	a.Entries = slices.Delete(a.Entries, i, i+1)
+	g.found.files.leaveOut(dir+"/.git", why)
 }
 
 // takeState checks an export, all of which is the task's word, and keeps from
@@ -66,8 +84,12 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 			return err
 		}
 	}
-	delete(found.state, keyFormat)
-	delete(found.state, keyShallow)
+	if err := g.noteOtherRefs(found); err != nil {
+		return err
+	}
+	for _, key := range []string{keyFormat, keyShallow, keyOther} {
+		delete(found.state, key)
+	}
 	b, err := openBench(g.ctx, g.stage, repo)
 	if err != nil {
 		return err
@@ -78,38 +100,69 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 			return err
 		}
 	}
-	if found.pack != "" {
-		pack, err := os.Open(found.pack)
-		if err != nil {
-			return err
-		}
-		defer pack.Close()
-		if err := b.repo.AcceptPack(g.ctx, pack, b.isPartial()); err != nil {
-			return err
-		}
-	}
-	g.chooseMoves(found, b)
-	if err := g.checkMoves(b); err != nil {
+	if err := g.acceptPack(found, b); err != nil {
 		return err
 	}
-	if err := g.followUser(found, b); err != nil {
+	if err := errors.Join(g.chooseMoves(found, b), g.checkMoves(b, b.Moves)); err != nil {
 		return err
 	}
-	// A branch that the user switched to meanwhile, and the task went on with, is where it began.
-	end := found.state[git.KeyHead]
-	if hasMove(repo.Moves, end) && !hasMove(repo.Moves, git.KeyHead) {
-		repo.Head = text.Raw(end)
+	if err := g.takeReflog(found, b); err != nil {
+		return err
 	}
-	if hasMove(repo.Moves, git.KeyHead) {
-		repo.EndHead = text.Raw(end)
-	} else {
-		repo.EndHead = repo.Head
+	if err := g.checkMoves(b, []git.Move{newMove(git.KeyHead, "", found.state[git.KeyHead])}); err != nil {
+		return err
 	}
-	found.state[git.KeyHead] = string(repo.EndHead)
+	repo.EndHead = text.Raw(found.state[git.KeyHead])
 	if repo.EndCommit = found.state.HeadCommit(); repo.EndCommit != "" && !git.IsID(repo.EndCommit) {
 		return errors.New("HEAD is not well formed")
 	}
 	return nil
+}
+
+func (g *stager) acceptPack(found *foundRepo, b *bench) error {
+	if found.pack == "" {
+		return nil
+	}
+	pack, err := os.Open(found.pack)
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	return b.repo.AcceptPack(g.ctx, pack, b.isPartial())
+}
+
+// takeReflog keeps the new entries of the reflogs. Those of other work trees go to HEAD's.
+func (g *stager) takeReflog(found *foundRepo, b *bench) error {
+	var moves []git.Move
+	for _, entry := range found.log {
+		if tree, other := strings.CutPrefix(string(entry.Ref), "worktrees/"); other {
+			entry.Ref, entry.Message = git.KeyHead, text.Raw("in "+path.Dir(tree)+": ")+entry.Message
+		} else if ref := string(entry.Ref); ref != git.KeyHead && (!isBranch(ref) || !isRefName(ref)) {
+			return errors.New("a reflog is not well formed")
+		}
+		entry.Message = entry.Message[:min(len(entry.Message), 500)]
+		b.Reflog, moves = append(b.Reflog, entry), append(moves, newMove("refs/heads/log", "", entry.ID))
+	}
+	if err := g.checkMoves(b, moves); err != nil || b.isNew() {
+		return err
+	}
+	present, err := b.checkout().Repo().PresentObjects(g.ctx, wantedBy(moves))
+	b.Stranded = len(present) < len(wantedBy(moves))
+	return err
+}
+
+// noteOtherRefs names the refs that the task has moved and that do not come back.
+func (g *stager) noteOtherRefs(found *foundRepo) error {
+	if found.start == nil || found.state[keyOther] == "" {
+		return nil
+	}
+	had, err := found.start.base.OtherRefs(g.ctx)
+	for line := range strings.SplitSeq(found.state[keyOther], "\n") {
+		if _, ref, _ := strings.Cut(line, " "); !slices.Contains(had, line) {
+			g.found.files.leaveOut(placeOf(found.path, ref), "only branches, tags, notes and stashes come back")
+		}
+	}
+	return err
 }
 
 func (g *stager) initRepo(found *foundRepo, repo *repoChange) error {

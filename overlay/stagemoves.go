@@ -2,27 +2,38 @@ package overlay
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
-// chooseMoves tells the task's moves from what it merely saw the user do.
-func (g *stager) chooseMoves(found *foundRepo, b *bench) {
-	start, wrote := git.LocalState{}, func(string) bool { return true }
+// chooseMoves keeps the differences between the state that the task found and the one that it left.
+func (g *stager) chooseMoves(found *foundRepo, b *bench) error {
+	start := git.LocalState{}
 	if found.start != nil {
-		start, wrote = found.start.State, g.writtenKeys(&found.start.Checkout)
+		start = found.start.state
 	}
 	// Refs belong to the first of the work trees that share them.
 	shared := !b.isNew() && slices.ContainsFunc(g.stage.Repos, func(r *repoChange) bool { return r.CommonDir == b.CommonDir })
 	for key := range found.state {
-		if file, ok := strings.CutPrefix(key, git.KeyOperation); ok && git.OperationName(file) != "" && wrote(key) {
-			b.Unfinished = append(b.Unfinished, git.OperationName(file))
+		file, ok := strings.CutPrefix(key, git.KeyOperation)
+		if !ok || git.OperationName(file) == "" {
+			continue
 		}
+		// An operation that the user began is theirs to end, unless the task went on with it.
+		if start[key] != "" {
+			if touched, err := g.copy.TouchedGit(g.ctx, filepath.Join(string(b.GitDir), file)); err != nil {
+				return err
+			} else if !touched {
+				continue
+			}
+		}
+		b.Unfinished = append(b.Unfinished, git.OperationName(file))
 	}
 	slices.Sort(b.Unfinished)
 	b.Unfinished = slices.Compact(b.Unfinished)
@@ -35,19 +46,22 @@ func (g *stager) chooseMoves(found *foundRepo, b *bench) {
 			m.New = text.Raw(strings.ReplaceAll(string(m.New), git.FlagSkip, git.FlagNone))
 			skipped[placeOf(found.path, key)] = m.Old == m.New
 		}
-		switch remote, _, _ := strings.Cut(string(m.New), " "); {
+		switch {
 		case m.Old == m.New, found.now[key] == string(m.New), strings.HasPrefix(key, git.KeyOperation):
 		case !inIndex && strings.HasPrefix(key, "refs/") && !isRefName(key):
 			b.Moves = append(b.Moves, m) // for checkMoves to refuse
-		case !wrote(key), shared && !inIndex && key != git.KeyHead:
+		case shared && !inIndex && key != git.KeyHead:
 		case isTracking(key) && !b.isNew():
 			b.Tracking = append(b.Tracking, m.Key)
-		case strings.HasPrefix(key, git.KeyUpstream) && m.New != "" && remote != "." && setting(b.settings, "remote."+remote+".url") == "":
-			if !b.isNew() {
-				g.found.files.leaveOut("the upstream of "+strings.TrimPrefix(key, git.KeyUpstream), "the checkout has no such remote")
+		case b.isNew() && (isSetting(key) || strings.HasPrefix(key, git.KeyUpstream)):
+			if g.isOfPlainRemote(found, m) {
+				b.Moves = append(b.Moves, m)
 			}
-		case isBranchOrTag(key) && m.New == "" && g.mayBePacked(b, key):
-			g.found.files.leaveOut("the deletion of "+key, "git packed the checkout's refs while the task ran")
+		case isSetting(key) && found.now[key] == "":
+			// The task sees the settings of included files as the repository's own.
+			if m.Old = ""; m.New != "" {
+				b.Moves = append(b.Moves, m)
+			}
 		default:
 			b.Moves = append(b.Moves, m)
 		}
@@ -55,22 +69,13 @@ func (g *stager) chooseMoves(found *foundRepo, b *bench) {
 	// The task's sparse checkout does not come back, so neither does the absence of what it left out.
 	work := &g.stage.Areas[0]
 	work.Entries = slices.DeleteFunc(work.Entries, func(e entry) bool { return e.New == nil && skipped[string(e.Path)] })
+	return nil
 }
 
-// mayBePacked reports whether a ref may only seem deleted, because the user's
-// git moved it into a packed-refs file that the task's own hides.
-func (g *stager) mayBePacked(b *bench, ref string) bool {
-	info, err := os.Stat(filepath.Join(string(b.CommonDir), "packed-refs"))
-	if err != nil || info.ModTime().UnixNano() <= g.state.Since {
-		return false
-	}
-	return !g.wrote(filepath.Join(string(b.CommonDir), ref)) && !g.wrote(filepath.Join(string(b.CommonDir), "logs", ref))
-}
-
-func (g *stager) checkMoves(b *bench) error {
+func (g *stager) checkMoves(b *bench, moves []git.Move) error {
 	objects := b.repo.Objects(g.ctx)
 	defer objects.Close()
-	for _, m := range b.Moves {
+	for _, m := range moves {
 		found, err := needs(m)
 		if err != nil {
 			return err
@@ -84,35 +89,19 @@ func (g *stager) checkMoves(b *bench) error {
 	return nil
 }
 
-// followUser settles the moves that only seem contested, because the task saw
-// the user's work while it ran and went on from it.
-func (g *stager) followUser(found *foundRepo, b *bench) error {
-	changed := map[text.Raw]bool{}
-	for _, e := range g.stage.Areas[0].Entries {
-		changed[e.Path] = true
+// isOfPlainRemote reports whether a setting of a new repository is the address or
+// the branches of a remote, which a person sees before it is made. A submodule gets its parent's.
+func (g *stager) isOfPlainRemote(found *foundRepo, m git.Move) bool {
+	section, remote, name := git.Setting{Key: strings.TrimPrefix(string(m.Key), git.KeySetting)}.Parts()
+	if !isSetting(string(m.Key)) {
+		remote, _, _ = strings.Cut(string(m.New), " ")
+	} else if section != "remote" || name != "url" && name != "fetch" {
+		return false
 	}
-	var moves []git.Move
-	for _, m := range b.Moves {
-		key, now := string(m.Key), found.now[string(m.Key)]
-		switch {
-		case now == string(m.Old):
-		case isBranch(key) && now != "" && m.New != "":
-			behind, err := b.repo.SpanCommits(g.ctx, git.Span{Wants: []string{now}, Haves: []string{string(m.New)}})
-			if err != nil {
-				return err
-			} else if len(behind) == 0 {
-				m.Old = text.Raw(now)
-			}
-		case strings.HasPrefix(key, git.KeyIndex) && !g.task.InPlace && !changed[text.Raw(placeOf(found.path, key))]:
-			blobs := blobsOf(string(m.New))
-			if present, err := b.checkout().Repo().PresentObjects(g.ctx, blobs); err != nil {
-				return err
-			} else if len(present) == len(blobs) {
-				continue
-			}
-		}
-		moves = append(moves, m)
-	}
-	b.Moves = moves
-	return nil
+	isSubmodule := slices.ContainsFunc(g.found.repos, func(parent *foundRepo) bool {
+		return strings.HasPrefix(parent.state[git.KeyIndex+nofollow.Relative(found.path, parent.path)], git.ModeSubmodule)
+	})
+	return !isSubmodule && plainURL.MatchString(found.state[git.KeySetting+"remote."+remote+".url"])
 }
+
+var plainURL = regexp.MustCompile(`^"(https?://|ssh://|git@)[\w.][\w.@:/~+-]*"$`)

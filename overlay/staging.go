@@ -1,11 +1,11 @@
 package overlay
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,87 +13,103 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-// A stager copies a task's changes out of its overlay.
+// A stager copies a task's changes out of its workspace.
 type stager struct {
 	*Workspace
 	ctx     context.Context
 	stage   *stage
 	data    *dataWriter
-	tree    *folder // the checkout
+	tree    *nofollow.Folder // the checkout
 	readers map[*startRepo]*git.Objects
 	known   *secrets.Known
+	// settings are the changes of git's settings, which are proposed by themselves.
+	settings []*repoChange
 }
 
-func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, error) {
+// stage fills dir, and returns it with the changes of git's settings.
+func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, []*repoChange, error) {
 	defer w.forgetCollection()
-	data, err := os.OpenFile(filepath.Join(dir, "data"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	data, err := appendData(dir)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	defer data.Close()
-	g := &stager{Workspace: w, ctx: ctx, known: end.Known, data: &dataWriter{Writer: bufio.NewWriterSize(data, 1<<20)}, readers: map[*startRepo]*git.Objects{}}
-	g.stage = &stage{dir: dir, manifest: manifest{
-		Version: stageVersion, Task: w.task.ID, Run: w.state.Run, InPlace: w.task.InPlace,
-		Failed: end.Failed && !w.task.InPlace, Review: w.task.Review, Areas: []area{{Root: text.Raw(w.checkout.Root)}},
-	}}
-	g.stage.Aliases = w.found.start.Tree.aliases(w.checkout.Root)
-	if g.tree, err = openFolder(w.checkout.Root); err != nil {
-		return nil, err
+	defer data.file.Close()
+	g := &stager{Workspace: w, ctx: ctx, known: end.Known, data: data, readers: map[*startRepo]*git.Objects{}}
+	g.stage = &stage{dir: dir, manifest: w.newManifest()}
+	g.stage.Run, g.stage.Failed, g.stage.Aliases = w.state.Run, end.Failed && !w.task.InPlace, aliasesIn(w.copy.Tree, w.checkout.Root)
+	if g.tree, err = nofollow.Open(w.checkout.Root); err != nil {
+		return nil, nil, err
 	}
 	defer g.close()
-	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeRepos, g.data.Flush, g.stage.save} {
+	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeBeside, g.storeRepos, g.data.finish, g.findDestroyed, g.stage.save} {
 		if err := step(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	if left := w.found.files.leftOut; len(left) > 0 {
+	if left := slices.Concat(w.found.files.leftOut, w.found.beside.leftOut); len(left) > 0 {
 		w.note("left out: %s", few(left))
 	}
 	if err := w.door.noteKnown(ctx, dir, end.Known); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return openStage(dir)
+	s, err := openStage(dir)
+	return s, g.settings, err
+}
+
+func (w *Workspace) newManifest() manifest {
+	return manifest{
+		Version: stageVersion, Task: w.task.ID, Checkout: w.state.Checkout, InPlace: w.task.InPlace,
+		Review: w.task.Review, Areas: []area{{Root: text.Raw(w.checkout.Root)}},
+	}
 }
 
 func (w *Workspace) forgetCollection() {
 	if w.found == nil {
 		return
 	}
-	if w.found.files.upper != nil {
-		w.found.files.close()
-	}
-	packs, _ := filepath.Glob(filepath.Join(w.dir, "pack-*"))
+	w.found.files.close()
+	w.found.beside.close()
+	packs, _ := fs.Glob(os.DirFS(w.dir), "pack-*")
 	for _, pack := range packs {
-		_ = os.Remove(pack)
+		_ = os.Remove(filepath.Join(w.dir, pack))
 	}
 	w.found = nil
 }
 
 func (g *stager) close() {
-	g.tree.close()
+	g.tree.Close()
 	for _, reader := range g.readers {
 		reader.Close()
 	}
 }
 
+func (g *stager) objectsOf(repo *startRepo) *git.Objects {
+	if g.readers[repo] == nil {
+		g.readers[repo] = repo.base.Repo().Objects(g.ctx)
+	}
+	return g.readers[repo]
+}
+
 func (g *stager) storeFiles() error {
 	files, work := g.found.files, &g.stage.Areas[0]
 	for _, e := range files.entries {
-		if err := errors.Join(g.ctx.Err(), g.storeNew(files.upper, e)); err != nil {
+		if err := errors.Join(g.ctx.Err(), g.storeNew(files.tree, e)); err != nil {
 			return err
 		}
-		if e.Old.is(kindFile) {
+		if e.Old.Is(nofollow.File) && !sameContent(e.Old, e.New) {
 			g.storeOld(e)
 		}
-		// Opening a file for writing is enough to copy it up.
+		// A file may have been touched, or written as it was.
 		if !sameContent(e.Old, e.New) {
 			work.Entries = append(work.Entries, e)
 		}
 	}
-	nested := slices.DeleteFunc(slices.Clone(files.nested), func(dir string) bool { return g.found.start.Tree.find(dir+"/.git") != nil })
-	nested = slices.Concat(nested, files.posing, files.bareRepositories(g.found.start.Tree))
+	nested := slices.DeleteFunc(slices.Clone(files.nested), func(dir string) bool { return g.copy.Tree.Find(dir+"/.git") != nil })
+	nested = slices.Concat(nested, files.posing, files.bareRepositories())
 	slices.Sort(nested)
 	for _, dir := range slices.Compact(nested) {
 		g.stage.Nested = append(g.stage.Nested, text.Raw(dir))
@@ -101,11 +117,24 @@ func (g *stager) storeFiles() error {
 	return nil
 }
 
-func (g *stager) storeNew(upper *folder, e entry) error {
-	if !e.New.is(kindFile) {
+func (g *stager) storeBeside() error {
+	files := g.found.beside
+	for _, e := range files.entries {
+		if err := errors.Join(g.ctx.Err(), g.storeNew(files.tree, e)); err != nil {
+			return err
+		}
+	}
+	if len(files.entries) > 0 {
+		g.stage.Areas = append(g.stage.Areas, area{Root: text.Raw(g.outside.parent), Entries: files.entries, Beside: true})
+	}
+	return nil
+}
+
+func (g *stager) storeNew(tree *nofollow.Folder, e entry) error {
+	if !e.New.Is(nofollow.File) {
 		return nil
 	}
-	return g.data.store(e.New, func(w io.Writer) (string, error) { return upper.copyTo(w, string(e.Path), e.New.Size) })
+	return g.data.store(e.New, func(w io.Writer) (string, error) { return tree.CopyTo(w, string(e.Path), e.New.Size) })
 }
 
 // storeOld keeps what a file held at the start, for the diff and for a merge.
@@ -113,55 +142,66 @@ func (g *stager) storeNew(upper *folder, e entry) error {
 func (g *stager) storeOld(e entry) {
 	name := string(e.Path)
 	fromCheckout := func(w io.Writer) (string, error) {
-		sum, err := g.tree.copyTo(w, name, e.Old.Size)
-		if now, _ := g.tree.look(name); err == nil && !e.Old.sameStamp(now) {
+		sum, err := g.tree.CopyTo(w, name, e.Old.Size)
+		if now, _ := g.tree.Look(name); err == nil && sum != e.Old.Sum && (e.Old.Sum != "" || !e.Old.SameStamp(now)) {
 			return "", errors.New("it has changed")
 		}
 		return sum, err
 	}
-	now, _ := g.tree.look(name)
+	now, _ := g.tree.Look(name)
 	switch {
-	case !e.Old.sameStamp(now):
+	case !e.Old.SameStamp(now) && e.Old.Size <= workspace.MaxMerged:
 		if content, ok := g.startContent(name); ok {
-			_ = g.data.store(e.Old, func(w io.Writer) (string, error) { return copySummed(w, bytes.NewReader(content), e.Old.Size) })
+			_ = g.data.store(e.Old, func(w io.Writer) (string, error) { return nofollow.CopySummed(w, bytes.NewReader(content), e.Old.Size) })
 		}
 	case !e.Ignored && e.Old.Size <= int64(g.door.boundary.Settings().Limits.ScanSize):
 		_ = g.data.store(e.Old, fromCheckout)
-	case e.New.is(kindFile) && e.New.Size == e.Old.Size:
+	case e.Old.Sum == "" && (e.New.Is(nofollow.File) && e.New.Size == e.Old.Size || !isBuildOutput(name, e.Ignored)):
 		if sum, err := fromCheckout(io.Discard); err == nil {
 			e.Old.Sum = sum
 		}
 	}
 }
 
+// startContent returns what a file of up to MaxMerged bytes held at the start:
+// from the checkout, from what was saved, or from git.
 func (g *stager) startContent(name string) ([]byte, bool) {
-	s, repo := g.found.start.Tree.find(name), g.found.start.repoOf(name)
-	if s.Saved || s.Blob == "" {
-		return s.Content, s.Saved
+	n := g.copy.Tree.Find(name).Node()
+	if n.Sum == "" || n.Size > workspace.MaxMerged {
+		return nil, false
 	}
-	if g.readers[repo] == nil {
-		g.readers[repo] = repo.Checkout.Repo().Objects(g.ctx)
+	fits := func(content []byte) bool { return nofollow.SumOf(content) == n.Sum }
+	if content, _ := g.tree.Read(name, n.Size); fits(content) {
+		return content, true
+	} else if content = g.copy.Saved(n.Sum); fits(content) {
+		return content, true
 	}
-	_, content, err := g.readers[repo].Read(s.Blob, maxMerged)
-	if int64(len(content)) != s.Node.Size { // git may have changed the line ends
-		content = bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))
+	repo := g.startOf(name)
+	for _, e := range git.IndexEntries(repo.state[git.KeyIndex+nofollow.Relative(name, repo.Path)]) {
+		_, content, _ := g.objectsOf(repo).Read(e.ID, workspace.MaxMerged)
+		if !fits(content) { // git may have changed the line ends
+			content = bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))
+		}
+		if fits(content) {
+			return content, true
+		}
 	}
-	return content, err == nil && int64(len(content)) == s.Node.Size
+	return nil, false
 }
 
 // sameContent reports whether two nodes are known to differ in nothing that is applied.
-func sameContent(a, b *node) bool {
+func sameContent(a, b *nofollow.Node) bool {
 	switch {
 	case a == nil || b == nil:
 		return a == b
 	case a.Kind != b.Kind:
 		return false
-	case a.is(kindLink):
+	case a.Is(nofollow.Link):
 		return a.Link == b.Link
-	case a.is(kindFile):
+	case a.Is(nofollow.File):
 		return a.Perm == b.Perm && a.Sum != "" && a.Sum == b.Sum
 	}
-	return a.is(kindFolder) && a.Perm == b.Perm
+	return a.Is(nofollow.Dir) && a.Perm == b.Perm
 }
 
 // noteKnown records in a new stage where it holds secrets that the task has

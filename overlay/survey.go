@@ -10,9 +10,11 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 const (
@@ -53,8 +55,13 @@ func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*surv
 		if b.isNew() {
 			continue // all its files are new, and have been seen
 		}
-		if err := errors.Join(v.addRefs(b), v.addIndex(b)); err != nil {
+		if err := errors.Join(v.addRefs(b), v.addIndex(b, b.EndCommit, b.Moves)); err != nil {
 			return nil, err
+		}
+		for _, tree := range b.Trees {
+			if err := v.addIndex(b, tree.Commit, tree.Staged); err != nil {
+				return nil, err
+			}
 		}
 	}
 	for _, known := range p.stage.Known {
@@ -105,13 +112,13 @@ func (v *survey) noteForms(b *bench, items []*item, changes []facts.Change) {
 	}
 	written, names := make(map[text.Raw]facts.Change, len(changes)), make([]string, len(changes))
 	for i, c := range changes {
-		written[c.Path], names[i] = c, relative(string(c.Path), string(b.Path))
+		written[c.Path], names[i] = c, nofollow.Relative(string(c.Path), string(b.Path))
 	}
 	filtered, _ := b.checkout().Filtered(v.ctx, names) // without an answer, each file is judged
 	for _, it := range items {
-		if c := written[it.Path]; c.NewBlob != "" && it.New.is(kindFile) {
+		if c := written[it.Path]; c.NewBlob != "" && it.New.Is(nofollow.File) {
 			forms := textForms(c.NewBlob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
-			if filtered[relative(string(c.Path), string(b.Path))] {
+			if filtered[nofollow.Relative(string(c.Path), string(b.Path))] {
 				forms = append(forms, pointerID(c.NewBlob, it.New))
 			}
 			v.forms[versionOf(c)] = forms
@@ -143,15 +150,15 @@ func (v *survey) between(b *bench, base, tip string) ([]facts.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := openFolder(string(b.Root))
+	tree, err := nofollow.Open(string(b.Root))
 	if err != nil {
 		return nil, err
 	}
-	defer tree.close()
+	defer tree.Close()
 	changes = slices.DeleteFunc(changes, func(c facts.Change) bool { return checkoutHas(tree, c) })
 	for i, c := range changes {
 		name := path.Join(string(b.Path), string(c.Path))
-		changes[i].Path, changes[i].Folded = text.Raw(name), change.Fold(name)
+		changes[i].Path, changes[i].Folded = text.Raw(name), guarded.Fold(name)
 	}
 	return changes, nil
 }
@@ -196,6 +203,9 @@ func (v *survey) movedTips(b *bench) (map[string]string, error) {
 	objects := b.repo.Objects(v.ctx)
 	defer objects.Close()
 	tips := map[string]string{}
+	for _, tree := range b.Trees {
+		tips[tree.Commit] = git.KeyHead
+	}
 	for _, m := range slices.Backward(b.Moves) {
 		place := string(m.Key)
 		if strings.HasPrefix(place, git.KeyIndex) {
@@ -229,9 +239,9 @@ func firstKnown(fresh map[string][]string, commit string) string {
 }
 
 // addIndex adds what is staged and is neither in the files nor committed.
-func (v *survey) addIndex(b *bench) error {
+func (v *survey) addIndex(b *bench, commit string, moves []git.Move) error {
 	var edits []git.Edit
-	for _, m := range b.Moves {
+	for _, m := range moves {
 		if edit, ok := indexEdit(m); ok && !v.seen[version{path.Join(string(b.Path), edit.Path), edit.Mode, edit.ID}] {
 			edits = append(edits, edit)
 		}
@@ -239,10 +249,10 @@ func (v *survey) addIndex(b *bench) error {
 	if len(edits) == 0 {
 		return nil
 	}
-	tip, err := b.repo.Compose(v.ctx, git.Draft{Parent: b.EndCommit, Edits: edits})
+	tip, err := b.repo.Compose(v.ctx, git.Draft{Parent: commit, Edits: edits})
 	if err != nil {
 		return err
 	}
-	changes, err := v.between(b, b.EndCommit, tip)
+	changes, err := v.between(b, commit, tip)
 	return errors.Join(err, v.add(b, changes, placeIndex, "", ""))
 }

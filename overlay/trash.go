@@ -4,88 +4,88 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/sandbox"
 )
 
 // undoPeriod is how long what a task replaced is kept for undo.
 const undoPeriod = 14 * 24 * time.Hour
 
-// holdWorkspace keeps a task from being resumed until release is called. It
-// fails with filelock.ErrBusy while the task runs.
-func holdWorkspace(ctx context.Context, home config.Home, task string) (release func(), err error) {
-	lock, err := filelock.TakeWithin(ctx, filepath.Join(workspaceDir(home, task), "lock"), 2*time.Second)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return func() {}, nil
-	case errors.Is(err, filelock.ErrBusy):
-		return nil, fmt.Errorf("task %.8s is running: %w", task, err)
-	case err != nil:
-		return nil, err
-	}
-	return func() { _ = lock.Close() }, nil
-}
-
-// Discard drops a task's overlay, in a time that does not depend on its size.
-// The space comes back during the next task, or with Sweep.
-func Discard(home config.Home, task string) error {
-	release, err := holdWorkspace(context.Background(), home, task)
-	if err != nil {
-		return err
-	}
-	defer release()
-	_, err = throwAway(home, workspaceDir(home, task))
-	return err
-}
-
-// throwAway moves a folder, if it exists, into the trash, and returns where it is now.
-func throwAway(home config.Home, dir string) (string, error) {
+// throwAway moves a folder, if it exists, into the trash. The space comes back
+// during the next task, or with Sweep.
+func throwAway(home config.Home, dir string) error {
 	trash, err := home.Dir("files", "trash")
-	if err != nil {
-		return "", err
-	}
-	thrown := filepath.Join(trash, rand.Text())
-	if err := os.Rename(dir, thrown); !errors.Is(err, fs.ErrNotExist) {
-		return thrown, err
-	}
-	return thrown, nil
-}
-
-// removeWorkspace drops an overlay that is done with. It leaves a large one in
-// the trash, since deleting can take longer than applying did.
-func removeWorkspace(home config.Home, dir string) error {
-	thrown, err := throwAway(home, dir)
 	if err == nil {
-		ctx, stop := context.WithTimeout(context.Background(), 100*time.Millisecond)
-		defer stop()
-		emptyFolder(ctx, thrown, sweepDepth)
-		_ = os.Remove(thrown)
+		err = os.Rename(dir, filepath.Join(trash, rand.Text()))
 	}
-	return err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return sandbox.RemoveAll(dir) // a full disk may have no room for a name
+	}
+	return nil
 }
 
-// Sweep frees the space of discarded overlays, and of what is too old to undo.
-func Sweep(ctx context.Context, home config.Home) { sweep(ctx, home, 0) }
+// Swept counts what Sweep has removed, or would remove.
+type Swept struct {
+	Workspaces int // that no task uses
+	Scratch    int // the home and temporary folders of tasks that are done
+}
 
+// Sweep frees the space of idle workspaces, of what tasks that are done have left
+// in their scratch folders, and of what is too old to undo.
+func Sweep(ctx context.Context, home config.Home, dryRun bool) (swept Swept) {
+	drop := func(dir string, count *int) {
+		if *count++; !dryRun {
+			_ = throwAway(home, dir)
+		}
+	}
+	for _, dir := range olderThan(0, poolsDir(home), "*/*") {
+		drop(dir, &swept.Workspaces)
+	}
+	// A task that was killed before its start has a workspace, and no work in it.
+	for _, dir := range olderThan(time.Hour, home.State, "tasks/*/overlay") {
+		if task := filepath.Base(filepath.Dir(dir)); !Unfinished(home, task) {
+			if release, err := holdWorkspace(ctx, home, task); err == nil {
+				drop(dir, &swept.Workspaces)
+				release()
+			}
+		}
+	}
+	for _, dir := range olderThan(0, leftDir(home), "*") {
+		if !Unfinished(home, filepath.Base(dir)) {
+			drop(dir, &swept.Scratch)
+		}
+	}
+	if !dryRun {
+		sweep(ctx, home, 0)
+	}
+	return swept
+}
+
+// olderThan returns the paths below dir that match a glob and have not changed for so long.
+func olderThan(age time.Duration, dir, glob string) (old []string) {
+	names, _ := fs.Glob(os.DirFS(dir), glob)
+	for _, name := range names {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && (age == 0 || time.Since(info.ModTime()) > age) {
+			old = append(old, filepath.Join(dir, name))
+		}
+	}
+	return old
+}
+
+// sweep is the part of Sweep that any task does on the side.
 func sweep(ctx context.Context, home config.Home, delay time.Duration) {
 	select {
 	case <-ctx.Done():
 		return
 	case <-time.After(delay):
 	}
-	applied := filepath.Join(home.State, "files", "applied")
-	tasks, _ := os.ReadDir(applied)
-	for _, task := range tasks {
-		if info, err := task.Info(); err == nil && time.Since(info.ModTime()) > undoPeriod {
-			_, _ = throwAway(home, filepath.Join(applied, task.Name()))
-		}
+	for _, dir := range append(olderThan(undoPeriod, home.State, "files/applied/*"), olderThan(idlePeriod, poolsDir(home), "*/*")...) {
+		_ = throwAway(home, dir)
 	}
 	emptyFolder(ctx, filepath.Join(home.State, "files", "trash"), sweepDepth)
 }

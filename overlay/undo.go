@@ -4,20 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // Undo takes back the changes that a task has applied to its checkout, the
-// latest first, logs that a person did so, and returns their records. If any
-// part has been touched since, it changes nothing of that application.
+// latest first, logs that a person did so, and returns their records. What has
+// been changed since is never overwritten: the door says what it did with that.
 func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Record, err error) {
 	if err := Recover(ctx, d.home()); err != nil {
 		return nil, err
@@ -41,8 +46,7 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 		if err != nil {
 			return records, err
 		}
-		j := &journal{home: d.home(), Task: task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
-		if err := j.carryOut(ctx, receipt.prepareUndo); err != nil {
+		if err := d.undo(ctx, receipt, record); err != nil {
 			return records, fmt.Errorf("cannot undo task %.8s: %w", task, err)
 		}
 		records = append(records, record)
@@ -53,64 +57,218 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 	return records, nil
 }
 
-// prepareUndo lists the steps that lead back from a receipt.
-func (j *journal) prepareUndo(ctx context.Context, at *site) error {
-	var touched []string
-	for n, s := range slices.Backward(j.Steps) {
-		untouched, err := at.addInverse(s, filepath.Join(receiptDir(at.home, j.Task, j.Record), strconv.Itoa(s.Root), oldName(n)))
-		if err != nil {
-			return err
-		} else if !untouched {
-			touched = append(touched, text.Line(s.Path))
+// An undoing works out the steps that lead back from a receipt.
+type undoing struct {
+	*site
+	ctx     context.Context
+	receipt *journal
+	// The stage has the task's own versions, for merging. It is nil after gc.
+	stage   *stage
+	entries map[text.Raw]entry
+
+	merged, aside, stays []string
+}
+
+func (d *Door) undo(ctx context.Context, receipt *journal, record *ledger.Record) error {
+	if err := d.followReceipt(ctx, receipt); err != nil {
+		return err
+	}
+	u := &undoing{receipt: receipt, entries: map[text.Raw]entry{}}
+	if s, err := d.openStage(ctx, record); err == nil {
+		defer s.close()
+		u.stage = s
+		for _, e := range s.Areas[0].Entries {
+			u.entries[e.Path] = e
 		}
 	}
-	for _, repo := range j.Repos {
-		now, err := repo.checkout().LocalState(ctx)
-		if err != nil {
+	j := &journal{home: d.home(), Task: receipt.Task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
+	if err := j.carryOut(ctx, u.prepare); err != nil {
+		return err
+	}
+	for _, said := range []struct {
+		format string
+		names  []string
+	}{
+		{"you have edited these since, and only the task's part is taken out: %s", u.merged},
+		{"you have changed these since, so they stay, and what was there before the task is beside them as NAME" + u.suffix() + ": %s", u.aside},
+		{"these have changed since, and stay: %s", u.stays},
+	} {
+		if slices.Sort(said.names); len(said.names) > 0 {
+			d.Say(said.format, text.Line(strings.Join(slices.Compact(said.names), ", ")))
+		}
+	}
+	return nil
+}
+
+func (u *undoing) suffix() string { return fmt.Sprintf(".before-%.8s", u.receipt.Task) }
+
+func (u *undoing) prepare(ctx context.Context, at *site) error {
+	u.site, u.ctx = at, ctx
+	// What makes a folder a work tree goes only if nothing of such a folder stays.
+	isTreeStep := func(s step) bool { return s.Root > 0 && nofollow.Under(string(s.Path), "worktrees") }
+	treesGo := false
+	for _, last := range []bool{false, true} {
+		for n, s := range slices.Backward(u.receipt.Steps) {
+			if isTreeStep(s) != last || last && len(u.stays)+len(u.aside) > 0 {
+				continue
+			}
+			treesGo = treesGo || last
+			if err := u.takeBack(s, filepath.Join(receiptDir(at.home, u.receipt.Task, u.receipt.Record), strconv.Itoa(s.Root), oldName(n))); err != nil {
+				return err
+			}
+		}
+	}
+	for _, repo := range u.receipt.Repos {
+		if err := u.moveBack(repo, treesGo && len(u.stays) == 0); err != nil {
 			return err
 		}
-		moves, contested := rebase(inverse(repo.Moves), now)
-		for _, key := range contested {
-			touched = append(touched, text.Line(placeOf(relative(string(repo.Root), string(j.Roots[0])), key)))
-		}
-		// Deleting the branch that the user has switched to would leave HEAD unborn.
-		if !hasMove(moves, git.KeyHead) && slices.ContainsFunc(moves, func(m git.Move) bool { return string(m.Key) == now[git.KeyHead] && m.New == "" }) && len(now.Tips()) > 1 {
-			touched = append(touched, ".git/HEAD")
-		}
-		at.Repos = append(at.Repos, repoMoves{repo.repoPlace, moves})
-	}
-	if slices.Sort(touched); len(touched) > 0 {
-		return fmt.Errorf("%s changed after the task was applied, so nothing was taken back", few(slices.Compact(touched)))
 	}
 	for _, scratch := range at.scratches {
-		if err := syncTree(scratch.root); err != nil {
+		if err := nofollow.SyncTree(scratch.Path(".")); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// addInverse adds the step that takes s back, unless its path has been touched.
-// Kept is where the receipt has what s replaced.
-func (at *site) addInverse(s step, kept string) (untouched bool, err error) {
-	tree, name := at.trees[s.Root], string(s.Path)
+// moveBack adds the moves that lead back, but for what the user has built on.
+func (u *undoing) moveBack(repo repoMoves, treesGo bool) error {
+	now, err := repo.checkout().LocalState(u.ctx)
+	if err != nil {
+		return err
+	}
+	busy, err := repo.checkout().BusyBranches(u.ctx)
+	moves, contested := rebase(inverse(repo.Moves), now)
+	// HEAD and the index belong to the branch that the user has gone on with, or switched to.
+	head := now[git.KeyHead]
+	left := slices.ContainsFunc(repo.Moves, func(m git.Move) bool { return m.Key == git.KeyHead && string(m.New) != head && string(m.Old) != head })
+	pinned := left || slices.Contains(contested, head)
+	leaves := hasMove(moves, git.KeyHead) && !pinned
+	moves = slices.DeleteFunc(moves, func(m git.Move) bool {
+		key := string(m.Key)
+		branch := strings.Replace(key, git.KeyUpstream, "refs/heads/", 1)
+		inUse := busy[branch] && !treesGo || branch == head && !leaves && (pinned || m.New == "" && key == head && len(now.Tips()) > 1)
+		if inUse && key == branch {
+			contested = append(contested, key)
+		}
+		return inUse || slices.Contains(contested, branch) || pinned && (key == git.KeyHead || strings.HasPrefix(key, git.KeyIndex))
+	})
+	for _, key := range contested {
+		if !strings.HasPrefix(key, git.KeyIndex) {
+			u.stays = append(u.stays, placeOf(nofollow.Relative(string(repo.Root), string(u.Roots[0])), key))
+		}
+	}
+	u.Repos = append(u.Repos, repoMoves{repoPlace: repo.repoPlace, Moves: moves})
+	return err
+}
+
+// takeBack adds the steps that undo s. Kept is where the receipt has what s replaced.
+func (u *undoing) takeBack(s step, kept string) error {
+	tree, name := u.trees[s.Root], string(s.Path)
+	now, _ := tree.Look(name)
 	if s.Modes != nil {
-		now, _ := tree.look(name)
-		at.Steps = append(at.Steps, step{Root: s.Root, Path: s.Path, Modes: &[2]uint32{s.Modes[1], s.Modes[0]}})
-		return now.is(kindFolder) && slices.Contains(s.Modes[:], now.Perm), nil
+		if now.Is(nofollow.Dir) && now.Perm == s.Modes[1] {
+			u.Steps = append(u.Steps, step{Root: s.Root, Path: s.Path, Modes: &[2]uint32{s.Modes[1], s.Modes[0]}})
+		}
+		return nil
 	}
-	if now, err := tree.fingerprint(name); err != nil || now != s.Will {
-		return err == nil && now == s.Was, nil
+	fingerprint, err := tree.Fingerprint(name)
+	switch {
+	case err == nil && fingerprint == s.Will:
+		return u.restore(s, name, fingerprint, kept)
+	case fingerprint == s.Was:
+		return nil
 	}
-	back, restored := step{Root: s.Root, Path: s.Path, Was: s.Will}, newName(len(at.Steps))
+	if merged, err := u.merge(s, now, fingerprint, kept); merged || err != nil {
+		return err
+	}
+	if s.Was == "" && s.Root == 0 && now.Is(nofollow.Dir) && u.stage != nil {
+		return u.removeOwn(name)
+	}
+	if s.Was == "" || s.Root > 0 || u.entries[s.Path].Ignored && isBuildOutput(name, true) {
+		u.stays = append(u.stays, name)
+		return nil
+	}
+	u.aside = append(u.aside, name)
+	if _, err := tree.Look(name); err != nil { // its folder is gone
+		name = strings.ReplaceAll(name, "/", "-")
+	}
+	return u.restore(s, name+u.suffix(), "", kept)
+}
+
+// restore adds a step that puts what s replaced at a path, in the place of what has that fingerprint.
+func (u *undoing) restore(s step, name, fingerprint, kept string) (err error) {
+	back, restored := step{Root: s.Root, Path: text.Raw(name), Was: fingerprint}, newName(len(u.Steps))
 	if s.Was != "" {
-		if err := duplicate(kept, filepath.Join(at.scratchDir(s.Root), restored)); err != nil {
-			return false, err
+		if err := nofollow.Duplicate(kept, filepath.Join(u.scratchDir(s.Root), restored)); err != nil {
+			return err
 		}
-		if back.Will, err = at.scratches[s.Root].fingerprint(restored); err != nil {
-			return false, err
-		}
+		back.Will, err = u.scratches[s.Root].Fingerprint(restored)
 	}
-	at.Steps = append(at.Steps, back)
-	return true, nil
+	u.Steps = append(u.Steps, back)
+	return err
+}
+
+// merge adds a step that takes the task's edit out of a text that the user has edited since, if it can.
+func (u *undoing) merge(s step, now *nofollow.Node, fingerprint, kept string) (bool, error) {
+	tasks := u.entries[s.Path].New
+	info, err := os.Lstat(kept)
+	if s.Root > 0 || err != nil || !info.Mode().IsRegular() || !tasks.Is(nofollow.File) || !now.Is(nofollow.File) || max(info.Size(), tasks.Size, now.Size) > workspace.MaxMerged {
+		return false, nil
+	}
+	base, baseErr := io.ReadAll(u.stage.content(tasks))
+	users, usersErr := u.trees[0].Read(string(s.Path), now.Size)
+	before, beforeErr := os.ReadFile(kept)
+	if errors.Join(baseErr, usersErr, beforeErr, u.stage.verify(tasks)) != nil {
+		return false, nil
+	}
+	merged, clean, err := git.MergeText(u.ctx, base, users, before)
+	if !clean {
+		return false, err
+	}
+	n, made := &nofollow.Node{Kind: nofollow.File, Perm: now.Perm, Size: int64(len(merged))}, newName(len(u.Steps))
+	if now.Perm == tasks.Perm {
+		n.Perm = uint32(info.Mode().Perm())
+	}
+	if err := u.scratches[0].Create(made, n, strings.NewReader(string(merged))); err != nil {
+		return false, err
+	}
+	will, err := u.scratches[0].Fingerprint(made)
+	u.Steps, u.merged = append(u.Steps, step{Path: s.Path, Was: fingerprint, Will: will}), append(u.merged, string(s.Path))
+	return true, err
+}
+
+// removeOwn adds the steps that remove what is still the task's from a folder that it made.
+func (u *undoing) removeOwn(dir string) error {
+	own, whole, err := u.ownIn(dir)
+	if whole {
+		own = []string{dir}
+	}
+	for _, name := range own {
+		fingerprint, printErr := u.trees[0].Fingerprint(name)
+		u.Steps, err = append(u.Steps, step{Path: text.Raw(name), Was: fingerprint}), errors.Join(err, printErr)
+	}
+	return err
+}
+
+// ownIn reports whether a path is wholly as the task made it, and else returns the largest parts of it that are.
+func (u *undoing) ownIn(name string) (parts []string, whole bool, err error) {
+	now, err := u.trees[0].Look(name)
+	made := u.entries[text.Raw(name)].New
+	if !now.Is(nofollow.Dir) || !made.Is(nofollow.Dir) {
+		if whole = matches(u.trees[0], name, now, made); !whole {
+			u.stays = append(u.stays, name)
+		}
+		return nil, whole, err
+	}
+	names, err := u.trees[0].List(name)
+	whole = true
+	for _, base := range names {
+		below, all, childErr := u.ownIn(path.Join(name, base))
+		if all {
+			below = []string{path.Join(name, base)}
+		}
+		parts, whole, err = append(parts, below...), whole && all, errors.Join(err, childErr)
+	}
+	return parts, whole, err
 }

@@ -1,178 +1,209 @@
 package overlay
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"example.com/git-escrow/internal/checkouts"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-const workspaceVersion = 1
+const workspaceVersion = 2
 
-// A Workspace is one task's copy-on-write view of a checkout. A run opens it,
-// mounts it, and once the command has ended calls Collect and Propose.
+// A Workspace is one task's own copy of a checkout. A run opens it, mounts it,
+// and once the command has ended calls Collect and Propose.
 type Workspace struct {
 	door     *Door
 	task     *ledger.Task
 	checkout *git.Checkout
-	dir      string
-	state    workspaceState
-	resumed  bool
-	lock     *os.File
-	layers   []string // the folders that are overlaid
-	tables   []copiedTables
+	Options
+	dir     string
+	state   workspaceState
+	resumed bool
+	lock    *os.File
+	copy    *workspace.Workspace
+	outside outside
+	// migrated is the state in version 1, until its files have been brought over.
+	migrated *workspaceState
 
-	stop     context.CancelFunc        // ends the work in the background
-	swept    chan struct{}             // closed when the trash is no longer being emptied
-	refsRead chan struct{}             // closed when the refs at the start are known
-	start    func() (*baseline, error) // waits for the baseline
+	stop  context.CancelFunc // ends the work in the background
+	swept chan struct{}      // closed when the trash is no longer being emptied
 
 	found *collection // what Collect saw
 	notes []string
 }
 
+// Options are what a workspace needs to know of the run.
+type Options struct {
+	Home     string                           // the user's home folder, which is scratch inside
+	Settings []git.Setting                    // those in force in the checkout
+	Say      func(format string, args ...any) // tells the user something at once
+}
+
 type workspaceState struct {
-	Version int      `json:"version"`
-	Root    text.Raw `json:"root"`
-	Since   int64    `json:"since"` // the first run's start, by the file system's clock
-	Run     string   `json:"run"`   // new for each run, so that a stage tells whether it is the latest
+	Version  int      `json:"version"`
+	Root     text.Raw `json:"root"`
+	Checkout string   `json:"checkout,omitempty"` // its id
+	Pool     string   `json:"pool,omitempty"`     // where the copy goes when the task is done with it
+	Run      string   `json:"run"`                // new for each run, so that a stage tells whether it is the latest
+	// GitUnchanged means that the run ended with the git state that the task had found.
+	GitUnchanged bool `json:"git_unchanged,omitempty"`
 }
 
 func workspaceDir(home config.Home, task string) string {
 	return filepath.Join(home.State, "tasks", filepath.Base(task), "overlay")
 }
 
-// Unfinished reports whether a task has an overlay to resume.
+// stateFile exists from a task's first start until its work has been applied or dropped.
+func stateFile(dir string) string { return filepath.Join(dir, "workspace.json") }
+
+func readWorkspaceState(dir string) (state workspaceState, err error) {
+	err = readJSON(stateFile(dir), &state, workspaceVersion)
+	return state, err
+}
+
+// Unfinished reports whether a task has a workspace to resume.
 func Unfinished(home config.Home, task string) bool {
-	_, err := os.Stat(filepath.Join(workspaceDir(home, task), "workspace.json"))
+	_, err := os.Stat(stateFile(workspaceDir(home, task)))
 	return err == nil
 }
 
-// Open returns the task's workspace, new or as its last run left it. It must
-// be closed.
-func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Checkout) (*Workspace, error) {
+// RootOf returns where a task's checkout is now, as far as that can be found out.
+func RootOf(ctx context.Context, home config.Home, task *ledger.Task) string {
+	state, _ := readWorkspaceState(workspaceDir(home, task.ID))
+	old := &git.Checkout{Root: string(task.Checkout), GitDir: filepath.Join(string(task.Checkout), ".git")}
+	if c, err := git.Find(ctx, old.Root); err == nil && c.Root == old.Root {
+		old = c
+	}
+	return checkouts.Find(ctx, home, state.Checkout, old).Root
+}
+
+// Open returns the task's workspace: a fresh copy of the checkout, or as its last
+// run left it. It must be closed.
+func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Checkout, o Options) (*Workspace, error) {
 	if checkout.Root == "" {
 		return nil, errors.New("a bare repository has no files to work on; change to a checkout and try again")
 	}
-	w := &Workspace{door: door, task: task, checkout: checkout, dir: workspaceDir(door.home(), task.ID)}
-	if err := os.MkdirAll(w.dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the task's overlay: %w", err)
+	home := door.home()
+	w := &Workspace{door: door, task: task, checkout: checkout, Options: o, dir: workspaceDir(home, task.ID), outside: newOutside(home, task.ID, checkout.Root, o.Home)}
+	id := checkouts.Mark(home, checkout)
+	pool := cmp.Or(id, nofollow.SumOf([]byte(checkout.Root))[:26])
+	if task.InPlace {
+		pool += "-in-place"
 	}
-	var err error
-	if w.lock, err = filelock.TakeWithin(ctx, filepath.Join(w.dir, "lock"), 10*time.Second); err != nil {
-		return nil, fmt.Errorf("cannot open the overlay of task %.8s: %w", task.ID, err)
+	err := takeWorkspace(home, pool, w.dir)
+	if err == nil {
+		w.lock, err = filelock.TakeWithin(ctx, filepath.Join(w.dir, "lock"), 10*time.Second)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the workspace of task %.8s: %w", task.ID, err)
 	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	w.stop, w.swept = stop, make(chan struct{})
+	w.state = workspaceState{Version: workspaceVersion, Root: text.Raw(checkout.Root), Checkout: id, Pool: pool, Run: rand.Text()}
+	err = w.begin(ctx)
 	go func() {
 		defer close(w.swept)
-		sweep(background, door.home(), time.Second)
+		sweep(background, home, time.Second)
 	}()
-	if err := w.begin(background); err != nil {
+	if err != nil {
+		if !w.resumed {
+			_ = sandbox.RemoveAll(w.dir) // it may have filled the disk
+		}
 		w.Close()
-		return nil, err
+		return nil, fmt.Errorf("cannot make the task's workspace: %w", err)
 	}
 	return w, nil
 }
 
 func (w *Workspace) begin(ctx context.Context) error {
-	state, err := readWorkspaceState(w.dir)
-	w.resumed = err == nil
+	last, err := readWorkspaceState(w.dir)
+	if w.resumed = !errors.Is(err, fs.ErrNotExist); w.resumed && err != nil {
+		return err
+	}
+	w.copy, err = workspace.Open(w.dir, w.checkout, workspace.Options{InPlace: w.task.InPlace, Excludes: excludesFile(w.Settings, w.checkout.Root)})
+	defer w.reportProgress()()
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		info, err := w.lock.Stat() // it has just been made
-		if err != nil {
-			return err
-		}
-		state = workspaceState{Version: workspaceVersion, Root: text.Raw(w.checkout.Root), Since: info.ModTime().UnixNano()}
+	case !w.resumed:
+		return w.copy.Refresh(ctx) // a copy that cannot be read is made anew
+	case last.Version == 1:
+		return w.migrate(ctx, last)
 	case err != nil:
 		return err
-	case string(state.Root) != w.checkout.Root:
-		return fmt.Errorf("task %.8s works on %q; resume it there", w.task.ID, state.Root)
 	}
-	state.Run = rand.Text()
-	w.state = state
-	if err := writeJSON(filepath.Join(w.dir, "workspace.json"), w.state, false); err != nil {
+	// From here on, what an earlier run staged is no longer all that the task has.
+	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil {
 		return err
 	}
-	if !w.task.InPlace {
-		w.addLayer(w.checkout.Root)
-	}
-	w.addLayer(w.checkout.CommonDir)
-	w.addLayer(w.checkout.GitDir)
-	return w.startBaseline(ctx)
+	return w.follow(ctx, last.GitUnchanged)
 }
 
-func readWorkspaceState(dir string) (state workspaceState, err error) {
-	err = readJSON(filepath.Join(dir, "workspace.json"), &state, workspaceVersion)
-	return state, err
-}
-
-// addLayer overlays a folder, unless a layer covers it already.
-func (w *Workspace) addLayer(dir string) {
-	if _, _, covered := w.inUpper(dir); !covered {
-		w.layers = append(w.layers, dir)
-	}
-}
-
-func (w *Workspace) upperOf(layer string) string {
-	return filepath.Join(w.dir, "upper", sumOf([]byte(layer))[:12])
-}
-
-// inUpper says where changes to a path of the host go.
-func (w *Workspace) inUpper(name string) (upper, rel string, covered bool) {
-	best := ""
-	for _, layer := range w.layers {
-		if under(name, layer) && len(layer) > len(best) {
-			best = layer
+// reportProgress says what takes so long, until done is called.
+func (w *Workspace) reportProgress() (done func()) {
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for pause := time.Second; ; pause = 10 * time.Second {
+			select {
+			case <-stop:
+				return
+			case <-time.After(pause):
+				w.Say("copying the checkout for the task (%s so far); later tasks copy only what has changed", text.Count(int(w.copy.Placed.Load()), "file"))
+			}
 		}
-	}
-	return w.upperOf(best), relative(name, best), best != ""
+	}()
+	return func() { close(stop); <-stopped }
 }
 
-// Mounts returns what shows the checkout to the task. The result is good for
-// one sandbox.
-func (w *Workspace) Mounts() ([]sandbox.Mount, error) {
-	<-w.refsRead // the task must not move a ref whose start is not known yet
-	var mounts []sandbox.Mount
+// List returns what the task has from a folder of the checkout. The top is "".
+func (w *Workspace) List(dir string) ([]fs.DirEntry, error) {
+	return w.copy.Tree.Find(path.Clean(dir)).List(), nil
+}
+
+// Mounts adds to the sandbox of the task's command its copy of the checkout, and
+// keeps what it writes to its scratch folders.
+func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Spec, err error) {
 	if w.task.InPlace {
-		var err error
-		if mounts, err = w.inPlaceMounts(); err != nil {
-			return nil, err
-		}
+		spec.Mounts = slices.Concat(spec.Mounts, w.inPlaceMounts())
 	}
-	for _, layer := range w.layers {
-		mount := sandbox.Mount{Kind: sandbox.Overlay, Target: layer, Upper: w.upperOf(layer), Work: filepath.Join(w.dir, "work", rand.Text())}
-		if err := errors.Join(makeUpper(layer, mount.Upper), os.MkdirAll(mount.Work, 0o700)); err != nil {
-			return nil, fmt.Errorf("cannot make the task's overlay: %w", err)
-		}
-		mounts = append(mounts, mount)
+	if spec, err = w.copy.Mounts(ctx, spec); err != nil {
+		return spec, err
 	}
-	return mounts, w.copyTables()
+	if err := w.finishMigration(); err != nil {
+		return spec, err
+	}
+	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil {
+		return spec, err
+	}
+	return w.outside.keep(spec)
 }
 
-// makeUpper gives a new upper layer the mode of its folder, which the task sees.
-func makeUpper(layer, upper string) error {
-	if _, err := os.Lstat(upper); err == nil {
-		return nil
+// ExportMounts is Mounts for the sandbox that runs Export. It can change nothing
+// of the copy, which Collect has looked at by then.
+func (w *Workspace) ExportMounts(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
+	spec, err := w.Mounts(ctx, spec)
+	for i, m := range spec.Mounts {
+		if m.Kind == sandbox.Bind {
+			spec.Mounts[i].Kind = sandbox.ReadOnly
+		}
 	}
-	info, err := os.Stat(layer)
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.MkdirAll(upper, 0o700), os.Chmod(upper, info.Mode().Perm()|0o700))
+	return spec, err
 }
 
 // Notes returns what the user should be told once the task has ended.
@@ -182,47 +213,19 @@ func (w *Workspace) note(format string, args ...any) {
 	w.notes = append(w.notes, text.Line(fmt.Sprintf(format, args...)))
 }
 
-// Close ends the work in the background. What the task wrote stays, unless it
-// has been applied; an overlay that nothing was written to is removed.
+// Close ends the work in the background. What the task wrote stays, unless it has been applied.
 func (w *Workspace) Close() {
 	w.forgetCollection()
-	if w.lock != nil {
-		w.dropUnusedTables()
-	}
-	if w.lock != nil && w.state.Run != "" && w.pristine() {
-		w.stop()
-		w.remove()
-	}
 	w.release()
+	w.outside.tidy()
 	w.stop()
 	<-w.swept
 }
 
-// release waits for the baseline to be saved, and lets others use the overlay.
+// release lets others use the workspace.
 func (w *Workspace) release() {
-	if w.start != nil {
-		_, _ = w.start()
-	}
 	if w.lock != nil {
 		_ = w.lock.Close()
 		w.lock = nil
 	}
-}
-
-func (w *Workspace) remove() {
-	if w.start != nil {
-		_, _ = w.start()
-	}
-	_ = removeWorkspace(w.door.home(), w.dir)
-}
-
-// pristine reports whether no upper layer holds anything.
-func (w *Workspace) pristine() bool {
-	uppers, err := os.ReadDir(filepath.Join(w.dir, "upper"))
-	for _, upper := range uppers {
-		if names, err := os.ReadDir(filepath.Join(w.dir, "upper", upper.Name())); err != nil || len(names) > 0 {
-			return false
-		}
-	}
-	return err == nil || errors.Is(err, fs.ErrNotExist)
 }

@@ -17,7 +17,7 @@ import (
 
 // Describe reads the push from its stage, against the real remote as it is now.
 func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.Description, error) {
-	note, r, err := d.about(record)
+	note, r, err := d.about(ctx, record)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (r *remote) repoPolicy(ctx context.Context, s *snapshot) (map[string][]byte
 // Exhibit returns the push's net change. It needs neither the network nor the
 // mirror. Once a push has landed and its stage is gone, the mirror serves.
 func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Exhibit, error) {
-	note, r, err := d.about(record)
+	note, r, err := d.about(ctx, record)
 	if err != nil {
 		return nil, err
 	}

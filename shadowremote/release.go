@@ -49,10 +49,14 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 		return notSent(err)
 	}
 	if exists(rel.remote.ledgerOnlyFile()) && !rel.restoreChains(ctx) {
-		return rel.push(ctx, rel.refs(), admitted[0].Record.With)
-	}
-	if err = rel.send(ctx); err == nil {
+		err = rel.push(ctx, rel.refs(), admitted[0].Record.With)
+	} else if err = rel.send(ctx); err == nil {
 		rel.restoreChains(ctx)
+	}
+	for _, a := range admitted {
+		if err == nil {
+			rel.track(ctx, a.Record)
+		}
 	}
 	return err
 }
@@ -69,7 +73,7 @@ var errChainMoved = notSent(errors.New("its chain of attestations moved on the r
 func (d *Door) prepare(ctx context.Context, admitted []boundary.Admission, since time.Time) (rel *release, err error) {
 	rel = &release{Door: d, admitted: admitted}
 	first := admitted[0].Record
-	if _, rel.remote, err = d.about(first); err != nil {
+	if _, rel.remote, err = d.about(ctx, first); err != nil {
 		return nil, err
 	}
 	if rel.upstream, err = rel.remote.upstream(ctx); err != nil {

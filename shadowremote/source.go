@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"example.com/git-escrow/internal/checkouts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -30,6 +31,13 @@ func (s Session) source() (source, git.Login) {
 		src.Root, src.GitDir, src.CommonDir = text.Raw(c.Root), text.Raw(c.GitDir), text.Raw(c.CommonDir)
 	}
 	return src, login
+}
+
+func (s Session) checkoutID() string {
+	if s.Checkout == nil {
+		return ""
+	}
+	return checkouts.ID(s.Checkout)
 }
 
 // checkout returns nil if there is none, or if it is gone.
@@ -97,16 +105,24 @@ type detail struct {
 	Source     source `json:"source"`
 	Format     string `json:"format"`                // the object format
 	DefaultTip string `json:"default_tip,omitempty"` // the default branch, when the push came
+
+	Checkout  string   `json:"checkout,omitempty"`   // its id, in case it is moved
+	Remote    text.Raw `json:"remote,omitempty"`     // the checkout's name for the real remote
+	TrackedBy text.Raw `json:"tracked_by,omitempty"` // the branch whose upstream the push was to set
 }
 
 // about returns a record's detail and its real remote.
-func (d *Door) about(record *ledger.Record) (detail, *remote, error) {
+func (d *Door) about(ctx context.Context, record *ledger.Record) (detail, *remote, error) {
 	var note detail
 	if err := json.Unmarshal(record.Detail, &note); err != nil {
 		return note, nil, fmt.Errorf("cannot read the record of the push: %w", err)
 	}
 	if note.Version != detailVersion {
 		return note, nil, fmt.Errorf("the push was staged in format %d, and this git-escrow reads format %d; upgrade it", note.Version, detailVersion)
+	}
+	if src := &note.Source; src.Root != "" {
+		now := checkouts.Find(ctx, d.b.Home(), note.Checkout, &git.Checkout{Root: string(src.Root), GitDir: string(src.GitDir), CommonDir: string(src.CommonDir)})
+		src.Root, src.GitDir, src.CommonDir = text.Raw(now.Root), text.Raw(now.GitDir), text.Raw(now.CommonDir)
 	}
 	return note, d.remoteAt(note.Source), nil
 }

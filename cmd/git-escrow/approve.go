@@ -27,6 +27,7 @@ func approveCommands() []*cli.Command {
 			yesFlag,
 			exceptFlag,
 			toBranchFlag,
+			markersFlag,
 			signingKeyFlag,
 			allowDestinationFlag,
 			serverFlag,
@@ -65,7 +66,7 @@ func runApprove(c *cli.Context) error {
 	if amends(c) {
 		return approveAmended(c, b, subjects, issuer)
 	}
-	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) { return approveOne(c, b, r, issuer) })
+	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) { return approveOrJoin(c, b, r, issuer) })
 }
 
 // approveEach calls approve for one action of each unit that the subjects have

@@ -67,7 +67,7 @@ func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
 		return err
 	}
 	if s.task != nil {
-		// An interrupted task has an overlay and no record.
+		// An interrupted task has a workspace and no record.
 		if err := overlay.Discard(b.Home(), s.task.ID); err != nil {
 			return err
 		}

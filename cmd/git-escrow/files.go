@@ -24,13 +24,13 @@ func filesCommands() []*cli.Command {
 			Name:      "undo",
 			Usage:     "take back the file changes that a task has applied",
 			ArgsUsage: "TASK",
-			Description: "Files, branches, the index and stashes return to how they were. If any of them has changed since, nothing is done.\n" +
+			Description: "Files, branches, the index and stashes return to how they were. What you have changed since stays: it is merged\n" +
+				"or set aside, and named. " +
 				"Pushes and requests that have left stay as they are.",
 			Action: opening(open, 1, runUndo),
 		},
-		// These two run inside a task.
+		// This one runs inside a task.
 		{Name: "__export", Hidden: true, Action: func(c *cli.Context) error { return overlay.Export(c.Context, os.Stdin, os.Stdout) }},
-		{Name: "__lift", Hidden: true, SkipFlagParsing: true, Action: func(c *cli.Context) error { return overlay.Lift(c.Args().Slice()) }},
 	}
 }
 
@@ -59,14 +59,17 @@ func runUndo(c *cli.Context, b *boundary.Boundary) error {
 var (
 	exceptFlag   = &cli.StringSliceFlag{Name: "except", Usage: "apply a task's files without those at `PATH`; can be repeated", KeepSpace: true}
 	toBranchFlag = &cli.StringFlag{Name: "to-branch", Usage: "commit a task's files to the new branch `NAME`, and leave the work tree alone"}
+	markersFlag  = &cli.BoolFlag{Name: "markers", Usage: "apply a task's files with conflict markers where you have changed the same lines", DisableDefaultText: true}
 )
 
-func amends(c *cli.Context) bool { return c.IsSet(exceptFlag.Name) || c.IsSet(toBranchFlag.Name) }
+func amends(c *cli.Context) bool {
+	return c.IsSet(exceptFlag.Name) || c.IsSet(toBranchFlag.Name) || c.Bool(markersFlag.Name)
+}
 
 // approveAmended proposes a task's files anew as the flags ask, and approves that.
 func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, issuer boundary.Issuer) error {
 	if len(subjects) != 1 || c.IsSet(toBranchFlag.Name) && c.String(toBranchFlag.Name) == "" {
-		return usagef(c, "--except PATH and --to-branch NAME take one id")
+		return usagef(c, "--except PATH, --to-branch NAME and --markers take one id")
 	}
 	r, err := filesOf(subjects[0])
 	if err != nil {
@@ -75,11 +78,7 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 	if !c.Bool(yesFlag.Name) && !isTerminal(os.Stdin) {
 		return confirm(c, "", nil) // it says that there is nobody to ask
 	}
-	door, err := overlay.DoorOf(b)
-	if err != nil {
-		return err
-	}
-	amendment := overlay.Amendment{Branch: c.String(toBranchFlag.Name)}
+	amendment := overlay.Amendment{Branch: c.String(toBranchFlag.Name), Markers: c.Bool(markersFlag.Name)}
 	for _, name := range c.StringSlice(exceptFlag.Name) {
 		inside, err := inCheckout(string(r.Target), name)
 		if err != nil {
@@ -87,25 +86,51 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 		}
 		amendment.Except = append(amendment.Except, inside)
 	}
+	_, err = amendAndApprove(c, b, r, amendment, issuer)
+	return err
+}
+
+// approveOrJoin is approveOne. Where the user and a task have both committed to a
+// branch, it offers to put the task's commits on top, as a new action.
+func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+	door, err := overlay.DoorOf(b)
+	if err != nil || !overlay.ProposedFiles(r) || r.State != ledger.Held && r.State != ledger.Failed {
+		return approveOne(c, b, r, issuer)
+	}
+	branches, _ := door.Diverged(c.Context, r) // the approval names an error
+	if len(branches) == 0 {
+		return approveOne(c, b, r, issuer)
+	}
+	say("you and task %.8s have both committed to %s", r.Task, strings.Join(branches, ", "))
+	if err := confirm(c, "Put the task's commits on top of yours, and judge that afresh?", func() error { return nil }); err != nil {
+		return nil, err
+	}
+	return amendAndApprove(c, b, r, overlay.Amendment{Join: true}, issuer)
+}
+
+func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, amendment overlay.Amendment, issuer boundary.Issuer) ([]*ledger.Record, error) {
+	door, err := overlay.DoorOf(b)
+	if err != nil {
+		return nil, err
+	}
 	amended, err := door.Amend(c.Context, r, amendment)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	say("%s takes the place of %s; until gc, \"git escrow show --patch %[2]s\" has the whole change", amended.Short(), r.Short())
-	switch {
+	switch unit := []*ledger.Record{amended}; {
 	case amended.State == ledger.Released:
-		return reportApproval(c, []*ledger.Record{amended})
+		return unit, reportApproval(c, unit)
 	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && !onlyMergesAreNew(r, amended):
-		return approvalError(c, boundary.ErrNewFindings, amended)
+		return unit, approvalError(c, boundary.ErrNewFindings, amended)
 	}
-	_, err = approveOne(c, b, amended, issuer)
-	return err
+	return approveOne(c, b, amended, issuer)
 }
 
 // withMerges returns a unit as "approve --yes" approves it. The person's own
 // edits since they looked are no news to them, so merging those needs no second look.
 func withMerges(ctx context.Context, b queue, shown []*ledger.Record) ([]*ledger.Record, error) {
-	i := slices.IndexFunc(shown, overlay.Proposed)
+	i := slices.IndexFunc(shown, overlay.ProposedFiles)
 	if i < 0 || shown[i].State != ledger.Held {
 		return shown, nil
 	}
@@ -130,12 +155,12 @@ func onlyMergesAreNew(shown, later *ledger.Record) bool {
 func filesOf(s subject) (*ledger.Record, error) {
 	var latest *ledger.Record
 	for _, r := range s.records {
-		if overlay.Proposed(r) && (s.task == nil || r.IsOpen() || r.State == ledger.Denied) && (latest == nil || r.ProposedAt.After(latest.ProposedAt)) {
+		if overlay.ProposedFiles(r) && (s.task == nil || r.IsOpen() || r.State == ledger.Denied) && (latest == nil || r.ProposedAt.After(latest.ProposedAt)) {
 			latest = r
 		}
 	}
 	if latest == nil {
-		return nil, errors.New("--except and --to-branch are for a task's file changes, and none wait under that id")
+		return nil, errors.New("--except, --to-branch and --markers are for a task's file changes, and none wait under that id")
 	}
 	return latest, nil
 }
@@ -151,9 +176,9 @@ func inCheckout(root, name string) (string, error) {
 		}
 		full = filepath.Join(dir, name)
 	}
-	inside, ok := strings.CutPrefix(filepath.Clean(full), root+"/")
-	if !ok {
-		return "", fmt.Errorf("%q is not a path below the checkout %q", name, root)
+	inside, err := filepath.Rel(root, full)
+	if err != nil || inside == "." || !filepath.IsLocal(strings.TrimPrefix(inside, "../")) {
+		return "", fmt.Errorf("%q is not a path in or beside the checkout %q", name, root)
 	}
 	return inside, nil
 }

@@ -17,7 +17,7 @@ import (
 func gcCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "gc",
-		Usage: "free the space of released and discarded work, and repack the mirrors",
+		Usage: "free the space of released and discarded work and of idle workspaces, and repack the mirrors",
 		Description: "Held, failed, denied and stale work stays, unless --older-than names it. The log always stays.\n" +
 			"It is safe while tasks or \"serve\" run.",
 		Flags: []cli.Flag{
@@ -49,13 +49,14 @@ func collectGarbage(c *cli.Context) error {
 		}
 	}
 	stages, err := b.SweepStages(c.Context, c.Bool("dry-run"))
+	swept := overlay.Sweep(c.Context, b.Home(), c.Bool("dry-run"))
+	idle := fmt.Sprintf("%s, and the scratch folders of %s", text.Count(swept.Workspaces, "idle workspace"), text.Count(swept.Scratch, "task"))
 	if c.Bool("dry-run") {
-		fmt.Printf("would remove %s of work that is released or discarded already\n", text.Count(stages, "stage"))
+		fmt.Printf("would remove %s of work that is released or discarded already\nwould remove %s\n", text.Count(stages, "stage"), idle)
 		return err
 	}
-	overlay.Sweep(c.Context, b.Home())
 	mirrors, cause := shadowremote.DoorOf(b).Compact(c.Context)
-	fmt.Printf("removed %s and repacked %s\n", text.Count(stages, "stage"), text.Count(mirrors, "mirror"))
+	fmt.Printf("removed %s and repacked %s\nremoved %s\n", text.Count(stages, "stage"), text.Count(mirrors, "mirror"), idle)
 	return errors.Join(err, cause)
 }
 

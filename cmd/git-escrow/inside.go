@@ -71,7 +71,7 @@ func signOutside(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	signature, err := supervisor.Sign(c.Context, object)
+	signature, err := supervisor.Sign(c.Context, c.Args().Get(c.NArg()-1), object)
 	if err != nil {
 		// Git keeps to itself what its signing program says.
 		if gits, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), os.O_WRONLY|os.O_APPEND, 0); openErr == nil {

@@ -65,10 +65,12 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	reserve.Keep(home.State)
 	b.Watch(announce(b))
 	remotes := shadowremote.NewDoor(b)
+	files := overlay.NewDoor(b, remotes)
+	files.Say = say
 	b.Register(
 		// One line for each door.
 		remotes,
-		overlay.NewDoor(b, remotes),
+		files,
 		outbox.NewDoor(b),
 		hooks.NewDoor(b),
 		profile.NewDoor(b),

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ import (
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 )
 
 func runCommands() []*cli.Command {
@@ -33,7 +35,7 @@ func runCommands() []*cli.Command {
 		Name:      "run",
 		Usage:     "run an agent, or any command, in the current checkout with no credentials",
 		ArgsUsage: "-- COMMAND [ARGUMENT...]",
-		Description: "The command runs in a sandbox, on a copy-on-write view of the checkout. Its pushes, HTTP writes and\n" +
+		Description: "The command runs in a sandbox, on a copy of the checkout that is its own. Its pushes, HTTP writes and\n" +
 			"file changes are judged: what is allowed lands, and the rest waits for \"git escrow approve\".\n\n" +
 			"The exit status is the command's if that is not 0, else 4 if its file changes were denied,\n" +
 			"else 3 if anything of the task is held, else 0.",
@@ -161,10 +163,14 @@ func offerToResume(tasks []*ledger.Task, o task.Options) string {
 	return latest
 }
 
-// sayCutOff names a task whose work would otherwise seem not to exist.
-func sayCutOff(t *ledger.Task) {
-	say("task %s was cut off, and its changes are kept unjudged; discard it, or in %q run: git escrow run --resume %[1]s -- %[3]s",
-		t.ID[:8], t.Checkout, text.Line(t.Command))
+// sayKept names a task whose work would otherwise seem not to exist.
+func sayKept(ctx context.Context, b *boundary.Boundary, t *ledger.Task) {
+	why := "ended with changes that were denied or could not be staged, and they are kept"
+	if t.EndedAt.IsZero() {
+		why = "was cut off, and its changes are kept unjudged"
+	}
+	say("task %s %s; discard it, or in %q run: git escrow run --resume %[1]s -- %[4]s",
+		t.ID[:8], why, overlay.RootOf(ctx, b.Home(), t), text.Line(t.Command))
 }
 
 func sayHowItEnded(result *task.Result, command string) {

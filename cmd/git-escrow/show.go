@@ -41,8 +41,8 @@ func runShow(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	if s.task != nil && slices.ContainsFunc(task.CutOff(c.Context, b), func(t *ledger.Task) bool { return t.ID == s.task.ID }) {
-		defer sayCutOff(s.task)
+	if s.task != nil && slices.ContainsFunc(task.Unproposed(c.Context, b), func(t *ledger.Task) bool { return t.ID == s.task.ID }) {
+		defer sayKept(c.Context, b, s.task)
 	}
 	return showSubject(c, s,
 		func(records []*ledger.Record) error { return showRecords(c, b, records) },
@@ -66,7 +66,11 @@ func showSubject(c *cli.Context, s subject, show func([]*ledger.Record) error, p
 		say("task %.8s has proposed nothing", s.task.ID)
 		return nil
 	case c.Bool("patch"):
-		return printPatch(records[len(records)-1], patch) // of a task, its files
+		r, err := filesOf(s)
+		if err != nil {
+			r = records[len(records)-1]
+		}
+		return printPatch(r, patch)
 	}
 	return show(records)
 }

@@ -43,11 +43,15 @@ func runStatus(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	err = printStatus(c, records)
-	if !c.Bool(jsonFlag.Name) {
-		for _, t := range task.CutOff(c.Context, b) {
-			sayCutOff(t)
-		}
+	if c.Bool(jsonFlag.Name) {
+		return printStatus(c, records)
+	}
+	kept := task.Unproposed(c.Context, b)
+	if len(records) > 0 || len(kept) == 0 {
+		err = printStatus(c, records)
+	}
+	for _, t := range kept {
+		sayKept(c.Context, b, t)
 	}
 	return err
 }

@@ -18,6 +18,17 @@ type Files struct {
 	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own git settings run or include."`
 	Refs         []LocalRef   `json:"refs" doc:"The branches and tags that the task moves in the checkout."`
 	Losses       []Loss       `json:"losses" doc:"The branches, tags and stashes whose commits would be left in no ref, here or on a real remote."`
+	Destroyed    []text.Raw   `json:"destroyed" doc:"The files that hold the only copy of the user's uncommitted work, and that the task deletes, empties or reverts."`
+	Beside       []text.Raw   `json:"beside" doc:"The files and folders that the task makes beside the checkout, as ../NAME."`
+	Settings     []Setting    `json:"settings" doc:"The changes to the repository's own git settings."`
+}
+
+// A Setting is a change of one key of git's configuration.
+type Setting struct {
+	Path  text.Raw `json:"path" doc:"The setting, as approve --except names it."`
+	Key   text.Raw `json:"key" doc:"Its key."`
+	Value string   `json:"value" doc:"Its new values, each quoted, with secrets masked; empty if it is removed."`
+	Inert bool     `json:"inert" doc:"Whether it is known to start no program and to send nothing anywhere."`
 }
 
 // A Loss is work that the checkout had before the task, and that is nowhere else.

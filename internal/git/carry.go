@@ -1,7 +1,9 @@
 package git
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"strings"
@@ -62,19 +64,48 @@ func (r *Repo) AcceptPack(ctx context.Context, pack io.Reader, partial bool) err
 	return accept.run(ctx)
 }
 
+// mostLoose is how many objects are stored one by one. Each pack slows every
+// later git, while loose objects are gathered by git's own housekeeping.
+const mostLoose = 1000
+
 // CopySpan gives another repository a span of this one, checked as by AcceptPack.
 func (r *Repo) CopySpan(ctx context.Context, s Span, to *Repo, partial bool) error {
 	pack := r.git("pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--non-empty")
 	pack.stdin = s.input()
 	return pack.stream(ctx, func(out io.Reader) error {
-		first := make([]byte, 1)
-		if _, err := io.ReadFull(out, first); errors.Is(err, io.EOF) {
+		header := make([]byte, 12)
+		if _, err := io.ReadFull(out, header); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		return to.AcceptPack(ctx, io.MultiReader(strings.NewReader(string(first)), out), partial)
+		whole := io.MultiReader(bytes.NewReader(header), out)
+		if binary.BigEndian.Uint32(header[8:]) > mostLoose {
+			return to.AcceptPack(ctx, whole, partial)
+		}
+		unpack := to.git("-c", "core.fsync=loose-object", "-c", "core.fsyncMethod=batch", "unpack-objects", "-q")
+		if !partial { // there, what an object refers to may be missing
+			unpack.args = append(unpack.args, "--strict="+harmlessFaults)
+		}
+		unpack.stdin = whole
+		return unpack.run(ctx)
 	})
+}
+
+// SpanObjects returns the objects of a span, each with a path that it has there.
+func (r *Repo) SpanObjects(ctx context.Context, s Span) (map[string]string, error) {
+	objects := map[string]string{}
+	if len(s.Wants) == 0 {
+		return objects, nil
+	}
+	list := r.git("rev-list", "--objects", "--missing=allow-any", "--stdin")
+	list.stdin = s.input()
+	out, err := list.output(ctx)
+	for line := range strings.Lines(string(out)) {
+		id, path, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		objects[id] = path
+	}
+	return objects, err
 }
 
 // SpanCommits returns the commits of a span, each with its parents.

@@ -16,6 +16,7 @@ type Checkout struct {
 	GitDir    string
 	CommonDir string // differs from GitDir in a linked worktree
 	Format    string // "sha1" or "sha256"
+	Copied    bool   // the git directory is a copy, from which core.worktree leads nowhere
 }
 
 // ErrNoRepository means that a folder is not inside a repository.
@@ -46,10 +47,14 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 
 // Repo returns the checkout's objects and refs.
 func (c *Checkout) Repo() *Repo {
-	if c.GitDir == c.CommonDir {
-		return At(c.GitDir)
+	r := At(c.GitDir)
+	if c.GitDir != c.CommonDir {
+		r.objects = filepath.Join(c.CommonDir, "objects")
 	}
-	return &Repo{Dir: c.GitDir, objects: filepath.Join(c.CommonDir, "objects")}
+	if c.Copied {
+		r.workTree = c.Root
+	}
+	return r
 }
 
 // git prepares a call in the checkout, with the user's own settings.
@@ -62,25 +67,14 @@ func (c *Checkout) git(args ...string) call {
 
 // A Setting is one entry of git's configuration.
 type Setting struct {
-	Scope string // system, global, local, worktree or command
-	Key   string
-	Value string
+	Scope  string // system, global, local, worktree or command
+	Key    string
+	Value  string
+	Origin string // the file that holds it, if one does
 }
 
 // Settings returns the configuration in force in the checkout, in git's order:
 // of two entries with one key, the later wins.
 func (c *Checkout) Settings(ctx context.Context) ([]Setting, error) {
-	out, err := c.git("config", "--list", "--show-scope", "-z").output(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var settings []Setting
-	for fields := strings.Split(string(out), "\x00"); len(fields) > 2; fields = fields[2:] {
-		key, value, hasValue := strings.Cut(fields[1], "\n")
-		if !hasValue {
-			value = "true"
-		}
-		settings = append(settings, Setting{Scope: fields[0], Key: key, Value: value})
-	}
-	return settings, nil
+	return listSettings(ctx, c.git("config"), c.Dir())
 }

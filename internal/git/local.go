@@ -6,15 +6,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // LocalState is what a person's work has made of a repository, apart from its
-// objects, hooks and settings. It maps a key to a value, and an absent key has
+// objects and hooks. It maps a key to a value, and an absent key has
 // the empty value:
 //
 //	HEAD            a branch's full name, or a commit's id
-//	refs/...        an id, for branches, tags and remote-tracking branches
+//	refs/...        an id, for branches, tags, notes and remote-tracking branches
+//	setting:KEY     each value in the repository's own configuration file, quoted
 //	upstream:BRANCH "REMOTE REF"
 //	index:PATH      "MODE ID STAGE FLAG" for each stage, joined by commas
 //	stashes         "ID MESSAGE" lines, oldest first
@@ -26,6 +28,7 @@ const (
 	KeyHead      = "HEAD"
 	KeyStashes   = "stashes"
 	KeyUpstream  = "upstream:"
+	KeySetting   = "setting:"
 	KeyIndex     = "index:"
 	KeyOperation = "operation:"
 )
@@ -131,7 +134,7 @@ func nulFields(out []byte) []string {
 // refs/stash.
 func (c *Checkout) LocalRefs(ctx context.Context) (LocalState, error) {
 	out, err := c.inert("for-each-ref", "--format=%(objectname) %(refname) %(symref)",
-		"refs/heads/", "refs/tags/", "refs/remotes/", "refs/stash").output(ctx)
+		"refs/heads/", "refs/tags/", "refs/remotes/", "refs/notes/", "refs/stash").output(ctx)
 	state := LocalState{}
 	for line := range strings.Lines(string(out)) {
 		if f := strings.Split(strings.TrimSuffix(line, "\n"), " "); len(f) == 3 && f[2] == "" {
@@ -141,34 +144,38 @@ func (c *Checkout) LocalRefs(ctx context.Context) (LocalState, error) {
 	return state, err
 }
 
-// LocalState reads the whole state. It starts none of the repository's programs.
-func (c *Checkout) LocalState(ctx context.Context) (LocalState, error) {
+// HeadState is LocalRefs with HEAD.
+func (c *Checkout) HeadState(ctx context.Context) (LocalState, error) {
 	state, err := c.LocalRefs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return state, c.CompleteState(ctx, state)
+	return state, c.readHead(ctx, state)
 }
 
-// CompleteState adds the rest of the state to what LocalRefs returned.
-func (c *Checkout) CompleteState(ctx context.Context, state LocalState) error {
-	for _, read := range []func(context.Context, LocalState) error{c.readHead, c.readStashes, c.readUpstreams, c.readIndex} {
-		if err := read(ctx, state); err != nil {
-			return err
+// LocalState reads the whole state. It starts none of the repository's programs.
+func (c *Checkout) LocalState(ctx context.Context) (LocalState, error) {
+	state, err := c.HeadState(ctx)
+	for _, read := range []func(context.Context, LocalState) error{c.readStashes, c.readSettings, c.readIndex} {
+		if err == nil {
+			err = read(ctx, state)
 		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	for _, operation := range operations {
 		if _, err := os.Lstat(filepath.Join(c.GitDir, operation[0])); err == nil {
 			state[KeyOperation+operation[0]] = operation[1]
 		}
 	}
-	return nil
+	return state, nil
 }
 
 func (c *Checkout) readHead(ctx context.Context, state LocalState) error {
-	head, err := At(c.GitDir).Head(ctx)
+	head, err := c.Repo().Head(ctx)
 	if err == nil && head == "" {
-		head, err = At(c.GitDir).Resolve(ctx, "HEAD")
+		head, err = c.Repo().Resolve(ctx, "HEAD")
 	}
 	state[KeyHead] = head
 	return err
@@ -187,15 +194,38 @@ func (c *Checkout) readStashes(ctx context.Context, state LocalState) error {
 	return err
 }
 
-func (c *Checkout) readUpstreams(ctx context.Context, state LocalState) error {
-	out, err := c.inert("config", "--local", "-z", "--get-regexp", `^branch\..*\.(remote|merge)$`).output(ctx)
-	if err != nil && !exited(err, 1) {
+// SettingValues splits the value of a setting's key. It reports whether that is well formed.
+func SettingValues(value string) (values []string, ok bool) {
+	for value != "" {
+		quoted, err := strconv.QuotedPrefix(value)
+		if err != nil {
+			return nil, false
+		}
+		plain, _ := strconv.Unquote(quoted)
+		values, value = append(values, plain), strings.TrimPrefix(value[len(quoted):], " ")
+	}
+	return values, true
+}
+
+func (c *Checkout) readSettings(ctx context.Context, state LocalState) error {
+	if _, err := os.Stat(filepath.Join(c.CommonDir, "config")); err != nil {
+		return nil
+	}
+	out, err := c.inert("config", "--local", "-z", "--list").output(ctx)
+	if err != nil {
 		return err
 	}
 	settings := map[string]string{}
 	for _, setting := range nulFields(out) {
-		key, value, _ := strings.Cut(strings.TrimPrefix(setting, "branch."), "\n")
-		settings[key] = value
+		key, value, hasValue := strings.Cut(setting, "\n")
+		if !hasValue {
+			value = "true"
+		}
+		if section, _, name := (Setting{Key: key}).Parts(); section == "branch" && (name == "remote" || name == "merge") {
+			settings[strings.TrimPrefix(key, "branch.")] = value
+		} else {
+			state[KeySetting+key] = strings.TrimPrefix(state[KeySetting+key]+" "+strconv.Quote(value), " ")
+		}
 	}
 	for key, remote := range settings {
 		if branch, ok := strings.CutSuffix(key, ".remote"); ok && settings[branch+".merge"] != "" {
@@ -257,7 +287,7 @@ func (c *Checkout) BusyBranches(ctx context.Context) (map[string]bool, error) {
 	if _, err := os.Stat(filepath.Join(c.CommonDir, "worktrees")); err != nil {
 		return busy, nil
 	}
-	own, err := At(c.GitDir).Head(ctx)
+	own, err := c.Repo().Head(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -268,4 +298,13 @@ func (c *Checkout) BusyBranches(ctx context.Context) (map[string]bool, error) {
 		}
 	}
 	return busy, err
+}
+
+// OtherRefs returns "ID NAME" for each ref that is no part of a LocalState, and that outlasts a command.
+func (c *Checkout) OtherRefs(ctx context.Context) ([]string, error) {
+	out, err := c.inert("for-each-ref", "--format=%(objectname) %(refname)").output(ctx)
+	return slices.DeleteFunc(StashList(string(out)), func(line string) bool {
+		kind := append(strings.SplitN(line, "/", 3), "")[1]
+		return slices.Contains([]string{"heads", "tags", "remotes", "notes", "stash", "bisect", "rewritten", "prefetch"}, kind)
+	}), err
 }

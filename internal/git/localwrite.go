@@ -28,6 +28,12 @@ func (c *Checkout) ApplyMoves(ctx context.Context, reason string, moves []Move) 
 	if err := c.moveIndex(ctx, of(KeyIndex)); err != nil {
 		return err
 	}
+	for _, m := range of(KeySetting) {
+		values, _ := SettingValues(string(m.New))
+		if err := c.set(ctx, strings.TrimPrefix(string(m.Key), KeySetting), values...); err != nil {
+			return err
+		}
+	}
 	for _, m := range of(KeyUpstream) {
 		if err := c.moveUpstream(ctx, m); err != nil {
 			return err
@@ -100,15 +106,68 @@ func (c *Checkout) moveUpstream(ctx context.Context, m Move) error {
 	section := "branch." + strings.TrimPrefix(string(m.Key), KeyUpstream)
 	remote, merge, _ := strings.Cut(string(m.New), " ")
 	for _, setting := range [][2]string{{section + ".remote", remote}, {section + ".merge", merge}} {
-		args := []string{"config", "--local", "--replace-all", "--", setting[0], setting[1]}
+		values := setting[1:]
 		if m.New == "" {
-			args = []string{"config", "--local", "--unset-all", "--", setting[0]}
+			values = nil
 		}
-		if err := c.inert(args...).run(ctx); err != nil && (m.New != "" || !exited(err, 5)) {
+		if err := c.set(ctx, setting[0], values...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// set gives a key of the repository's own configuration these values and no other.
+func (c *Checkout) set(ctx context.Context, key string, values ...string) error {
+	if len(values) == 0 {
+		if err := c.inert("config", "--local", "--unset-all", "--", key).run(ctx); !exited(err, 5) {
+			return err
+		}
+	}
+	how := "--replace-all"
+	for _, value := range values {
+		if err := c.inert("config", "--local", how, "--", key, value).run(ctx); err != nil {
+			return err
+		}
+		how = "--add"
+	}
+	return nil
+}
+
+// LockFiles returns the files by which git keeps others out while it makes the moves.
+func (c *Checkout) LockFiles(moves []Move) []string {
+	locks := []string{c.GitDir + "/index.lock", c.GitDir + "/HEAD.lock", c.GitDir + "/reftable/tables.list.lock"}
+	for _, name := range []string{"config.lock", "packed-refs.lock", "packed-refs.new", "refs/stash.lock", "logs/refs/stash.lock", "reftable/tables.list.lock"} {
+		locks = append(locks, filepath.Join(c.CommonDir, name))
+	}
+	for _, m := range moves {
+		if strings.HasPrefix(string(m.Key), "refs/") {
+			locks = append(locks, filepath.Join(c.CommonDir, string(m.Key)+".lock"))
+		}
+	}
+	return locks
+}
+
+// IndexOf returns an index file with the entries of a state, less those that are only intended.
+func (r *Repo) IndexOf(ctx context.Context, state LocalState, scratch string) ([]byte, error) {
+	var entries strings.Builder
+	for key, value := range state {
+		if path, ok := strings.CutPrefix(key, KeyIndex); ok {
+			for _, entry := range IndexEntries(value) {
+				if entry.Flag != FlagIntentToAdd {
+					fmt.Fprintf(&entries, "%s %s %s\t%s\x00", entry.Mode, entry.ID, entry.Stage, path)
+				}
+			}
+		}
+	}
+	file := filepath.Join(scratch, "index")
+	defer os.Remove(file)
+	write := r.git("-c", "core.splitIndex=false", "update-index", "--force-write-index", "-z", "--index-info")
+	write.env, write.dir, write.stdin = append(write.env, "GIT_INDEX_FILE="+file), scratch, strings.NewReader(entries.String())
+	if err := write.run(ctx); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(file)
 }
 
 // moveStashes keeps the stashes that stay as they are, with their dates.

@@ -2,8 +2,8 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 )
 
 // IsPlainMerge reports whether a merge's tree is what git makes of its parents
@@ -15,13 +15,12 @@ func (r *Repo) IsPlainMerge(ctx context.Context, merge Node) (bool, error) {
 	var tree string
 	sofar := merge.Parents[0]
 	for _, parent := range merge.Parents[1:] {
-		out, err := r.git("merge-tree", "--write-tree", "--allow-unrelated-histories", sofar, parent).line(ctx)
-		if exited(err, 1) {
+		var err error
+		if tree, err = r.mergeTrees(ctx, sofar, parent); errors.Is(err, ErrOverlap) {
 			return false, nil
 		} else if err != nil {
 			return false, err
 		}
-		tree, _, _ = strings.Cut(out, "\n")
 		const nobody = "git-escrow <git-escrow@invalid> 0 +0000"
 		step := fmt.Appendf(nil, "tree %s\nparent %s\nparent %s\nauthor %s\ncommitter %[4]s\n\n", tree, sofar, parent, nobody)
 		if sofar, err = r.Writer(tree).Object("commit", step); err != nil {

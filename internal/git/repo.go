@@ -16,6 +16,7 @@ type Repo struct {
 
 	objects    string   // where new objects go, if not in Dir
 	alternates []string // read as well
+	workTree   string   // takes the place of core.worktree
 }
 
 // At returns the repository whose git directory is dir.
@@ -54,6 +55,9 @@ func (r *Repo) under(env, args []string) call {
 			quoted[i] = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(dir) + `"`
 		}
 		env = append(env, "GIT_OBJECT_DIRECTORY="+r.objects, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(quoted, ":"))
+	}
+	if r.workTree != "" {
+		env = append(env, "GIT_WORK_TREE="+r.workTree)
 	}
 	// A checkout's own settings could otherwise start programs.
 	fixed := []string{"--git-dir=" + r.Dir, "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/nonexistent"}

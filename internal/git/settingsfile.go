@@ -3,27 +3,36 @@ package git
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 )
 
 // SettingsFile returns the entries of one configuration file and of those that
 // it includes. Their scope is "local".
 func SettingsFile(ctx context.Context, file string) ([]Setting, error) {
-	out, err := call{args: []string{"config", "--file", file, "--includes", "--list", "-z"}, env: userEnv(), dir: "/"}.output(ctx)
-	if err != nil {
-		return nil, err
+	settings, err := listSettings(ctx, call{args: []string{"config", "--file", file, "--includes"}, env: userEnv(), dir: "/"}, "/")
+	for i := range settings {
+		settings[i].Scope = "local"
 	}
-	var settings []Setting
-	for entry := range strings.SplitSeq(string(out), "\x00") {
-		key, value, hasValue := strings.Cut(entry, "\n")
+	return settings, err
+}
+
+// listSettings completes a "git config" that runs in dir.
+func listSettings(ctx context.Context, config call, dir string) (settings []Setting, err error) {
+	config.args = append(config.args, "--list", "--show-scope", "--show-origin", "-z")
+	out, err := config.output(ctx)
+	for fields := strings.Split(string(out), "\x00"); len(fields) > 3; fields = fields[3:] {
+		key, value, hasValue := strings.Cut(fields[2], "\n")
 		if !hasValue {
 			value = "true"
 		}
-		if key != "" {
-			settings = append(settings, Setting{Scope: "local", Key: key, Value: value})
+		s := Setting{Scope: fields[0], Key: key, Value: value}
+		if file, ok := strings.CutPrefix(fields[1], "file:"); ok {
+			s.Origin = filepath.Clean(AbsoluteURL(file, dir))
 		}
+		settings = append(settings, s)
 	}
-	return settings, nil
+	return settings, err
 }
 
 // Parts splits a key such as "remote.origin.url". The subsection may be empty,

@@ -54,6 +54,7 @@ func (r *Repo) Ignored(ctx context.Context, rules IgnoreRules, scratch string, f
 }
 
 // MergeText merges two edits of one text. It reports whether they merge cleanly.
+// If they do not, the result has conflict markers, or is nil for what is no text.
 func MergeText(ctx context.Context, base, ours, theirs []byte) (merged []byte, clean bool, err error) {
 	dir, err := os.MkdirTemp("", "git-escrow-merge-")
 	if err != nil {
@@ -65,12 +66,14 @@ func MergeText(ctx context.Context, base, ours, theirs []byte) (merged []byte, c
 			return nil, false, err
 		}
 	}
-	merge := call{args: []string{"merge-file", "--stdout", "--quiet", "ours", "base", "theirs"}, dir: dir}
+	merge := call{args: []string{"merge-file", "--stdout", "--quiet", "-L", "yours", "-L", "start", "-L", "task", "ours", "base", "theirs"}, dir: dir}
 	merge.env = append(ownEnv(), "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir))
 	merged, err = merge.output(ctx)
 	var failed *Error
-	if errors.As(err, &failed) && failed.Status > 0 {
-		return nil, false, nil // conflicts, or not text
+	if errors.As(err, &failed) && failed.Status > 127 {
+		return nil, false, nil
+	} else if failed != nil && failed.Status > 0 {
+		return merged, false, nil // the status counts the conflicts
 	}
 	return merged, err == nil, err
 }

@@ -5,9 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"example.com/git-escrow/internal/facts"
 )
@@ -29,6 +34,9 @@ type watchedFile struct {
 	shared bool
 	opened bool
 	scan
+	// first is the task's copy as it was when the watch began.
+	first  unix.Stat_t
+	copied bool // that content has been scanned
 }
 
 // Watch starts to follow the task's opens of the surveyed files. View is the
@@ -37,9 +45,7 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.survey = files
-	if t.changes == "" {
-		t.changes = view
-	}
+	t.changes = view
 	if len(files.suspects)+len(files.leftovers) == 0 {
 		return nil
 	}
@@ -65,9 +71,11 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 func (t *Tracker) recall() {
 	for _, f := range t.files.all {
 		if slices.ContainsFunc(t.events, func(e facts.Event) bool { return e.Label == facts.LabelSecret && string(e.Source) == f.path }) {
+			t.files.examineUsers(f) // the task may have changed its copy
 			t.files.examine(f)
 			t.learn("", f.values)
 		} else if t.memory.Watching {
+			t.files.examineUsers(f)
 			t.weigh(f, facts.EventLost)
 		}
 	}
@@ -128,6 +136,9 @@ func (w *watchedFiles) hold(root *os.Root, view string, s suspect) error {
 	}
 	f := &watchedFile{suspect: s, held: held}
 	w.all = append(w.all, f)
+	if err := unix.Fstat(int(held.Fd()), &f.first); err != nil {
+		return err
+	}
 	if f.shared = sameFolder(view, w.checkout); f.shared {
 		// Later the task could read it and wipe it before we look.
 		w.examine(f)
@@ -187,17 +198,39 @@ func (t *Tracker) weigh(f *watchedFile, kind string) {
 	}
 }
 
-// examine scans what is new in a file. Under an overlay the user's own copy is
-// the one that the task cannot change.
+// examine scans what the task may have read in a file. Once the task has changed
+// its copy, the user's file tells what that held, unless it has been replaced.
 func (w *watchedFiles) examine(f *watchedFile) {
-	source := f.held
-	if !f.shared {
-		if own, err := os.OpenFile(filepath.Join(w.checkout, f.path), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
-			defer own.Close()
-			source = own
+	switch {
+	case f.shared:
+		f.update(f.held, f.certain)
+		return
+	case f.copied:
+		return
+	case f.untouched():
+		f.update(f.held, f.certain)
+		if f.copied = f.untouched(); f.copied {
+			return
 		}
+		f.size, f.modified = 0, time.Time{}
 	}
-	f.update(source, f.certain)
+	f.copied = true
+	w.examineUsers(f)
+	// A log that has only grown still holds all that was copied.
+	grown := f.size > f.first.Size && strings.Contains(path.Base(f.path), ".log")
+	f.secret = f.secret || f.first.Size > 0 && !grown && !f.modified.Equal(time.Unix(f.first.Mtim.Unix()))
+}
+
+func (w *watchedFiles) examineUsers(f *watchedFile) {
+	if own, err := os.OpenFile(filepath.Join(w.checkout, f.path), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		defer own.Close()
+		f.update(own, f.certain)
+	}
+}
+
+func (f *watchedFile) untouched() bool {
+	var now unix.Stat_t
+	return unix.Fstat(int(f.held.Fd()), &now) == nil && now.Ctim == f.first.Ctim
 }
 
 func (w *watchedFiles) close() {

@@ -48,7 +48,7 @@ func (t *Tracker) FirstFiles(ctx context.Context, visit func(name string, conten
 		skip[strings.TrimPrefix(l.path, survey.checkout+"/")] = true
 	}
 	var names []string
-	_ = walk(ctx, survey.checkout, "", nil, func(name string, entry fs.DirEntry) {
+	_ = walk(ctx, OnDisk(survey.checkout), "", nil, func(name string, entry fs.DirEntry) {
 		if _, hidden := slices.BinarySearch(survey.Hidden, name); entry.Type().IsRegular() && !hidden && !skip[name] {
 			names = append(names, name)
 		}

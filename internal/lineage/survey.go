@@ -36,8 +36,23 @@ type suspect struct {
 	named   bool // by the operator
 }
 
-// Survey lists a checkout's folders once.
-func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Files, error) {
+// A Lister returns what a folder of a checkout holds. The top is "".
+type Lister func(dir string) ([]fs.DirEntry, error)
+
+// OnDisk lists the folders below root as they are, in no order.
+func OnDisk(root string) Lister {
+	return func(dir string) ([]fs.DirEntry, error) {
+		folder, err := os.Open(filepath.Join(root, dir) + "/.")
+		if err != nil {
+			return nil, err
+		}
+		defer folder.Close()
+		return folder.ReadDir(-1)
+	}
+}
+
+// Survey goes once through the names that a task has from a checkout.
+func Survey(ctx context.Context, checkout string, list Lister, settings config.Lineage) (*Files, error) {
 	files := &Files{checkout: checkout}
 	secret, secretErr := foldedGlobs(settings.SecretFiles)
 	harmless, harmlessErr := foldedGlobs(settings.HarmlessFiles)
@@ -48,7 +63,7 @@ func Survey(ctx context.Context, checkout string, settings config.Lineage) (*Fil
 	files.exempt = func(name string) bool {
 		return harmless.Match(strings.ToLower(name)) || hidden.Match(strings.ToLower(name))
 	}
-	err := walk(ctx, checkout, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, entry fs.DirEntry) {
+	err := walk(ctx, list, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, entry fs.DirEntry) {
 		switch lower := strings.ToLower(name); {
 		case entry.IsDir():
 			files.GitDirs = append(files.GitDirs, name)
@@ -104,14 +119,14 @@ func foldedGlobs(globs []string) (glob.List, error) {
 	return glob.Paths(folded)
 }
 
-// walk visits every file and symlink under root, outside git's folders and
+// walk visits every file and symlink under dir, outside git's folders and
 // installed packages, whose sample keys are nobody's secret. The one folder that
 // it visits is a nested repository's git directory.
-func walk(ctx context.Context, root, dir string, globs []string, visit func(string, fs.DirEntry)) error {
+func walk(ctx context.Context, list Lister, dir string, globs []string, visit func(string, fs.DirEntry)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	entries, err := readDir(filepath.Join(root, dir) + "/.")
+	entries, err := list(dir)
 	if dir != "" && (os.IsPermission(err) || os.IsNotExist(err)) {
 		return nil
 	} else if err != nil {
@@ -122,22 +137,12 @@ func walk(ctx context.Context, root, dir string, globs []string, visit func(stri
 		if !entry.IsDir() || entry.Name() == ".git" && dir != "" {
 			visit(name, entry)
 		} else if !skipped(entry.Name(), globs) {
-			if err := walk(ctx, root, name, globs, visit); err != nil {
+			if err := walk(ctx, list, name, globs, visit); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// readDir is os.ReadDir without the sorting, which a large checkout pays for.
-func readDir(name string) ([]fs.DirEntry, error) {
-	dir, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return dir.ReadDir(-1)
 }
 
 func skipped(folder string, globs []string) bool {

@@ -56,7 +56,7 @@ func (w *world) read(name string) {
 }
 
 func (w *world) start() *Tracker {
-	files, err := Survey(w.Context(), w.checkout, w.settings)
+	files, err := Survey(w.Context(), w.checkout, OnDisk(w.checkout), w.settings)
 	w.must(err)
 	tracker, err := Open(w.Context(), w.ledger, taskID)
 	w.must(err)
@@ -120,7 +120,7 @@ func TestOnlyACommittedFixtureIsHarmless(t *testing.T) {
 	repo := testrepos.NewRepo(t, w.checkout)
 	repo.Commit("Add keys", testrepos.Files{"testdata/sample.key": "a", "testdata/edited.key": "b", "deploy/committed.key": "c"})
 	repo.Write(testrepos.Files{"testdata/edited.key": "real", "testdata/loose.key": "real"})
-	files, err := Survey(t.Context(), w.checkout, config.Lineage{})
+	files, err := Survey(t.Context(), w.checkout, OnDisk(w.checkout), config.Lineage{})
 	if w.must(err); len(files.suspects) != 3 || slices.ContainsFunc(files.suspects, func(s suspect) bool { return s.path == "testdata/sample.key" }) {
 		t.Errorf("the suspects are %v", files.suspects)
 	}
@@ -248,7 +248,7 @@ func TestAPlaceThatTheTaskChoseIsNotLearned(t *testing.T) {
 
 func TestHiddenFilesAreListedAndNotWatched(t *testing.T) {
 	w := newWorld(t, map[string]string{"a/.env": "x", "prod.key": "x", "README.md": "x"})
-	files, err := Survey(t.Context(), w.checkout, config.Lineage{HiddenFiles: []string{".env", "*.key"}})
+	files, err := Survey(t.Context(), w.checkout, OnDisk(w.checkout), config.Lineage{HiddenFiles: []string{".env", "*.key"}})
 	if w.must(err); !slices.Equal(files.Hidden, []string{"a/.env", "prod.key"}) || len(files.suspects) > 0 {
 		t.Errorf("got %+v", files)
 	}

@@ -195,7 +195,7 @@ func (w *world) resume(r *run) *run {
 
 func (w *world) runTask(task *ledger.Task, session Session) *run {
 	ctx := context.Background()
-	files, err := lineage.Survey(ctx, w.checkout, w.boundary.Settings().Lineage)
+	files, err := lineage.Survey(ctx, w.checkout, lineage.OnDisk(w.checkout), w.boundary.Settings().Lineage)
 	w.must(err)
 	session.Lineage, err = lineage.Open(ctx, w.boundary.Ledger(), task.ID)
 	w.must(err)

@@ -20,7 +20,7 @@ const (
 	ReadOnly Kind = iota // Source, which cannot be changed
 	Bind                 // Source itself: changes reach the host at once
 	Overlay              // Source, with changes going to Upper
-	Memory               // an empty folder that ends with the sandbox
+	Memory               // a folder of the sandbox's own: in memory, or kept in Source if there is one
 )
 
 // A Mount puts something at a path inside. Mounts are made from the outermost
@@ -41,7 +41,7 @@ type Mount struct {
 func (m Mount) source() string { return cmp.Or(m.Source, m.Target) }
 
 // A File is made for the sandbox. It takes the place of whatever a mount has at
-// its path, and the host never sees it. In an overlay it counts as unchanged.
+// its path, and the host sees it only in a scratch folder that is kept.
 type File struct {
 	Path    string
 	Content []byte

@@ -61,7 +61,7 @@ func plan(spec Spec) ([]*step, error) {
 }
 
 func (s *step) open() (err error) {
-	if s.Kind == Memory {
+	if s.Kind == Memory && s.Source == "" {
 		return nil
 	}
 	if s.from, err = os.OpenFile(s.source(), unix.O_PATH, 0); err != nil {

@@ -122,7 +122,7 @@ func (b *builder) mount(s *step) error {
 		return nil
 	case s.Kind == ReadOnly:
 		return b.bind(fdPath(s.from), s.Target, readOnly)
-	case s.Kind == Bind:
+	case s.Kind == Bind, s.Kind == Memory && s.Source != "":
 		return b.bind(fdPath(s.from), s.Target, writable)
 	}
 	at, err := b.reach(s.Target, true)
@@ -148,8 +148,7 @@ func (b *builder) mountOverlay(s *step, at *os.File) error {
 	// Without volatile, unmounting would wait for every other writer on the disk.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", lower, fdPath(s.upper), fdPath(s.work))
 	if err := unix.Mount("overlay", fdPath(at), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
-		return fmt.Errorf("overlayfs refused it (%w): it takes a folder with no mount point inside, and a state folder "+
-			"on a local disk that is no overlay itself; move what is in the way, set ESCROW_HOME, or use --in-place", err)
+		return fmt.Errorf("overlayfs refused it: %w", err)
 	}
 	return nil
 }

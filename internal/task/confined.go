@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -42,7 +41,7 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 		return nil, errors.Join(err, r.markEnded(ctx))
 	}
 	closing, failure := c.end(ctx, status)
-	c.workspace.Close() // which drops an overlay that holds nothing
+	c.workspace.Close() // which gives up a copy that holds nothing
 	defer c.markLeftovers(ctx)
 	return r.finish(ctx, status, closing, errors.Join(err, failure))
 }
@@ -61,14 +60,11 @@ func (c *confinement) abandon(ctx context.Context) {
 
 // prepare builds the sandbox and connects it. The command may start after it.
 func (c *confinement) prepare(ctx context.Context) (err error) {
-	settings := c.Boundary.Settings()
-	survey := sync.OnceValues(func() (*lineage.Files, error) { return lineage.Survey(ctx, c.Checkout.Root, settings.Lineage) })
-	go func() { _, _ = survey() }()
 	door, err := overlay.DoorOf(c.Boundary)
 	if err != nil {
 		return err
 	}
-	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout); err != nil {
+	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout, overlay.Options{Home: userHome(), Settings: c.Checkout.repositories[0].settings, Say: c.Say}); err != nil {
 		return err
 	}
 	c.atEnd(c.workspace.Close)
@@ -87,7 +83,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err := c.connect(); err != nil {
 		return err
 	}
-	files, err := survey()
+	files, err := lineage.Survey(ctx, c.Checkout.Root, c.workspace.List, c.Boundary.Settings().Lineage)
 	if err != nil {
 		return err
 	}
@@ -99,11 +95,14 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 		covers = append(covers, sandbox.File{Path: filepath.Join(c.Checkout.Root, path)})
 	}
 	c.inside.Files, c.base.Files = append(c.inside.Files, covers...), append(c.base.Files, covers...)
-	mounts, err := c.build(c.Box, c.inside.Spec)
+	spec, err := c.workspace.Mounts(ctx, c.inside.Spec)
 	if err != nil {
 		return err
 	}
-	return c.watch(ctx, files, mounts)
+	if err := c.Box.Build(spec); err != nil {
+		return err
+	}
+	return c.watch(ctx, files)
 }
 
 // furnish adds the caches, the agent's state and the user's variables.
@@ -125,29 +124,14 @@ func (c *confinement) furnish(ctx context.Context) error {
 	return nil
 }
 
-// build makes a sandbox of spec and the checkout, and returns the checkout's mounts.
-func (c *confinement) build(box *sandbox.Box, spec sandbox.Spec) ([]sandbox.Mount, error) {
-	mounts, err := c.workspace.Mounts()
-	if err != nil {
-		return nil, err
-	}
-	spec.Mounts = slices.Concat(spec.Mounts, mounts)
-	return mounts, box.Build(spec)
-}
-
 // watch has lineage follow the checkout as the command will see it.
-func (c *confinement) watch(ctx context.Context, files *lineage.Files, mounts []sandbox.Mount) error {
+func (c *confinement) watch(ctx context.Context, files *lineage.Files) error {
 	checkout, err := c.Box.Open(c.Checkout.Root)
 	if err != nil {
 		return err
 	}
 	c.closeView = sync.OnceFunc(func() { _ = checkout.Close() })
 	c.atEnd(c.closeView)
-	for _, m := range mounts {
-		if m.Kind == sandbox.Overlay && m.Target == c.Checkout.Root {
-			c.tracker.WritesIn(m.Upper)
-		}
-	}
 	return c.tracker.Watch(ctx, files, fmt.Sprintf("/proc/self/fd/%d", checkout.Fd()))
 }
 
@@ -156,7 +140,7 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	if c.task.InPlace {
 		c.Say("in place: file changes reach the checkout at once and unjudged; pushes and requests are still judged")
 	}
-	if c.signer().enabled() {
+	if c.Checkout.repositories[0].settings.on("commit.gpgsign") {
 		c.Say("commits are signed outside the sandbox, with your key; tags are not")
 	}
 	defer sandbox.Attend(func(signal syscall.Signal) { _ = c.Box.Signal(signal) })()

@@ -29,7 +29,7 @@ func (c *confinement) connect() error {
 	}
 	c.hangUp = c.serve(listener, c.handler(c.tracker))
 	base := "http://" + listener.Addr().String()
-	c.inside.Add(gitInside(c.Checkout.repositories[0], userHome(), append(routing(c.remotes, base, true), c.signer().inside()...)))
+	c.inside.Add(gitInside(c.Checkout.repositories[0], userHome(), append(routing(c.remotes, base, true), signOutside)))
 	c.inside.env = append(c.inside.env, addressVariable+"="+base)
 	return nil
 }

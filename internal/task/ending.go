@@ -30,9 +30,7 @@ func (c *confinement) end(ctx context.Context, status int) (closing []*ledger.Re
 		return closing, errors.Join(err, settingsErr)
 	}
 	files, err := c.workspace.Propose(ctx, overlay.Ending{Actor: c.actor, Failed: status != 0, Group: c.group(), Known: c.tracker.Known()})
-	if files != nil {
-		closing = append(closing, files)
-	}
+	closing = append(closing, files...)
 	c.sayAll(c.workspace.Notes())
 	return closing, errors.Join(err, settingsErr)
 }
@@ -51,10 +49,12 @@ func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Wri
 		return err
 	}
 	defer box.Close()
-	c.Box.Close() // an overlay must not be mounted twice at once
 	spec := gitInside(c.Checkout.repositories[0], userHome(), nil)
 	spec.Add(c.base.Spec)
-	if _, err := c.build(box, spec); err != nil {
+	if spec, err = c.workspace.ExportMounts(ctx, spec); err != nil {
+		return err
+	}
+	if err := box.Build(spec); err != nil {
 		return err
 	}
 	said := &shortText{}

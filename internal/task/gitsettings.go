@@ -47,7 +47,7 @@ var carriedSections = strings.Fields(`add advice alias am apply author blame bra
 
 // droppedNames are settings in those sections that lead to a key or to the host.
 var droppedNames = strings.Fields(`askpass sshcommand gitproxy proxy proxyauthmethod fsmonitor access
-	signingkey gpgsign forcesignannotated uploadpack receivepack vcs`)
+	signingkey forcesignannotated uploadpack receivepack vcs`)
 
 // cleaned returns the settings that a task may see.
 func (all gitSettings) cleaned() gitSettings {
@@ -55,7 +55,8 @@ func (all gitSettings) cleaned() gitSettings {
 	for _, s := range all {
 		section, _, name := s.Parts()
 		secretive := slices.ContainsFunc([]string{"token", "password", "secret"}, func(word string) bool { return strings.Contains(name, word) })
-		if !slices.Contains(carriedSections, section) || slices.Contains(droppedNames, name) || secretive {
+		carried := slices.Contains(carriedSections, section) || includesOnBranch(s) && strings.HasPrefix(s.Value, ownFolder)
+		if !carried || slices.Contains(droppedNames, name) || name == "gpgsign" && section != "commit" || secretive {
 			continue
 		}
 		s.Key, s.Value = sandbox.WithoutLogins(s.Key), sandbox.WithoutLogins(s.Value)
@@ -79,8 +80,12 @@ func holdsSecret(value string) bool {
 // A repository is the checkout or one of its submodules.
 type repository struct {
 	*git.Checkout
-	settings gitSettings            // all that are in force there
-	files    map[string]gitSettings // its own configuration files, by path
+	settings gitSettings // all that are in force there
+
+	// These are the checkout's alone.
+	always     gitSettings // those that hold on every branch
+	onBranches branchSettings
+	files      map[string]gitSettings // its own configuration files, by path
 }
 
 // readRepositories returns the checkout, then its submodules.
@@ -90,14 +95,20 @@ func readRepositories(ctx context.Context, checkout *git.Checkout) ([]repository
 		return nil, err
 	}
 	all := gitSettings(listed)
-	top := repository{Checkout: checkout, settings: all, files: map[string]gitSettings{filepath.Join(checkout.CommonDir, "config"): all.in("local")}}
+	top := repository{Checkout: checkout, settings: all}
+	if top.always, err = top.onBranches.takeOut(ctx, all); err != nil {
+		return nil, err
+	}
+	top.files = map[string]gitSettings{filepath.Join(checkout.CommonDir, "config"): top.always.in("local")}
 	repositories := []repository{top}
 	for _, file := range otherSettingsFiles(checkout.CommonDir) {
 		own, err := git.SettingsFile(ctx, file)
 		if err != nil {
 			return nil, err
 		}
-		top.files[file] = own
+		if top.files[file], err = repositories[0].onBranches.takeOut(ctx, own); err != nil {
+			return nil, err
+		}
 		if dir := filepath.Dir(file); filepath.Base(file) == "config" {
 			module := &git.Checkout{GitDir: dir, CommonDir: dir, Format: checkout.Format}
 			if tree := gitSettings(own).get("core.worktree"); tree != "" {
@@ -136,7 +147,7 @@ func otherSettingsFiles(gitDir string) (files []string) {
 // credentials, the files that those name, and extra settings of escrow's.
 func gitInside(top repository, home string, extra gitSettings) sandbox.Spec {
 	// Inside, other worktrees look abandoned, and housekeeping would only be thrown away.
-	global := append(top.settings.personal().cleaned(),
+	global := append(top.always.personal().cleaned(),
 		git.Setting{Key: "gc.auto", Value: "0"}, git.Setting{Key: "maintenance.auto", Value: "false"},
 		git.Setting{Key: "gc.worktreePruneExpire", Value: "never"})
 	spec := sandbox.Spec{Files: []sandbox.File{{Path: filepath.Join(home, ".gitconfig"), Content: git.FormatSettings(append(global, extra...))}}}
@@ -145,13 +156,17 @@ func gitInside(top repository, home string, extra gitSettings) sandbox.Spec {
 		spec.Hide = append(spec.Hide, includedSecrets(path, own, top.CommonDir)...)
 	}
 	spec.Hide = append(spec.Hide, credentialStores(top)...)
+	spec.Files = append(spec.Files, top.onBranches.files()...)
+	spec.Add(linkedHooks(top))
 	xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	for _, name := range []string{"git/ignore", "git/attributes"} {
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Target: filepath.Join(home, ".config", name), Source: filepath.Join(xdg, name), Optional: true})
 	}
-	named := alternates(filepath.Join(top.CommonDir, "objects"), 5)
+	var named []string
 	for _, key := range []string{"core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "mailmap.file"} {
-		named = append(named, config.ExpandHome(top.settings.get(key)))
+		for _, settings := range append([]gitSettings{top.always}, top.onBranches...) {
+			named = append(named, config.ExpandHome(settings.get(key)))
+		}
 	}
 	for _, path := range named {
 		if filepath.IsAbs(path) && !sandbox.Within(path, top.Root) && !sandbox.Within(path, top.CommonDir) && !sandbox.Within(home, path) && !sandbox.Within(path, "/dev") {
@@ -212,18 +227,6 @@ func credentialStores(top repository) (paths []string) {
 		paths[i] = git.AbsoluteURL(config.ExpandHome(path), top.Root)
 	}
 	return slices.DeleteFunc(paths, isFolder)
-}
-
-// alternates lists the object folders that one borrows from.
-func alternates(objects string, depth int) (dirs []string) {
-	listed, _ := os.ReadFile(filepath.Join(objects, "info/alternates"))
-	for line := range strings.Lines(string(listed)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && depth > 0 {
-			dir := filepath.Clean(git.AbsoluteURL(line, objects))
-			dirs = append(append(dirs, dir), alternates(dir, depth-1)...)
-		}
-	}
-	return dirs
 }
 
 func exists(path string) bool {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 
@@ -45,10 +46,10 @@ func (s *Supervisor) Judge(ctx context.Context, input *facts.Input, repoPolicy m
 	return decision, err
 }
 
-// Sign returns the user's signature of a commit object.
-func (s *Supervisor) Sign(ctx context.Context, object []byte) ([]byte, error) {
+// Sign returns the user's signature of a commit object. Key is what git named.
+func (s *Supervisor) Sign(ctx context.Context, key string, object []byte) ([]byte, error) {
 	var signature []byte
-	err := s.ask(ctx, http.MethodPost, signPath, object, &signature)
+	err := s.ask(ctx, http.MethodPost, signPath+"?key="+url.QueryEscape(key), object, &signature)
 	return signature, err
 }
 

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -40,23 +39,17 @@ func Needs(ctx context.Context) iter.Seq[Need] {
 		}
 		home, homeErr := config.FindHome()
 		hasGit := try("git", func() (string, error) { return git.CheckVersion(ctx) })
-		hasState := try("state", func() (string, error) {
+		try("state", func() (string, error) {
 			return home.State, firstError(homeErr, func() error { return tryState(ctx, home) })
 		})
-		if try("sandbox", func() (string, error) {
-			return "namespaces, loopback and the system call filter work", trySandbox(ctx, nil, "true")
-		}) && hasState {
-			try("overlay", func() (string, error) { return "overlayfs works with the state folder", tryOverlay(ctx, home, "") })
-		} else {
-			hasState = false
-		}
+		try("sandbox", func() (string, error) { return "namespaces, loopback and the system call filter work", trySandbox(ctx) })
 		for _, agent := range profile.Names(home) {
 			if path, err := exec.LookPath(agent); err == nil {
 				try(agent, func() (string, error) { _, err := profile.Load(home, agent); return path, err })
 			}
 		}
 		if hasGit {
-			checkoutNeeds(ctx, try, home, hasState)
+			checkoutNeeds(ctx, try)
 		}
 	}
 }
@@ -68,23 +61,17 @@ func firstError(err error, next func() error) error {
 	return next()
 }
 
-func checkoutNeeds(ctx context.Context, try func(string, func() (string, error)) bool, home config.Home, canMount bool) {
+func checkoutNeeds(ctx context.Context, try func(string, func() (string, error)) bool) {
 	checkout, err := FindCheckout(ctx)
 	if errors.Is(err, git.ErrNoRepository) {
 		try("checkout", func() (string, error) { return "none here; in one, its remotes and signing are tried too", nil })
 		return
 	}
-	found := try("checkout", func() (string, error) {
-		if err != nil {
-			return "", err
-		} else if canMount {
-			return checkout.Root, tryOverlay(ctx, home, checkout.Root)
-		}
-		return checkout.Root, nil
-	})
-	if !found && err != nil {
+	if err != nil {
+		try("checkout", func() (string, error) { return "", err })
 		return
 	}
+	try("checkout", func() (string, error) { return checkout.Root, nil })
 	for _, real := range findRemotes(checkout.repositories[:1]) {
 		try("remote", func() (string, error) { return real.name + " answers", tryRemote(ctx, real) })
 	}
@@ -106,15 +93,13 @@ func tryState(ctx context.Context, home config.Home) error {
 	return b.Policy().Compile(ctx)
 }
 
-func trySandbox(ctx context.Context, mounts []sandbox.Mount, script string) error {
+func trySandbox(ctx context.Context) error {
 	box, err := sandbox.Start()
 	if err != nil {
 		return err
 	}
 	defer box.Close()
-	spec := sandbox.System(userName(), userHome())
-	spec.Add(sandbox.Spec{Mounts: mounts})
-	if err := box.Build(spec); err != nil {
+	if err := box.Build(sandbox.System(userName(), userHome())); err != nil {
 		return err
 	}
 	listener, err := box.Listen(anyPort)
@@ -123,31 +108,11 @@ func trySandbox(ctx context.Context, mounts []sandbox.Mount, script string) erro
 	}
 	defer listener.Close()
 	said := &shortText{}
-	status, err := box.Run(ctx, sandbox.Command{Args: []string{"sh", "-ec", script}, Env: []string{"PATH=" + os.Getenv("PATH") + ":/bin"}, Dir: "/", Stderr: said})
+	status, err := box.Run(ctx, sandbox.Command{Args: []string{"sh", "-c", "true"}, Env: []string{"PATH=" + os.Getenv("PATH") + ":/bin"}, Dir: "/", Stderr: said})
 	if err == nil && status != 0 {
-		err = fmt.Errorf("%s; point ESCROW_HOME at a local disk, or use --in-place", strings.TrimSpace(string(*said)))
+		err = fmt.Errorf("a shell ends with status %d in the sandbox: %s", status, strings.TrimSpace(string(*said)))
 	}
 	return err
-}
-
-// tryOverlay changes a folder through an overlay. Without one it makes its own.
-func tryOverlay(ctx context.Context, home config.Home, folder string) error {
-	dir, err := os.MkdirTemp(home.State, "doctor-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = sandbox.RemoveAll(dir) }()
-	m := sandbox.Mount{Kind: sandbox.Overlay, Target: folder, Upper: filepath.Join(dir, "upper"), Work: filepath.Join(dir, "work")}
-	script := "true"
-	if folder == "" {
-		m.Target, m.Source = "/checkout", filepath.Join(dir, "lower")
-		script = "cd /checkout; rm -r old; mkdir old; test ! -e old/below"
-		err = os.MkdirAll(filepath.Join(m.Source, "old/below"), 0o700)
-	}
-	if err := errors.Join(err, os.Mkdir(m.Upper, 0o700), os.Mkdir(m.Work, 0o700)); err != nil {
-		return err
-	}
-	return trySandbox(ctx, []sandbox.Mount{m}, script)
 }
 
 func tryRemote(ctx context.Context, real *remote) error {

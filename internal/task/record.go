@@ -37,7 +37,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 		return book.SaveTask(ctx, r.task)
 	}
 	return book.UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
-		t.EndedAt, t.Review = time.Time{}, t.Review || r.Review
+		t.EndedAt, t.Review, t.Checkout = time.Time{}, t.Review || r.Review, text.Raw(r.Checkout.Root)
 		r.task = t
 		return nil
 	})
@@ -62,7 +62,7 @@ func (r *run) newTask() *ledger.Task {
 }
 
 // resumed returns the task to resume. All that it may do comes from the ledger
-// and the operator's settings, and nothing from its overlay.
+// and the operator's settings, and nothing from its workspace.
 func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 	t, err := r.Boundary.Ledger().Task(ctx, r.Resume)
 	if err != nil {
@@ -70,11 +70,11 @@ func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 	}
 	open, err := r.Boundary.Ledger().Records(ctx, ledger.Filter{Task: t.ID, States: ledger.Open})
 	differs := func(asked, has []string) bool { return len(asked) > 0 && !slices.Equal(asked, has) }
-	switch short := t.ID[:8]; {
+	switch short, root := t.ID[:8], overlay.RootOf(ctx, r.Boundary.Home(), t); {
 	case err != nil:
 		return nil, err
-	case string(t.Checkout) != r.Checkout.Root:
-		return nil, fmt.Errorf("task %s belongs to %q; change to that checkout to resume it", short, t.Checkout)
+	case root != r.Checkout.Root:
+		return nil, fmt.Errorf("task %s belongs to %q; change to that checkout to resume it", short, root)
 	case t.Confined != (r.Box != nil):
 		return nil, fmt.Errorf("task %s cannot change whether it is confined; resume it as it was started, or start a new task", short)
 	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace:
@@ -122,13 +122,17 @@ func running(home config.Home, id string) bool {
 
 // Unfinished returns the tasks of a checkout that wait to be resumed, oldest first.
 func Unfinished(ctx context.Context, b *boundary.Boundary, checkout string) []*ledger.Task {
-	return unfinished(ctx, b, func(t *ledger.Task) bool { return string(t.Checkout) == checkout })
+	return unfinished(ctx, b, func(t *ledger.Task) bool { return overlay.RootOf(ctx, b.Home(), t) == checkout })
 }
 
-// CutOff returns the tasks whose last run never got to its end, so that no
-// action stands for what it wrote. The oldest comes first.
-func CutOff(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
-	return unfinished(ctx, b, func(t *ledger.Task) bool { return t.EndedAt.IsZero() })
+// Unproposed returns the tasks that have kept work which no waiting action stands
+// for: they were cut off, or their files were denied or could not be staged. The
+// oldest comes first.
+func Unproposed(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
+	return unfinished(ctx, b, func(t *ledger.Task) bool {
+		open, _ := b.Ledger().Records(ctx, ledger.Filter{Task: t.ID, States: ledger.Open})
+		return t.EndedAt.IsZero() || !slices.ContainsFunc(open, overlay.ProposedFiles)
+	})
 }
 
 func unfinished(ctx context.Context, b *boundary.Boundary, keep func(*ledger.Task) bool) []*ledger.Task {

@@ -77,7 +77,7 @@ type Result struct {
 	Closing []*ledger.Record
 	// Waiting are all the task's actions that are held now.
 	Waiting []*ledger.Record
-	// Resumable says whether its file changes are still in their overlay.
+	// Resumable says whether its file changes are still in its workspace.
 	Resumable bool
 }
 

@@ -95,11 +95,7 @@ func (r *run) sign(request *http.Request) (any, error) {
 	if err := json.NewDecoder(request.Body).Decode(&object); err != nil {
 		return nil, errors.New("there is no commit to sign")
 	}
-	return r.signer().sign(request.Context(), object)
-}
-
-func (r *run) signer() signer {
-	return signer{settings: r.Checkout.repositories[0].settings, dir: r.Checkout.Root}
+	return r.Checkout.repositories[0].signerFor(request.URL.Query().Get("key")).sign(request.Context(), object)
 }
 
 // requiring lets through only requests with that Authorization header.

@@ -9,13 +9,17 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/overlay"
+	"example.com/git-escrow/shadowremote"
 )
 
-// namingScript makes a merge's message name the real remote. Git takes the name
-// from FETCH_HEAD, which has the shadow's address. A pull looks for the git that
-// merges in GIT_EXEC_PATH, and so comes through here a second time.
-const namingScript = `#!/bin/sh
+// shimScript does two things that git cannot do through a shadow remote.
+//
+// It makes a merge's message name the real remote. Git takes the name from
+// FETCH_HEAD, which has the shadow's address. A pull looks for the git that merges
+// in GIT_EXEC_PATH, and so comes through here a second time.
+//
+// It tells the shadow of a push that is to set an upstream, in case that is held.
+const shimScript = `#!/bin/sh
 if [ "$GIT_EXEC_PATH" = %[1]s ]; then %[2]s; fi
 verb() {
 	while [ $# -gt 0 ]; do
@@ -32,9 +36,20 @@ case " $* " in *' pull '* | *' FETCH_HEAD '*)
 	merge) sed -i -e %[4]s "$(%[3]s rev-parse --git-path FETCH_HEAD)" ;;
 	esac 2>/dev/null
 esac
+case " $* " in *' push '*)
+	case " $* " in
+	*' -u'* | *' -'[fqv]u* | *' --set-upstream '*) wanted=true ;;
+	*) wanted=$(%[3]s rev-parse '@{upstream}' >/dev/null 2>&1 || %[3]s config --type=bool push.autoSetupRemote) ;;
+	esac
+	if [ "$wanted" = true ] && [ "$(verb "$@")" = push ]; then
+		asked=$(printf '%%s ' "$(%[3]s symbolic-ref --short -q HEAD || echo HEAD)" "$@" | tr '\000-\037\177' ' ')
+		set -- -c "http.$%[5]s/.extraHeader=%[6]s: $asked" "$@"
+	fi 2>/dev/null
+esac
+exec %[3]s "$@"
 `
 
-// gitShim stands in for git, so that "git mv" and "git pull" give what they give outside.
+// gitShim stands in for git, so that "git pull" and "git push -u" give what they give outside.
 func gitShim(remotes []*remote) []sandbox.File {
 	real, err := exec.LookPath("git")
 	if err != nil {
@@ -51,6 +66,6 @@ func gitShim(remotes []*remote) []sandbox.File {
 			fmt.Fprintf(&renames, "s|http://127[.0-9:]*/git/%d/[^/]*$|%s|\n", i, literal.Replace(name))
 		}
 	}
-	script := fmt.Appendf(nil, namingScript, ownPrograms, restore, text.ShellQuote(real), text.ShellQuote(renames.String()))
-	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: append(script, overlay.GitShim(real, ownProgram)...)}}
+	script := fmt.Appendf(nil, shimScript, ownPrograms, restore, text.ShellQuote(real), text.ShellQuote(renames.String()), addressVariable, shadowremote.UpstreamHeader)
+	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: script}}
 }

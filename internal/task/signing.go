@@ -26,20 +26,15 @@ type signer struct {
 
 func (s signer) enabled() bool { return s.settings.on("commit.gpgsign") }
 
-// inside returns the settings that make git ask escrow for its signatures.
-// Git takes any kind of signature from the OpenPGP program, so one serves all.
-func (s signer) inside() gitSettings {
-	if !s.enabled() {
-		return nil
-	}
-	return gitSettings{git.Setting{Key: "commit.gpgSign", Value: "true"}, {Key: "gpg.program", Value: signProgram}}
-}
+// signOutside makes git ask escrow for its signatures. Git takes any kind of
+// signature from the OpenPGP program, so one serves all.
+var signOutside = git.Setting{Key: "gpg.program", Value: signProgram}
 
 // sign returns the signature of a commit object, and refuses anything else: the
 // same key signs tags, mail and files.
 func (s signer) sign(ctx context.Context, object []byte) ([]byte, error) {
-	if !s.enabled() {
-		return nil, errors.New("commits are not signed in this checkout")
+	if !s.enabled() && s.settings.get("user.signingkey") == "" {
+		return nil, errors.New("commits are not signed in this checkout; set user.signingKey outside the task")
 	}
 	const id = `[0-9a-f]{40}(?:[0-9a-f]{24})?`
 	commit := regexp.MustCompile(`^tree ` + id + `\n(?:parent ` + id + `\n)*author .*<.*> \d+ [+-]\d{4}\ncommitter .*<(.*)> \d+ [+-]\d{4}\n(?:(?:encoding|mergetag) .*\n(?: .*\n)*)*\n`)

@@ -92,6 +92,40 @@ findings contains lib.hold("unpushed-work", loss, "drops work that is in no othe
 	not loss.checked_out
 }
 
+# METADATA
+# title: uncommitted-work
+# description: A reset or a clean can destroy the only copy of what the user wrote. Editing such a file passes, and so does deleting what a build or a task made.
+# custom:
+#   verdict: hold
+findings contains lib.hold("uncommitted-work", {"path": path}, "destroys your work in it, of which git has no copy") if {
+	some path in input.files.destroyed
+}
+
+# METADATA
+# title: beside-checkout
+# description: What a task makes beside the checkout, such as a work tree, is outside what it was given.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("beside-checkout", {"path": path}, "the task makes this beside the checkout") if {
+	some path in input.files.beside
+}
+
+# METADATA
+# title: git-setting
+# description: A setting of git's can start a program outside the sandbox, or send your next push elsewhere.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("git-setting", setting, describe(setting)) if {
+	some setting in input.files.settings
+	not setting.inert
+}
+
+describe(setting) := sprintf("removes %s", [setting.key]) if {
+	setting.value == ""
+} else := sprintf("sets %s to %s", [setting.key, setting.value])
+
 # Installed packages bring their authors' editor and agent files, which nothing
 # reads there. A shell hook needs only a cd, so it is never dormant.
 dormant(file) if {

@@ -1,4 +1,4 @@
-package overlay
+package nofollow
 
 import (
 	"crypto/sha256"
@@ -15,26 +15,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (f *folder) mkdir(name string) error {
+func (f *Folder) Mkdir(name string) error {
 	return f.at("make", name, func(dir int, base string) error { return unix.Mkdirat(dir, base, 0o700) })
 }
 
-func (f *folder) symlink(name, target string) error {
+func (f *Folder) Symlink(name, target string) error {
 	return f.at("make", name, func(dir int, base string) error { return unix.Symlinkat(target, dir, base) })
 }
 
-// create makes a new file that must come out as n describes. Without an Mtime
+// Create makes a new file that must come out as n describes. Without an Mtime
 // it gets the present time.
-func (f *folder) create(name string, n *node, content io.Reader) error {
+func (f *Folder) Create(name string, n *Node, content io.Reader) error {
 	return f.at("write", name, func(dir int, base string) error {
 		fd, err := unix.Openat(dir, base, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 		if err != nil {
 			return err
 		}
 		file := os.NewFile(uintptr(fd), name)
-		sum, err := copySummed(file, content, n.Size)
+		out := NewWriter(file)
+		out.Holes = n.Sparse
+		sum, err := CopySummed(out, content, n.Size)
+		err = errors.Join(err, out.Flush())
 		if err == nil && n.Sum != "" && sum != n.Sum {
-			err = errDamaged
+			err = ErrDamaged
 		}
 		if err == nil {
 			err = file.Chmod(fs.FileMode(n.Perm))
@@ -46,8 +49,8 @@ func (f *folder) create(name string, n *node, content io.Reader) error {
 	})
 }
 
-// chmod sets the permissions of a file or folder, and keeps its other mode bits.
-func (f *folder) chmod(name string, perm uint32) error {
+// Chmod sets the permissions of a file or folder, and keeps its other mode bits.
+func (f *Folder) Chmod(name string, perm uint32) error {
 	return f.at("change the mode of", name, func(dir int, base string) error {
 		var st unix.Stat_t
 		if err := unix.Fstatat(dir, base, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
@@ -65,10 +68,10 @@ func (f *folder) chmod(name string, perm uint32) error {
 	})
 }
 
-// move renames a path to one of another folder, where nothing must be yet.
-func (f *folder) move(name string, to *folder, newName string) error {
-	f.forget()
-	to.forget()
+// Move renames a path to one of another folder, where nothing must be yet.
+func (f *Folder) Move(name string, to *Folder, newName string) error {
+	f.Forget()
+	to.Forget()
 	rename := func() error {
 		return f.at("move", name, func(dir int, base string) error {
 			return to.at("place", newName, func(newDir int, newBase string) error {
@@ -80,9 +83,9 @@ func (f *folder) move(name string, to *folder, newName string) error {
 		return err
 	}
 	// A rename writes to both folders, and to what is moved if that is a folder.
-	defer f.loosen(path.Dir(name))(f, path.Dir(name))
-	defer to.loosen(path.Dir(newName))(to, path.Dir(newName))
-	restore := f.loosen(name)
+	defer f.Loosen(path.Dir(name))(f, path.Dir(name))
+	defer to.Loosen(path.Dir(newName))(to, path.Dir(newName))
+	restore := f.Loosen(name)
 	if err := rename(); err != nil {
 		restore(f, name)
 		return err
@@ -91,14 +94,14 @@ func (f *folder) move(name string, to *folder, newName string) error {
 	return nil
 }
 
-// loosen lets the owner into a folder. The result puts its mode back, given
+// Loosen lets the owner into a folder. The result puts its mode back, given
 // where it then is.
-func (f *folder) loosen(name string) func(*folder, string) {
-	n, err := f.look(name)
-	if err != nil || !n.is(kindFolder) || n.Perm&0o700 == 0o700 || f.chmod(name, n.Perm|0o700) != nil {
-		return func(*folder, string) {}
+func (f *Folder) Loosen(name string) func(*Folder, string) {
+	n, err := f.Look(name)
+	if err != nil || !n.Is(Dir) || n.Perm&0o700 == 0o700 || f.Chmod(name, n.Perm|0o700) != nil {
+		return func(*Folder, string) {}
 	}
-	return func(now *folder, name string) { _ = now.chmod(name, n.Perm) }
+	return func(now *Folder, name string) { _ = now.Chmod(name, n.Perm) }
 }
 
 // renameChecked is renameExclusive for a file system that lacks the flag.
@@ -115,16 +118,16 @@ func renameChecked(dir int, name string, newDir int, newName string) error {
 // maxSummed is the size up to which a fingerprint reads a single file.
 const maxSummed = 16 << 20
 
-// fingerprint identifies what is at a path, with all below it, in a way that
+// Fingerprint identifies what is at a path, with all below it, in a way that
 // a rename keeps. It is empty for nothing.
-func (f *folder) fingerprint(name string) (string, error) {
-	f.forget()
-	n, err := f.look(name)
+func (f *Folder) Fingerprint(name string) (string, error) {
+	f.Forget()
+	n, err := f.Look(name)
 	if n == nil || err != nil {
 		return "", err
 	}
-	if n.is(kindFile) && n.Size <= maxSummed && n.Perm&0o400 != 0 {
-		sum, err := f.copyTo(io.Discard, name, n.Size)
+	if n.Is(File) && n.Size <= maxSummed && n.Perm&0o400 != 0 {
+		sum, err := f.CopyTo(io.Discard, name, n.Size)
 		return fmt.Sprintf("file %o %s", n.Perm, sum), err
 	}
 	hash := sha256.New()
@@ -132,9 +135,9 @@ func (f *folder) fingerprint(name string) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-func (f *folder) describe(w io.Writer, name string, n *node) error {
+func (f *Folder) describe(w io.Writer, name string, n *Node) error {
 	switch {
-	case n.is(kindFile):
+	case n.Is(File):
 		fmt.Fprintf(w, "file %o %d %d\n", n.Perm, n.Size, n.Mtime)
 		return nil
 	case n == nil:
@@ -142,16 +145,16 @@ func (f *folder) describe(w io.Writer, name string, n *node) error {
 	}
 	fmt.Fprintf(w, "%s %o %q {\n", n.Kind, n.Perm, n.Link)
 	defer fmt.Fprintln(w, "}")
-	if !n.is(kindFolder) || n.Perm&0o500 != 0o500 {
+	if !n.Is(Dir) || n.Perm&0o500 != 0o500 {
 		return nil
 	}
-	names, err := f.list(name)
+	names, err := f.List(name)
 	for _, base := range names {
-		if base == "index" && slices.Contains(names, "HEAD") && slices.Contains(names, "objects") {
+		if base == "index" && slices.Contains(names, "HEAD") && (slices.Contains(names, "objects") || slices.Contains(names, "commondir")) {
 			continue // git status rewrites it
 		}
 		fmt.Fprintf(w, "%q ", base)
-		child, err := f.look(path.Join(name, base))
+		child, err := f.Look(path.Join(name, base))
 		if err == nil {
 			err = f.describe(w, path.Join(name, base), child)
 		}
@@ -162,8 +165,27 @@ func (f *folder) describe(w io.Writer, name string, n *node) error {
 	return err
 }
 
-// duplicate copies a path with all below it, by hard links where it can.
-func duplicate(from, to string) error {
+// LookInCheckout is Look, except that a .git is one thing, which changes whenever its refs do.
+func (f *Folder) LookInCheckout(name string) (*Node, error) {
+	n, err := f.Look(name)
+	if n == nil || err != nil || path.Base(name) != ".git" {
+		return n, err
+	}
+	return f.Repository(name), nil
+}
+
+// Repository describes the git directory at a path by its refs, in a way that a copy keeps.
+func (f *Folder) Repository(name string) *Node {
+	hash := sha256.New()
+	for _, part := range []string{"HEAD", "packed-refs", "refs", "reftable"} {
+		inner, _ := f.Look(path.Join(name, part))
+		_ = f.describe(hash, path.Join(name, part), inner)
+	}
+	return &Node{Kind: Repository, Sum: hex.EncodeToString(hash.Sum(nil))}
+}
+
+// Duplicate copies a path with all below it, by hard links where it can.
+func Duplicate(from, to string) error {
 	info, err := os.Lstat(from)
 	switch {
 	case err != nil:
@@ -184,12 +206,12 @@ func duplicate(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	parent, err := openFolder(filepath.Dir(to))
+	parent, err := Open(filepath.Dir(to))
 	if err != nil {
 		return err
 	}
-	defer parent.close()
-	return parent.create(filepath.Base(to), &node{Perm: uint32(info.Mode().Perm()), Size: info.Size(), Mtime: info.ModTime().UnixNano()}, source)
+	defer parent.Close()
+	return parent.Create(filepath.Base(to), &Node{Perm: uint32(info.Mode().Perm()), Size: info.Size(), Mtime: info.ModTime().UnixNano()}, source)
 }
 
 func duplicateFolder(from, to string, perm fs.FileMode) error {
@@ -201,20 +223,20 @@ func duplicateFolder(from, to string, perm fs.FileMode) error {
 		return err
 	}
 	for _, child := range children {
-		if err := duplicate(filepath.Join(from, child.Name()), filepath.Join(to, child.Name())); err != nil {
+		if err := Duplicate(filepath.Join(from, child.Name()), filepath.Join(to, child.Name())); err != nil {
 			return err
 		}
 	}
 	return os.Chmod(to, perm)
 }
 
-// fewFiles is how many files are synced one by one. Past it, one sync of the
+// FewFiles is how many files are synced one by one. Past it, one sync of the
 // whole file system is quicker.
-const fewFiles = 100
+const FewFiles = 100
 
-// syncPaths makes files and folders durable. Those that are gone are skipped.
-func (f *folder) syncPaths(names []string) error {
-	if len(names) > fewFiles {
+// SyncPaths makes files and folders durable. Those that are gone are skipped.
+func (f *Folder) SyncPaths(names []string) error {
+	if len(names) > FewFiles {
 		return f.fault("sync", ".", syncFileSystem(f.rootFD))
 	}
 	for _, name := range names {
@@ -233,22 +255,22 @@ func (f *folder) syncPaths(names []string) error {
 	return nil
 }
 
-// syncTree makes a folder durable, with all that is in it.
-func syncTree(dir string) error {
+// SyncTree makes a folder durable, with all that is in it.
+func SyncTree(dir string) error {
 	var names []string
 	_ = filepath.WalkDir(dir, func(name string, found fs.DirEntry, err error) error {
 		if err == nil && (found.IsDir() || found.Type().IsRegular()) {
-			names = append(names, relative(name, dir))
+			names = append(names, Relative(name, dir))
 		}
-		if len(names) > fewFiles {
+		if len(names) > FewFiles {
 			return fs.SkipAll
 		}
 		return nil
 	})
-	opened, err := openFolder(dir)
+	opened, err := Open(dir)
 	if err != nil {
 		return err
 	}
-	defer opened.close()
-	return opened.syncPaths(names)
+	defer opened.Close()
+	return opened.SyncPaths(names)
 }

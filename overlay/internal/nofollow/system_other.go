@@ -1,6 +1,6 @@
 //go:build !linux
 
-package overlay
+package nofollow
 
 import "golang.org/x/sys/unix"
 

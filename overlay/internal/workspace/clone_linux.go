@@ -1,0 +1,5 @@
+package workspace
+
+import "golang.org/x/sys/unix"
+
+func clone(in, out int) error { return unix.IoctlFileClone(out, in) }
