@@ -79,7 +79,7 @@ func (g *stager) findDestroyed() error {
 			}
 		}
 		c := checks[repo]
-		if !c.isUncommitted(e) || byTasks()[e.Old.Sum] {
+		if !c.isUncommitted(e) || byTasks()[writtenKey(name, e.Old.Sum)] {
 			continue
 		}
 		old, _ := g.startContent(name)
@@ -93,7 +93,21 @@ func (g *stager) findDestroyed() error {
 			g.stage.Destroys = append(g.stage.Destroys, e.Path)
 		}
 	}
+	markMoved(entries)
 	return nil
+}
+
+// markMoved marks the entries to which the task has moved the user's work.
+func markMoved(entries []entry) {
+	users := map[string]bool{} // the sums of that work, and the names of the files that are gone
+	for _, e := range entries {
+		if base := "/" + path.Base(string(e.Path)); e.Users {
+			users[e.Old.Sum], users[base] = true, users[base] || e.New == nil
+		}
+	}
+	for i, e := range entries {
+		entries[i].Users = e.Users || e.New.Is(nofollow.File) && (users[e.New.Sum] || users["/"+path.Base(string(e.Path))])
+	}
 }
 
 // hasOwnCommits reports whether a nested repository has work that none of its remotes has.
@@ -246,8 +260,11 @@ func hasNoLineOf(now, old, base []byte) bool {
 	return added
 }
 
-// writtenFile lists the sums of the contents that tasks have put in checkouts,
-// one on each line. Deleting those loses nothing of a person's.
+// writtenKey stands for a content at a path.
+func writtenKey(name, sum string) string { return nofollow.SumOf([]byte(sum + name)) }
+
+// writtenFile lists the keys of what tasks have put in checkouts, one on each
+// line. Deleting those loses nothing of a person's.
 func writtenFile(home config.Home) string { return filepath.Join(home.State, "files", "written") }
 
 func writtenByTasks(home config.Home) map[string]bool {
@@ -271,7 +288,7 @@ func (p *plan) noteWritten(home config.Home) {
 	var lines strings.Builder
 	for _, it := range p.areas[0] {
 		if it.fate == replace && it.New.Is(nofollow.File) && !it.Users && it.merged == nil && !isBuildOutput(string(it.Path), it.Ignored) {
-			lines.WriteString(it.New.Sum + "\n")
+			lines.WriteString(writtenKey(string(it.Path), it.New.Sum) + "\n")
 		}
 	}
 	if file, err := os.OpenFile(writtenFile(home), os.O_WRONLY|os.O_APPEND|os.O_CREATE, fs.FileMode(0o600)); err == nil {

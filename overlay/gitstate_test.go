@@ -141,7 +141,7 @@ func TestAnAddedWorkTreeComesBackAsOne(t *testing.T) {
 		t.Errorf("it does not show just what differs from the commit:\n%s", patch)
 	}
 	w.land(must(w.door.Amend(t.Context(), r, Amendment{Except: []string{"../unwanted"}}))(t))
-	w.prints("git worktree list | wc -l; git reflog | grep -c Away; git fsck; cd ../feature; git status -sb; test ! -e ../unwanted", "3\n1\n## feature\nM  README.md\n?? draft")
+	w.prints("git worktree list | wc -l; git reflog | grep -c Away; git fsck --no-dangling; cd ../feature; git status -sb; test ! -e ../unwanted", "3\n1\n## feature\nM  README.md\n?? draft")
 	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
 	w.prints("git worktree list | wc -l; git branch --list feature; test ! -e ../feature", "2")
 }
@@ -159,13 +159,13 @@ func TestGitSettingsAreOfferedAndKeepNoFileWaiting(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	before := w.sh("cat .git/config")
-	r := w.start().do(`echo x > a; git config core.hooksPath .husky/_; git remote add up https://example.com/up.git; git config --add remote.up.fetch 'a "b"'
+	r := w.start().do(`echo x > a; git config core.hooksPath .husky/_; git remote add up https://example.com/up.git; git config --add remote.up.fetch 'refs/"a":refs/b'
 		git branch b; git config branch.b.remote up; git config branch.b.merge refs/heads/b; git config core.bare false; git config index.sparse true; echo x > .git/hooks/pre-push`)
 	w.expect(r.end(), ledger.Released)
 	w.said("the setting index.sparse", ".git/hooks/pre-push")
 	w.prints("cat .git/config", before)
 	w.land(w.expect(r.settings, ledger.Held, "git-setting .git/config/core.hookspath", "git-setting .git/config/remote.up.fetch", "git-setting .git/config/remote.up.url", "git-setting .git/refs/heads/b"))
-	w.prints("git config core.hooksPath; git config --get-all remote.up.fetch; git config branch.b.remote", ".husky/_\n+refs/heads/*:refs/remotes/up/*\na \"b\"\nup")
+	w.prints("git config core.hooksPath; git config --get-all remote.up.fetch; git config branch.b.remote", ".husky/_\n+refs/heads/*:refs/remotes/up/*\nrefs/\"a\":refs/b\nup")
 	must(w.door.Undo(t.Context(), r.task.ID, "dev"))(t)
 	w.prints("git config --local -l | grep -c 'hooksp\\|\\.up\\.' || true", "0")
 

@@ -49,4 +49,6 @@ func TestTheOnlyCopyOfTheUsersWorkIsNotDestroyedUnasked(t *testing.T) {
 	// What a task wrote is not the user's, unless it wrote it into a file of theirs.
 	w.expect(w.run("echo task > own.txt; echo task >> draft.txt"), ledger.Released)
 	w.expect(w.run("rm own.txt draft.txt"), ledger.Held, "uncommitted-work draft.txt")
+	w.expect(w.run("mv draft.txt moved.txt"), ledger.Released)
+	w.expect(w.run("rm moved.txt"), ledger.Held, "uncommitted-work moved.txt")
 }

@@ -41,8 +41,10 @@ func TestMain(m *testing.M) {
 	default:
 		os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 		os.Setenv("GIT_CONFIG_GLOBAL", "/nonexistent")
-		os.Setenv("GIT_COMMITTER_NAME", "Dev")
-		os.Setenv("GIT_COMMITTER_EMAIL", "dev@example.com")
+		for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
+			os.Setenv(role+"NAME", "Dev")
+			os.Setenv(role+"EMAIL", "dev@example.com")
+		}
 		os.Exit(m.Run())
 	}
 	if err != nil {
@@ -197,7 +199,7 @@ func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.S
 	if err := box.Build(spec); err != nil {
 		return 0, err
 	}
-	command.Env, command.Dir = environment(), r.root
+	command.Env, command.Dir = append(environment(), "HOME=/home/dev"), r.root
 	return box.Run(ctx, command)
 }
 
