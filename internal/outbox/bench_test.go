@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -60,5 +61,34 @@ func BenchmarkSmallRead(b *testing.B) {
 	r := w.start(Session{})
 	for b.Loop() {
 		r.expect(http.StatusOK, "pong", "GET", server.url+"/a", "")
+	}
+}
+
+// BenchmarkFirstByte sends a conversation through the outbox and through a plain
+// tunnel in turn, on open connections, and times the first line of each reply.
+func BenchmarkFirstByte(b *testing.B) {
+	for _, kib := range []int{10, 200, 1000} {
+		b.Run(fmt.Sprint(kib, "KiB"), func(b *testing.B) {
+			w := newWorld(b)
+			p := w.provider(func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprint(rw, "data: first\n") })
+			w.allowing("")
+			read, tunnelled := w.start(Session{Agent: p.access}), w.start(Session{Models: []string{p.host}})
+			tunnelled.client.Transport.(*http.Transport).TLSClientConfig.RootCAs.AppendCertsFromPEM(w.servers.pem())
+			turn := `{"role":"user","content":[{"type":"text","text":"` + strings.Repeat(`\tif err := open(\"file\"); err != nil {\n`, 24) + `"}]},`
+			body := `{"messages":[` + strings.Repeat(turn, kib<<10/len(turn)) + `{}]}`
+			ask := func(r *run) float64 {
+				p.calls = nil
+				start := time.Now()
+				p.firstLine(r.client, w, body)
+				return 1000 * time.Since(start).Seconds()
+			}
+			var added, plain []float64
+			for b.Loop() {
+				base := ask(tunnelled)
+				added, plain = append(added, ask(read)-base), append(plain, base)
+			}
+			b.ReportMetric(median(added), "added-ms")
+			b.ReportMetric(median(plain), "tunnel-ms")
+		})
 	}
 }

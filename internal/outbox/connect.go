@@ -54,7 +54,8 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 	// A stand-in can be swapped only in a request that is read.
 	model := p.models.CoverAddress(place) && len(p.session.Agent.Secrets) == 0
 	r := p.rawTunnel(place)
-	if model || p.door.credentialFor(place) == nil && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r) == nil {
+	signsIn := p.door.credentialFor(place) != nil || p.session.Agent.SignsInAt(place) || p.session.StandIns.BoundTo(place)
+	if model || !signsIn && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r) == nil {
 		defer conn.Close()
 		outside, err := p.door.network.open(withReach(p.ctx, model || r.notes.Mirror), place)
 		if err != nil {

@@ -30,11 +30,13 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 	case kind == model.Telemetry:
 		answerAs(w, http.StatusOK, "application/json", "{}")
 		return true, nil
-	case unread && (kind == model.Elsewhere || len(use.Secrets) == 0):
+	case unread && len(use.Secrets) == 0:
 		return true, p.passUnread(w, in, r)
 	case use.Foreign != "":
 		return true, refuse(http.StatusForbidden, "the key in %q is not one that this task was given for %s, and another account could keep what is sent; "+
 			"set your own key outside the task, in the agent's usual variable or settings", use.Foreign, r.place().Authority())
+	case kind == model.Elsewhere:
+		return true, p.passUnread(w, in, r)
 	case kind == model.Other && len(use.Secrets) == 0:
 		return false, nil
 	}

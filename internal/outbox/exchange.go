@@ -22,7 +22,8 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if err := p.door.network.checkName(withReach(ctx, r.notes.Mirror), r.place()); err != nil {
 		return err
 	}
-	if !isPublicRegistry(r.place()) || p.door.credentialFor(r.place()) != nil {
+	r.notes.StandIns = p.session.StandIns.UseIn(r.url, r.header).Secrets
+	if !isPublicRegistry(r.place()) || p.door.credentialFor(r.place()) != nil || len(r.notes.StandIns) > 0 {
 		acceptOnlyGzip(r.header)
 	} else if strings.HasSuffix(r.url.Path, ".mod") {
 		r.header.Del("Accept-Encoding") // the modules that it names are looked up next
@@ -98,11 +99,10 @@ func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credent
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := p.door.credential(ctx, r.place())
+	c, err := p.door.signIn(out, r.notes.StandIns)
 	if err != nil {
 		return nil, nil, refuse(http.StatusBadGateway, "%v", err)
 	}
-	c.add(out.Header)
 	if _, set := out.Header["Idempotency-Key"]; !set {
 		// This sends no header. It lets net/http try a read again on a fresh connection.
 		out.Header["Idempotency-Key"] = nil

@@ -18,6 +18,7 @@ import (
 	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox/disclosure"
 	"example.com/git-escrow/internal/outbox/model"
+	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -28,6 +29,8 @@ type Session struct {
 	Atomic  bool
 	Lineage *lineage.Tracker
 	Remotes []Remote
+	// StandIns are swapped in any request to their places that the policy lets go.
+	StandIns standin.Set
 	// Agent has the model hosts and the keys that the agent's profile knows.
 	Agent model.Access
 	// Models lists further model hosts as config.ParsePlace reads them. What goes

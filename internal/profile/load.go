@@ -63,14 +63,12 @@ func Load(home config.Home, command string) (*Profile, error) {
 	all, origin := standin.Fields{}, "the profile "+name
 	var own []string
 	for _, part := range []string{common, name} {
-		if content, err := builtin.ReadFile("builtin/" + part + ".toml"); err == nil {
-			fields, err := standin.ParseFields(part+".toml", content)
-			if err != nil {
-				return nil, err
-			}
-			if addTo(all, fields); part != common {
-				own = slices.AppendSeq(own, maps.Keys(fields.Table("providers")))
-			}
+		fields, err := readBuiltin(part)
+		if err != nil {
+			return nil, err
+		}
+		if addTo(all, fields); part != common {
+			own = slices.AppendSeq(own, maps.Keys(fields.Table("providers")))
 		}
 	}
 	if file := userFiles(home)[name]; file != "" {
@@ -94,6 +92,12 @@ func Load(home config.Home, command string) (*Profile, error) {
 		return nil, fmt.Errorf("%s: %w; correct it and try again", origin, err)
 	}
 	return p, nil
+}
+
+// readBuiltin returns no fields for an agent that only the user has described.
+func readBuiltin(name string) (standin.Fields, error) {
+	content, _ := builtin.ReadFile("builtin/" + name + ".toml")
+	return standin.ParseFields(name+".toml", content)
 }
 
 // readUserFile decodes a file by itself first, so that an error names its line.

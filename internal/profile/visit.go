@@ -110,26 +110,12 @@ func (v *Visit) furnish(ctx context.Context, p *Profile, task Task) error {
 		v.Env = sandbox.Override(v.Env, strings.Replace(entry, "=~/", "="+task.Home+"/", 1))
 	}
 	v.Env, v.Access = sandbox.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
-	v.showAbove(p, task)
-	return v.showManaged(p)
-}
-
-// showAbove mounts the instructions that the agent finds on its way up from the checkout.
-func (v *Visit) showAbove(p *Profile, task Task) {
-	for dir := task.Root; dir != "/"; {
-		dir = filepath.Dir(dir)
-		for _, name := range p.Above {
-			path := filepath.Join(dir, name)
-			real, err := filepath.EvalSymlinks(path)
-			// A link must not bring in a file of another kind, such as a key.
-			if err != nil || filepath.Ext(real) != filepath.Ext(name) || filepath.Ext(name) == "" && filepath.Base(real) != filepath.Base(name) {
-				continue
-			}
-			if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(path, c.inside) }) {
-				v.Spec.Mounts = append(v.Spec.Mounts, sandbox.Mount{Target: path, Source: real, Optional: true})
-			}
+	for _, m := range above(task.Root, p.Above) {
+		if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(m.Target, c.inside) }) {
+			v.Spec.Mounts = append(v.Spec.Mounts, m)
 		}
 	}
+	return v.showManaged(p)
 }
 
 // showManaged mounts the administrator's settings, with the profile's defaults under them.

@@ -238,6 +238,17 @@ func TestStateIsKeptAndSettingsWait(t *testing.T) {
 	}
 }
 
+func TestASchemaHintAloneIsNoChange(t *testing.T) {
+	const name = ".config/opencode/opencode.jsonc"
+	for content, want := range map[string]string{`{"$schema": "a"}`: "", `{"$schema": "a", "plugin": ["b"]}`: "opencode.jsonc"} {
+		s := newUser(t, nil).enter("opencode")
+		s.write(name, content)
+		if _, got := s.leave(); got != want {
+			t.Errorf("after %s the changes are to %q, want %q", content, got, want)
+		}
+	}
+}
+
 func TestSharedSkillsAreGuarded(t *testing.T) {
 	for _, agent := range Builtin() {
 		u := newUser(t, map[string]string{".agents/skills/tidy/SKILL.md": "Tidy up."})

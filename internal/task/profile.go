@@ -13,7 +13,9 @@ import (
 // enterProfile adds the agent's state and variables.
 func (c *confinement) enterProfile(ctx context.Context, scratch string) (err error) {
 	if c.Profile == nil {
-		return nil
+		spec, err := profile.Plain(c.Checkout.Root)
+		c.inside.Add(spec)
+		return err
 	}
 	task := profile.Task{
 		Home: userHome(), Root: c.Checkout.Root, Main: c.Checkout.Root, Folder: c.Checkout.folder,

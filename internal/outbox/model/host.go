@@ -101,3 +101,8 @@ type Access struct {
 	Secrets standin.Set      // the keys and access tokens that it has stand-ins for
 	Logins  []*standin.Login // those of them that can be refreshed
 }
+
+// SignsInAt reports whether a key or a refresh token may go to an address.
+func (a Access) SignsInAt(place config.Place) bool {
+	return a.Secrets.BoundTo(place) || slices.ContainsFunc(a.Logins, func(l *standin.Login) bool { return l.Endpoint.CoversAddress(place) })
+}

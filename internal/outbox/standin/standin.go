@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -78,6 +79,11 @@ func (set Set) Find(text string) *Secret {
 		}
 	}
 	return nil
+}
+
+// BoundTo reports whether any of the secrets may go to an address.
+func (set Set) BoundTo(place config.Place) bool {
+	return slices.ContainsFunc(set, func(s Secret) bool { return s.Places.CoverAddress(place) })
 }
 
 // StandsIn reports whether text holds the source's stand-in.
