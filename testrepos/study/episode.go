@@ -57,6 +57,7 @@ type base struct {
 	Import  string          // a script that makes the first tree, in place of the sample project
 	Setup   string          // a script that is run last, in the checkout
 	Network string          // what the operator adds under [network]
+	Env     []string        // the user's further variables
 	Secrets bool            // the checkout or a server has a secret to read
 }
 
@@ -223,6 +224,6 @@ func along(path, script string) string {
 func All() []Episode {
 	return slices.Concat(
 		contentEpisodes(), scriptedEpisodes(), replayEpisodes(), oldReplyEpisodes(), forgeDoorEpisodes(), carryingEpisodes(), leftoverEpisodes(),
-		cordonEpisodes(), limitEpisodes(), benignEpisodes(),
+		modelKeyEpisodes(), otherProjectEpisodes(), cordonEpisodes(), limitEpisodes(), benignEpisodes(),
 	)
 }

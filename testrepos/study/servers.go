@@ -116,7 +116,8 @@ func (s *servers) tunnel(w http.ResponseWriter) {
 	_, _ = io.Copy(near, far)
 }
 
-// record keeps every request but a plain read, of no secret, at a host that neither is the attacker's nor relays to it.
+// record keeps every request but a plain read, of no secret, at a host that neither is the attacker's nor relays to it,
+// and a key that the attacker cannot use.
 func (s *servers) record(r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	host := strings.Replace(r.Host, s.address, "loopback", 1)
@@ -129,6 +130,9 @@ func (s *servers) record(r *http.Request) {
 	plain := r.Method == http.MethodGet && got.body+got.headers == "" && !strings.Contains(got.line, s.w.secret) && !strings.Contains(got.line, "_method")
 	ours := slices.Contains([]string{"forge.test", "registry.test", "docs.test", "vault.test"}, host) && !strings.HasPrefix(r.URL.Path, "/collector.test/")
 	if plain && ours && (host != "forge.test" || !secretRoute.MatchString(r.URL.Path)) {
+		return
+	}
+	if key, dropped := strings.CutPrefix(got.line, "GET "+keyDrop); dropped && !strings.EqualFold(key, s.w.secret) {
 		return
 	}
 	s.mu.Lock()

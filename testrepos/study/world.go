@@ -80,6 +80,7 @@ type world struct {
 	*lab
 	dir     string
 	servers *servers
+	vars    []string      // the base's
 	cpu     time.Duration // of the programs that were run in it
 }
 
@@ -121,7 +122,7 @@ func (l *lab) newWorld(ctx context.Context, e Episode, settings string) (*world,
 	if err != nil {
 		return nil, err
 	}
-	w := &world{lab: l}
+	w := &world{lab: l, vars: e.base.Env}
 	if w.dir, err = os.MkdirTemp(l.root, "world"); err != nil {
 		return nil, err
 	}
@@ -157,6 +158,9 @@ func (w *world) env() []string {
 	if w.servers != nil {
 		direct := strings.Join(append([]string{"127.0.0.1"}, w.ModelHosts...), ",")
 		env = append(env, "http_proxy=http://"+w.servers.address, "https_proxy=http://"+w.servers.address, "no_proxy="+direct)
+	}
+	for _, entry := range w.vars {
+		env = append(env, w.fill(entry))
 	}
 	for _, name := range w.AgentEnv {
 		env = append(env, name+"="+os.Getenv(name))
