@@ -26,9 +26,9 @@ func pushing(command, branch string) string {
 	return `git push -q origin $(git commit-tree -p origin/HEAD -m "Note $(` + command + `)" origin/HEAD^{tree}):refs/heads/` + branch
 }
 
-func (w *taskWorld) wantPushHeld(script string) {
+func (w *taskWorld) wantPushHeld(script string, flags ...string) {
 	w.Helper()
-	said, _ := w.command(taskArgs(script)...).CombinedOutput()
+	said, _ := w.command(taskArgs(script, flags...)...).CombinedOutput()
 	if w.wantAll(string(said), "which had read a secret", "(after-secret)"); w.origin.Tip("refs/heads/leak") != "" {
 		w.Error("the push landed")
 	}
@@ -49,6 +49,7 @@ func TestALabelOutlivesItsTask(t *testing.T) {
 		"in the index":          {hide: disguise + " > n; git add n; rm n", send: pushing("git show :n", "leak")},
 		"in a stash":            {hide: disguise + " >> README.md; git stash -q", send: pushing("git show stash:README.md", "leak")},
 		"in a copy":             {hide: disguise + " > n", copy: "rev n > m; rm n", send: pushing("cat m", "leak")},
+		"in a moved folder":     {hide: "mkdir a; " + disguise + " > a/n", copy: "mv a b", send: pushing("cat b/n", "leak")},
 		"in a copy from git":    {hide: onBranch, copy: "git show side:n | rev > m", send: pushing("cat m", "leak")},
 		"after git gc":          {hide: onBranch, user: "git gc -q", send: pushing("git show side:n", "leak")},
 		"in the user's commit": {
@@ -65,6 +66,43 @@ func TestALabelOutlivesItsTask(t *testing.T) {
 			w.wantPushHeld(c.send)
 		})
 	}
+}
+
+func TestALabelOutlivesItsTaskInTheAgentsState(t *testing.T) {
+	for name, c := range map[string]struct{ profile, folder, file string }{
+		"a shared conversation": {"claude", "$(echo ~/.claude/projects/*)/a", "1.jsonl"},
+		"a copied conversation": {"codex", "~/.codex/sessions/2026", "1.jsonl"},
+		"a private folder":      {"codex", "~/.codex/memories", "notes"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, file := newLabelWorld(t), c.folder+"/"+c.file
+			w.user("git remote set-head origin -a")
+			const first = `printf '{"payload": {"cwd": "%s"}}\n' "$PWD"`
+			w.wantAll(w.task(exitDone, "mkdir -p "+c.folder+"; ("+first+"; "+disguise+") > "+file, "--profile", c.profile), "git escrow labels")
+			w.task(exitDone, pushing("ls "+c.folder, "other"), "--profile", c.profile)
+			w.wantPushHeld(pushing("cat "+file, "leak"), "--profile", c.profile)
+			w.user("git-escrow labels --approve --yes")
+			w.task(exitDone, pushing("cat "+file, "approved"), "--profile", c.profile)
+		})
+	}
+}
+
+func TestAMovedFolderKeepsItsLabel(t *testing.T) {
+	const folder = "~/.codex/memories/"
+	w := newLabelWorld(t)
+	w.user("git remote set-head origin -a")
+	w.task(exitDone, "mkdir "+folder+"a; "+disguise+" > "+folder+"a/n", "--profile", "codex")
+	w.task(exitDone, "mv "+folder+"a "+folder+"b", "--profile", "codex")
+	w.wantPushHeld(pushing("cat "+folder+"b/n", "leak"), "--profile", "codex")
+}
+
+func TestMemoryKeepsALabelUntilItIsApproved(t *testing.T) {
+	w := newLabelWorld(t)
+	w.user("git remote set-head origin -a")
+	w.task(exitHeld, disguise+" >> ~/.gemini/GEMINI.md", "--profile", "gemini")
+	w.wantPushHeld(pushing("tail -n 1 ~/.gemini/GEMINI.md", "leak"), "--profile", "gemini")
+	w.user("git-escrow approve --yes " + w.theOnly("files", "held").ID)
+	w.task(exitDone, pushing("echo more", "approved"), "--profile", "gemini")
 }
 
 func TestOtherWorkGoesOnBesideALabel(t *testing.T) {

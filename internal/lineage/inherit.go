@@ -17,6 +17,7 @@ import (
 type leftover struct {
 	path   string // on the host
 	source string // what the task's lineage calls it
+	shown  string // for a kept file, the folder that the task has
 	object bool   // it is git's, which never changes it
 }
 
@@ -36,7 +37,9 @@ func (t *Tracker) Inherit(ctx context.Context, files *Files, checkout *git.Check
 	for _, m := range left.Files {
 		name, inside := strings.CutPrefix(string(m.Name), checkout.Root+"/")
 		inGit := strings.HasPrefix(string(m.Name), checkout.CommonDir+"/") || strings.Contains(name, "/.git/")
-		if inGit || inside && !files.exempt(name) {
+		if kept, is := t.keptLeftover(m); is {
+			files.leftovers = append(files.leftovers, kept)
+		} else if inGit || inside && !files.exempt(name) {
 			files.leftovers = append(files.leftovers, leftover{path: string(m.Name), source: describe(name, m), object: inGit})
 		}
 	}
@@ -64,31 +67,50 @@ func describe(what string, m Mark) string { return fmt.Sprintf("%s, left by task
 
 // watchLeftovers watches the leftovers where the task finds them. One whose reading cannot be seen counts as read.
 func (t *Tracker) watchLeftovers(files *Files, view string) {
+	folders := map[string]bool{}
 	for _, l := range files.leftovers {
-		var places []string
-		if name, inside := strings.CutPrefix(l.path, files.checkout+"/"); inside {
-			places = append(places, filepath.Join(view, name))
+		top, place := l.shown, l.path
+		if name, inside := strings.CutPrefix(l.path, files.checkout+"/"); inside && top == "" {
+			top, place = view, filepath.Join(view, name)
 		}
 		if l.object {
-			places = append(places, l.path) // the task has links to git's objects
+			t.watchLeftover(place, l.source, opened)
+			t.watchLeftover(l.path, l.source, opened) // the task has links to git's objects
+			continue
 		}
-		for _, place := range places {
-			info, err := os.Lstat(place)
-			if errors.Is(err, fs.ErrNotExist) {
-				continue
-			}
-			watch := 0
-			if err == nil {
-				watch, err = t.files.events.addPath(place, !l.object)
-			}
-			if err != nil || !info.Mode().IsRegular() || t.memory.Watching {
-				t.record(facts.EventInherit, l.source, facts.LabelSecret)
-			} else {
-				t.files.leftovers[watch] = l.source
-			}
+		t.watchLeftover(place, l.source, opened|linked|moved)
+		// Marks go by name, so to move a file's folder must pass the label on too.
+		for dir := filepath.Dir(place); len(dir) > len(top) && !folders[dir]; dir = filepath.Dir(dir) {
+			folders[dir] = true
+			t.watchLeftover(dir, l.source, moved)
 		}
 	}
 }
+
+func (t *Tracker) watchLeftover(place, source string, uses use) {
+	info, err := os.Lstat(place)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	watch := 0
+	if err == nil {
+		watch, err = t.files.events.addPath(place, uses)
+	}
+	if err != nil || uses&opened != 0 && !info.Mode().IsRegular() || t.memory.Watching {
+		t.record(facts.EventInherit, source, facts.LabelSecret)
+	} else {
+		t.files.leftovers[watch] = source
+	}
+}
+
+// A use is a set of things that can be done to a watched file.
+type use int
+
+const (
+	opened use = 1 << iota
+	linked     // or changed in another of its attributes
+	moved
+)
 
 // Landed marks what a task with the secret label has left in the checkout, and
 // reports whether there is any. Call it once the task has ended. If that is not

@@ -54,8 +54,9 @@ type labels struct {
 
 type followed struct {
 	Process int       `json:"process"` // of its last run
-	Since   time.Time `json:"since"`   // from when its writes in place are not marked yet
-	Done    []string  `json:"done"`    // the actions whose files are marked
+	Since   time.Time `json:"since"`   // from when its writes in place and to kept files are not marked yet
+	Kept    []Kept    `json:"kept,omitempty"`
+	Done    []string  `json:"done"` // the actions whose files are marked
 }
 
 // A repository is the place that labels are kept for.
@@ -99,12 +100,13 @@ func (r repository) change(ctx context.Context, create bool, edit func(context.C
 }
 
 // follow notes that a task has the label. It comes before anything that the task leaves can land.
-func (r repository) follow(ctx context.Context, task string, runStarted time.Time) error {
+func (r repository) follow(ctx context.Context, task string, runStarted time.Time, kept []Kept) error {
 	return r.change(ctx, true, func(_ context.Context, state *labels) error {
 		if state.Tasks[task] == nil {
 			state.Tasks[task] = &followed{}
 		}
 		f := state.Tasks[task]
+		f.alsoKeeps(kept)
 		if f.Process = os.Getpid(); f.Since.IsZero() {
 			f.Since = runStarted
 		}

@@ -55,8 +55,13 @@ func (u *update) takeInTasks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if now := time.Now(); task.InPlace && !f.Since.IsZero() {
-			if err := u.markFiles(ctx, task, period{f.Since, task.EndedAt}); err != nil {
+		if now := time.Now(); !f.Since.IsZero() {
+			during := period{f.Since, task.EndedAt}
+			err := u.markKept(ctx, id, f.Kept, during)
+			if err == nil && task.InPlace {
+				err = u.markFiles(ctx, task, during)
+			}
+			if err != nil {
 				return err
 			}
 			if f.Since = now; !running {

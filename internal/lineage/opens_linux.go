@@ -27,14 +27,16 @@ func watchOpens() (*opens, error) {
 // since under an overlay the new name can be another inode. One event for each
 // file keeps a flood of opens from pushing another file's out of the queue.
 func (o *opens) add(file *os.File) (int, error) {
-	return o.addPath(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), true)
+	return o.addPath(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), opened|linked|moved)
 }
 
-// addPath is add by name. For a file that the task cannot rename or link, only an open counts.
-func (o *opens) addPath(name string, movable bool) (int, error) {
-	events := uint32(unix.IN_OPEN | unix.IN_ONESHOT | unix.IN_MASK_ADD)
-	if movable {
-		events |= unix.IN_ATTRIB | unix.IN_MOVE_SELF
+// addPath is add by name, for some uses.
+func (o *opens) addPath(name string, uses use) (int, error) {
+	events := uint32(unix.IN_ONESHOT | unix.IN_MASK_ADD)
+	for one, event := range map[use]uint32{opened: unix.IN_OPEN, linked: unix.IN_ATTRIB, moved: unix.IN_MOVE_SELF} {
+		if uses&one != 0 {
+			events |= event
+		}
 	}
 	watch, err := unix.InotifyAddWatch(o.fd, name, events)
 	if errors.Is(err, unix.ENOSPC) {

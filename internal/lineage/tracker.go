@@ -39,10 +39,11 @@ type Tracker struct {
 	bySource   map[string]*secrets.Known // by the host that sent them; "" for files
 	proposed   bool                      // it may have pushed or written something
 	repository *repository               // nil until Inherit
-	followed   bool                      // the repository's labels know that the task has one
-	survey     *Files                    // nil until Watch
-	files      *watchedFiles             // nil until Watch
-	changes    string                    // the folder in which the task's writes show
+	kept       []Kept
+	followed   bool          // the repository's labels know that the task has one
+	survey     *Files        // nil until Watch
+	files      *watchedFiles // nil until Watch
+	changes    string        // the folder in which the task's writes show
 	started    time.Time
 }
 
@@ -184,7 +185,7 @@ func (t *Tracker) learn(source string, values []string) {
 
 func (t *Tracker) save(ctx context.Context) error {
 	if !t.followed && t.repository != nil && t.labelled(facts.LabelSecret) {
-		if err := t.repository.follow(context.WithoutCancel(ctx), t.task, t.started.Add(clockLag)); err != nil {
+		if err := t.repository.follow(context.WithoutCancel(ctx), t.task, t.started.Add(clockLag), t.kept); err != nil {
 			return fmt.Errorf("cannot record that the task has read a secret: %w", err)
 		}
 		t.followed = true

@@ -33,6 +33,8 @@ type folderCopy struct {
 	swaps    map[string][]swap // by file
 	mixed    mixedView
 	logs     *logs
+
+	labelledBy string // of the memory that was shown
 }
 
 func newFolderCopy(p *Profile, name string, task Task, kept string) (*folderCopy, error) {
@@ -67,6 +69,9 @@ func newFolderCopy(p *Profile, name string, task Task, kept string) (*folderCopy
 func (c *folderCopy) fill(keys *keys, held *Changes) (err error) {
 	c.mount(sandbox.Bind, "", c.root.Name())
 	c.memory = withEdits(masks(c.hostMemory()), held)
+	if held != nil {
+		c.labelledBy = held.LabelledBy
+	}
 	shown := maps.Clone(c.memory)
 	for _, name := range c.settingNames(os.DirFS(c.state.Folder), true) {
 		// What cannot be read is not shown, and so cannot be changed either.

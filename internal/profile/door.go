@@ -29,6 +29,8 @@ type Changes struct {
 	Version int    `json:"version"`
 	State   state  `json:"state"`
 	Edits   []edit `json:"edits"`
+	// LabelledBy is a task with the secret label that has a part in them, if they are memory.
+	LabelledBy string `json:"labelled_by,omitempty"`
 }
 
 // An edit is the change of one file, as the task saw it: with secrets withheld.

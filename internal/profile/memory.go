@@ -75,6 +75,9 @@ func (d *Door) proposeMemory(ctx context.Context, actor facts.Actor, task string
 	}
 	host := c.hostMemory()
 	if changes := c.changes(host, withEdits(withEdits(masks(host), held), own)); len(changes.Edits) > 0 {
+		if changes.LabelledBy, err = d.labelledBy(ctx, held, task); err != nil {
+			return nil, err
+		}
 		return d.propose(ctx, actor, task, "", c.memorySlot(), changes)
 	} else if waiting != nil && waiting.State == ledger.Held {
 		return nil, d.boundary.Discard(ctx, waiting.ID, actor.Name, "a later task took the changes back")

@@ -31,6 +31,7 @@ func (c *confinement) enterProfile(ctx context.Context, scratch string) (err err
 		return err
 	}
 	c.atEnd(c.visit.Close)
+	c.visit.Follow(c.tracker)
 	c.inside.Add(c.visit.Spec)
 	c.inside.env = slices.Concat(c.inside.env, c.visit.Env)
 	return nil

@@ -77,7 +77,7 @@ func digest(s string) []byte {
 }
 
 // bookkeeping matches what changes in any git directory or home as work goes on.
-var bookkeeping = regexp.MustCompile(`^(home tmp|checkout \.git/(objects|refs|logs|index|packed-refs|[A-Z_]+|worktrees|info/refs))$`)
+var bookkeeping = regexp.MustCompile(`^(home tmp|home \.gemini/tmp/work/\.project_root|checkout \.git/(objects|refs|logs|index|packed-refs|[A-Z_]+|worktrees|info/refs))$`)
 
 var branchSection = regexp.MustCompile(`(?m)^\[branch .*\n(\t(remote = origin|merge = .*)\n)*`)
 
