@@ -40,6 +40,7 @@ type push struct {
 	identity identity
 	parent   *parent // of a fork
 	judged   judgedPush
+	foreign  bool // it brings a history from its first commit
 
 	begun      map[git.RefUpdate]*change.Begun // until it is described
 	refs       *git.RefTable
@@ -166,6 +167,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 		return nil, err
 	}
 	p.judged.add(in.Commits, inherited)
+	p.foreign = p.foreign || slices.ContainsFunc(in.Commits, func(c facts.Commit) bool { return len(c.Parents) == 0 })
 	return &boundary.Description{
 		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: chain.Tips(p.refs.Tips), Fill: p.fill,
 		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },

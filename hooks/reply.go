@@ -146,7 +146,7 @@ func (r *run) stopped(p *push, unit []*ledger.Record) {
 	if first := deciding[0]; first.State == ledger.Held {
 		slices.Sort(approvers)
 		r.nextStep(p, first, slices.Compact(approvers))
-	} else if first.From == "" && !p.actor.Agent && slices.Contains(ledger.RulesOf(first.Findings), "secret") {
+	} else if p.foreign && !p.actor.Agent && slices.Contains(ledger.RulesOf(first.Findings), "secret") {
 		r.sayf("if this is an old history and its secrets have been replaced, an approver runs on the server: git escrow import %s", first.Short())
 	}
 }

@@ -8,15 +8,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/waiting"
 )
 
 // probeAnswer is what a hook that is ready prints when it is run with --probe.
@@ -135,10 +136,13 @@ func (s site) check(ctx context.Context, probed map[string]error) Status {
 
 // probe runs a hook with none of the caller's variables but PATH, as a forge does.
 func probe(ctx context.Context, path string) error {
-	cmd := exec.CommandContext(ctx, path, "--probe")
+	cmd := child.Command(ctx, path, "--probe")
 	cmd.Env, cmd.Dir = []string{"PATH=" + os.Getenv("PATH")}, filepath.Dir(path)
-	said, err := cmd.CombinedOutput()
-	first, _, _ := strings.Cut(strings.TrimPrefix(string(said), "escrow: "), "\n")
+	var said strings.Builder
+	cmd.Stdout, cmd.Stderr = &said, &said
+	defer waiting.For(ctx, path+" to answer")()
+	err := cmd.Run()
+	first, _, _ := strings.Cut(strings.TrimPrefix(said.String(), "escrow: "), "\n")
 	switch {
 	case err == nil && first == probeAnswer:
 		return nil

@@ -149,7 +149,7 @@ func (r hookReport) bypasses() (lines []string) {
 	}
 	came := text.Count(r.Bypassed, "commit") + " came in without a push, as by a migration or a fetch; "
 	if len(r.Findings) == 0 {
-		return append(lines, came+"nothing in that needs an approver")
+		return append(lines, came+"nothing waits for an approver")
 	}
 	lines = append(lines, came+"a push would have been stopped for:")
 	for _, f := range r.Findings[:min(len(r.Findings), most)] {

@@ -102,7 +102,7 @@ func TestAFullDiskLeavesAWayOut(t *testing.T) {
 func TestRacingPushersLeaveNothingAdmitted(t *testing.T) {
 	t.Parallel()
 	w := newTaskWorld(t)
-	const pushers = 4
+	const pushers = 8
 	w.exits(exitDone, "git-escrow", "hook", "install", w.origin.Dir)
 	w.exits(exitDone, "git", "push", "-q", "origin", "main:shared")
 	// Git runs this after pre-receive, so all are admitted before any moves the ref.

@@ -28,6 +28,7 @@ func TestLedger(t *testing.T) {
 			"writers do not lose updates":       writersDoNotLoseUpdates,
 			"a nonce is used once":              noncesAreUsedOnce,
 			"locks exclude":                     locksExclude,
+			"a new name keeps what has landed":  newNamesKeepWhatHasLanded,
 			"stages come back whole":            stagesComeBackWhole,
 			"a newer ledger is refused":         newerLedgersAreRefused,
 			"each alteration is found":          alterationsAreFound,

@@ -94,6 +94,9 @@ way_out(where) := "remove it from the file; if the key is real, have it replaced
 	where in {"ref", "tag", "option"}
 } else := "make sure that it has been replaced; one that the default branch still holds must first be removed in a new commit" if {
 	input.imported == true
+	input.update.ref == input.update.default_ref
+} else := "make sure that it has been replaced" if {
+	input.imported == true
 } else := concat(" ", [
 	"take it out of every commit, since a later deletion leaves it in history:",
 	"\"git reset --soft\" to the last commit that was pushed, remove the secret, and commit again",
