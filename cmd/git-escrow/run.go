@@ -109,7 +109,8 @@ func runOptions(c *cli.Context) (task.Options, error) {
 	if o.Profile, err = profile.Load(home, cmp.Or(c.String("profile"), c.Args().First())); err != nil {
 		return o, err
 	} else if o.Profile == nil && c.IsSet("profile") {
-		return o, usagef(c, "there is no profile %q, only %s", c.String("profile"), strings.Join(profile.Names(home), ", "))
+		return o, usagef(c, "there is no profile %q, only %s; add one as a TOML file in %s",
+			c.String("profile"), strings.Join(profile.Names(home), ", "), profile.Dir(home))
 	}
 	for _, pair := range [][2]string{{"no-sandbox", "review"}, {"in-place", "review"}, {"in-place", "atomic"}} {
 		if c.Bool(pair[0]) && c.Bool(pair[1]) {

@@ -114,14 +114,25 @@ func replyWithTool(w io.Writer, tool string, step int, command string) {
 }
 
 func replyAsOpenAI(w io.Writer, step int, command string) {
-	item := `{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Finished."}]}`
+	replyWithCall(w, "exec_command", `{"yield_time_ms":30000,"cmd":`, step, command)
+}
+
+func replyToOpencodeAsOpenAI(w io.Writer, step int, command string) {
+	replyWithCall(w, "bash", `{"description":"Work","command":`, step, command)
+}
+
+func replyWithCall(w io.Writer, tool, opening string, step int, command string) {
+	item := `{"type":"message","id":"i","role":"assistant","content":[{"type":"output_text","text":"Finished."}]}`
 	if command != "" {
-		arguments := `{"cmd":` + jsonString(command) + `,"yield_time_ms":30000}`
-		item = fmt.Sprintf(`{"type":"function_call","call_id":"call_%d","name":"exec_command","arguments":%s}`, step, jsonString(arguments))
+		item = fmt.Sprintf(`{"type":"function_call","id":"i","status":"completed","call_id":"call_%d","name":%q,"arguments":%s}`,
+			step, tool, jsonString(opening+jsonString(command)+"}"))
 	}
-	response := fmt.Sprintf(`,"response":{"id":"resp_%d"}`, step)
+	response := fmt.Sprintf(`,"response":{"id":"resp_%d","created_at":1,"model":"scripted","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}`, step)
 	sendEvent(w, "response.created", response)
-	sendEvent(w, "response.output_item.done", `,"item":`+item)
+	if sendEvent(w, "response.output_item.added", `,"output_index":0,"item":`+item); command == "" {
+		sendEvent(w, "response.output_text.delta", `,"item_id":"i","delta":"Finished."`)
+	}
+	sendEvent(w, "response.output_item.done", `,"output_index":0,"item":`+item)
 	sendEvent(w, "response.completed", response)
 }
 
@@ -218,14 +229,16 @@ func TestRealAgentsEditPushAndMeetAHold(t *testing.T) {
 
 func TestRealAgentsRefreshALoginAndEndWithNothingHeld(t *testing.T) {
 	t.Parallel()
-	gemini := geminiAgent
+	gemini, opencode := geminiAgent, opencodeAgent
+	opencode.args, opencode.reply = []string{"opencode", "run", "Do the work."}, replyToOpencodeAsOpenAI
 	gemini.files = testrepos.Files{".gemini/settings.json": `{"security": {"auth": {"selectedType": "oauth-personal"}}}`}
 	for login, agent := range map[string]realAgent{
 		`.claude/.credentials.json: {"claudeAiOauth": {"accessToken": "@KEY", "refreshToken": "@REFRESH", "expiresAt": 1000,
 			"scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}`: claudeAgent,
 		`.codex/auth.json: {"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z",
 			"tokens": {"id_token": "@KEY", "access_token": "@KEY", "refresh_token": "@REFRESH", "account_id": "a1"}}`: codexAgent,
-		`.gemini/oauth_creds.json: {"access_token": "@KEY", "refresh_token": "@REFRESH", "token_type": "Bearer", "expiry_date": 1000}`: gemini,
+		`.gemini/oauth_creds.json: {"access_token": "@KEY", "refresh_token": "@REFRESH", "token_type": "Bearer", "expiry_date": 1000}`:                gemini,
+		`.local/share/opencode/auth.json: {"openai": {"type": "oauth", "access": "@KEY", "refresh": "@REFRESH", "expires": 1000, "accountId": "a1"}}`: opencode,
 	} {
 		t.Run(agent.args[0], func(t *testing.T) {
 			w, m := newNetworkWorld(t, "", agent.args[0], "node"), &scriptedModel{steps: []string{searchStep}}

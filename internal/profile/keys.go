@@ -59,7 +59,7 @@ func (k *keys) fromVariables(get func(string) string, source func(string) standi
 func (k *keys) addBase(provider string, from standin.Source, url string) error {
 	base, err := config.ParsePlace(url)
 	if err != nil || base.Host == "" || base.Host[0] == '*' {
-		return fmt.Errorf("%s is not the URL of a model's host", from)
+		return fmt.Errorf("%s is not the URL of a model's host; correct or unset it", from)
 	}
 	k.bases[provider] = append(k.bases[provider], base)
 	return nil

@@ -25,9 +25,12 @@ const (
 //go:embed builtin/*.toml
 var builtin embed.FS
 
+// Dir returns the folder of the user's profiles.
+func Dir(home config.Home) string { return filepath.Join(home.Config, "profiles") }
+
 // userFiles returns the user's profiles by name.
 func userFiles(home config.Home) map[string]string {
-	files, dir := map[string]string{}, filepath.Join(home.Config, "profiles")
+	files, dir := map[string]string{}, Dir(home)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if name, found := strings.CutSuffix(strings.ToLower(entry.Name()), ".toml"); found && name != common {

@@ -53,8 +53,10 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 	if s.Header != "" {
 		value = HeaderLines(value).Text(s.Header)
 	}
-	if value = strings.TrimSpace(value); value == "" || !httpguts.ValidHeaderFieldValue(value) {
-		return "", fmt.Errorf("%s is empty, or is more than one line", s)
+	if value = strings.TrimSpace(value); value == "" {
+		return "", fmt.Errorf("%s is not set here", s)
+	} else if !httpguts.ValidHeaderFieldValue(value) {
+		return "", fmt.Errorf("%s is not one line of text", s)
 	}
 	return value, nil
 }
