@@ -22,7 +22,7 @@ type Grants struct {
 	Caches     []string `toml:"caches" doc:"Further folders that a task may read and change. Its changes are dropped."`
 	HostPorts  []int    `toml:"host_ports" doc:"Ports on this machine's loopback that a task reaches unjudged, such as a database's."`
 	Publish    []int    `toml:"publish" doc:"Ports inside that appear on this machine's loopback, such as a dev server's."`
-	ModelHosts Places   `toml:"model_hosts" doc:"Further hosts of an agent's model. Escrow passes their traffic on unread."`
+	ModelHosts Places   `toml:"model_hosts" doc:"Further hosts of an agent's model. Every route there is open, and nothing is judged."`
 }
 
 // CheckoutGrants are the grants for one checkout.
