@@ -80,11 +80,11 @@ func (r *remote) upstream(ctx context.Context) (*git.Upstream, error) {
 
 // readLogin reads one line: a token, USER:TOKEN, or a URL as git's credential store writes it.
 func readLogin(file string) (git.Login, error) {
-	content, err := os.ReadFile(file)
+	content, err := text.ReadFile(file)
 	if err != nil {
 		return git.Login{}, fmt.Errorf("cannot read the credential file: %w", err)
 	}
-	line := strings.TrimSpace(string(text.Normalize(content)))
+	line := strings.TrimSpace(string(content))
 	login := git.Login{User: "x-access-token", Password: line} // forges ignore the name beside a token
 	if strings.Contains(line, "://") {
 		_, login = git.SplitLogin(line)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,7 +69,7 @@ func AddCredential(home Home, c Credential) error {
 	if target, err := filepath.EvalSymlinks(name); err == nil {
 		name = target
 	}
-	file, err := os.ReadFile(name)
+	file, err := text.ReadFile(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -78,7 +77,7 @@ func AddCredential(home Home, c Credential) error {
 	if err != nil {
 		return err
 	}
-	if file = text.Normalize(file); len(file) > 0 {
+	if len(file) > 0 {
 		file = append(file, '\n')
 	}
 	file = append(file, entry...)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -75,6 +74,6 @@ func CheckAgent(glob string) error {
 // another of its settings is wrong.
 func AsksForAudit(home Home) bool {
 	var settings struct{ Forge struct{ Mode string } }
-	file, err := os.ReadFile(home.File())
-	return err == nil && toml.Unmarshal(text.Normalize(file), &settings) == nil && Forge{Mode: settings.Forge.Mode}.Audits()
+	file, err := text.ReadFile(home.File())
+	return err == nil && toml.Unmarshal(file, &settings) == nil && Forge{Mode: settings.Forge.Mode}.Audits()
 }

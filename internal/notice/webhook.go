@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -79,8 +78,8 @@ func signedHeader(content []byte, settings config.Notices, key attest.Signer) (h
 }
 
 func readSecret(path string) ([]byte, error) {
-	file, err := os.ReadFile(path)
-	secret := bytes.TrimSpace(text.Normalize(file))
+	file, err := text.ReadFile(path)
+	secret := bytes.TrimSpace(file)
 	if encoded, ok := bytes.CutPrefix(secret, []byte("whsec_")); ok {
 		secret, err = base64.StdEncoding.AppendDecode(nil, encoded)
 	}

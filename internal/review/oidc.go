@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -69,7 +68,7 @@ func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, erro
 	var secret []byte
 	if path := settings.OIDC.ClientSecretFile; path != "" {
 		var err error
-		if secret, err = os.ReadFile(path); err != nil {
+		if secret, err = text.ReadFile(path); err != nil {
 			return nil, nil, fmt.Errorf("cannot read review.oidc.client_secret_file: %w; tell the operator", errors.Unwrap(err))
 		}
 	}
@@ -78,7 +77,7 @@ func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, erro
 		return nil, nil, err
 	}
 	return provider, &oauth2.Config{
-		ClientID: settings.OIDC.ClientID, ClientSecret: strings.TrimSpace(string(text.Normalize(secret))),
+		ClientID: settings.OIDC.ClientID, ClientSecret: strings.TrimSpace(string(secret)),
 		Endpoint: provider.Endpoint(), RedirectURL: settings.Origin().String() + Prefix + "callback",
 		Scopes: []string{oidc.ScopeOpenID, "email"},
 	}, nil

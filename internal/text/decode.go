@@ -2,22 +2,30 @@ package text
 
 import (
 	"bytes"
+	"io"
+	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Normalize returns a file as people really save it in its clean form: UTF-8
-// with no byte order mark, and LF line ends. UTF-16 is recognised by its mark.
+// Decode returns a stream as UTF-8 with no byte order mark. UTF-16 is recognised by its mark.
+func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// Normalize is Decode for a whole file, and also gives it LF line ends.
 func Normalize(file []byte) []byte {
-	if bytes.HasPrefix(file, []byte{0xff, 0xfe}) || bytes.HasPrefix(file, []byte{0xfe, 0xff}) {
-		if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file); err == nil {
-			file = decoded
-		}
-	}
-	file = bytes.TrimPrefix(file, []byte("\uFEFF"))
-	if !bytes.Contains(file, []byte("\r")) {
-		return file
-	}
+	file, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), file) // it replaces what it cannot decode, and never fails
 	return bytes.ReplaceAll(file, []byte("\r\n"), []byte("\n"))
+}
+
+// ReadFile reads a file that a person may have saved, and normalizes it.
+func ReadFile(name string) ([]byte, error) {
+	file, err := os.ReadFile(name)
+	return Normalize(file), err
+}
+
+// IsBinary reports whether the start of some content has a NUL, which is git's test.
+// UTF-16 with its mark is text.
+func IsBinary(start []byte) bool {
+	return bytes.IndexByte(start, 0) >= 0 && bytes.IndexByte(Normalize(start), 0) >= 0
 }

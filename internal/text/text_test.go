@@ -40,5 +40,8 @@ func TestNormalize(t *testing.T) {
 		if got := string(Normalize([]byte(saved))); got != "a\nb\n" {
 			t.Errorf("Normalize(%q) = %q", saved, got)
 		}
+		if IsBinary([]byte(saved)) || !IsBinary([]byte(saved+"\x00\x00")) {
+			t.Errorf("%q is text, and binary with a NUL after it", saved)
+		}
 	}
 }

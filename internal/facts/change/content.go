@@ -1,7 +1,6 @@
 package change
 
 import (
-	"bytes"
 	"io"
 	"path"
 	"slices"
@@ -137,7 +136,7 @@ func (r *reader) readEdit(e edit) (*reading, error) {
 	if err != nil {
 		return nil, err
 	}
-	found.binary = isBinary(head)
+	found.binary = text.IsBinary(head)
 	if e.after.Mode != git.ModeSymlink {
 		found.lfs = lfsPointer(b.content)
 	} else if b.size <= maxLink {
@@ -170,18 +169,6 @@ func (r *reader) head(b blob) (head []byte, err error) {
 		return b.content[:min(len(b.content), sniffed)], nil
 	}
 	return r.objects.Head(b.id, sniffed)
-}
-
-// isBinary is git's test, except that UTF-16 with its mark is text.
-func isBinary(head []byte) bool {
-	if isUTF16(head) {
-		head = text.Normalize(head)
-	}
-	return bytes.IndexByte(head, 0) >= 0
-}
-
-func isUTF16(head []byte) bool {
-	return bytes.HasPrefix(head, []byte{0xff, 0xfe}) || bytes.HasPrefix(head, []byte{0xfe, 0xff})
 }
 
 // scan finds the secrets in a blob. It may pass over lines that before has too.

@@ -8,9 +8,6 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/text"
 )
@@ -67,15 +64,20 @@ func (r *reader) hidingLines(b blob, visit func(kind string, number int, line []
 		if err != nil {
 			return err
 		}
-		wide = isUTF16(head) && !isBinary(head)
-		return findHidden(buffered, wide || isBinary(head), visit)
+		binary := text.IsBinary(head)
+		wide = isUTF16(head) && !binary
+		return findHidden(buffered, wide || binary, visit)
 	})
 	if err != nil || !wide {
 		return err
 	}
-	return r.open(b, func(content io.Reader) error {
-		return findHidden(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), false, visit)
-	})
+	return r.open(b, func(content io.Reader) error { return findHidden(text.Decode(content), false, visit) })
+}
+
+// isUTF16 reports whether content has that mark. A tool that ignores the mark reads other
+// text, so such a file is searched both ways.
+func isUTF16(head []byte) bool {
+	return bytes.HasPrefix(head, []byte{0xff, 0xfe}) || bytes.HasPrefix(head, []byte{0xfe, 0xff})
 }
 
 // findHidden takes a binary file's lines for text only if they are valid UTF-8,

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"example.com/git-escrow/internal/text"
 )
 
 const (
@@ -49,7 +51,7 @@ func parseProgram(name string, lang language, content []byte, limit int) program
 	whole := &part{sum: digest(code)}
 	shebang := unwrap(wordsOf(strings.TrimPrefix(first, "#!")))
 	switch hasShebang := strings.HasPrefix(first, "#!") && len(shebang) > 0; {
-	case strings.Contains(code, "\x00"):
+	case text.IsBinary(content):
 	case hasShebang && isAny(programName(shebang[0].text), shells), !hasShebang && (lang == shellCode || hasAnySuffix(name, ".sh .bash")):
 		whole.script, whole.sum = readScript(code, 1), shellSum(code)
 	case hasAnySuffix(name, ".ps1 .bat .cmd"):
