@@ -49,7 +49,7 @@ func (k PublicKey) PEM() []byte {
 func ParsePublicKeys(file []byte) ([]PublicKey, error) {
 	var keys []PublicKey
 	var block []byte
-	for line := range bytes.Lines(text.PEM(file)) {
+	for line := range bytes.Lines(text.Normalize(file)) {
 		var parsed any
 		var err error
 		switch line = bytes.TrimSpace(line); {
@@ -67,21 +67,27 @@ func ParsePublicKeys(file []byte) ([]PublicKey, error) {
 			parsed, err = parseSSH(line)
 		}
 		key, ok := parsed.(ed25519.PublicKey)
-		if err != nil || !ok {
+		if errors.Is(err, errPEM) {
+			return nil, err
+		} else if err != nil || !ok {
 			return nil, errors.New("not an Ed25519 public key, as PEM or as an ssh-ed25519 line")
 		}
 		keys = append(keys, PublicKey(key))
 	}
-	if len(keys) == 0 || block != nil {
+	if block != nil {
+		return nil, errPEM
+	} else if len(keys) == 0 {
 		return nil, errors.New("it holds no whole public key")
 	}
 	return keys, nil
 }
 
+var errPEM = errors.New("it holds no whole PEM block; its BEGIN and END lines must be lines of their own, and not indented")
+
 func parsePEM(encoded []byte) (any, error) {
 	block, _ := pem.Decode(encoded)
 	if block == nil {
-		return nil, errors.New("malformed PEM")
+		return nil, errPEM
 	}
 	return x509.ParsePKIXPublicKey(block.Bytes)
 }
@@ -121,7 +127,10 @@ var ErrPassphrase = errors.New("the key needs its passphrase")
 // ParseKey reads an Ed25519 private key, as PKCS #8 or in OpenSSH's format.
 // The passphrase may be nil.
 func ParseKey(file, passphrase []byte) (*Key, error) {
-	file = text.PEM(file)
+	file = text.Normalize(file)
+	if block, _ := pem.Decode(file); block == nil && bytes.Contains(file, []byte("-----BEGIN")) {
+		return nil, errPEM
+	}
 	parsed, err := ssh.ParseRawPrivateKey(file)
 	var locked *ssh.PassphraseMissingError
 	if errors.As(err, &locked) {

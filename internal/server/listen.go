@@ -77,10 +77,10 @@ func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 }
 
 func (k *keyPair) read() (tls.Certificate, error) {
-	cert, noCert := os.ReadFile(k.certFile)
-	key, noKey := os.ReadFile(k.keyFile)
+	cert, noCert := text.ReadFile(k.certFile)
+	key, noKey := text.ReadFile(k.keyFile)
 	if err := cmp.Or(noCert, noKey); err != nil {
 		return tls.Certificate{}, err
 	}
-	return tls.X509KeyPair(text.PEM(cert), text.PEM(key))
+	return tls.X509KeyPair(cert, key)
 }
