@@ -2,65 +2,73 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"example.com/git-escrow/testrepos"
 )
 
-// BenchmarkRunTrue times a whole "run -- true" in turns with what people use
-// instead, and reports medians and their ratio.
+// BenchmarkRunTrue times a whole "run -- true": the first in a checkout against a
+// plain copy, and later ones against a run on a tiny repository plus three "git status".
 func BenchmarkRunTrue(b *testing.B) {
 	program := b.TempDir() + "/git-escrow" // the real one: a test binary starts more slowly
 	if said, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, said)
 	}
-	b.Run("100-files-against-bwrap", func(b *testing.B) {
-		w := worldWithFiles(b, 100, "bwrap")
-		compareRun(b, w, program, func(dir string) []string {
-			if err := os.MkdirAll(dir+"/upper", 0o700); err != nil || os.Mkdir(dir+"/work", 0o700) != nil {
-				b.Fatal("cannot make the overlay's folders")
+	for _, size := range [][2]int{{5_000, 0}, {5_000, 100_000}, {50_000, 0}, {50_000, 100_000}} {
+		b.Run(fmt.Sprintf("%d-tracked-%d-ignored", size[0], size[1]), func(b *testing.B) {
+			tiny, w := newTaskWorld(b), worldWithFiles(b, size[0], size[1])
+			var memory int64
+			timed := func(w *taskWorld, args ...string) float64 {
+				cmd, start := w.command(args...), time.Now()
+				if said, err := cmd.CombinedOutput(); err != nil {
+					b.Fatalf("%v: %s", err, said)
+				}
+				memory = max(memory, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+				return time.Since(start).Seconds() * 1000
 			}
-			return append(strings.Fields(`bwrap --unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts --die-with-parent
-				--cap-drop ALL --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64
-				--proc /proc --dev /dev --tmpfs /tmp`), "--overlay-src", w.work.Dir, "--overlay", dir+"/upper", dir+"/work", w.work.Dir, "/bin/true")
+			run := []string{program, "run", "--", "true"}
+			timed(tiny, run...)
+			timed(w, program, "status") // makes the ledger and the key
+			syscall.Sync()
+			plain := timed(w, "cp", "-a", ".", w.root+"/copy")
+			syscall.Sync()
+			first := timed(w, run...)
+			syscall.Sync()
+			var warm, allowed []float64
+			for b.Loop() {
+				warm = append(warm, timed(w, run...))
+				allowed = append(allowed, timed(tiny, run...)+3*timed(w, "git", "--no-optional-locks", "status"))
+			}
+			median := func(times []float64) float64 { slices.Sort(times); return times[len(times)/2] }
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(warm), "warm-ms")
+			b.ReportMetric(median(warm)/median(allowed), "warm-ratio")
+			b.ReportMetric(first, "first-ms")
+			b.ReportMetric(first/plain, "first-ratio")
+			b.ReportMetric(float64(memory)/1024, "MiB")
 		})
-	})
-	b.Run("50000-files-against-worktree", func(b *testing.B) {
-		compareRun(b, worldWithFiles(b, 50_000), program, func(dir string) []string { return []string{"git", "worktree", "add", "--detach", dir} })
-	})
+	}
 }
 
-func worldWithFiles(b *testing.B, n int, programs ...string) *taskWorld {
-	w, files := newTaskWorld(b, programs...), testrepos.Files{}
-	for i := range n {
-		files[fmt.Sprintf("src/%d/%d.js", i/50, i)] = strings.Repeat(fmt.Sprintf("exports.value = %d;\n", i), 100)
+func worldWithFiles(b *testing.B, tracked, ignored int) *taskWorld {
+	w := newTaskWorld(b)
+	filesIn := func(dir string, n, lines int) testrepos.Files {
+		files := testrepos.Files{}
+		for i := range n {
+			files[fmt.Sprintf("%s/%d/%d.js", dir, i/20, i)] = strings.Repeat(fmt.Sprintf("exports.value = %d;\n", i), lines)
+		}
+		return files
 	}
 	w.work.Git("config", "gc.auto", "0")
-	w.work.Commit("Add files", files)
+	w.work.Commit("Add files", filesIn("src", tracked, 100))
 	w.work.Git("repack", "-adq")
+	w.work.Write(filesIn("node_modules", ignored, 20))
+	time.Sleep(time.Second) // so that git trusts its index
+	w.work.Git("status")
 	return w
-}
-
-func compareRun(b *testing.B, w *taskWorld, program string, rival func(dir string) []string) {
-	timed := func(args ...string) time.Duration {
-		start := time.Now()
-		w.exits(0, args...)
-		return time.Since(start)
-	}
-	timed(program, "run", "--", "true") // the first makes the ledger and the key
-	var ours, theirs []time.Duration
-	for b.Loop() {
-		ours = append(ours, timed(program, "run", "--", "true"))
-		theirs = append(theirs, timed(rival(fmt.Sprintf("%s/rival-%d", w.root, len(ours)))...))
-	}
-	median := func(times []time.Duration) float64 { slices.Sort(times); return times[len(times)/2].Seconds() * 1000 }
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ours), "run-ms")
-	b.ReportMetric(median(theirs), "rival-ms")
-	b.ReportMetric(median(ours)/median(theirs), "ratio")
 }

@@ -81,3 +81,15 @@ test_dropping_unpushed_work_is_held if {
 test_amending_the_current_branch_passes if {
 	count(judged({"losses": [{"path": ".git/refs/heads/draft", "checked_out": true}]})) == 0
 }
+
+test_destroying_the_only_copy_is_held if judged({"destroyed": [".env"]}) == {"uncommitted-work hold"}
+
+test_what_is_made_beside_the_checkout_is_held if judged({"beside": ["../feature"]}) == {"beside-checkout hold"}
+
+test_a_git_setting_is_held_unless_it_is_known_to_be_inert if {
+	setting := {"path": ".git/config/core.hookspath", "key": "core.hookspath", "value": ".husky/_"}
+	every fact in [{"inert": false}, {"value": ""}, {}] {
+		judged({"settings": [object.union(setting, fact)]}) == {"git-setting hold"}
+	}
+	count(judged({"settings": [object.union(setting, {"inert": true})]})) == 0
+}
