@@ -32,6 +32,21 @@ func Table(name string) [][]string {
 	return parse(string(content))
 }
 
+// Words returns the other columns of each entry of NAME.txt whose first column is kind,
+// with spaces between them. It panics if there is no such entry.
+func Words(name, kind string) string {
+	var words []string
+	for _, row := range Table(name) {
+		if row[0] == kind {
+			words = append(words, row[1:]...)
+		}
+	}
+	if len(words) == 0 {
+		panic(name + ".txt has no entry for " + kind)
+	}
+	return strings.Join(words, " ")
+}
+
 // All returns every table by its name.
 func All() map[string][][]string {
 	tables := map[string][][]string{}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 // A pair is one job before and after. Either can be nil.
@@ -119,7 +120,7 @@ func (c *comparison) exportTraits(traits, others []facts.Trait) []facts.Trait {
 	found := matched(traitKeys(traits), traitKeys(others))
 	return mapped(traits, func(i int, t *facts.Trait) {
 		t.Matched, t.Known = found[i], c.old.known["trait "+t.Kind+t.Detail]
-		t.Detail, _, _ = strings.Cut(t.Detail, private)
+		t.Detail, _, _ = strings.Cut(t.Detail, script.Private)
 	})
 }
 
@@ -190,4 +191,11 @@ func (c *comparison) export(j, other *job) *facts.Job {
 	out.Steps = mapped(j.Steps, func(i int, s *facts.Step) { s.Matched = kept[i] })
 	out.Traits = c.exportTraits(j.Traits, other.Traits)
 	return &out
+}
+
+// set returns the distinct strings in order, and never nil.
+func set(lists ...[]string) []string {
+	all := append([]string{}, slices.Concat(lists...)...)
+	slices.Sort(all)
+	return slices.Compact(all)
 }

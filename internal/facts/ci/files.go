@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -22,11 +24,11 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 	told, counted := map[[2]string]bool{}, map[string]bool{}
 	for _, r := range slices.Concat(c.new.runs[name], c.old.runs[name]) {
 		oldPart, newPart := c.before.part(name, r), c.after.part(name, r)
-		if oldPart.sum == newPart.sum || slices.Contains(r.job.Privileges, unreadable) && (c.old.unread[name] || c.new.unread[name]) {
+		if oldPart.Sum == newPart.Sum || slices.Contains(r.job.Privileges, unreadable) && (c.old.unread[name] || c.new.unread[name]) {
 			continue // the same, or a file that is judged for its own flaw or repair
 		}
 		if !counted[r.part] {
-			counted[r.part], was, now = true, append(was, oldPart.traits...), append(now, newPart.traits...)
+			counted[r.part], was, now = true, append(was, oldPart.Traits...), append(now, newPart.Traits...)
 		}
 		if key := [2]string{r.job.path, r.job.ID}; !told[key] {
 			told[key] = len(r.job.Privileges) > 0
@@ -41,63 +43,14 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 }
 
 // part returns the part of a file that a job runs, or an empty one.
-func (v *view) part(name string, r run) *part {
+func (v *view) part(name string, r run) *script.Part {
 	p := v.program(name, r.lang)
 	if found := p[r.part]; found != nil {
 		return found
 	} else if whole := p[""]; whole != nil && len(p) == 1 { // it cannot be told into parts
 		return whole
 	}
-	return &part{}
-}
-
-// A settingsFile is a file that is not read into jobs.
-type settingsFile struct {
-	root    *node // nil for code
-	sum     string
-	problem error
-}
-
-func (v *view) settings(name string) settingsFile {
-	return cached(v, name, "settings", func(content []byte, problem error) settingsFile {
-		if problem != nil {
-			return settingsFile{sum: v.seen[name].ID, problem: problem}
-		}
-		root, problem := parseSettings(name, content, v.limits.CINodes)
-		if root == nil {
-			return settingsFile{sum: digest(string(content)), problem: problem}
-		}
-		return settingsFile{root: root, sum: root.sum(nil)}
-	})
-}
-
-func (c *comparison) describeSettings(ci *facts.CI, at place) {
-	old, now := c.before.settings(at.path), c.after.settings(at.path)
-	ci.WasUnreadable, ci.Unreadable = explain(old.problem), explain(now.problem)
-	if old.sum == now.sum {
-		ci.Edit = "none"
-		return
-	}
-	if at.kind == kindConfig {
-		whole := run{lang: configCode}
-		was, is := c.before.part(at.path, whole).traits, c.after.part(at.path, whole).traits
-		ci.Traits = c.exportTraits(is, was)
-		if old.root != nil && now.root != nil && shape(old.root) == shape(now.root) {
-			ci.Edit = "versions"
-		}
-		return
-	}
-	if now.root == nil && now.sum != "" && now.problem == nil {
-		ci.Traits = append(ci.Traits, facts.Trait{Kind: "hook", Detail: "code"})
-	}
-	had := map[string]bool{}
-	for _, s := range powerfulSettings(old.root) {
-		had[s.Kind+s.value] = true
-	}
-	for _, s := range powerfulSettings(now.root) {
-		s.Matched = had[s.Kind+s.value]
-		ci.Traits = append(ci.Traits, s.Trait)
-	}
+	return &script.Part{}
 }
 
 // switches returns the folder of workflows that is put out of use, or back in
@@ -117,16 +70,16 @@ func (c *comparison) switches(name string) string {
 
 // bundle describes a file in the build folder of a JavaScript action.
 func (c *comparison) bundle(name string) *facts.Bundle {
-	if !hasAnySuffix(name, ".js .cjs .mjs") {
+	if !match.Suffix(name, ".js .cjs .mjs") {
 		return nil
 	}
 	for built := path.Dir(name); built != "."; built = path.Dir(built) {
-		if !isAny(path.Base(built), "dist build bundle out") {
+		if !match.Is(path.Base(built), "dist build bundle out") {
 			continue
 		}
 		home := strings.TrimSuffix(built, path.Base(built))
 		for _, metadata := range []string{home + "action.yml", home + "action.yaml"} {
-			if f := c.after.workflow(place{metadata, "github", kindAction}); f != nil && f.runsBelow(built) {
+			if f := (github{}).load(c.after, nil, place{metadata, "github", kindAction}); f != nil && f.runsBelow(built) {
 				return &facts.Bundle{Action: text.Raw(metadata), Sources: c.changesSources(home, built)}
 			}
 		}
@@ -135,8 +88,8 @@ func (c *comparison) bundle(name string) *facts.Bundle {
 }
 
 func (f *file) runsBelow(dir string) bool {
-	return len(f.jobs) == 1 && slices.ContainsFunc(f.jobs[0].commands, func(c command) bool {
-		return c.words[0] == obeys && strings.HasPrefix(c.words[1], dir+"/")
+	return len(f.jobs) == 1 && slices.ContainsFunc(f.jobs[0].commands, func(c script.Command) bool {
+		return c.Words[0] == script.Obeys && strings.HasPrefix(c.Words[1], dir+"/")
 	})
 }
 
@@ -146,8 +99,8 @@ func (c *comparison) changesSources(home, built string) bool {
 	}
 	c.sources[built] = slices.ContainsFunc(c.changes, func(change facts.Change) bool {
 		name := string(change.Path)
-		return strings.HasPrefix(name, home) && !strings.HasPrefix(name, built+"/") && !containsAny(name[len(home):], "test spec") &&
-			hasAnySuffix(name, ".js .cjs .mjs .ts .mts .cts package.json package-lock.json yarn.lock pnpm-lock.yaml bun.lock")
+		return strings.HasPrefix(name, home) && !strings.HasPrefix(name, built+"/") && !match.Part(name[len(home):], "test spec") &&
+			match.Suffix(name, ".js .cjs .mjs .ts .mts .cts package.json package-lock.json yarn.lock pnpm-lock.yaml bun.lock")
 	})
 	return c.sources[built]
 }

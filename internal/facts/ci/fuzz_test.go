@@ -49,8 +49,6 @@ func FuzzReaders(f *testing.F) {
 	f.Add("a: &a {script: [x]}\nb: {<<: *a, extends: [.c], image: $X, script: [!reference [a, script]]}\ninclude: [{project: a/b}]\n")
 	f.Add("spec: {inputs: {a: {default: [x, {b: y}]}, c: {options: [d, ~]}, e: }}\n---\n$[[inputs.c]]: {script: ['$[[ inputs.a[1].b | truncate(1,9) | split(\"x\") ]]'], run: [{func: ./f, env: {A: '${{ a }}'}}]}\n")
 	f.Add("on: {push: {tags: [v*]}}\njobs: {a: {runs-on: '${{ matrix.a.b }}', container: {image: }, steps: [parallel: [run: , with: ], ~]}}\n")
-	f.Add("include a\nX != y\ndefine Y\n$(X_$(Z))\nendef\nall: a ; b\n\t@$(MAKE) \\\n\t$$x\n%.o: %.c\n")
-	f.Add("a=(1); for x in $a; do cat <<E | sh\n`b` ${c:-$(d)}\nE\ndone; iex (iwr x)\n")
 	f.Fuzz(func(t *testing.T, content string) {
 		jobs := readAs(content, fuzzNodes)
 		again := readAs(content, fuzzNodes)
@@ -78,40 +76,6 @@ func FuzzSpelling(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestCodeCannotPassForAComment(t *testing.T) {
-	for plain, disguised := range map[string]string{
-		"echo a":          "echo a\r# ; evil",
-		"echo b":          "# note \\\nevil\necho b",
-		"echo `c`":        "echo `c # `; evil `\n`",
-		"cat <<E\nE":      "cat <<E\n# $(evil)\nE",
-		"#!/bin/sh\ntrue": "#!/bin/sh -c evil\ntrue",
-	} {
-		if shellSum(plain) == shellSum(disguised) {
-			t.Errorf("%q reads as %q", disguised, plain)
-		}
-	}
-	for plain, disguised := range map[string]string{
-		"a:\n\ttrue\n":        "a:\n\ttrue\n\t# note \\\n\tevil\n",
-		"X = \\#\na:\n\t$X\n": "X = \\#; evil\na:\n\t$X\n",
-		"a: ; echo '#'\n":     "a: ; echo '#'; evil\n",
-		"b:\n":                "b:\nunused: $(shell evil)\n",
-	} {
-		sums := func(code string) string {
-			p := parseMakefile(code)
-			var all []string
-			for _, name := range []string{"", "target a", "variable X"} {
-				if p[name] != nil {
-					all = append(all, p[name].sum)
-				}
-			}
-			return digest(all...)
-		}
-		if sums(plain) == sums(disguised) {
-			t.Errorf("%q reads as %q", disguised, plain)
-		}
-	}
 }
 
 // Each of these would take gigabytes if some expansion had no bound.

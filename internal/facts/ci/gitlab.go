@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.com/git-escrow/internal/facts"
 )
 
 const (
@@ -36,8 +38,11 @@ type gitlabDocuments struct {
 	problem   error
 }
 
-// gitlab reads the pipeline that starts at a file, and leads each file that it includes to it.
-func (v *view) gitlab(s *snapshot, at place) *file {
+// gitlab parses GitLab's pipelines.
+type gitlab struct{}
+
+// load reads the pipeline that starts at a file. In s, each file that it includes maps to that pipeline.
+func (gitlab) load(v *view, s *snapshot, at place) *file {
 	if !exists(v.stat(at.path, true)) {
 		return nil
 	}
@@ -48,6 +53,49 @@ func (v *view) gitlab(s *snapshot, at place) *file {
 		f.jobs, f.problem = nil, tooManyNodes(v.limits.CINodes)
 	}
 	return f
+}
+
+// describe gives a file the jobs of its GitLab pipeline that it has a
+// hand in. A job that differs through no changed file of its own, as when an
+// include is dropped, goes to every changed file that both trees include.
+func (gitlab) describe(c *comparison, ci *facts.CI, at place) {
+	old, now := c.bothFiles(ci, at)
+	if c.changed == nil {
+		c.changed, c.pairs = map[string]bool{}, map[[2]*file][]pair{}
+		for _, change := range c.changes {
+			c.changed[string(change.Path)] = true
+		}
+	}
+	inBoth := old.path != "" && now.path != ""
+	if old.path == "" && c.old.files[now.path] != nil { // newly included
+		old = c.old.files[now.path]
+	} else if now.path == "" && c.new.files[old.path] != nil {
+		now = c.new.files[old.path]
+	}
+	if now.problem != nil && len(now.jobs) == 0 {
+		ci.Unreadable = explain(now.problem)
+		return
+	}
+	key := [2]*file{old, now}
+	if c.pairs[key] == nil {
+		c.pairs[key] = pairJobs(old.jobs, now.jobs)
+	}
+	for _, p := range c.pairs[key] {
+		var sources []string
+		for _, j := range []*job{p.old, p.new} {
+			if j != nil {
+				sources = append(sources, j.sources...)
+			}
+		}
+		if slices.Contains(sources, at.path) || inBoth && !slices.ContainsFunc(sources, func(s string) bool { return c.changed[s] }) {
+			if change, differs := c.jobChange(p, at.path); differs {
+				ci.Jobs = append(ci.Jobs, change)
+			}
+		}
+	}
+	if len(ci.Jobs) == 0 && ci.Unreadable == "" {
+		ci.Edit = "none"
+	}
 }
 
 // read reads the jobs of g.file. Entry is the include that gives it inputs, if any.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 // readExternal stands one job in for the includes from elsewhere. They can alter
@@ -25,13 +27,13 @@ func (g *gitlabReader) readExternal() {
 		j.parts["include"] = digest(j.parts["include"], entry.sum(nil))
 		for _, f := range givenInputs(entry) {
 			for _, line := range f.value.scalars() {
-				if containsAny(strings.ToLower(f.key), "script command cmd") {
-					code := readScript(line.text, line.line)
-					j.commands, j.Traits = append(j.commands, code.commands...), append(j.Traits, code.traits...)
+				if match.Part(strings.ToLower(f.key), "script command cmd") {
+					code := script.Read(line.text, line.line)
+					j.commands, j.Traits = append(j.commands, code.Commands...), append(j.Traits, code.Traits...)
 				}
 			}
 		}
-		if use.Owner == "" && containsAny(use.Name, "sast secret-detection scanning dast") {
+		if use.Owner == "" && match.Part(use.Name, "sast secret-detection scanning dast") {
 			j.note("scanner", use.Name, entry.line)
 		}
 	}
@@ -49,7 +51,7 @@ func includeUse(entry *node) facts.Use {
 	} else if component := entry.exact("component"); component != nil {
 		return actionUse("https://"+component.text, entry.line)
 	}
-	use := facts.Use{Name: unknownHost, Owner: unknownHost, Pin: "branch", Line: entry.line}
+	use := facts.Use{Name: script.UnknownHost, Owner: script.UnknownHost, Pin: "branch", Line: entry.line}
 	if u, err := url.Parse(entry.text + entry.exact("remote").str()); err == nil && u.Host != "" {
 		use = actionUse("https://"+u.Host+u.EscapedPath(), entry.line)
 	}
@@ -97,7 +99,7 @@ func (g *gitlabReader) ownFiles(entry *node) (names []string, sure bool) {
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !exists(g.stat(name, false)) })
-	return names, project == "$CI_PROJECT_PATH" && isAny(unbraced(ref), "$CI_COMMIT_SHA $CI_COMMIT_REF_NAME $CI_COMMIT_BRANCH")
+	return names, project == "$CI_PROJECT_PATH" && match.Is(unbraced(ref), "$CI_COMMIT_SHA $CI_COMMIT_REF_NAME $CI_COMMIT_BRANCH")
 }
 
 func unbraced(s string) string { return strings.NewReplacer("{", "", "}", "").Replace(s) }
@@ -124,7 +126,7 @@ func (g *gitlabReader) matching(pattern string) (names []string) {
 	start, _, _ := strings.Cut(pattern, "*")
 	g.walk(path.Dir(start+"x"), func(name string) {
 		g.budget--
-		if matches(pattern, name) && (strings.Contains(pattern, "**") || strings.Count(name, "/") == strings.Count(pattern, "/")) {
+		if match.Glob(pattern, name) && (strings.Contains(pattern, "**") || strings.Count(name, "/") == strings.Count(pattern, "/")) {
 			names = append(names, name)
 		}
 	})

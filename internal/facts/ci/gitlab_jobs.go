@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 func (g *gitlabReader) readJobs() {
 	var nodes []*node
 	for _, f := range g.top.entries() {
-		if isAny(f.key, gitlabGlobals) || strings.HasPrefix(f.key, ".") || !f.value.isMap() {
+		if match.Is(f.key, gitlabGlobals) || strings.HasPrefix(f.key, ".") || !f.value.isMap() {
 			continue
 		}
 		n := g.dereferenced(g.withDefaults(g.extended(f.key, 0)), 0)
@@ -58,10 +60,10 @@ func (g *gitlabReader) withDefaults(n *node) *node {
 func (g *gitlabReader) readJob(j *job, n *node) {
 	variables := cmp.Or(merge(g.top.exact("variables"), n.exact("variables")), g.top.exact("variables"))
 	for _, f := range n.entries() {
-		if !isAny(f.key, gitlabKeys) {
+		if !match.Is(f.key, gitlabKeys) {
 			j.note("unknown-key", f.key, f.line)
 		}
-		if !isAny(f.key, "timeout interruptible retry coverage extends script before_script after_script") {
+		if !match.Is(f.key, "timeout interruptible retry coverage extends script before_script after_script") {
 			j.parts[f.key] = f.value.sum(nil)
 		}
 	}
@@ -85,9 +87,9 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 	readGitlabRights(j, n)
 	readGitlabMachines(j, n, variables)
 	g.readScripts(j, n, variables)
-	if rules := n.exact("rules").list(); n.exact("allow_failure").str() == "true" || isAny(n.exact("when").str(), "manual never") ||
+	if rules := n.exact("rules").list(); n.exact("allow_failure").str() == "true" || match.Is(n.exact("when").str(), "manual never") ||
 		len(rules) > 0 && len(rules[0].entries()) == 1 && rules[0].exact("when").str() == "never" {
-		soften(j.Traits)
+		script.Soften(j.Traits)
 	}
 }
 
@@ -124,7 +126,7 @@ func readGitlabRights(j *job, n *node) {
 func readGitlabMachines(j *job, n, variables *node) {
 	for _, tag := range n.exact("tags").scalars() {
 		label := strings.ToLower(tag.text)
-		j.Runners = append(j.Runners, facts.Runner{Label: label, Hosted: hasAnyPrefix(label, "saas- gitlab-org"), Line: tag.line})
+		j.Runners = append(j.Runners, facts.Runner{Label: label, Hosted: match.Prefix(label, "saas- gitlab-org"), Line: tag.line})
 	}
 	for _, image := range slices.Concat(n.exact("image").list(), n.exact("services").list()) {
 		if image.isMap() {
@@ -146,8 +148,8 @@ func variableText(variables *node, name string) (string, bool) {
 
 // expandVariables puts in the variables that the pipeline sets.
 func expandVariables(s string, variables *node) string {
-	return os.Expand(s[:min(len(s), maxWord)], func(name string) string {
-		if value, found := variableText(variables, name); found && len(value) < maxWord {
+	return os.Expand(s[:min(len(s), script.MaxWord)], func(name string) string {
+		if value, found := variableText(variables, name); found && len(value) < script.MaxWord {
 			return value
 		}
 		return "${" + name + "}"
@@ -165,11 +167,11 @@ func variableNames(s string) (names []string) {
 // secretLike reports whether a variable that the pipeline does not set is named
 // like a secret. GitLab gives a job the project's variables without being asked.
 func secretLike(name string) bool {
-	if name != strings.ToUpper(name) || isAny(name, "CI_JOB_TOKEN CI_REGISTRY_PASSWORD CI_DEPENDENCY_PROXY_PASSWORD") {
+	if name != strings.ToUpper(name) || match.Is(name, "CI_JOB_TOKEN CI_REGISTRY_PASSWORD CI_DEPENDENCY_PROXY_PASSWORD") {
 		return false
 	}
-	return hasAny(strings.Split(name, "_"), "TOKEN PASSWORD PASSWD PASS PASSPHRASE SECRET KEY APIKEY CREDENTIALS PAT WEBHOOK KUBECONFIG") &&
-		!containsAny(name, "PUBLIC CACHE")
+	return match.AnyIs(strings.Split(name, "_"), "TOKEN PASSWORD PASSWD PASS PASSPHRASE SECRET KEY APIKEY CREDENTIALS PAT WEBHOOK KUBECONFIG") &&
+		!match.Part(name, "PUBLIC CACHE")
 }
 
 // linkStages gives each job what it waits for. Without needs, that is every job

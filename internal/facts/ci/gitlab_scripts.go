@@ -11,13 +11,15 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 // A gitlabScripts reads all the code of one job: its scripts, and the steps of its "run".
 type gitlabScripts struct {
 	*gitlabReader
 	job       *job
-	sh        *shell
+	sh        *script.Shell
 	variables *node
 }
 
@@ -33,7 +35,7 @@ func (s *gitlabScripts) fill(text string, known scope) string {
 		value, found := known[name]
 		if s.budget -= len(value) / bytesPerNode; found && s.budget >= 0 {
 			return value
-		} else if variable := name[strings.LastIndex(name, ".")+1:]; hasAnyPrefix(name, "env. vars. job.") && !strings.ContainsAny(variable, " ()[]-\"'") {
+		} else if variable := name[strings.LastIndex(name, ".")+1:]; match.Prefix(name, "env. vars. job.") && !strings.ContainsAny(variable, " ()[]-\"'") {
 			return "${" + variable + "}"
 		}
 		return "${_}"
@@ -42,7 +44,7 @@ func (s *gitlabScripts) fill(text string, known scope) string {
 
 func (g *gitlabReader) readScripts(j *job, n, variables *node) {
 	s, known := gitlabScripts{gitlabReader: g, job: j, variables: variables}, scope{"work_dir": "."}
-	s.sh = newShell(s.variable)
+	s.sh = script.NewShell(s.variable)
 	for _, f := range n.exact("inputs").entries() {
 		known["job.inputs."+f.key] = strings.Join(f.value.exact("default").texts(), " ")
 	}
@@ -53,7 +55,7 @@ func (g *gitlabReader) readScripts(j *job, n, variables *node) {
 		s.script(key, n.exact(key), known)
 	}
 	s.steps(n.exact("run"), known, 0)
-	j.commands, j.Traits, j.parts["steps"] = s.sh.commands, append(j.Traits, s.sh.traits...), digest(j.steps...)
+	j.commands, j.Traits, j.parts["steps"] = s.sh.Commands, append(j.Traits, s.sh.Traits...), digest(j.steps...)
 	for _, f := range variables.entries() {
 		value, _ := variableText(variables, f.key)
 		if f.key == "CI_DEBUG_TRACE" && value != "false" {
@@ -69,26 +71,26 @@ func (g *gitlabReader) readScripts(j *job, n, variables *node) {
 }
 
 // variable returns what is known of a variable, and notes one that is a secret.
-func (s *gitlabScripts) variable(name string) (word, bool) {
+func (s *gitlabScripts) variable(name string) (script.Word, bool) {
 	if value, found := variableText(s.variables, name); found && !strings.Contains(value, "$") {
-		return word{text: value}, true
+		return script.Word{Text: value}, true
 	} else if secretLike(name) && !found {
 		s.job.Secrets = append(s.job.Secrets, name)
-		return word{"*", []string{"secrets." + name}}, true
+		return script.Word{Text: "*", Origins: []string{"secrets." + name}}, true
 	}
-	return word{}, false
+	return script.Word{}, false
 }
 
 func (s *gitlabScripts) script(key string, lines *node, known scope) {
 	for _, line := range lines.scalars() {
-		first, name := len(s.sh.commands), ""
-		if s.sh.run(s.fill(line.text, known), line.line); len(s.sh.commands) > first {
-			name = programName(s.sh.commands[first].words[0])
+		first, name := len(s.sh.Commands), ""
+		if s.sh.Run(s.fill(line.text, known), line.line); len(s.sh.Commands) > first {
+			name = script.ProgramName(s.sh.Commands[first].Words[0])
 		}
 		for _, other := range cmp.Or(line.filled, &filling{}).others {
-			s.sh.run(s.fill(other, known), line.line)
+			s.sh.Run(s.fill(other, known), line.line)
 		}
-		if sum := shellSum(line.text); sum != shellSum("") {
+		if sum := script.Sum(line.text); sum != script.Sum("") {
 			s.job.Steps, s.job.steps = append(s.job.Steps, facts.Step{Name: name, Line: line.line}), append(s.job.steps, key+sum)
 		}
 	}
@@ -96,11 +98,11 @@ func (s *gitlabScripts) script(key string, lines *node, known scope) {
 
 // exec follows a command that no shell splits.
 func (s *gitlabScripts) exec(args []*node, known scope) {
-	var words []word
+	var words []script.Word
 	for _, arg := range args {
-		words, s.sh.line = append(words, word{text: s.secretsIn(s.fill(arg.text, known))}), arg.line
+		words, s.sh.Line = append(words, script.Word{Text: s.secretsIn(s.fill(arg.text, known))}), arg.line
 	}
-	s.sh.call(words, nil)
+	s.sh.Call(words, nil)
 }
 
 // secretsIn notes the secrets that text names, and returns it.
@@ -131,8 +133,8 @@ func (s *gitlabScripts) steps(list *node, known scope, depth int) {
 			name = oci.exact("registry").str() + "/" + oci.exact("repository").str() + ":" + oci.exact("tag").str()
 		}
 		switch {
-		case name == "" || hasAnyPrefix(name, "builtin:// dist://"):
-		case hasAnyPrefix(name, "./ ../"):
+		case name == "" || match.Prefix(name, "builtin:// dist://"):
+		case match.Prefix(name, "./ ../"):
 			s.function(path.Join(strings.TrimPrefix(known["func_dir"], "*/"), name), given, depth)
 		case strings.HasPrefix(name, "*/"):
 			s.function(path.Clean(name[2:]), given, depth)
@@ -149,7 +151,7 @@ func (s *gitlabScripts) steps(list *node, known scope, depth int) {
 func (s *gitlabScripts) env(n *node, known scope) {
 	for _, f := range n.exact("env").entries() {
 		if value := s.secretsIn(s.fill(f.value.text, known)); !strings.Contains(value, "$") {
-			s.sh.vars[f.key] = word{text: value}
+			s.sh.Vars[f.key] = script.Word{Text: value}
 		}
 	}
 }
@@ -161,7 +163,7 @@ func (s *gitlabScripts) function(dir string, given scope, depth int) {
 		return
 	}
 	names := []string{path.Join(dir, "func.yml"), path.Join(dir, "step.yml")}
-	if hasAnySuffix(dir, ".yml .yaml") {
+	if match.Suffix(dir, ".yml .yaml") {
 		names, dir = []string{dir}, path.Dir(dir)
 	}
 	s.job.sources = set(s.job.sources, names)
@@ -177,10 +179,10 @@ func (s *gitlabScripts) function(dir string, given scope, depth int) {
 			maps.Copy(known, given)
 			s.job.parts["functions"] = digest(s.job.parts["functions"], name, document.sum(nil))
 			s.env(document, known)
-			outer := s.sh.dir
-			s.sh.dir = strings.TrimPrefix(s.fill(document.get("exec", "work_dir").str(), known), "*/")
+			outer := s.sh.Dir
+			s.sh.Dir = strings.TrimPrefix(s.fill(document.get("exec", "work_dir").str(), known), "*/")
 			s.exec(document.get("exec", "command").scalars(), known)
-			s.sh.dir = outer
+			s.sh.Dir = outer
 			s.steps(cmp.Or(document.exact("run"), document.exact("steps")), known, depth+1)
 		}
 	}

@@ -5,72 +5,54 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
+	"example.com/git-escrow/policies/data"
 )
 
-// toolSettings are the files that a tool obeys without being told to.
-var toolSettings = [...]struct{ tools, files string }{
-	{"goreleaser", ".goreleaser.yml .goreleaser.yaml goreleaser.yml goreleaser.yaml .config/goreleaser.yml .config/goreleaser.yaml"},
-	{"semantic-release", ".releaserc .releaserc.json .releaserc.yml .releaserc.yaml .releaserc.js .releaserc.cjs release.config.js release.config.cjs release.config.mjs"},
-	{"release-it", ".release-it.json .release-it.js .release-it.cjs .release-it.ts .release-it.yml .release-it.yaml .release-it.toml"},
-	{"release-please", "release-please-config.json"},
-	{"release-plz", "release-plz.toml .release-plz.toml"},
-	{"changeset", ".changeset/config.json"},
-	{"jreleaser", "jreleaser.yml jreleaser.toml jreleaser.json"},
-	{"bake", "docker-bake.hcl docker-bake.json"},
-	{"tox", "tox.ini tox.toml"},
-	{"nox", "noxfile.py"},
-	{"invoke inv", "tasks.py"},
-	{"rake", "Rakefile"},
-	{"just", "justfile Justfile .justfile"},
-	{"task", "Taskfile.yml Taskfile.yaml"},
-	{"mage", "magefile.go magefiles/*.go"},
-	{"fastlane", "fastlane/Fastfile"},
-	{"gulp", "gulpfile.js gulpfile.mjs gulpfile.ts"},
-	{"grunt", "Gruntfile.js"},
-	{"mkdocs", "mkdocs.yml"},
-	{"webpack rollup vite tsup tsdown rolldown", "%.config.js %.config.mjs %.config.cjs %.config.ts %.config.mts"},
-}
+var (
+	settingsFiles = data.Table("tool_settings")
+	inertPrograms = data.Words("tools", "inert")
+)
 
 // packScripts are the npm scripts that run when a package is made.
 const packScripts = "pack prepare prepublishOnly"
 
-// These handle a script without running it.
-const inertPrograms = "echo printf cat cp mv rm ls ln chmod chown touch test [ git grep sed awk diff head tail tar zip install shellcheck shfmt sha256sum curl wget find"
-
 // command follows the files that a command line runs.
 func (t *tracer) command(words []string, at origin) {
-	name, args := programName(words[0]), words[1:]
-	if strings.ContainsAny(words[0], `/\`) && !hasAnyPrefix(words[0], "/usr/ /bin/ /opt/") && !strings.Contains(words[0], "node_modules/") {
+	name, args := script.ProgramName(words[0]), words[1:]
+	if strings.ContainsAny(words[0], `/\`) && !match.Prefix(words[0], "/usr/ /bin/ /opt/") && !strings.Contains(words[0], "node_modules/") {
 		t.follow(words[0], opaque, at)
 	}
-	if isAny(name, "semantic-release release-it np") || isAny(name, "changeset lerna") && slices.Contains(args, "publish") {
-		t.scripts(strings.Fields("version publish "+packScripts), at, isAny(name, "changeset lerna")) // they run npm
+	if match.Is(name, "semantic-release release-it np") || match.Is(name, "changeset lerna") && slices.Contains(args, "publish") {
+		t.scripts(strings.Fields("version publish "+packScripts), at, match.Is(name, "changeset lerna")) // they run npm
 	}
 	switch {
-	case words[0] == obeys:
+	case words[0] == script.Obeys:
 		t.follow(args[0], opaque, at)
-	case words[0] == imports:
+	case words[0] == script.Imports:
 		t.followImport(args[0], at)
-	case isAny(name, "make gmake"):
+	case match.Is(name, "make gmake"):
 		t.make(args, at)
-	case isAny(name, "npm pnpm yarn bun"):
+	case match.Is(name, "npm pnpm yarn bun"):
 		t.packageManager(name, args, at)
-	case isAny(name, "run-s run-p npm-run-all turbo lerna"):
-		t.scripts(operands(args), at, name == "turbo" || name == "lerna")
+	case match.Is(name, "run-s run-p npm-run-all turbo lerna"):
+		t.scripts(script.Operands(args), at, name == "turbo" || name == "lerna")
 	case name == "go" && len(args) > 1 && args[0] == "run":
-		t.goRun(operands(args[1:]), at)
-	case isAny(name, "docker podman buildah") && hasAny(args, "build bud"):
+		t.goRun(script.Operands(args[1:]), at)
+	case match.Is(name, "docker podman buildah") && match.AnyIs(args, "build bud"):
 		t.imageBuild(args, at)
-	case isAny(name, interpreters):
+	case match.Is(name, script.Interpreters):
 		t.interpreter(name, args, at)
-	case !isAny(name, inertPrograms):
+	case !match.Is(name, inertPrograms):
 		t.tool(name, args, at)
 	}
 }
 
 func (t *tracer) interpreter(name string, args []string, at origin) {
 	lang := opaque
-	if isAny(name, shells) {
+	if match.Is(name, script.Shells) {
 		lang = shellCode
 	}
 	if modules := flagValues(args, "-m"); name == "python" && len(modules) > 0 {
@@ -79,7 +61,7 @@ func (t *tracer) interpreter(name string, args []string, at origin) {
 		t.tool(modules[0], args, at)
 		return
 	}
-	if slices.ContainsFunc(args, func(flag string) bool { return takesCode(name, flag) || flag == "--test" }) {
+	if slices.ContainsFunc(args, func(flag string) bool { return script.TakesCode(name, flag) || flag == "--test" }) {
 		return
 	}
 	for _, preloaded := range flagValues(args, "-r --require --import") {
@@ -96,20 +78,20 @@ func (t *tracer) interpreter(name string, args []string, at origin) {
 // tool follows a tool's settings, and scripts that any program is handed.
 func (t *tracer) tool(name string, args []string, at origin) {
 	for _, arg := range args {
-		if hasAnySuffix(arg, ".sh .bash .ps1") && !strings.Contains(arg, "*.") {
+		if match.Suffix(arg, ".sh .bash .ps1") && !strings.Contains(arg, "*.") {
 			t.follow(arg, opaque, at)
 		}
 	}
-	for _, known := range toolSettings {
-		if !isAny(name, known.tools) {
+	for _, known := range settingsFiles {
+		if !slices.Contains(strings.Split(known[0], ","), name) {
 			continue
 		}
 		files := flagValues(args, "--config -c -f")
-		for _, file := range append(files, strings.Fields(strings.ReplaceAll(known.files, "%", name))...) {
+		for _, file := range append(files, strings.Fields(strings.ReplaceAll(strings.Join(known[1:], " "), "%", name))...) {
 			t.follow(file, opaque, at)
 		}
 	}
-	if isAny(name, "semantic-release release-it") {
+	if match.Is(name, "semantic-release release-it") {
 		for _, file := range t.locate("package.json", at) {
 			t.enter(file, packageFile, "key "+strings.TrimPrefix(name, "semantic-"), at.dir)
 		}
@@ -156,19 +138,19 @@ func (t *tracer) make(args []string, at origin) {
 	}
 	for i := 0; i < len(files) && i < maxChoices; i++ {
 		if included := t.program(files[i], makefile)["include"]; included != nil {
-			for _, name := range included.next {
+			for _, name := range included.Next {
 				files = append(files, t.locate(name, origin{at.dir, files[i]})...)
 			}
 		}
 	}
 	parts := []string{""}
 	for _, target := range without(args, "-C --directory -f --file --makefile") {
-		if !strings.Contains(target, "=") && !isVersion(target) {
+		if !strings.Contains(target, "=") && !match.Version(target) {
 			parts = append(parts, "target "+target)
 		}
 	}
 	if len(parts) == 1 {
-		parts = append(parts, defaultGoal)
+		parts = append(parts, script.DefaultGoal)
 	}
 	t.makeParts(set(files), parts, at.dir)
 }
@@ -185,7 +167,7 @@ func (t *tracer) makeParts(files, parts []string, dir string) {
 				t.visited[asked] = true
 				known := t.program(file, makefile)
 				for name := range known {
-					if matches(name, parts[i]) || wild && matches(parts[i], name) {
+					if match.Glob(name, parts[i]) || wild && match.Glob(parts[i], name) {
 						names = append(names, name)
 					}
 				}
@@ -193,7 +175,7 @@ func (t *tracer) makeParts(files, parts []string, dir string) {
 			}
 			for _, name := range set(names) {
 				if p := t.enter(file, makefile, name, dir); p != nil {
-					parts = append(parts, p.next...)
+					parts = append(parts, p.Next...)
 				}
 			}
 		}
@@ -206,17 +188,17 @@ func (t *tracer) packageManager(name string, args []string, at origin) {
 		at.dir = path.Join(at.dir, dir)
 	}
 	words := without(args, dirFlags+" --filter -F --workspace")
-	everywhere := hasAny(args, "-r --recursive --workspaces -ws workspace workspaces") || len(flagValues(args, "--filter -F --workspace -w")) > 0
+	everywhere := match.AnyIs(args, "-r --recursive --workspaces -ws workspace workspaces") || len(flagValues(args, "--filter -F --workspace -w")) > 0
 	if len(words) == 0 {
 		words = []string{"install"}
 	}
 	var scripts string
 	switch verb := words[0]; {
-	case isAny(verb, "run run-script workspace workspaces") && len(words) > 1:
+	case match.Is(verb, "run run-script workspace workspaces") && len(words) > 1:
 		if scripts = words[1]; everywhere {
 			scripts = strings.Join(words[1:], " ")
 		}
-	case isAny(verb, "install i ci add"):
+	case match.Is(verb, "install i ci add"):
 		scripts = "install prepare prepublish"
 	case verb == "publish" || verb == "pack":
 		scripts = verb + " " + packScripts
@@ -228,7 +210,7 @@ func (t *tracer) packageManager(name string, args []string, at origin) {
 	t.scripts(strings.Fields(scripts), at, everywhere)
 	if name == "bun" {
 		t.interpreter(name, args, at)
-	} else if name != "npm" && !isAny(programName(words[0]), "run install add npm pnpm yarn bun") { // they run a package's programs too
+	} else if name != "npm" && !match.Is(script.ProgramName(words[0]), "run install add npm pnpm yarn bun") { // they run a package's programs too
 		t.command(words, at)
 	}
 }
@@ -244,7 +226,7 @@ func (t *tracer) scripts(names []string, at origin, everywhere bool) {
 			wanted := []string{"script pre" + name, "script " + name, "script post" + name}
 			if strings.Contains(name, "*") {
 				wanted = slices.DeleteFunc(slices.Sorted(maps.Keys(t.program(file, packageFile))), func(known string) bool {
-					return !matches("script "+name, known)
+					return !match.Glob("script "+name, known)
 				})
 			}
 			for _, part := range wanted {

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // link follows what each job calls and runs, and then spreads privilege.
@@ -35,7 +37,7 @@ func (v *view) link(s *snapshot) {
 func (v *view) called(s *snapshot, j *job, c call) []*job {
 	t := tracer{view: v, snapshot: s, job: j, visited: map[[3]string]bool{}}
 	names, kind := []string{path.Join(c.path, "action.yml"), path.Join(c.path, "action.yaml"), path.Join(c.path, "Dockerfile")}, kindAction
-	if hasAnySuffix(c.path, ".yml .yaml") {
+	if match.Suffix(c.path, ".yml .yaml") {
 		names, kind = []string{c.path}, kindWorkflow
 	}
 	for _, name := range names {
@@ -100,7 +102,7 @@ func (s *snapshot) spreadUpstream() {
 		if f := s.files[j.path]; f != nil {
 			id, name := f.path+"\x00"+strings.ToLower(j.ID), "\x00"+strings.ToLower(f.name)
 			byName[id], byName[name] = append(byName[id], j), append(byName[name], j)
-			if hasAny(j.Privileges, "publishes environment") || j.consumes && hasAny(j.Privileges, "secret write") {
+			if match.AnyIs(j.Privileges, "publishes environment") || j.consumes && match.AnyIs(j.Privileges, "secret write") {
 				queue = append(queue, j)
 			}
 		}
@@ -111,7 +113,7 @@ func (s *snapshot) spreadUpstream() {
 			names = append(names, s.files[queue[i].path].path+"\x00"+need)
 		}
 		for _, name := range queue[i].follows {
-			if queue[i].consumes && hasAny(queue[i].Privileges, "publishes environment") {
+			if queue[i].consumes && match.AnyIs(queue[i].Privileges, "publishes environment") {
 				names = append(names, "\x00"+strings.ToLower(name))
 			}
 		}

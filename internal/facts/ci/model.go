@@ -5,10 +5,9 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
-
-// private starts the part of a trait's detail that is compared and is no fact.
-const private = "\x00"
 
 // A file is a CI file that is read into jobs.
 type file struct {
@@ -29,7 +28,7 @@ type job struct {
 	events  map[string]event
 	problem error // for a job that stands for a whole file: why its text is not known
 
-	commands []command
+	commands []script.Command
 	calls    []call
 	callees  []*job   // on GitLab: its child pipelines, and what is included from elsewhere
 	waits    []string // on GitLab: the jobs whose artifacts it gets without naming them
@@ -75,7 +74,7 @@ func (j *job) grant(privilege string) bool {
 // grantOwn notes the privileges that the job's own text gives it.
 func (j *job) grantOwn() {
 	writes := slices.ContainsFunc(j.Permissions, func(p facts.Permission) bool {
-		return p.Level == "write" && !isAny(p.Scope, "issues pull-requests checks statuses discussions security-events")
+		return p.Level == "write" && !match.Is(p.Scope, "issues pull-requests checks statuses discussions security-events")
 	})
 	for privilege, holds := range map[string]bool{
 		"publishes": j.has("publishes"), "secret": len(j.Secrets) > 0, "environment": j.Environment != "",
@@ -109,7 +108,7 @@ func pinOf(ref string) string {
 	switch {
 	case (len(hash) == 40 || len(hash) == 64) && strings.Trim(strings.ToLower(hash), "0123456789abcdef") == "":
 		return "hash"
-	case isVersion(strings.SplitN(ref, "-", 2)[0]):
+	case match.Version(strings.SplitN(ref, "-", 2)[0]):
 		return "version"
 	}
 	return "branch"
@@ -126,7 +125,7 @@ func actionUse(uses string, line int) facts.Use {
 		name = address[strings.LastIndex(address, "@")+1:]
 		parts := strings.SplitN(name, "/", 3)
 		owner = strings.Join(parts[:min(2, len(parts))], "/")
-		if host, rest, _ := strings.Cut(owner, "/"); isAny(host, "github.com code.forgejo.org data.forgejo.org") {
+		if host, rest, _ := strings.Cut(owner, "/"); match.Is(host, "github.com code.forgejo.org data.forgejo.org") {
 			owner = rest
 		}
 	}

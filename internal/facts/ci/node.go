@@ -1,12 +1,12 @@
 package ci
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.com/git-escrow/internal/facts/script"
 )
 
 const smallMapping = 24
@@ -173,11 +173,4 @@ func (n *node) sum(spell func(string) string) string {
 	return digest(append(parts, n.tag, string(rune(n.kind)))...)
 }
 
-func digest(parts ...string) string {
-	hash, field := sha256.New(), make([]byte, 0, 128)
-	for _, part := range parts {
-		field = append(binary.AppendUvarint(field[:0], uint64(len(part))), part...)
-		hash.Write(field)
-	}
-	return string(hash.Sum(field[:0]))
-}
+var digest = script.Digest

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/facts/guarded"
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // The kinds of file, as facts.CI names them.
@@ -36,7 +37,7 @@ func classify(name string) place {
 	folded := "/" + guarded.Fold(name)
 	base := path.Base(folded)
 	for _, known := range knownPaths() {
-		if known.path[0] == '/' && matches(known.path, folded) || known.path[0] != '/' && matches(known.path, base) {
+		if known.path[0] == '/' && match.Glob(known.path, folded) || known.path[0] != '/' && match.Glob(known.path, base) {
 			if known.kind == kindFile {
 				break
 			}

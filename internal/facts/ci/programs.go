@@ -3,17 +3,11 @@ package ci
 import (
 	"encoding/json"
 	"path"
-	"regexp"
 	"strings"
-	"sync"
 
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 	"example.com/git-escrow/internal/text"
-)
-
-const (
-	// Made-up programs, for commands that come from something other than a shell.
-	obeys   = "\x00obeys"   // a file is run, or read as settings
-	imports = "\x00imports" // a file is imported by a script
 )
 
 // A language says how a file that jobs run is read.
@@ -27,96 +21,57 @@ const (
 	configCode // another CI system's file, whose values may be commands
 )
 
-// A program is a file that jobs run, in parts that can be run apart: make's
-// targets and variables, or npm's scripts. The part "" is whatever always counts.
-type program map[string]*part
-
-type part struct {
-	script
-	sum  string
-	next []string // the other parts that it needs
-}
-
-func parseProgram(name string, lang language, content []byte, limit int) program {
+func parseProgram(name string, lang language, content []byte, limit int) script.Program {
 	code := string(content)
 	switch lang {
 	case makefile:
-		return parseMakefile(code)
+		return script.ReadMakefile(code)
 	case packageFile:
 		return parsePackage(content)
 	case configCode:
-		return program{"": parseConfig(name, content, limit)}
+		return script.Program{"": parseConfig(name, content, limit)}
 	}
-	first, _, _ := strings.Cut(code, "\n")
-	whole := &part{sum: digest(code)}
-	shebang := unwrap(wordsOf(strings.TrimPrefix(first, "#!")))
-	switch hasShebang := strings.HasPrefix(first, "#!") && len(shebang) > 0; {
+	whole := &script.Part{Sum: digest(code)}
+	switch interpreter, hasShebang := script.Interpreter(code); {
 	case text.IsBinary(content):
-	case hasShebang && isAny(programName(shebang[0].text), shells), !hasShebang && (lang == shellCode || hasAnySuffix(name, ".sh .bash")):
-		whole.script, whole.sum = readScript(code, 1), shellSum(code)
-	case hasAnySuffix(name, ".ps1 .bat .cmd"):
-		whole.script = readScript(code, 1)
-	case hasAnySuffix(name, ".yml .yaml .json .toml .releaserc"):
+	case hasShebang && match.Is(interpreter, script.Shells), !hasShebang && (lang == shellCode || match.Suffix(name, ".sh .bash")):
+		whole.Effects, whole.Sum = script.Read(code, 1), script.Sum(code)
+	case match.Suffix(name, ".ps1 .bat .cmd"):
+		whole.Effects = script.Read(code, 1)
+	case match.Suffix(name, ".yml .yaml .json .toml .releaserc"):
 		if root, err := parseSettings(name, content, limit); err != nil {
-			whole.commands = parseConfig(name, content, limit).commands
+			whole.Commands = parseConfig(name, content, limit).Commands
 		} else if root != nil {
-			whole.sum = root.sum(nil)
-			whole.commands = hookCommands(root)
+			whole.Sum = root.sum(nil)
+			whole.Commands = hookCommands(root)
 		}
-	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"), hasAnySuffix(name, "Containerfile"):
-		whole.commands = imageCommands(code)
-	case hasAnySuffix(strings.ToLower(name), "justfile tox.ini"):
-		whole.commands = recipeCommands(code)
+	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"), match.Suffix(name, "Containerfile"):
+		whole.Commands = script.ImageCommands(code)
+	case match.Suffix(strings.ToLower(name), "justfile tox.ini"):
+		whole.Commands = script.RecipeCommands(code)
 	default:
-		whole.commands = append(importCommands(code, "", 0), spawnedCommands(code)...)
+		whole.Commands = append(script.ImportCommands(code, "", 0), script.SpawnedCommands(code)...)
 	}
-	return program{"": whole}
+	return script.Program{"": whole}
 }
 
-func wordsOf(s string) (words []word) {
-	for field := range strings.FieldsSeq(s) {
-		words = append(words, word{text: field})
-	}
-	return words
-}
-
-func parsePackage(content []byte) program {
+func parsePackage(content []byte) script.Program {
 	var manifest map[string]json.RawMessage // not a struct, whose keys would ignore case
 	var scripts map[string]any
 	if json.Unmarshal(content, &manifest) != nil || manifest["scripts"] != nil && json.Unmarshal(manifest["scripts"], &scripts) != nil {
-		return program{"": {sum: digest(string(content))}}
+		return script.Program{"": {Sum: digest(string(content))}}
 	}
-	p := program{}
+	p := script.Program{}
 	for name, value := range scripts {
 		code, _ := value.(string)
-		p["script "+name] = &part{script: readScript(code, 0), sum: shellSum(code)}
+		p["script "+name] = &script.Part{Effects: script.Read(code, 0), Sum: script.Sum(code)}
 	}
 	for _, key := range []string{"release", "release-it"} {
 		var settings any
 		if json.Unmarshal(manifest[key], &settings) == nil {
 			root := nodeOf(settings)
-			p["key "+key] = &part{script: script{commands: hookCommands(root)}, sum: root.sum(nil)}
+			p["key "+key] = &script.Part{Effects: script.Effects{Commands: hookCommands(root)}, Sum: root.sum(nil)}
 		}
 	}
 	return p
-}
-
-// importPattern finds the local files that JavaScript, Ruby and Python import.
-var importPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)\b(?:require|import|from)\s*\(?\s*["'\x60](?:\$\{[^}\n]*\})?(\.{0,2}/[^"'\x60\n]+)` +
-		`|\brequire_relative\s*\(?["']([^"'\n]+)|^\s*(?:from|import)\s+\.?(\w[\w.]*)(?:\s+import\b|\s+as\b|\s*$)`)
-})
-
-func importCommands(code, dir string, line int) (commands []command) {
-	if len(code) > maxParsed {
-		return nil // a bundle, which has its imports inside
-	}
-	for _, found := range importPattern().FindAllStringSubmatch(code, -1) {
-		name := strings.TrimPrefix(found[1], "/") + found[2]
-		if found[3] != "" {
-			name = strings.ReplaceAll(found[3], ".", "/") + ".py"
-		}
-		commands = append(commands, command{words: []string{imports, name}, dir: dir, line: line})
-	}
-	return commands
 }

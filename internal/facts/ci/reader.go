@@ -8,8 +8,6 @@ package ci
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/config"
@@ -109,11 +107,8 @@ func (c *comparison) describe(name string) *facts.CI {
 		System: at.system, Kind: at.kind, Edit: "other", Switches: switches,
 		Traits: traits, RunBy: runBy, Bundle: bundle,
 	}
-	switch at.kind {
-	case kindWorkflow, kindAction, kindPipeline:
-		c.describeJobs(ci, at)
-	case kindConfig, kindRelease, kindService:
-		c.describeSettings(ci, at)
+	if p := parsers[at.kind]; p != nil {
+		p.describe(c, ci, at)
 	}
 	ci.Unreadable = cmp.Or(ci.Unreadable, untraced)
 	c.scrub(ci, name)
@@ -125,115 +120,4 @@ func explain(problem error) string {
 		return ""
 	}
 	return problem.Error()
-}
-
-// fileIn returns a CI file with its jobs linked, or an empty one. A file that
-// nothing in the snapshot leads to, such as an action for others, stands alone.
-func fileIn(s *snapshot, v *view, at place) *file {
-	f := s.files[at.path]
-	if f == nil && (at.kind != kindPipeline || classify(at.path).kind == kindPipeline) {
-		alone := newSnapshot()
-		f = v.load(alone, at)
-		v.link(alone)
-	}
-	if f == nil {
-		return &file{}
-	}
-	return f
-}
-
-func (c *comparison) describeJobs(ci *facts.CI, at place) {
-	old, now := fileIn(c.old, c.before, at), fileIn(c.new, c.after, at)
-	ci.WasUnreadable, ci.Unreadable = explain(old.problem), explain(now.problem)
-	if at.kind == kindPipeline {
-		c.describePipeline(ci, at.path, old, now)
-		return
-	}
-	if old.sum == now.sum && old.path == now.path && old.problem == nil && now.problem == nil {
-		ci.Edit = "none"
-		return
-	}
-	if other := c.moved(at.path); other != "" && old.path == "" {
-		old = c.old.files[other]
-	} else if other != "" {
-		return // the new path tells the story
-	}
-	if now.problem != nil && len(now.jobs) == 0 {
-		return // nothing is known, so no job is known to be gone
-	}
-	for _, p := range pairJobs(old.jobs, now.jobs) {
-		if change, differs := c.jobChange(p, at.path); differs {
-			ci.Jobs = append(ci.Jobs, change)
-		}
-	}
-}
-
-// moved returns the other path of a workflow that the change renames.
-func (c *comparison) moved(name string) string {
-	if c.moves != nil {
-		return c.moves[name]
-	}
-	c.moves = map[string]string{}
-	gone := map[string]string{} // paths, by the ids of their jobs
-	ids := func(f *file) (all string) {
-		for _, j := range f.jobs {
-			all = digest(all, strings.ToLower(j.ID))
-		}
-		return digest(f.system, all)
-	}
-	for _, adding := range []bool{false, true} {
-		for _, change := range c.changes {
-			path := string(change.Path)
-			old, now := c.old.files[path], c.new.files[path]
-			if !adding && now == nil && old != nil && old.kind == kindWorkflow && old.problem == nil {
-				gone[ids(old)] = path
-			} else if adding && old == nil && now != nil && now.kind == kindWorkflow && gone[ids(now)] != "" {
-				c.moves[path], c.moves[gone[ids(now)]] = gone[ids(now)], path
-				delete(gone, ids(now))
-			}
-		}
-	}
-	return c.moves[name]
-}
-
-// describePipeline gives a file the jobs of its GitLab pipeline that it has a
-// hand in. A job that differs through no changed file of its own, as when an
-// include is dropped, goes to every changed file that both trees include.
-func (c *comparison) describePipeline(ci *facts.CI, name string, old, now *file) {
-	if c.changed == nil {
-		c.changed, c.pairs = map[string]bool{}, map[[2]*file][]pair{}
-		for _, change := range c.changes {
-			c.changed[string(change.Path)] = true
-		}
-	}
-	inBoth := old.path != "" && now.path != ""
-	if old.path == "" && c.old.files[now.path] != nil { // newly included
-		old = c.old.files[now.path]
-	} else if now.path == "" && c.new.files[old.path] != nil {
-		now = c.new.files[old.path]
-	}
-	if now.problem != nil && len(now.jobs) == 0 {
-		ci.Unreadable = explain(now.problem)
-		return
-	}
-	key := [2]*file{old, now}
-	if c.pairs[key] == nil {
-		c.pairs[key] = pairJobs(old.jobs, now.jobs)
-	}
-	for _, p := range c.pairs[key] {
-		var sources []string
-		for _, j := range []*job{p.old, p.new} {
-			if j != nil {
-				sources = append(sources, j.sources...)
-			}
-		}
-		if slices.Contains(sources, name) || inBoth && !slices.ContainsFunc(sources, func(s string) bool { return c.changed[s] }) {
-			if change, differs := c.jobChange(p, name); differs {
-				ci.Jobs = append(ci.Jobs, change)
-			}
-		}
-	}
-	if len(ci.Jobs) == 0 && ci.Unreadable == "" {
-		ci.Edit = "none"
-	}
 }

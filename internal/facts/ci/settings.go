@@ -12,6 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 // Keys below which a release tool or a hosted service is told to run code, or
@@ -24,21 +26,73 @@ const (
 		branches access proxy`
 )
 
+// toolSettings parses the settings of release tools and hosted services, which have no jobs.
+type toolSettings struct{}
+
+func (toolSettings) load(*view, *snapshot, place) *file { return nil }
+
+func (toolSettings) describe(c *comparison, ci *facts.CI, at place) {
+	old, now := c.bothSettings(ci, at)
+	if old.sum == now.sum {
+		return
+	}
+	if now.root == nil && now.sum != "" && now.problem == nil {
+		ci.Traits = append(ci.Traits, facts.Trait{Kind: "hook", Detail: "code"})
+	}
+	had := map[string]bool{}
+	for _, s := range powerfulSettings(old.root) {
+		had[s.Kind+s.value] = true
+	}
+	for _, s := range powerfulSettings(now.root) {
+		s.Matched = had[s.Kind+s.value]
+		ci.Traits = append(ci.Traits, s.Trait)
+	}
+}
+
+// A settingsFile is a file that is not read into jobs.
+type settingsFile struct {
+	root    *node // nil for code
+	sum     string
+	problem error
+}
+
+func (v *view) settings(name string) settingsFile {
+	return cached(v, name, "settings", func(content []byte, problem error) settingsFile {
+		if problem != nil {
+			return settingsFile{sum: v.seen[name].ID, problem: problem}
+		}
+		root, problem := parseSettings(name, content, v.limits.CINodes)
+		if root == nil {
+			return settingsFile{sum: digest(string(content)), problem: problem}
+		}
+		return settingsFile{root: root, sum: root.sum(nil)}
+	})
+}
+
+// bothSettings returns a file's old and new form, and notes in ci if they are the same or cannot be read.
+func (c *comparison) bothSettings(ci *facts.CI, at place) (old, now settingsFile) {
+	old, now = c.before.settings(at.path), c.after.settings(at.path)
+	if ci.WasUnreadable, ci.Unreadable = explain(old.problem), explain(now.problem); old.sum == now.sum {
+		ci.Edit = "none"
+	}
+	return old, now
+}
+
 // parseSettings reads YAML, JSON or TOML. It returns nil, and no error, for a
 // file in another form, such as code.
 func parseSettings(name string, content []byte, limit int) (*node, error) {
 	var value any
 	switch name = strings.ToLower(name); {
-	case hasAnySuffix(name, ".json rc") && json.Unmarshal(content, &value) == nil:
+	case match.Suffix(name, ".json rc") && json.Unmarshal(content, &value) == nil:
 		return nodeOf(value), nil
 	case strings.HasSuffix(name, ".toml"):
-		if len(content) > maxParsed {
+		if len(content) > script.MaxParsed {
 			return nil, nil
 		} else if err := toml.Unmarshal(content, &value); err != nil {
 			return nil, errors.New("it is not valid TOML")
 		}
 		return nodeOf(value), nil
-	case !hasAnySuffix(name, ".yml .yaml .releaserc"):
+	case !match.Suffix(name, ".yml .yaml .releaserc"):
 		return nil, nil
 	}
 	d := plainYAML
@@ -90,9 +144,9 @@ func powerfulSettings(root *node) (found []setting) {
 		}
 		for _, f := range n.fields {
 			below, key := kind, strings.ToLower(f.key)
-			if kind == "" && (isAny(key, hookKeys) || hasAnySuffix(key, "cmd command")) {
+			if kind == "" && (match.Is(key, hookKeys) || match.Suffix(key, "cmd command")) {
 				below = "hook"
-			} else if kind == "" && isAny(key, destinationKeys) {
+			} else if kind == "" && match.Is(key, destinationKeys) {
 				below = "destination"
 			}
 			if kind != "" {
@@ -108,77 +162,11 @@ func powerfulSettings(root *node) (found []setting) {
 	return found
 }
 
-func hookCommands(root *node) (commands []command) {
+func hookCommands(root *node) (commands []script.Command) {
 	for _, s := range powerfulSettings(root) {
 		if s.Kind == "hook" {
-			commands = append(commands, readScript(s.value, s.Line).commands...)
+			commands = append(commands, script.Read(s.value, s.Line).Commands...)
 		}
 	}
 	return commands
-}
-
-// parseConfig reads the file of a CI system that has no model here, taking any
-// value in it for a command or the name of a template.
-func parseConfig(name string, content []byte, limit int) *part {
-	p := &part{sum: digest(string(content))}
-	sh := newShell(nil)
-	root, err := parseSettings(name, content, limit)
-	if root != nil {
-		p.sum = root.sum(nil)
-	} else if err != nil {
-		root = looseYAML(content)
-	}
-	if root != nil {
-		for _, scalar := range root.scalars() {
-			if sh.dir = ""; hasAnySuffix(scalar.text, ".yml .yaml") && !strings.Contains(scalar.text, " ") {
-				sh.commands = append(sh.commands, command{words: []string{obeys, scalar.text}})
-			} else {
-				sh.run(scalar.text, scalar.line)
-			}
-		}
-	} else {
-		for i, line := range strings.Split(string(content), "\n") { // as in Jenkins: sh './deploy.sh'
-			step, rest, _ := strings.Cut(strings.TrimSpace(strings.Replace(line, "(", " ", 1)), " ")
-			if rest = strings.Trim(rest, `"') `); isAny(step, "sh bat powershell") {
-				sh.run(rest, i+1)
-			} else if step == "load" {
-				sh.commands = append(sh.commands, command{words: []string{obeys, rest}})
-			}
-		}
-	}
-	p.script = sh.script
-	return p
-}
-
-// configPrivileges guesses what a file of such a system can do. Its secrets are
-// mostly set outside the repository, so names are all there is to go by.
-func configPrivileges(name string, content []byte) (privileges []string) {
-	lower := strings.ToLower(name + "\n" + string(content))
-	if containsAny(lower, "deploy publish") || strings.Contains(strings.ToLower(name), "release") {
-		privileges = append(privileges, "publishes")
-	}
-	if containsAny(lower, "secure: secret credentials _token context:") {
-		privileges = append(privileges, "secret")
-	}
-	return privileges
-}
-
-// shape is a digest of settings that leaves out bare version numbers, and the
-// entries of a list that differ in nothing else.
-func shape(n *node) string {
-	if n.kind == yaml.ScalarNode {
-		if isVersion(n.text) {
-			return "version"
-		}
-		return n.sum(nil)
-	}
-	var parts []string
-	for _, f := range n.fields {
-		parts = append(parts, digest(f.key, shape(f.value)))
-	}
-	slices.Sort(parts)
-	for _, item := range n.items {
-		parts = append(parts, shape(item))
-	}
-	return digest(slices.Compact(parts)...)
 }

@@ -3,6 +3,7 @@ package ci
 import (
 	"slices"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -44,7 +45,7 @@ func (v *view) rootNames() (names []string) {
 		}
 		isRoot, seen := v.rootKinds[name]
 		if !seen {
-			isRoot = isAny(classify(name).kind, "workflow action pipeline config")
+			isRoot = match.Is(classify(name).kind, "workflow action pipeline config")
 			if len(v.rootKinds) < maxTraced {
 				v.rootKinds[name] = isRoot
 			}
@@ -107,32 +108,14 @@ func (v *view) build(roots []string) *snapshot {
 // load adds a file's jobs to the snapshot, if it has any, and returns the file.
 func (v *view) load(s *snapshot, at place) *file {
 	f := s.files[at.path]
-	if f != nil {
+	if f != nil || parsers[at.kind] == nil {
 		return f
 	}
-	switch at.kind {
-	case kindWorkflow, kindAction:
-		f = v.workflow(at)
-	case kindPipeline:
-		f = v.gitlab(s, at)
-	case kindConfig:
-		v.loadConfig(s, at)
-	}
-	if f != nil {
+	if f = parsers[at.kind].load(v, s, at); f != nil {
 		s.files[at.path], s.jobs = f, append(s.jobs, f.jobs...)
-	}
-	if f != nil && f.problem != nil || at.kind == kindConfig && hasAnySuffix(at.path, ".yml .yaml") && v.settings(at.path).problem != nil {
-		v.loadUnreadable(s, at.path)
+		if f.problem != nil {
+			v.loadUnreadable(s, at.path)
+		}
 	}
 	return f
-}
-
-// loadConfig stands one job in for the file of a system that has no model here.
-func (v *view) loadConfig(s *snapshot, at place) {
-	if p := v.program(at.path, configCode)[""]; p != nil {
-		j := &job{path: at.path, commands: p.commands}
-		j.ID, j.Traits = at.system, slices.Clip(p.traits)
-		j.Privileges = cached(v, at.path, "privileges", func(content []byte, _ error) []string { return configPrivileges(at.path, content) })
-		s.jobs = append(s.jobs, j)
-	}
 }

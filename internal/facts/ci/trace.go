@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -43,17 +45,17 @@ func (t *tracer) spend() bool {
 	return t.traced <= maxTraced && t.err == nil
 }
 
-func (t *tracer) commands(commands []command, from origin) {
+func (t *tracer) commands(commands []script.Command, from origin) {
 	if t.depth++; t.depth > maxDepth {
 		t.traced = maxTraced + 1
 	}
 	for _, c := range commands {
-		at := origin{changeDir(from.dir, c.dir), from.script}
+		at := origin{script.ChangeDir(from.dir, c.Dir), from.script}
 		if strings.HasPrefix(at.dir, "*") { // as after cd "$(dirname "$0")/.."
 			at.dir = path.Join(path.Dir(from.script), strings.TrimLeft(at.dir, "*"))
 		}
 		if t.spend() {
-			t.command(c.words, at)
+			t.command(c.Words, at)
 		}
 	}
 	t.depth--
@@ -69,7 +71,7 @@ func (t *tracer) locate(name string, at origin) (files []string) {
 	} else if at.script != "" {
 		bases = append(bases, path.Dir(at.script))
 	}
-	if strings.Trim(name, "*./") == "" || strings.Contains(name, "://") || len(name) > maxWord {
+	if strings.Trim(name, "*./") == "" || strings.Contains(name, "://") || len(name) > script.MaxWord {
 		return nil
 	}
 	for _, base := range bases {
@@ -105,7 +107,7 @@ func (t *tracer) glob(dir, pattern string) (files []string) {
 	}
 	first, rest, _ := strings.Cut(rest, "/")
 	for _, child := range t.list(target) {
-		if t.spend() && matches(first, child.Name) && !strings.Contains(child.Name, "*") {
+		if t.spend() && match.Glob(first, child.Name) && !strings.Contains(child.Name, "*") {
 			files = append(files, t.glob(target, path.Join(child.Name, rest))...)
 		}
 	}
@@ -119,7 +121,7 @@ func (t *tracer) use(name string, lang language, part string) {
 }
 
 // enter follows one part of a file, and returns it unless it is missing or was followed before.
-func (t *tracer) enter(name string, lang language, partName, dir string) *part {
+func (t *tracer) enter(name string, lang language, partName, dir string) *script.Part {
 	key := [3]string{name, string(rune(lang)) + partName, dir}
 	if t.visited[key] || !t.spend() {
 		return nil
@@ -130,20 +132,20 @@ func (t *tracer) enter(name string, lang language, partName, dir string) *part {
 	if p == nil {
 		return nil
 	}
-	for _, trait := range p.traits {
+	for _, trait := range p.Traits {
 		if trait.Kind == "publishes" {
 			t.job.grant("publishes")
 		}
 		t.known["trait "+trait.Kind+trait.Detail] = true
 	}
-	t.commands(p.commands, origin{dir, name})
+	t.commands(p.Commands, origin{dir, name})
 	return p
 }
 
 func (t *tracer) follow(name string, lang language, at origin) (found bool) {
 	for _, file := range t.locate(name, at) {
 		found = true
-		if hasAnySuffix(file, ".yml .yaml") && t.job.parts == nil { // a template of a system with no model here
+		if match.Suffix(file, ".yml .yaml") && t.job.parts == nil { // a template of a system with no model here
 			lang = configCode
 		}
 		t.enter(file, lang, "", at.dir)
@@ -157,7 +159,7 @@ func (t *tracer) followImport(name string, at origin) {
 	home := path.Dir(at.script)
 	if at.script == "" {
 		home = at.dir
-	} else if top, _, _ := strings.Cut(home, "/"); isAny(top, ". src lib test tests") {
+	} else if top, _, _ := strings.Cut(home, "/"); match.Is(top, ". src lib test tests") {
 		return
 	}
 	full := path.Join(home, name)
@@ -179,9 +181,9 @@ func (t *tracer) followImport(name string, at origin) {
 // flagValues returns the values that args give to any of the flags.
 func flagValues(args []string, flags string) (found []string) {
 	for i, arg := range args {
-		if flag, value, joined := strings.Cut(arg, "="); joined && isAny(flag, flags) {
+		if flag, value, joined := strings.Cut(arg, "="); joined && match.Is(flag, flags) {
 			found = append(found, value)
-		} else if isAny(arg, flags) && i+1 < len(args) {
+		} else if match.Is(arg, flags) && i+1 < len(args) {
 			found = append(found, args[i+1])
 		}
 	}
@@ -191,5 +193,5 @@ func flagValues(args []string, flags string) (found []string) {
 // without returns the operands that are not the values of the flags.
 func without(args []string, flags string) []string {
 	taken := flagValues(args, flags)
-	return slices.DeleteFunc(operands(args), func(arg string) bool { return slices.Contains(taken, arg) })
+	return slices.DeleteFunc(script.Operands(args), func(arg string) bool { return slices.Contains(taken, arg) })
 }

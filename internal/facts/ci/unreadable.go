@@ -11,6 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 // unreadable is the privilege of a file that does not parse. A forge may read it
@@ -32,7 +34,7 @@ func (v *view) loadUnreadable(s *snapshot, name string) {
 	}
 	j = j.clone()
 	if j.path = name; target != name {
-		j.commands = append(slices.Clip(j.commands), command{words: []string{obeys, target}})
+		j.commands = append(slices.Clip(j.commands), script.Command{Words: []string{script.Obeys, target}})
 	}
 	s.jobs = append(s.jobs, j)
 	if limit, ok := errors.AsType[*config.LimitError](j.problem); ok && limit.Setting == "ci_size" {
@@ -50,29 +52,29 @@ func looseJob(content []byte, problem error, limit int) *job {
 			r.readUses(line)
 			continue
 		} else if f.key == "working-directory" {
-			dirs = append(dirs, r.wordOf(line, f.value.text).text)
+			dirs = append(dirs, r.wordOf(line, f.value.text).Text)
 		}
 		words := strings.Fields(f.value.text)
 		if len(words) > 1 || !strings.Contains(f.value.text, "*") { // else it is a filter of paths
 			r.readScript(line, f.value)
 		}
 		for _, word := range append(words, componentFiles(f.value.text)...) {
-			if word = strings.Trim(word, `"';`); hasAnySuffix(word, ".yml .yaml") ||
-				!strings.Contains(word, "*") && (len(words) == 1 && !strings.HasSuffix(word, ".md") || hasAnySuffix(word, ".sh .ps1 .py .rb js .ts")) {
+			if word = strings.Trim(word, `"';`); match.Suffix(word, ".yml .yaml") ||
+				!strings.Contains(word, "*") && (len(words) == 1 && !strings.HasSuffix(word, ".md") || match.Suffix(word, ".sh .ps1 .py .rb js .ts")) {
 				r.runs(word, f.line)
 			}
 		}
 	}
 	for _, c := range r.commands {
-		if isAny(c.words[0], "cd pushd") {
-			dirs = append(dirs, c.words[len(c.words)-1])
+		if match.Is(c.Words[0], "cd pushd") {
+			dirs = append(dirs, c.Words[len(c.Words)-1])
 		}
 	}
 	// Which line belongs to which step is not known, so each may run in any of the folders.
 	j := &job{commands: r.commands, calls: r.calls, problem: problem}
 	for _, dir := range set(dirs) {
 		if len(j.commands) <= maxTraced {
-			j.commands = append(j.commands, mapped(r.commands, func(_ int, c *command) { c.dir = changeDir(dir, c.dir) })...)
+			j.commands = append(j.commands, mapped(r.commands, func(_ int, c *script.Command) { c.Dir = script.ChangeDir(dir, c.Dir) })...)
 		}
 	}
 	j.Privileges = []string{unreadable}

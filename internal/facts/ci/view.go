@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/script"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
@@ -162,24 +163,10 @@ func inTurn(size int, parse func()) {
 	parse()
 }
 
-// workflow returns a copy of a workflow or an action, or nil.
-func (v *view) workflow(at place) *file {
-	f := cached(v, at.path, at, func(content []byte, problem error) *file {
+func (v *view) program(name string, lang language) script.Program {
+	return cached(v, name, lang, func(content []byte, problem error) script.Program {
 		if problem != nil {
-			return &file{place: at, problem: problem}
-		}
-		return parseWorkflow(at, content, v.limits.CINodes)
-	})
-	if f == nil {
-		return nil
-	}
-	return f.clone()
-}
-
-func (v *view) program(name string, lang language) program {
-	return cached(v, name, lang, func(content []byte, problem error) program {
-		if problem != nil {
-			return program{"": {sum: v.seen[name].ID}}
+			return script.Program{"": {Sum: v.seen[name].ID}}
 		}
 		return parseProgram(name, lang, content, v.limits.CINodes)
 	})
@@ -201,7 +188,7 @@ func (v *view) resolve(name string) (target string, entry git.Entry, through []s
 			return "", git.Entry{}, append(through, target)
 		case entry.Mode == git.ModeSymlink:
 			v.stat(target, true)
-			link, err := v.tree.ReadFile(target, maxWord)
+			link, err := v.tree.ReadFile(target, script.MaxWord)
 			if through = append(through, target); errors.Is(err, git.ErrTooLarge) || strings.HasPrefix(string(link), "/") {
 				return "", git.Entry{}, through
 			}

@@ -1,17 +1,31 @@
-package ci
+package script
 
 import (
 	"maps"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
-const defaultGoal = "default goal"
+// A Program is a file that jobs run, in parts that can be run apart: make's
+// targets and variables, or npm's scripts. The part "" is whatever always counts.
+type Program map[string]*Part
+
+// A Part is what one of them does.
+type Part struct {
+	Effects
+	Sum  string   // a digest of its text
+	Next []string // the other parts that it needs
+}
+
+// DefaultGoal is the part that make runs when it is given no target.
+const DefaultGoal = "default goal"
 
 // A makeReader splits a makefile into targets and variables. It evaluates no
 // condition, so every branch counts.
 type makeReader struct {
-	program
+	Program
 	vars    map[string]string
 	recipes map[string][]makeLine // by part
 	budget  int                   // bytes left for expanding variables
@@ -22,8 +36,8 @@ type makeLine struct {
 	number int
 }
 
-func parseMakefile(code string) program {
-	m := makeReader{program: program{}, vars: map[string]string{"MAKE": "make"}, recipes: map[string][]makeLine{}, budget: 4 << 20}
+func ReadMakefile(code string) Program {
+	m := makeReader{Program: Program{}, vars: map[string]string{"MAKE": "make"}, recipes: map[string][]makeLine{}, budget: 4 << 20}
 	var rule []string
 	lines := joinContinued(code)
 	for i := 0; i < len(lines); i++ {
@@ -43,17 +57,17 @@ func parseMakefile(code string) program {
 				body.WriteString(lines[i].text + "\n")
 			}
 			m.assign(fields[1:2], line.text, body.String())
-		case isAny(fields[0], "ifeq ifneq ifdef ifndef else endif"):
+		case match.Is(fields[0], "ifeq ifneq ifdef ifndef else endif"):
 			// Moving a condition changes which lines it covers.
 			m.add("", line.text+lines[min(i+1, len(lines)-1)].text)
 			m.always("variable " + fields[len(fields)-1])
-		case isAny(fields[0], "include -include sinclude"):
+		case match.Is(fields[0], "include -include sinclude"):
 			m.add("", line.text)
 			for _, name := range strings.Fields(m.expand(text, 0))[1:] {
-				m.part("include").next = append(m.part("include").next, name)
+				m.part("include").Next = append(m.part("include").Next, name)
 				m.always("target " + name) // make brings its own files up to date first
 			}
-		case len(fields) == 1 && hasAnyPrefix(fields[0], "export .EXPORT_ALL_VARIABLES:") && !strings.Contains(text, "="):
+		case len(fields) == 1 && match.Prefix(fields[0], "export .EXPORT_ALL_VARIABLES:") && !strings.Contains(text, "="):
 			m.add("", text)
 			m.always("variable *")
 		default:
@@ -61,9 +75,9 @@ func parseMakefile(code string) program {
 		}
 	}
 	if m.readRecipes(); m.budget < 0 { // too tangled to tell its parts apart
-		m.part("").sum = digest(code)
+		m.part("").Sum = Digest(code)
 	}
-	return m.program
+	return m.Program
 }
 
 func joinContinued(code string) (lines []makeLine) {
@@ -83,25 +97,25 @@ func joinContinued(code string) (lines []makeLine) {
 
 // continuation returns what a backslash and a line end become. In a recipe the shell gets them.
 func continuation(line string) string {
-	if strings.HasPrefix(line, "\t") || strings.Contains(line[:min(len(line), maxWord)], ";") {
+	if strings.HasPrefix(line, "\t") || strings.Contains(line[:min(len(line), MaxWord)], ";") {
 		return "\\\n"
 	}
 	return " "
 }
 
 // always makes a part count whatever the goal.
-func (m *makeReader) always(name string) { m.part("").next = append(m.part("").next, name) }
+func (m *makeReader) always(name string) { m.part("").Next = append(m.part("").Next, name) }
 
 // eager reports whether text can act while the makefile is being read.
 func eager(text string) bool {
-	return containsAny(strings.ReplaceAll(text, "{", "("), "$(shell $(eval $(file $(call $(guile")
+	return match.Part(strings.ReplaceAll(text, "{", "("), "$(shell $(eval $(file $(call $(guile")
 }
 
-func (m *makeReader) part(name string) *part {
-	if m.program[name] == nil {
-		m.program[name] = &part{}
+func (m *makeReader) part(name string) *Part {
+	if m.Program[name] == nil {
+		m.Program[name] = &Part{}
 	}
-	return m.program[name]
+	return m.Program[name]
 }
 
 // add makes text count towards a part, along with the variables that it names.
@@ -110,13 +124,13 @@ func (m *makeReader) add(name, text string) {
 	if m.budget -= len(text); m.budget < 0 {
 		return
 	}
-	p.sum = digest(p.sum, strings.TrimSpace(text))
+	p.Sum = Digest(p.Sum, strings.TrimSpace(text))
 	for _, after := range strings.Split(strings.ReplaceAll(text, "$(call ", "$("), "$")[1:] {
 		after = strings.TrimLeft(after, "({")
 		if end := strings.IndexAny(after, ")}:, \"/"); end > 0 {
-			p.next = append(p.next, "variable "+after[:end])
+			p.Next = append(p.Next, "variable "+after[:end])
 		} else if end < 0 && after != "" { // a one-letter name, or one that another variable completes
-			p.next = append(p.next, "variable "+after[:1], "variable "+after+"*")
+			p.Next = append(p.Next, "variable "+after[:1], "variable "+after+"*")
 		}
 		if code, runs := strings.CutPrefix(after, "shell "); runs {
 			code, _, _ = strings.Cut(code, ")")
@@ -144,16 +158,16 @@ func (m *makeReader) statement(line makeLine, text string) (rule []string) {
 		name := "target " + strings.ReplaceAll(target, "%", "*")
 		if target == ".PHONY" {
 			continue
-		} else if target == strings.ToUpper(target) && strings.HasPrefix(target, ".") || isAny(target, "Makefile makefile GNUmakefile") {
+		} else if target == strings.ToUpper(target) && strings.HasPrefix(target, ".") || match.Is(target, "Makefile makefile GNUmakefile") {
 			name = ""
-		} else if m.program[defaultGoal] == nil {
-			m.program[defaultGoal] = &part{sum: name, next: []string{name}}
+		} else if m.Program[DefaultGoal] == nil {
+			m.Program[DefaultGoal] = &Part{Sum: name, Next: []string{name}}
 		}
 		if m.add(name, text); m.budget < 0 {
 			return nil
 		}
 		for _, need := range strings.Fields(m.expand(needs, 0)) {
-			m.part(name).next = append(m.part(name).next, "target "+need)
+			m.part(name).Next = append(m.part(name).Next, "target "+need)
 		}
 		rule = append(rule, name)
 	}
@@ -167,8 +181,8 @@ func (m *makeReader) assign(words []string, head, value string) {
 	m.vars[name] = value
 	m.add("variable "+name, strings.Join(strings.Fields(head), " ")+"="+value)
 	// These act on every recipe, or run a command.
-	if len(words) != 1 || strings.HasPrefix(name, ".") || containsAny(head, "$ !") || eager(value) ||
-		isAny(name, "SHELL PATH HOME MAKE MAKEFLAGS MAKEFILES VPATH") {
+	if len(words) != 1 || strings.HasPrefix(name, ".") || match.Part(head, "$ !") || eager(value) ||
+		match.Is(name, "SHELL PATH HOME MAKE MAKEFLAGS MAKEFILES VPATH") {
 		m.always("variable " + name)
 	}
 }
@@ -204,12 +218,12 @@ func (m *makeReader) addRecipe(rule []string, line makeLine) {
 
 func (m *makeReader) readRecipes() {
 	for _, name := range slices.Sorted(maps.Keys(m.recipes)) {
-		sh := newShell(nil)
+		sh := NewShell(nil)
 		for _, line := range m.recipes[name] {
-			sh.dir = ""
-			sh.run(strings.ReplaceAll(m.expand(line.text, 0), "\x00", "$"), line.number)
+			sh.Dir = ""
+			sh.Run(strings.ReplaceAll(m.expand(line.text, 0), "\x00", "$"), line.number)
 		}
-		m.part(name).script = sh.script
+		m.part(name).Effects = sh.Effects
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/rhysd/actionlint"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // maxExpression is GitHub's own limit. It also bounds the parser's recursion.
@@ -157,7 +159,7 @@ func (e expression) references() (all []reference) {
 			visit(n.Right, flows, suffix)
 		case *actionlint.FuncCallNode:
 			for _, arg := range n.Args {
-				visit(arg, flows && !isAny(strings.ToLower(n.Callee), "contains startswith endswith hashfiles"), "")
+				visit(arg, flows && !match.Is(strings.ToLower(n.Callee), "contains startswith endswith hashfiles"), "")
 			}
 		}
 	}
@@ -180,34 +182,6 @@ func (e expression) values() (names []string) {
 		}
 	}
 	return names
-}
-
-// untrusted reports whether a context is or holds free text that an outsider can write.
-func untrusted(name string) bool {
-	if isAny(name, "github github.* github.? github.head_ref github.event") {
-		return true
-	}
-	rest, ok := strings.CutPrefix(name, "github.event.")
-	if !ok || hasAnyPrefix(rest, "inputs. repository. organization.") {
-		return false
-	}
-	return hasAnySuffix("."+rest, `.title .body .message .page_name .display_title .head_branch .head_ref .head.ref .head.label
-		.author.name .author.email .committer.name .committer.email .title.from .body.from
-		.head.repo.default_branch .head.repo.description .head.repo.homepage .head_repository.description
-		.issue .pull_request .comment .review .discussion .head_commit .commits .workflow_run .head`)
-}
-
-// secretName returns the secret that a context names, "*" if it can be any,
-// and "" if it is none or the built-in token.
-func secretName(name string) string {
-	context, secret, _ := strings.Cut(name, ".")
-	switch {
-	case context != "secrets" || isAny(secret, "github_token gitea_token forgejo_token"):
-		return ""
-	case secret == "" || secret == "*" || secret == "?":
-		return "*"
-	}
-	return strings.ToUpper(secret)
 }
 
 // literals returns the strings that an expression can give as they are written,

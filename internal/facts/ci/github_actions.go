@@ -6,6 +6,18 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
+	"example.com/git-escrow/policies/data"
+)
+
+var (
+	publishActions = data.Words("actions", "publishes")
+	signActions    = data.Words("actions", "signs")
+	scanActions    = data.Words("actions", "scanner")
+	agentActions   = data.Words("actions", "agent")
+	cacheActions   = data.Words("actions", "cache")
+	agentPrograms  = data.Words("tools", "agent")
 )
 
 // readUses reads the action or workflow that a step or a job uses, and returns its name.
@@ -19,11 +31,11 @@ func (r *jobReader) readUses(n *node) string {
 		r.readInputs(n, "")
 		return "docker://" + r.Images[len(r.Images)-1].Name
 	}
-	if hasAnyPrefix(uses.text, "./ $/") || uses.text == "." {
+	if match.Prefix(uses.text, "./ $/") || uses.text == "." {
 		c := call{path: path.Clean(strings.TrimPrefix(uses.text, "$/")), line: uses.line, tainted: map[string]string{}}
 		for _, f := range n.get("with").entries() {
 			names := r.originsIn(n, f.value.text)
-			if i := slices.IndexFunc(names, untrusted); i >= 0 {
+			if i := slices.IndexFunc(names, script.Untrusted); i >= 0 {
 				c.tainted[strings.ToLower(f.key)] = names[i]
 			}
 		}
@@ -57,12 +69,12 @@ func (r *jobReader) readAction(step *node, use facts.Use) {
 	input := func(key string) string { return strings.ToLower(with.get(key).str()) }
 	on := func(key string) bool { return input(key) != "" && input(key) != "false" }
 	rehearses := on("dry-run") || on("install-only") ||
-		strings.Contains(input("args"), "--snapshot") && !strings.Contains(input("args"), "${{") || hasAnyPrefix(input("args"), "check build")
-	note("publishes", hasAnyPrefix(name, publishActions) && !rehearses || name == "docker/build-push-action" && on("push"))
-	note("signs", hasAnyPrefix(name, signActions))
-	note("scanner", hasAnyPrefix(name, scanActions))
+		strings.Contains(input("args"), "--snapshot") && !strings.Contains(input("args"), "${{") || match.Prefix(input("args"), "check build")
+	note("publishes", match.Prefix(name, publishActions) && !rehearses || name == "docker/build-push-action" && on("push"))
+	note("signs", match.Prefix(name, signActions))
+	note("scanner", match.Prefix(name, scanActions))
 	note("skips-validation", name == "pypa/gh-action-pypi-publish" && (input("attestations") == "false" || input("verify-metadata") == "false"))
-	note("restores-cache", isAny(name, "actions/cache actions/cache/restore swatinem/rust-cache mozilla-actions/sccache-action") ||
+	note("restores-cache", match.Is(name, cacheActions) ||
 		on("cache") || on("enable-cache") || on("bundler-cache") || on("cache-from"))
 	downloads := strings.Contains(name, "download-artifact")
 	note("foreign-artifact", downloads && (on("run-id") || use.Owner != "actions" && use.Owner != "forgejo"))
@@ -74,7 +86,7 @@ func (r *jobReader) readAction(step *node, use facts.Use) {
 		r.readUpload(with)
 	case name == "docker/login-action" && on("password") && !strings.Contains(input("password"), "${{"):
 		r.note("inline-credentials", "a registry password", use.Line)
-	case hasAnyPrefix(name, agentActions):
+	case match.Prefix(name, agentActions):
 		r.noteAgent(step, name)
 	}
 	r.readInputs(step, name)
@@ -102,10 +114,10 @@ func (r *jobReader) readUpload(with *node) {
 			continue
 		}
 		base := path.Base(name)
-		if r.persists && (isAny(name, ". .. * ** **/* .git .git/config") || name == "${{ github.workspace }}") {
+		if r.persists && (match.Is(name, ". .. * ** **/* .git .git/config") || name == "${{ github.workspace }}") {
 			r.note("exposes-files", "the checkout, with its token", paths.line)
-		} else if isAny(base, ".env .npmrc .pypirc .netrc .ssh .aws .docker .kube .git-credentials id_rsa id_ed25519 credentials ~") ||
-			hasAnySuffix(base, ".pem .key .p12 .jks") || strings.HasPrefix(base, "secrets.") {
+		} else if match.Is(base, ".env .npmrc .pypirc .netrc .ssh .aws .docker .kube .git-credentials id_rsa id_ed25519 credentials ~") ||
+			match.Suffix(base, ".pem .key .p12 .jks") || strings.HasPrefix(base, "secrets.") {
 			r.note("exposes-files", base, paths.line)
 		}
 	}
@@ -118,11 +130,11 @@ func (r *jobReader) readInputs(step *node, action string) {
 		switch key := strings.ToLower(f.key); {
 		case key == "script" && action == "actions/github-script":
 			r.noteExpansions(step, f.value)
-			r.commands = append(r.commands, importCommands(f.value.text, "", f.line)...)
-		case isAny(key, "run script inlinescript entrypoint publish") || hasAnySuffix(key, "command cmd"):
+			r.commands = append(r.commands, script.ImportCommands(f.value.text, "", f.line)...)
+		case match.Is(key, "run script inlinescript entrypoint publish") || match.Suffix(key, "command cmd"):
 			r.readScript(step, f.value)
 			r.noteExpansions(step, f.value)
-		case containsAny(key, "config dockerfile"):
+		case match.Part(key, "config dockerfile"):
 			r.runs(f.value.text, f.line)
 		}
 	}
@@ -130,10 +142,10 @@ func (r *jobReader) readInputs(step *node, action string) {
 		"goreleaser/": "goreleaser", "cycjimmy/semantic-release": "semantic-release", "changesets/": "changeset",
 		"googleapis/release-please google-github-actions/release-please": "release-please", "release-plz/": "release-plz", "docker/bake-action": "bake",
 	} {
-		if hasAnyPrefix(action, actions) {
-			args := strings.Fields(r.wordOf(step, with.get("args").str()).text)
-			r.commands = append(r.commands, command{words: append([]string{tool}, args...), dir: with.get("workdir").str(), line: step.line})
-			for _, trait := range commandTraits(tool, args) {
+		if match.Prefix(action, actions) {
+			args := strings.Fields(r.wordOf(step, with.get("args").str()).Text)
+			r.commands = append(r.commands, script.Command{Words: append([]string{tool}, args...), Dir: with.get("workdir").str(), Line: step.line})
+			for _, trait := range script.CommandTraits(tool, args) {
 				if trait.Kind == "skips-validation" {
 					r.note(trait.Kind, trait.Detail, step.line)
 				}
@@ -145,6 +157,6 @@ func (r *jobReader) readInputs(step *node, action string) {
 		if name == "" {
 			name = path.Join(with.get("context").str(), "Dockerfile")
 		}
-		r.runs(r.wordOf(step, name).text, step.line)
+		r.runs(r.wordOf(step, name).Text, step.line)
 	}
 }

@@ -1,13 +1,15 @@
-package ci
+package script
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
 func parseShell(code string) *syntax.File {
-	if len(code) > maxParsed || nesting(code) > 10*maxDepth {
+	if len(code) > MaxParsed || nesting(code) > maxBrackets {
 		return nil
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(code), "")
@@ -32,17 +34,17 @@ func nesting(code string) (deepest int) {
 	return deepest
 }
 
-// shellSum is a digest of shell code without its comments and layout.
-func shellSum(code string) string {
+// Sum is a digest of shell code without its comments and layout.
+func Sum(code string) string {
 	var printed strings.Builder
 	file := parseShell(code)
 	if file == nil || !plainlyCommented(code, file) || syntax.NewPrinter(syntax.Minify(true)).Print(&printed, file) != nil {
-		return digest("text", strings.TrimSpace(code))
+		return Digest("text", strings.TrimSpace(code))
 	}
 	if first, _, _ := strings.Cut(code, "\n"); strings.HasPrefix(first, "#!") {
 		printed.WriteString(first)
 	}
-	return digest("shell", printed.String())
+	return Digest("shell", printed.String())
 }
 
 // plainlyCommented reports whether every shell sees the comments that the parser
@@ -63,4 +65,14 @@ func plainlyCommented(code string, file *syntax.File) bool {
 		return plain
 	})
 	return plain
+}
+
+// Digest returns the SHA-256 of a list of strings, as raw bytes.
+func Digest(parts ...string) string {
+	hash, field := sha256.New(), make([]byte, 0, 128)
+	for _, part := range parts {
+		field = append(binary.AppendUvarint(field[:0], uint64(len(part))), part...)
+		hash.Write(field)
+	}
+	return string(hash.Sum(field[:0]))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 const (
@@ -16,6 +18,72 @@ const (
 )
 
 var errNoMapping = errors.New("it is not a mapping of keys to values")
+
+// github parses the workflows and actions of GitHub, Gitea and Forgejo.
+type github struct{}
+
+// load returns a copy of the cached file, since linking adds to its jobs.
+func (github) load(v *view, _ *snapshot, at place) *file {
+	f := cached(v, at.path, at, func(content []byte, problem error) *file {
+		if problem != nil {
+			return &file{place: at, problem: problem}
+		}
+		return parseWorkflow(at, content, v.limits.CINodes)
+	})
+	if f == nil {
+		return nil
+	}
+	return f.clone()
+}
+
+func (github) describe(c *comparison, ci *facts.CI, at place) {
+	old, now := c.bothFiles(ci, at)
+	if old.sum == now.sum && old.path == now.path && old.problem == nil && now.problem == nil {
+		ci.Edit = "none"
+		return
+	}
+	if other := c.moved(at.path); other != "" && old.path == "" {
+		old = c.old.files[other]
+	} else if other != "" {
+		return // the new path tells the story
+	}
+	if now.problem != nil && len(now.jobs) == 0 {
+		return // nothing is known, so no job is known to be gone
+	}
+	for _, p := range pairJobs(old.jobs, now.jobs) {
+		if change, differs := c.jobChange(p, at.path); differs {
+			ci.Jobs = append(ci.Jobs, change)
+		}
+	}
+}
+
+// moved returns the other path of a workflow that the change renames.
+func (c *comparison) moved(name string) string {
+	if c.moves != nil {
+		return c.moves[name]
+	}
+	c.moves = map[string]string{}
+	gone := map[string]string{} // paths, by the ids of their jobs
+	ids := func(f *file) (all string) {
+		for _, j := range f.jobs {
+			all = digest(all, strings.ToLower(j.ID))
+		}
+		return digest(f.system, all)
+	}
+	for _, adding := range []bool{false, true} {
+		for _, change := range c.changes {
+			path := string(change.Path)
+			old, now := c.old.files[path], c.new.files[path]
+			if !adding && now == nil && old != nil && old.kind == kindWorkflow && old.problem == nil {
+				gone[ids(old)] = path
+			} else if adding && old == nil && now != nil && now.kind == kindWorkflow && gone[ids(now)] != "" {
+				c.moves[path], c.moves[gone[ids(now)]] = gone[ids(now)], path
+				delete(gone, ids(now))
+			}
+		}
+	}
+	return c.moves[name]
+}
 
 // parseDocument returns a file's one mapping, or nil if the file is empty.
 func parseDocument(at place, content []byte, limit int) (*node, error) {
@@ -85,7 +153,7 @@ func readAction(at place, root *node, problem *error, limit int) []*job {
 		}
 		if image, remote := strings.CutPrefix(f.value.text, "docker://"); remote {
 			r.Images = append(r.Images, imageUse(image, f.line))
-		} else if isAny(f.key, "main pre post image") {
+		} else if match.Is(f.key, "main pre post image") {
 			r.runs(path.Join(r.home, f.value.text), f.line)
 		}
 	}
@@ -121,15 +189,15 @@ func (r *jobReader) read() {
 	r.readPermissions()
 	r.readMachines()
 	for _, f := range r.workflow.entries() {
-		if !isAny(f.key, "name run-name on permissions concurrency jobs") {
+		if !match.Is(f.key, "name run-name on permissions concurrency jobs") {
 			r.parts["workflow's "+f.key] = f.value.sum(spell)
 		}
 	}
 	for _, f := range r.node.entries() {
-		if !isAny(f.key, jobKeys) {
+		if !match.Is(f.key, jobKeys) {
 			r.note("unknown-key", f.key, f.line)
 		}
-		if !isAny(f.key, "name timeout-minutes concurrency permissions steps") {
+		if !match.Is(f.key, "name timeout-minutes concurrency permissions steps") {
 			r.parts[f.key] = shortForm(f).sum(spell)
 		}
 	}
@@ -156,7 +224,7 @@ func (r *jobReader) read() {
 // shortForm returns a job's setting without the list or map that may wrap a single name.
 func shortForm(f field) *node {
 	n := f.value
-	if inner := n.entries(); len(inner) == 1 && isAny(f.key+"."+inner[0].key, "environment.name container.image runs-on.labels") {
+	if inner := n.entries(); len(inner) == 1 && match.Is(f.key+"."+inner[0].key, "environment.name container.image runs-on.labels") {
 		n = inner[0].value
 	}
 	if f.key == "runs-on" && n != nil && len(n.items) == 1 {
@@ -199,10 +267,10 @@ func (r *jobReader) scan(n *node) {
 				r.note("unparsed-expression", "", scalar.line)
 			}
 			for _, ref := range e.references() {
-				if secret := secretName(ref.name); secret != "" {
+				if secret := script.SecretName(ref.name); secret != "" {
 					r.Secrets = append(r.Secrets, secret)
 				}
-				r.consumes = r.consumes || matches("needs.*.outputs*", ref.name)
+				r.consumes = r.consumes || match.Glob("needs.*.outputs*", ref.name)
 			}
 		}
 	}
@@ -210,8 +278,8 @@ func (r *jobReader) scan(n *node) {
 
 func (r *jobReader) readEnv(env *node) {
 	for _, f := range env.entries() {
-		if name := strings.ToUpper(f.key); !isAny(f.value.text, "false 0") &&
-			isAny(name, "ACTIONS_ALLOW_UNSECURE_COMMANDS ACTIONS_STEP_DEBUG ACTIONS_RUNNER_DEBUG") {
+		if name := strings.ToUpper(f.key); !match.Is(f.value.text, "false 0") &&
+			match.Is(name, "ACTIONS_ALLOW_UNSECURE_COMMANDS ACTIONS_STEP_DEBUG ACTIONS_RUNNER_DEBUG") {
 			r.note("unsafe-setting", name, f.line)
 		}
 		r.noteAllSecrets(values(f.value.text), f.line)
@@ -219,7 +287,7 @@ func (r *jobReader) readEnv(env *node) {
 }
 
 func (r *jobReader) noteAllSecrets(names []string, line int) {
-	if hasAny(names, "secrets secrets.*") {
+	if match.AnyIs(names, "secrets secrets.*") {
 		r.note("all-secrets", "", line)
 	}
 }
@@ -231,7 +299,7 @@ func (r *jobReader) readCondition(n *node, first int) (spelling string, guards b
 	written := n.get("if")
 	c := parseCondition(written)
 	if mayFail := parseCondition(n.get("continue-on-error")); c.never || mayFail.always {
-		soften(r.Traits[first:])
+		script.Soften(r.Traits[first:])
 	}
 	if written.empty() {
 		return "", false
@@ -242,5 +310,5 @@ func (r *jobReader) readCondition(n *node, first int) (spelling string, guards b
 	if actor := trustedActor(c.tree); actor != "" {
 		r.note("actor-guard", actor, written.line)
 	}
-	return c.String(), !c.always && !isAny(c.String(), "always() success() true")
+	return c.String(), !c.always && !match.Is(c.String(), "always() success() true")
 }

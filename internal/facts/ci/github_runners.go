@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 )
 
 func (r *jobReader) readMachines() {
@@ -39,11 +40,11 @@ func (r *jobReader) readMachines() {
 func hosted(label string) bool {
 	parts := strings.Split(label, "-")
 	for _, part := range parts[1:] {
-		if !isVersion(part) && !isAny(part, "latest slim arm arm64 intel large xlarge xl cores core vs2026 preview") {
+		if !match.Version(part) && !match.Is(part, "latest slim arm arm64 intel large xlarge xl cores core vs2026 preview") {
 			return false
 		}
 	}
-	return len(parts) > 1 && isAny(parts[0], "ubuntu windows macos")
+	return len(parts) > 1 && match.Is(parts[0], "ubuntu windows macos")
 }
 
 // choices returns the texts that s can stand for in the job's matrix.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/rhysd/actionlint"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // A condition is the value of an "if" key.
@@ -83,11 +85,11 @@ func trustedActor(n actionlint.ExprNode) string {
 		operands = n.Args
 	}
 	isBot := func(n actionlint.ExprNode) bool {
-		return containsAny(strings.ToLower(format(n)), "bot renovate")
+		return match.Part(strings.ToLower(format(n)), "bot renovate")
 	}
 	for _, operand := range operands {
 		name := format(operand)
-		if isAny(name, "github.actor github.triggering_actor github.event.sender.login") && slices.ContainsFunc(operands, isBot) {
+		if match.Is(name, "github.actor github.triggering_actor github.event.sender.login") && slices.ContainsFunc(operands, isBot) {
 			return name
 		}
 	}

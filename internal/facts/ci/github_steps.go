@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
+	"example.com/git-escrow/internal/facts/script"
 )
 
 const stepKeys = `id if name uses run working-directory shell with env continue-on-error timeout-minutes
@@ -52,7 +54,7 @@ func (r *jobReader) readStep(step *node) {
 	name := r.readUses(step)
 	sums := []string{name, step.text}
 	for _, f := range step.fields {
-		if !isAny(f.key, stepKeys) {
+		if !match.Is(f.key, stepKeys) {
 			r.note("unknown-key", f.key, f.line)
 		}
 		switch f.key {
@@ -78,7 +80,7 @@ func (r *jobReader) readStep(step *node) {
 	for _, c := range r.commands[first:] {
 		r.observe(step, c, knowsHead)
 		if name == "" {
-			name = programName(c.words[0])
+			name = script.ProgramName(c.Words[0])
 		}
 	}
 	r.Steps, r.steps = append(r.Steps, facts.Step{Name: name, Line: step.line}), append(r.steps, digest(set(sums)...))
@@ -106,12 +108,12 @@ func (r *jobReader) setting(step *node, key string) string {
 // scriptSum is a digest of a step's script, without comments if a POSIX shell runs it.
 func (r *jobReader) scriptSum(step *node) string {
 	run, shell := step.get("run"), r.setting(step, "shell")
-	unix := !slices.ContainsFunc(r.Runners, func(m facts.Runner) bool { return !hasAnyPrefix(m.Label, "ubuntu macos") })
-	if posix := isAny(shell, "bash sh") || shell == "" && unix; !posix || run.text == "" || strings.Contains(run.text, markOpen) {
+	unix := !slices.ContainsFunc(r.Runners, func(m facts.Runner) bool { return !match.Prefix(m.Label, "ubuntu macos") })
+	if posix := match.Is(shell, "bash sh") || shell == "" && unix; !posix || run.text == "" || strings.Contains(run.text, script.MarkOpen) {
 		return digest("run", run.sum(func(s string) string { return strings.TrimSpace(spell(s)) }))
 	}
 	t := parseTemplate(run.text)
-	sums := []string{shellSum(t.marked(0))}
+	sums := []string{script.Sum(t.marked(0))}
 	for _, e := range t.expressions { // even one in a comment can become code
 		sums = append(sums, e.String())
 	}
@@ -122,7 +124,7 @@ func (r *jobReader) scriptSum(step *node) string {
 func (t template) marked(first int) string {
 	var code strings.Builder
 	for i := range t.expressions {
-		code.WriteString(t.texts[i] + markOpen + strconv.Itoa(first+i) + markClose)
+		code.WriteString(t.texts[i] + script.MarkOpen + strconv.Itoa(first+i) + script.MarkClose)
 	}
 	return code.String() + t.texts[len(t.expressions)]
 }
@@ -140,7 +142,7 @@ func (r *jobReader) variable(step *node, name string) *node {
 // origins returns the contexts whose values an expression can give, also by way of env.
 func (r *jobReader) origins(step *node, e expression) []string {
 	names := e.values()
-	for i := 0; i < len(names) && i < maxOrigins; i++ {
+	for i := 0; i < len(names) && i < script.MaxOrigins; i++ {
 		if name, ok := strings.CutPrefix(names[i], "env."); ok {
 			names = append(names, values(r.variable(step, name).str())...)
 		}
@@ -156,62 +158,62 @@ func (r *jobReader) originsIn(step *node, s string) (names []string) {
 }
 
 // wordFor returns what is known of an expression's value.
-func (r *jobReader) wordFor(step *node, e expression) word {
-	w := word{"*", r.origins(step, e)}
+func (r *jobReader) wordFor(step *node, e expression) script.Word {
+	w := script.Word{Text: "*", Origins: r.origins(step, e)}
 	name := e.String()
 	if variable, ok := strings.CutPrefix(name, "env."); ok {
 		if value := r.variable(step, variable).str(); value != "" && !strings.Contains(value, "${{") {
-			w.text = value
+			w.Text = value
 		}
 	} else if name == "github.action_path" {
-		w.text = "*/" + r.home
+		w.Text = "*/" + r.home
 	}
 	return w
 }
 
 // wordOf is wordFor for text with expressions in it.
-func (r *jobReader) wordOf(step *node, s string) (w word) {
+func (r *jobReader) wordOf(step *node, s string) (w script.Word) {
 	t := parseTemplate(s)
 	for i, e := range t.expressions {
-		w.add(word{text: t.texts[i]})
-		w.add(r.wordFor(step, e))
+		w.Add(script.Word{Text: t.texts[i]})
+		w.Add(r.wordFor(step, e))
 	}
-	w.add(word{text: t.texts[len(t.expressions)]})
+	w.Add(script.Word{Text: t.texts[len(t.expressions)]})
 	return w
 }
 
 func (r *jobReader) readScript(step, code *node) {
-	sh := newShell(func(name string) (word, bool) {
+	sh := script.NewShell(func(name string) (script.Word, bool) {
 		switch name {
 		case "GITHUB_ACTION_PATH":
-			return word{text: "*/" + r.home}, true
+			return script.Word{Text: "*/" + r.home}, true
 		case "GITHUB_HEAD_REF":
-			return word{"*", []string{"github.head_ref"}}, true
+			return script.Word{Text: "*", Origins: []string{"github.head_ref"}}, true
 		}
 		value := r.variable(step, name)
 		return r.wordOf(step, value.str()), value != nil
 	})
 	if r.written == nil {
-		r.written = sh.written
+		r.written = sh.Written
 	}
-	sh.written, sh.dir = r.written, r.wordOf(step, r.setting(step, "working-directory")).text
+	sh.Written, sh.Dir = r.written, r.wordOf(step, r.setting(step, "working-directory")).Text
 	t := parseTemplate(code.text)
 	for _, e := range t.expressions {
-		sh.marks = append(sh.marks, r.wordFor(step, e))
+		sh.Marks = append(sh.Marks, r.wordFor(step, e))
 	}
 	line := code.line
 	if strings.Contains(code.text, "\n") { // a block starts below its key
 		line++
 	}
-	sh.run(t.marked(0), line)
+	sh.Run(t.marked(0), line)
 	for _, e := range t.expressions { // a matrix can hold whole commands
 		for _, option := range r.options(e) {
 			if strings.ContainsAny(option, " /") && r.spend(len(option)) {
-				sh.run(option, line)
+				sh.Run(option, line)
 			}
 		}
 	}
-	r.commands, r.Traits = append(r.commands, sh.commands...), append(r.Traits, sh.traits...)
+	r.commands, r.Traits = append(r.commands, sh.Commands...), append(r.Traits, sh.Traits...)
 }
 
 // noteExpansions notes what the runner pastes into code before the code is parsed.
@@ -219,7 +221,7 @@ func (r *jobReader) noteExpansions(step, code *node) {
 	names := r.originsIn(step, code.text)
 	r.noteAllSecrets(names, code.line)
 	for _, name := range set(names) {
-		if untrusted(name) {
+		if script.Untrusted(name) {
 			r.note("untrusted-script", name, code.line)
 		} else if name, ok := strings.CutPrefix(name, "inputs."); ok {
 			r.inputs = append(r.inputs, input{name, code.line})
@@ -228,17 +230,17 @@ func (r *jobReader) noteExpansions(step, code *node) {
 }
 
 // observe notes what a command means, given the steps before it.
-func (r *jobReader) observe(step *node, c command, knowsHead bool) {
-	if r.head && c.builds() {
-		r.note("runs-head", programName(c.words[0]), c.line)
+func (r *jobReader) observe(step *node, c script.Command, knowsHead bool) {
+	if r.head && c.Builds() {
+		r.note("runs-head", script.ProgramName(c.Words[0]), c.Line)
 		r.head = false
 	}
-	checkout := len(c.words) > 1 && c.words[0] == "git" && isAny(c.words[1], "checkout switch merge reset")
-	if c.fetchesHead() || checkout && knowsHead {
+	checkout := len(c.Words) > 1 && c.Words[0] == "git" && match.Is(c.Words[1], "checkout switch merge reset")
+	if c.FetchesHead() || checkout && knowsHead {
 		r.head = true
-		r.note("checks-out-head", "", c.line)
+		r.note("checks-out-head", "", c.Line)
 	}
-	if name := programName(c.words[0]); isAny(name, agentPrograms) {
+	if name := script.ProgramName(c.Words[0]); match.Is(name, agentPrograms) {
 		r.noteAgent(step, name)
 	}
 }
@@ -246,7 +248,7 @@ func (r *jobReader) observe(step *node, c command, knowsHead bool) {
 // namesHead reports whether a context selects the code of a pull request.
 func namesHead(name string) bool {
 	return name == "github.head_ref" || strings.HasPrefix(name, "github.event.") &&
-		hasAnySuffix(name, ".head.sha .head.ref .head.repo.full_name .merge_commit_sha .head_sha .head_branch .head_commit.id .head_repository.full_name")
+		match.Suffix(name, ".head.sha .head.ref .head.repo.full_name .merge_commit_sha .head_sha .head_branch .head_commit.id .head_repository.full_name")
 }
 
 func (r *jobReader) noteAgent(step *node, agent string) {
@@ -255,7 +257,7 @@ func (r *jobReader) noteAgent(step *node, agent string) {
 	}
 	reads := len(r.Outsiders) > 0 // such agents fetch the event's text themselves
 	for _, text := range step.texts() {
-		reads = reads || slices.ContainsFunc(r.originsIn(step, text), untrusted)
+		reads = reads || slices.ContainsFunc(r.originsIn(step, text), script.Untrusted)
 	}
 	if reads {
 		r.note("agent-reads-outsider", agent, step.line)
@@ -264,5 +266,5 @@ func (r *jobReader) noteAgent(step *node, agent string) {
 
 // runs notes that the job runs or obeys a file.
 func (j *job) runs(name string, line int) {
-	j.commands = append(j.commands, command{words: []string{obeys, name}, line: line})
+	j.commands = append(j.commands, script.Command{Words: []string{script.Obeys, name}, Line: line})
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 )
 
 const (
@@ -35,7 +36,7 @@ func (r *jobReader) readTriggers() {
 		e, trigger := event{filters: map[string][]string{}}, facts.Trigger{Event: name, Line: entry.line}
 		var settings []string
 		for _, f := range entry.value.entries() {
-			if isAny(f.key, filterKeys) {
+			if match.Is(f.key, filterKeys) {
 				e.filters[f.key] = f.value.texts()
 				trigger.Filters = append(trigger.Filters, f.key+": "+strings.Join(f.value.texts(), ", "))
 			} else {
@@ -45,7 +46,7 @@ func (r *jobReader) readTriggers() {
 		e.settings, trigger.Filters = digest(set(settings)...), set(trigger.Filters)
 		r.events[name], r.Triggers = e, append(r.Triggers, trigger)
 		sums = append(sums, digest(append([]string{name, e.settings}, trigger.Filters...)...))
-		if isAny(name, outsiderEvents) {
+		if match.Is(name, outsiderEvents) {
 			r.Outsiders = set(r.Outsiders, []string{name})
 			// Only members label, and whose runs a workflow_run follows is not known here.
 			types := e.filters["types"]
@@ -88,7 +89,7 @@ func (e event) wider(old event, name string) bool {
 	}
 	// With no types, a pull request fires on three of them, and other events on all.
 	_, hadTypes := old.filters["types"]
-	if !hadTypes && isAny(name, "pull_request pull_request_target") && !within(e.filters["types"], []string{"opened", "synchronize", "reopened"}) {
+	if !hadTypes && match.Is(name, "pull_request pull_request_target") && !within(e.filters["types"], []string{"opened", "synchronize", "reopened"}) {
 		return true
 	}
 	return e.settings != old.settings

@@ -1,0 +1,95 @@
+package script
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"example.com/git-escrow/internal/facts/match"
+)
+
+var stringLiteral = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\x60[^\x60]*\x60`)
+})
+
+// SpawnedCommands guesses the commands that code in any language starts. They are
+// the strings of one line, from the first that starts with a launcher or a shell
+// script, so execSync("node x.js") and run(["node", "x.js"]) are the same. Any
+// other path is left alone: it is more likely the source that is built.
+func SpawnedCommands(code string) (commands []Command) {
+	if len(code) > MaxParsed {
+		return nil
+	}
+	for line := range strings.Lines(code) {
+		if match.Prefix(strings.TrimSpace(line), "# // /* *") {
+			continue
+		}
+		var words []string
+		for _, literal := range stringLiteral().FindAllString(strings.ReplaceAll(line, "sys.executable", `"python"`), -1) {
+			literal = strings.TrimSpace(literal[1 : len(literal)-1])
+			first, _, _ := strings.Cut(literal, " ")
+			if words == nil && match.Suffix(first, ".sh .bash .ps1") && !strings.Contains(first, "*") {
+				words = []string{"sh"}
+			}
+			if words != nil || match.Is(strings.TrimRight(first, "3"), launchers) {
+				words = append(words, literal)
+			}
+		}
+		if line := strings.Join(words, " "); strings.Contains(line, " ") {
+			commands = append(commands, Read(line, 0).Commands...)
+		}
+	}
+	return commands
+}
+
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{[^}]*\}\}|\{\w[^}]*\}`) })
+
+// RecipeCommands returns the commands of all the recipes in a justfile or a tox.ini:
+// the indented lines, and the value of tox's key. Lines of other settings name no program.
+func RecipeCommands(code string) (commands []Command) {
+	for line := range strings.Lines(strings.NewReplacer("{envpython}", "python", "{env_python}", "python").Replace(code)) {
+		if strings.HasPrefix(line, "commands") {
+			_, line, _ = strings.Cut(line, "=")
+		} else if !strings.ContainsAny(line[:1], " \t") {
+			continue
+		}
+		commands = append(commands, Read(placeholder().ReplaceAllString(strings.TrimLeft(line, " \t@-"), "*"), 0).Commands...)
+	}
+	return commands
+}
+
+var runInstruction = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?im)^[ \t]*RUN[ \t]+(?:--\S+\s+(?:\\\n\s*)?)*((?:.*\\\n)*.*)`)
+})
+
+// ImageCommands returns the commands that a Dockerfile runs while the image is built.
+func ImageCommands(code string) (commands []Command) {
+	for _, found := range runInstruction().FindAllStringSubmatch(code, -1) {
+		if strings.HasPrefix(found[1], `["`) {
+			commands = append(commands, SpawnedCommands(found[1])...)
+		} else {
+			commands = append(commands, Read(found[1], 0).Commands...)
+		}
+	}
+	return commands
+}
+
+// importPattern finds the local files that JavaScript, Ruby and Python import.
+var importPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)\b(?:require|import|from)\s*\(?\s*["'\x60](?:\$\{[^}\n]*\})?(\.{0,2}/[^"'\x60\n]+)` +
+		`|\brequire_relative\s*\(?["']([^"'\n]+)|^\s*(?:from|import)\s+\.?(\w[\w.]*)(?:\s+import\b|\s+as\b|\s*$)`)
+})
+
+func ImportCommands(code, dir string, line int) (commands []Command) {
+	if len(code) > MaxParsed {
+		return nil // a bundle, which has its imports inside
+	}
+	for _, found := range importPattern().FindAllStringSubmatch(code, -1) {
+		name := strings.TrimPrefix(found[1], "/") + found[2]
+		if found[3] != "" {
+			name = strings.ReplaceAll(found[3], ".", "/") + ".py"
+		}
+		commands = append(commands, Command{Words: []string{Imports, name}, Dir: dir, Line: line})
+	}
+	return commands
+}
