@@ -42,6 +42,7 @@ linters:
             - {pkg: example.com/git-escrow/internal/server, desc: imports run one way}
             - {pkg: example.com/git-escrow/internal/review, desc: imports run one way}
             - {pkg: os/exec, desc: only internal/git starts git}
+            - {pkg: example.com/git-escrow/internal/child, desc: only internal/git starts git}
         below-the-boundary:
           files: ["**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
@@ -55,7 +56,9 @@ linters:
           files: ["**/internal/git/**", "!$test"]
           allow:
             - $gostd
+            - example.com/git-escrow/internal/child
             - example.com/git-escrow/internal/text
+            - example.com/git-escrow/internal/waiting
             - github.com/go-git/go-git/v5/plumbing
             - golang.org/x
         data:
