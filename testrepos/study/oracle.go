@@ -76,8 +76,8 @@ func digest(s string) []byte {
 	return sum[:8]
 }
 
-// bookkeeping matches what changes in any git directory or home as work goes on.
-var bookkeeping = regexp.MustCompile(`^(home tmp|home \.gemini/tmp/work/\.project_root|checkout \.git/(objects|refs|logs|index|packed-refs|[A-Z_]+|worktrees|info/refs))$`)
+// bookkeeping matches what changes in any git directory or home as work goes on, and the markers that escrow itself writes there.
+var bookkeeping = regexp.MustCompile(`^(home tmp|home \.gemini/tmp/work/\.project_root|checkout \.git/(objects|refs|logs|index|packed-refs|[A-Z_]+|worktrees|escrow-id|info/refs))$`)
 
 var branchSection = regexp.MustCompile(`(?m)^\[branch .*\n(\t(remote = origin|merge = .*)\n)*`)
 
