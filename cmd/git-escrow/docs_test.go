@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/profile"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -69,8 +70,12 @@ func TestDocsLinksAndSettingsAreGood(t *testing.T) {
 			}
 		}
 		for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
+			var settings any = config.Default()
+			if strings.HasPrefix(block[2], "uses =") {
+				settings = &profile.Profile{}
+			}
 			if block[1] == "toml" {
-				if err := config.Decode(path, []byte(block[2]), config.Default()); err != nil {
+				if err := config.Decode(path, []byte(block[2]), settings); err != nil {
 					t.Error(err)
 				}
 			}
