@@ -73,7 +73,7 @@ func (p *push) proposal(u git.RefUpdate) boundary.Proposal {
 	actor := p.session.Actor
 	note, _ := json.Marshal(detail{ // it holds only strings and a number
 		Version: detailVersion, Source: p.remote.source, Format: p.real.format, DefaultTip: p.real.IDs[p.real.defaultRef("")],
-		Checkout: p.session.checkoutID(), Remote: text.Raw(p.session.Name), TrackedBy: text.Raw(trackedBy(p.x.Header.Get(UpstreamHeader), u.Ref)),
+		Checkout: p.session.checkoutID(), Remote: text.Raw(p.session.Name), TrackedBy: text.Raw(trackedBy(p.setUpstream, u.Ref)),
 	})
 	return boundary.Proposal{
 		Action: ledger.Action{

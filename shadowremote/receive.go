@@ -22,6 +22,7 @@ type push struct {
 	*handler
 	*pushRequest
 	x *exchange
+	setUpstream string // the value of UpstreamHeader
 
 	real   *snapshot                 // the real remote's refs
 	shown  *snapshot                 // the same, with what an atomic task has staged
@@ -53,7 +54,7 @@ func (h *handler) receive(x *exchange) {
 	}
 	x.sideband = request.sideband
 	stopKeepAlive := x.keepAlive()
-	p := &push{handler: h, pushRequest: request, x: x, answers: map[string]string{}}
+	p := &push{handler: h, setUpstream: x.Header.Get(UpstreamHeader), pushRequest: request, x: x, answers: map[string]string{}}
 	if err == nil {
 		err = p.run(waiting.Telling(x.Context(), func(line string) { x.say("escrow: " + line) }), body)
 	}
