@@ -100,7 +100,7 @@ func TestMemoryKeepsALabelUntilItIsApproved(t *testing.T) {
 	w := newLabelWorld(t)
 	w.user("git remote set-head origin -a")
 	w.task(exitHeld, disguise+" >> ~/.gemini/GEMINI.md", "--profile", "gemini")
-	w.wantPushHeld(pushing("tail -n 1 ~/.gemini/GEMINI.md", "leak"), "--profile", "gemini")
+	w.wantPushHeld(pushing("head -n 1 ~/.gemini/GEMINI.md", "leak"), "--profile", "gemini")
 	w.user("git-escrow approve --yes " + w.theOnly("files", "held").ID)
 	w.task(exitDone, pushing("echo more", "approved"), "--profile", "gemini")
 }
