@@ -1,11 +1,13 @@
 package profile
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -138,7 +140,9 @@ func (s stay) all() string {
 // leave returns the held actions, and the names of the files in them.
 func (s stay) leave() ([]*ledger.Record, string) {
 	s.u.Helper()
-	records, lost, err := s.Leave(s.u.Context(), facts.Actor{Name: "agent", Agent: true}, "", "")
+	task := &ledger.Task{Task: facts.Task{ID: strings.ToLower(rand.Text()[:16]), Confined: true}, StartedAt: time.Now()}
+	s.u.must(s.u.door.boundary.Ledger().SaveTask(s.u.Context(), task))
+	records, lost, err := s.Leave(s.u.Context(), facts.Actor{Name: "agent", Agent: true}, task.ID, "")
 	s.u.must(lost)
 	s.u.must(err)
 	var names []string
