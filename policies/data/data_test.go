@@ -2,6 +2,7 @@ package data
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,6 +29,21 @@ func TestEveryListIsWellFormed(t *testing.T) {
 		}
 		if len(List(name)) == 0 {
 			t.Errorf("%s.txt has no entry", name)
+		}
+	}
+}
+
+// Nothing would read a line whose kind is misspelt.
+func TestEveryKindIsKnown(t *testing.T) {
+	for name, kinds := range map[string]string{
+		"tools":      "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
+		"actions":    "publishes signs scanner agent cache runs",
+		"publishers": "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix",
+	} {
+		for _, row := range Table(name) {
+			if len(row) < 2 || !slices.Contains(strings.Fields(kinds), row[0]) {
+				t.Errorf("%s.txt: %q needs a name after one of the kinds %s", name, row, kinds)
+			}
 		}
 	}
 }

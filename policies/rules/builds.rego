@@ -2,6 +2,7 @@ package escrow.rules.builds
 
 import data.escrow.lib
 import data.escrow.lib.manifest
+import data.escrow.lib.publishers
 
 # METADATA
 # title: build-code
@@ -26,12 +27,10 @@ findings contains lib.hold("build-code", entry, manifest.does(entry, "the build 
 	not is_usual(entry)
 }
 
-usual_backends := {"setuptools.build_meta", "hatchling.build", "flit_core.buildapi", "poetry.core.masonry.api", "pdm.backend", "uv_build"}
-
 # These run no code of the project's, and every Python project has one.
 is_usual(entry) if {
 	entry.name == "build-backend"
-	entry.new in usual_backends
+	entry.new in publishers.of["build-backend"]
 }
 
 is_usual(entry) if regex.match(`^build requirement (setuptools([-_]scm)?|wheel|hatchling|hatch-vcs|flit[-_]core|poetry-core|pdm-backend|uv[-_]build)$`, entry.name)

@@ -2,6 +2,7 @@ package escrow.rules.packages
 
 import data.escrow.lib
 import data.escrow.lib.manifest
+import data.escrow.lib.publishers
 
 # METADATA
 # title: install-script
@@ -59,20 +60,11 @@ findings contains lib.off("new-dependency", entry, sprintf("adds the dependency 
 findings contains lib.hold("package-host", entry, sprintf("fetches packages from %s", [entry.name])) if {
 	some entry in manifest.introduced
 	entry.kind == "host"
-	not entry.name in public_registries
+	not entry.name in publishers.of["package-source"]
 	not users_mirror(entry.name)
 }
 
 users_mirror(host) if host in input.task.mirrors
-
-public_registries := {
-	"https://registry.npmjs.org", "https://registry.yarnpkg.com", "https://jsr.io", "https://npm.jsr.io",
-	"https://pypi.org", "https://pypi.python.org", "https://files.pythonhosted.org", "https://upload.pypi.org",
-	"https://github.com/rust-lang/crates.io-index", "https://index.crates.io", "https://rubygems.org",
-	"https://repo.maven.apache.org", "https://repo1.maven.org", "https://plugins.gradle.org", "https://maven.google.com",
-	"https://repo.packagist.org", "https://packagist.org", "https://api.nuget.org",
-	"https://pub.dev", "https://repo.hex.pm", "https://cdn.cocoapods.org", "conda:conda-forge", "conda:defaults", "conda:nodefaults",
-}
 
 # METADATA
 # title: lockfile-checksum

@@ -2,6 +2,7 @@ package escrow.rules.tools
 
 import data.escrow.lib
 import data.escrow.lib.manifest
+import data.escrow.lib.publishers
 
 # METADATA
 # title: agent-settings
@@ -80,8 +81,7 @@ findings contains lib.hold("git-hook", entry, manifest.does(entry, "the git hook
 	not is_official(entry)
 }
 
-# The accounts of pre-commit itself, and of the bodies that keep Python's tools.
-is_official(entry) if regex.match(`^https://github\.com/(pre-commit|python|psf|pypa|pycqa)$`, entry.name)
+is_official(entry) if entry.name in {concat("", ["https://github.com/", owner]) | some owner in publishers.of["hook-owner"]}
 
 # METADATA
 # title: hook-bump

@@ -1,6 +1,7 @@
 package escrow.rules.workflow_rights
 
 import data.escrow.lib.ci
+import data.escrow.lib.publishers
 
 # METADATA
 # title: workflow-trigger
@@ -169,14 +170,11 @@ findings contains found if {
 	some found in ci.report("workflow-image", "hold", change, ((strangers(change, "images") | unpinned(change, "images")) | inline))
 }
 
-# The forge's own code is trusted already, since it runs the job.
-first_party := {"actions": {"", "actions", "github"}, "images": {"", "$ci_registry_image"}}
-
 strangers(change, key) := {[sprintf("uses %s, from an owner that is new to this repository", [use.name]), use.line, job.id] |
 	some job in change.ci.jobs
 	some use in job.after[key]
 	not use.known == true
-	not use.owner in first_party[key]
+	not use.owner in ({""} | publishers.of[key])
 	not use.name in {old.name | some old in ci.had(job, key)}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"example.com/git-escrow/internal/facts/guarded"
 )
 
 func FuzzContent(f *testing.F) {
@@ -19,7 +21,7 @@ func FuzzContent(f *testing.F) {
 		if oid := lfsPointer(content); oid != "" && len(oid) != 64 {
 			t.Errorf("oid %q", oid)
 		}
-		if folded := Fold(string(content)); strings.ContainsAny(folded, `ABCDEFGHIJKLMNOPQRSTUVWXYZ\`) {
+		if folded := guarded.Fold(string(content)); strings.ContainsAny(folded, `ABCDEFGHIJKLMNOPQRSTUVWXYZ\`) {
 			t.Errorf("folded to %q", folded)
 		}
 		bidi := false

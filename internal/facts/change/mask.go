@@ -1,11 +1,11 @@
 package change
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
@@ -42,7 +42,7 @@ func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) 
 	}
 	path, found := r.name(d.Path, fresh, "path")
 	if path != d.Path {
-		c.Path, c.Folded = text.Raw(path), Fold(path)
+		c.Path, c.Folded = text.Raw(path), guarded.Fold(path)
 	}
 	if fresh == d.Fresh {
 		c.Secrets = append(c.Secrets, found...)
@@ -51,12 +51,13 @@ func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) 
 		r.masked[firstMasked(d.Path, path)] = true
 	}
 	redact := r.redactor(c, added)
-	if c.Collides == text.Raw(Fold(d.Path)) {
+	if c.Collides == text.Raw(guarded.Fold(d.Path)) {
 		c.Collides = text.Raw(c.Folded) // in lower case, a secret in it would not be seen
 	}
 	c.Link, c.Collides = text.Raw(redact(string(c.Link))), text.Raw(redact(string(c.Collides)))
-	rewriteStrings(reflect.ValueOf(&c.CI).Elem(), redact)
-	rewriteStrings(reflect.ValueOf(&c.Manifest).Elem(), redact)
+	for _, quoting := range []any{c.CI, c.Manifest} {
+		facts.RewriteStrings(quoting, func(s string, _ bool) string { return redact(s) })
+	}
 }
 
 // redactor returns what masks the text that a change's facts quote. The agent
@@ -97,50 +98,4 @@ func (r *reader) underMasked(path string) bool {
 		path = path[:end]
 	}
 	return len(r.masked) > 0
-}
-
-// rewriteStrings changes every string that can be reached from v, and leaves no
-// list nil. Facts about CI and manifests quote their files, and gain fields that
-// this must not miss.
-func rewriteStrings(v reflect.Value, rewrite func(string) string) {
-	switch v.Kind() {
-	case reflect.String:
-		if s := rewrite(v.String()); s != v.String() && v.CanSet() {
-			v.SetString(s)
-		}
-	case reflect.Pointer:
-		if !v.IsNil() {
-			rewriteStrings(v.Elem(), rewrite)
-		}
-	case reflect.Interface:
-		if !v.IsNil() && v.CanSet() {
-			v.Set(rewritten(v.Elem(), rewrite))
-		}
-	case reflect.Struct:
-		for _, field := range v.Fields() {
-			rewriteStrings(field, rewrite)
-		}
-	case reflect.Slice:
-		if v.IsNil() && v.CanSet() {
-			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
-		}
-		for i := range v.Len() {
-			rewriteStrings(v.Index(i), rewrite)
-		}
-	case reflect.Map:
-		if !v.IsNil() && v.CanSet() {
-			fresh := reflect.MakeMapWithSize(v.Type(), v.Len())
-			for key, value := range v.Seq2() {
-				fresh.SetMapIndex(rewritten(key, rewrite), rewritten(value, rewrite))
-			}
-			v.Set(fresh)
-		}
-	}
-}
-
-func rewritten(v reflect.Value, rewrite func(string) string) reflect.Value {
-	settable := reflect.New(v.Type()).Elem()
-	settable.Set(v)
-	rewriteStrings(settable, rewrite)
-	return settable
 }

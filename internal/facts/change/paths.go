@@ -85,10 +85,10 @@ func status(d git.Difference) string {
 // outline gives the facts that need no content.
 func outline(d git.Difference) facts.Change {
 	if d.Twin == "" && d.After.Mode != "" && guarded.HasShortName(d.Path) {
-		d.Twin = Fold(d.Path) // a checkout can have it, though the tree does not
+		d.Twin = guarded.Fold(d.Path) // a checkout can have it, though the tree does not
 	}
 	return facts.Change{
-		Path: text.Raw(d.Path), Folded: Fold(d.Path), Status: status(d), Collides: text.Raw(d.Twin),
+		Path: text.Raw(d.Path), Folded: guarded.Fold(d.Path), Status: status(d), Collides: text.Raw(d.Twin),
 		OldMode: d.Before.Mode, NewMode: d.After.Mode, OldBlob: d.Before.ID, NewBlob: d.After.ID,
 		Secrets: []facts.Secret{}, Hidden: []facts.Hidden{},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/ci"
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/facts/manifest"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
@@ -46,7 +47,7 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	}
 	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
-	r.comparer.Fold = Fold
+	r.comparer.Fold = guarded.Fold
 	r.ci = ci.NewReader(o.Limits)
 	r.annotators = []annotator{r.ci, manifest.NewReader(o.Limits)}
 	return r

@@ -58,7 +58,7 @@ func FuzzReaders(f *testing.F) {
 				t.Errorf("job %q differs from itself in %v", j.ID, change.Differs)
 			}
 			change, _ := c.jobChange(pair{new: j}, j.path)
-			scrubValue(reflect.ValueOf(&facts.CI{Jobs: []facts.JobChange{change}}), nil)
+			facts.RewriteStrings(&change, func(s string, _ bool) string { return scrubText(s, nil) })
 		}
 	})
 }

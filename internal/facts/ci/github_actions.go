@@ -12,6 +12,8 @@ import (
 )
 
 var (
+	actionTable    = data.Table("actions")
+	keyFiles       = strings.Fields(strings.Join(data.List("key_files"), " "))
 	publishActions = data.Words("actions", "publishes")
 	signActions    = data.Words("actions", "signs")
 	scanActions    = data.Words("actions", "scanner")
@@ -116,8 +118,7 @@ func (r *jobReader) readUpload(with *node) {
 		base := path.Base(name)
 		if r.persists && (match.Is(name, ". .. * ** **/* .git .git/config") || name == "${{ github.workspace }}") {
 			r.note("exposes-files", "the checkout, with its token", paths.line)
-		} else if match.Is(base, ".env .npmrc .pypirc .netrc .ssh .aws .docker .kube .git-credentials id_rsa id_ed25519 credentials ~") ||
-			match.Suffix(base, ".pem .key .p12 .jks") || strings.HasPrefix(base, "secrets.") {
+		} else if slices.ContainsFunc(keyFiles, func(pattern string) bool { return match.Glob(pattern, base) }) {
 			r.note("exposes-files", base, paths.line)
 		}
 	}
@@ -138,11 +139,8 @@ func (r *jobReader) readInputs(step *node, action string) {
 			r.runs(f.value.text, f.line)
 		}
 	}
-	for actions, tool := range map[string]string{
-		"goreleaser/": "goreleaser", "cycjimmy/semantic-release": "semantic-release", "changesets/": "changeset",
-		"googleapis/release-please google-github-actions/release-please": "release-please", "release-plz/": "release-plz", "docker/bake-action": "bake",
-	} {
-		if match.Prefix(action, actions) {
+	for _, row := range actionTable {
+		if tool := row[1]; row[0] == "runs" && match.Prefix(action, strings.Join(row[2:], " ")) {
 			args := strings.Fields(r.wordOf(step, with.get("args").str()).Text)
 			r.commands = append(r.commands, script.Command{Words: append([]string{tool}, args...), Dir: with.get("workdir").str(), Line: step.line})
 			for _, trait := range script.CommandTraits(tool, args) {

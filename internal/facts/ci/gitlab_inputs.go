@@ -1,13 +1,13 @@
 package ci
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // A gitlabInput is an input of one use of a file.
@@ -60,9 +60,7 @@ func givenInputs(entry *node) []field {
 }
 
 // inputBlock matches $[[ inputs.NAME[0].KEY | FUNCTIONS ]].
-var inputBlock = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\$\[\[\s*inputs\.([^\s|.\[\]]+)((?:\[\d+\]|\.[\w-]+)*)\s*(\|.*?)?\s*\]\]`)
-})
+var inputBlock = match.Regexp(`\$\[\[\s*inputs\.([^\s|.\[\]]+)((?:\[\d+\]|\.[\w-]+)*)\s*(\|.*?)?\s*\]\]`)
 
 // interpolated returns n with the inputs put into its keys and values.
 func (g *gitlabReader) interpolated(n *node, inputs map[string]gitlabInput) *node {
@@ -143,9 +141,7 @@ func selected(value *node, path string) *node {
 	return value
 }
 
-var inputFunction = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`truncate\(\s*(\d{1,7})\s*,\s*(\d{1,7})\s*\)|split\(\s*["'](.+?)["']\s*\)`)
-})
+var inputFunction = match.Regexp(`truncate\(\s*(\d{1,7})\s*,\s*(\d{1,7})\s*\)|split\(\s*["'](.+?)["']\s*\)`)
 
 // applied returns a value after a block's functions. Variables are expanded when
 // a script is read, and a value that is escaped is read as if it were not.

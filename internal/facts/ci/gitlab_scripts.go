@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/match"
@@ -26,7 +24,7 @@ type gitlabScripts struct {
 // A scope is what ${{ }} can name in a step: inputs, and the folder of the function that it is in.
 type scope map[string]string
 
-var stepExpression = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\{\s*(.*?)\s*\}\}`) })
+var stepExpression = match.Regexp(`\$\{\{\s*(.*?)\s*\}\}`)
 
 // fill puts in what is known, and makes a shell variable of the rest.
 func (s *gitlabScripts) fill(text string, known scope) string {

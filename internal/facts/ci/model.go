@@ -7,6 +7,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/facts/script"
+	"example.com/git-escrow/policies/data"
 )
 
 // A file is a CI file that is read into jobs.
@@ -114,6 +115,8 @@ func pinOf(ref string) string {
 	return "branch"
 }
 
+var actionMirrors = data.Words("publishers", "action-mirror")
+
 func actionUse(uses string, line int) facts.Use {
 	name, ref := uses, ""
 	if i := strings.LastIndex(uses, "@"); i >= 0 {
@@ -125,7 +128,7 @@ func actionUse(uses string, line int) facts.Use {
 		name = address[strings.LastIndex(address, "@")+1:]
 		parts := strings.SplitN(name, "/", 3)
 		owner = strings.Join(parts[:min(2, len(parts))], "/")
-		if host, rest, _ := strings.Cut(owner, "/"); match.Is(host, "github.com code.forgejo.org data.forgejo.org") {
+		if host, rest, _ := strings.Cut(owner, "/"); match.Is(host, actionMirrors) {
 			owner = rest
 		}
 	}

@@ -1,19 +1,14 @@
 package ci
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
-	"example.com/git-escrow/internal/text"
 )
 
-const (
-	maxFactText = 300
-	masked      = "[secret]"
-)
+const maxFactText = 300
 
 // scrub makes facts fit to leave: no text holds a secret or is very long, no
 // list is nil, and none is shared with the cache. Names lose their letter case
@@ -25,7 +20,13 @@ func (c *comparison) scrub(ci *facts.CI, name string) {
 		hidden = append(append(hidden, c.before.secretsIn(file)...), c.after.secretsIn(file)...)
 	}
 	c.quoted = nil
-	scrubValue(reflect.ValueOf(ci), set(hidden))
+	hidden = set(hidden)
+	facts.RewriteStrings(ci, func(s string, isPath bool) string {
+		if isPath {
+			return secrets.Redact(s)
+		}
+		return scrubText(s, hidden)
+	})
 }
 
 func (v *view) secretsIn(name string) []string {
@@ -36,32 +37,10 @@ func (v *view) secretsIn(name string) []string {
 	})
 }
 
-func scrubValue(v reflect.Value, hidden []string) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		scrubValue(v.Elem(), hidden)
-	case reflect.Struct:
-		for i := range v.NumField() {
-			scrubValue(v.Field(i), hidden)
-		}
-	case reflect.Slice:
-		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
-		for i := range v.Len() {
-			scrubValue(v.Index(i), hidden)
-		}
-	case reflect.String:
-		if v.Type() == reflect.TypeFor[text.Raw]() {
-			v.SetString(secrets.Redact(v.String()))
-		} else {
-			v.SetString(scrubText(v.String(), hidden))
-		}
-	}
-}
-
 func scrubText(s string, hidden []string) string {
 	for _, value := range hidden {
 		if len(s) >= len(value) && strings.Contains(strings.ToLower(s), value) {
-			s = strings.ReplaceAll(strings.ToLower(s), value, masked)
+			s = strings.ReplaceAll(strings.ToLower(s), value, secrets.Mask)
 		}
 	}
 	if len(s) > maxFactText {

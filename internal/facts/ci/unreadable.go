@@ -3,10 +3,8 @@ package ci
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -81,9 +79,7 @@ func looseJob(content []byte, problem error, limit int) *job {
 	return j
 }
 
-var looseKey = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[\s-]*(?:["']?([\w.-]+)["']?:(?:\s+|$))?(?:&\S+\s+)?`)
-})
+var looseKey = match.Regexp(`^[\s-]*(?:["']?([\w.-]+)["']?:(?:\s+|$))?(?:&\S+\s+)?`)
 
 // looseYAML reads what may be no YAML at all, as a list with a mapping of one key for each value.
 func looseYAML(content []byte) *node {

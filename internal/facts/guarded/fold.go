@@ -2,7 +2,6 @@ package guarded
 
 import (
 	"path"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode"
@@ -10,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -65,9 +65,9 @@ func isFolded(path string) bool {
 }
 
 var (
-	shortName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([^.~]{1,6})~([1-9]\d*)(\.[^.]{1,3})?$`) })
+	shortName = match.Regexp(`^([^.~]{1,6})~([1-9]\d*)(\.[^.]{1,3})?$`)
 	// Once four names share a start, Windows keeps two letters and adds a hash.
-	hashedStem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^..[0-9a-f]{4}$`) })
+	hashedStem = match.Regexp(`^..[0-9a-f]{4}$`)
 )
 
 // longName returns the first guarded name that a short name, such as

@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/facts/secrets"
+	"example.com/git-escrow/policies/data"
 )
 
 // The kinds of entry. docs/policy.md explains them to people who write rules.
@@ -151,7 +151,7 @@ func (f *file) hashes(pin string, sums []string) {
 
 const maxShown = 160
 
-var urlCredentials = pattern(`(://)[^/\s]*@|(://[^\s?]*\?)[^\s#]*`)
+var urlCredentials = match.Regexp(`(://)[^/\s]*@|(://[^\s?]*\?)[^\s#]*`)
 
 // show makes text from a file fit for the policy's input, which goes on record.
 func show(s string) string {
@@ -172,12 +172,7 @@ func fingerprint(s string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// pattern compiles at first use: most pushes touch no file that needs one.
-func pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
-
-var versionNumber = pattern(`(^|[^\d.])\d+(\.\d+){1,2}($|[^\d.]|\.[a-z])`)
+var versionNumber = match.Regexp(`(^|[^\d.])\d+(\.\d+){1,2}($|[^\d.]|\.[a-z])`)
 
 // unversioned blanks version numbers, so that a bump compares equal. A host stays
 // as it is, since another digit there is another owner.
@@ -189,12 +184,10 @@ func unversioned(s string) string {
 	return blanked
 }
 
-var addresses = pattern(`(?i)\b[a-z][a-z0-9+]*://[^\s"'<>()]+|\bgit@[\w.-]+:[^\s"'<>()]+`)
+var addresses = match.Regexp(`(?i)\b[a-z][a-z0-9+]*://[^\s"'<>()]+|\bgit@[\w.-]+:[^\s"'<>()]+`)
 
 // sharedHosts serve anybody's files, so there the first two folders say whose they are.
-var sharedHosts = []string{
-	"github.com", "codeload.github.com", "raw.githubusercontent.com", "gitlab.com", "bitbucket.org", "codeberg.org", "git.sr.ht",
-}
+var sharedHosts = data.Words("publishers", "shared-host")
 
 // hostOf returns the part of an address that says who serves it.
 func hostOf(address string) string {
@@ -209,7 +202,7 @@ func hostOf(address string) string {
 	}
 	host, folders, _ := strings.Cut(rest, "/")
 	host = host[strings.LastIndex(host, "@")+1:]
-	if host = strings.ToLower(host); slices.Contains(sharedHosts, host) {
+	if host = strings.ToLower(host); match.Is(host, sharedHosts) {
 		parts := strings.Split(path.Clean("/"+folders), "/")
 		host += strings.TrimSuffix(strings.Join(parts[:min(3, len(parts))], "/"), ".git")
 	}

@@ -3,6 +3,8 @@ package manifest
 import (
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // The scripts that npm, Yarn and pnpm run without being asked.
@@ -60,7 +62,7 @@ func readScripts(f *file, scripts node) {
 	}
 }
 
-var scriptCall = pattern(`[\w:.@/-]+`)
+var scriptCall = match.Regexp(`[\w:.@/-]+`)
 
 // reachedScripts returns the scripts that the first ones run, with those among them.
 func reachedScripts(scripts node, first ...string) map[string]bool {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"path"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 func readNPMLock(f *file, document node) {
@@ -38,7 +40,7 @@ func (f *file) npmTree(dependencies node) {
 	}
 }
 
-var secondCopy = pattern(`^(-cjs|-esm|-?v?\d+)?$`)
+var secondCopy = match.Regexp(`^(-cjs|-esm|-?v?\d+)?$`)
 
 // alias notes a name that a lockfile gives to another package. Libraries use
 // names such as "wrap-ansi-cjs" for a second version of the same one.
@@ -236,8 +238,8 @@ func readJSONLock(f *file, document node) {
 }
 
 var (
-	gemChecksum = pattern(`^\s*(\S+) \((\S+)\) (sha256=\S+)`)
-	hexChecksum = pattern(`\{:hex, :(\w+), "([^"]+)", "(\w+)"`)
+	gemChecksum = match.Regexp(`^\s*(\S+) \((\S+)\) (sha256=\S+)`)
+	hexChecksum = match.Regexp(`\{:hex, :(\w+), "([^"]+)", "(\w+)"`)
 )
 
 func readTextLock(f *file) error {

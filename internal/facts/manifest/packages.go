@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // dependencyTables reads the form that Cargo, Poetry, uv, Pipenv and pub share:
@@ -108,7 +110,7 @@ func anyVersion(name, _ string) (string, error) {
 	return cmp.Or(module.PathMajorPrefix(major), "v0") + ".0.0", nil
 }
 
-var majorVersion = pattern(`/v\d+$`)
+var majorVersion = match.Regexp(`/v\d+$`)
 
 func (f *file) goDirective(own string, words []string) {
 	if len(words) < 2 {
@@ -137,12 +139,12 @@ func sameOwner(a, b string) bool {
 }
 
 var (
-	codeDependency  = pattern(`^(?:gem|pod|\w+\.add_(?:runtime_|development_)?dependency)[\s(]+["']([^"']+)|^\{:(\w+),`)
-	codeSource      = pattern(`(?:^|[\s,({]):?(?:git|github|gist|bitbucket|source|podspec|ref|branch|revision)(?::|\s*=>)\s*["']([^"']+)|^(?:git|github)[\s(]+["']([^"']+)|\burl:\s*"([^"]+)`)
-	codePath        = pattern(`\bpath(?::|\s*=>)\s*["']([^"']+)`)
-	trailingComment = pattern(`\s#[^"']*$`)
-	codeRegistry    = pattern(`^source[\s(]`)
-	gemExtensions   = pattern(`\.extensions\s*(=|<<|\+=)`)
+	codeDependency  = match.Regexp(`^(?:gem|pod|\w+\.add_(?:runtime_|development_)?dependency)[\s(]+["']([^"']+)|^\{:(\w+),`)
+	codeSource      = match.Regexp(`(?:^|[\s,({]):?(?:git|github|gist|bitbucket|source|podspec|ref|branch|revision)(?::|\s*=>)\s*["']([^"']+)|^(?:git|github)[\s(]+["']([^"']+)|\burl:\s*"([^"]+)`)
+	codePath        = match.Regexp(`\bpath(?::|\s*=>)\s*["']([^"']+)`)
+	trailingComment = match.Regexp(`\s#[^"']*$`)
+	codeRegistry    = match.Regexp(`^source[\s(]`)
+	gemExtensions   = match.Regexp(`\.extensions\s*(=|<<|\+=)`)
 )
 
 // readCodeManifest reads a manifest that is a program, such as a Gemfile, line by line.
@@ -172,8 +174,8 @@ func readCodeManifest(f *file) error {
 }
 
 var (
-	gradleRepositories = pattern(`\b(repositories|resolvers|sourceControl)\b|\bmaven\s*[({]|\bapply[\s(]+from`)
-	gradleDependency   = pattern(`["']([\w.-]+:[\w.-]+):[^"']+["']`)
+	gradleRepositories = match.Regexp(`\b(repositories|resolvers|sourceControl)\b|\bmaven\s*[({]|\bapply[\s(]+from`)
+	gradleDependency   = match.Regexp(`["']([\w.-]+:[\w.-]+):[^"']+["']`)
 )
 
 // readGradle takes each address within a block of repositories as a host.

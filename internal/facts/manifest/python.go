@@ -3,13 +3,15 @@ package manifest
 import (
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 var (
-	requirementName = pattern(`^[A-Za-z0-9][\w.-]*`)
-	pipOption       = pattern(`(?:^|\s)(-[if]|--(?:ind|ext|fin|tru|pyp)[a-z-]*)[\s=]*(\S+)`)
-	pipHash         = pattern(`--hash[\s=]+(\S+)`)
-	pipComment      = pattern(`(^|\s)#.*`)
+	requirementName = match.Regexp(`^[A-Za-z0-9][\w.-]*`)
+	pipOption       = match.Regexp(`(?:^|\s)(-[if]|--(?:ind|ext|fin|tru|pyp)[a-z-]*)[\s=]*(\S+)`)
+	pipHash         = match.Regexp(`--hash[\s=]+(\S+)`)
+	pipComment      = match.Regexp(`(^|\s)#.*`)
 )
 
 func readRequirements(f *file) error {
@@ -151,7 +153,7 @@ func readCondaEnvironment(f *file, document node) {
 	}
 }
 
-var directRequirement = pattern(`\b(git|hg|svn|bzr)\+\w+://|@\s*\w+://|^\s*(-e\s+)?https?://\S+\s*$|(?i:index[-_]url|dependency_links|find[-_]links)|(^|\s)-[if]\s+https?:`)
+var directRequirement = match.Regexp(`\b(git|hg|svn|bzr)\+\w+://|@\s*\w+://|^\s*(-e\s+)?https?://\S+\s*$|(?i:index[-_]url|dependency_links|find[-_]links)|(^|\s)-[if]\s+https?:`)
 
 // readEmbeddedRequirements reads an INI file that has requirements among its values.
 func readEmbeddedRequirements(f *file) error {

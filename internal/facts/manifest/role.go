@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/facts/guarded"
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // The roles that need code here. policies/data/guarded_paths.txt has them all.
@@ -146,8 +147,8 @@ func folderKind(known map[string]fileKind, dir string) (fileKind, bool) {
 }
 
 var (
-	packagingName = pattern(`^(pre|post)?[-_]?(build|package|bundle|dist|install|release|publish|prepare|prepack|autogen|gulpfile|gruntfile)([-_.][\w.-]*)?\.(sh|bash|ps1|py|rb|[cm]?[jt]s)$`)
-	toolFolder    = pattern(`^$|(^|/)(scripts?|tools?|build|bin|ci|hack|packaging)/$`)
+	packagingName = match.Regexp(`^(pre|post)?[-_]?(build|package|bundle|dist|install|release|publish|prepare|prepack|autogen|gulpfile|gruntfile)([-_.][\w.-]*)?\.(sh|bash|ps1|py|rb|[cm]?[jt]s)$`)
+	toolFolder    = match.Regexp(`^$|(^|/)(scripts?|tools?|build|bin|ci|hack|packaging)/$`)
 )
 
 // patternKind knows the names that the table cannot spell.

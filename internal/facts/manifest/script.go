@@ -4,6 +4,8 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // codeLines yields each line that is neither blank nor a comment, trimmed, with
@@ -34,15 +36,15 @@ func codeLines(content []byte) iter.Seq2[int, string] {
 }
 
 var (
-	downloadCommand = pattern(`(?i)\b(curl|wget)(?:\.exe)?(?:["'],|\s+(?:-|["']?(?:https?:|ftp:|\$))[^;&|]*)`)
-	downloadCall    = pattern(`(?i)\b(urlopen|urlretrieve|(?:requests|httpx|https?|reqwest|reqwest::blocking|ureq|axios)(?:\.|::)(?:get|post|request)|` +
+	downloadCommand = match.Regexp(`(?i)\b(curl|wget)(?:\.exe)?(?:["'],|\s+(?:-|["']?(?:https?:|ftp:|\$))[^;&|]*)`)
+	downloadCall    = match.Regexp(`(?i)\b(urlopen|urlretrieve|(?:requests|httpx|https?|reqwest|reqwest::blocking|ureq|axios)(?:\.|::)(?:get|post|request)|` +
 		`Invoke-WebRequest|Invoke-RestMethod|DownloadFile|DownloadString|Net::HTTP|URI\.open|TcpStream::connect|file ?\( ?DOWNLOAD)\b|` +
 		`\b(fetch)\( ?["'\x60]https?:|^(ADD) (?:--\S+ )*https?:|\b(GIT_REPOSITORY) \S+|(/dev/tcp)/`)
-	localAddress = pattern(`^\w+://(localhost|127\.0\.0\.1|\[::1\])(:|$)`)
-	packageList  = pattern(`\b(install|add)\b[^;&|]*$`)
-	decodeAndRun = pattern(`(?i)\b(base64|xxd|openssl)\b[^|]*\s(-d|--decode|-r)\b.*\|\s*(sudo )?((ba|z|da)?sh|python3?|node|perl)\b|` +
+	localAddress = match.Regexp(`^\w+://(localhost|127\.0\.0\.1|\[::1\])(:|$)`)
+	packageList  = match.Regexp(`\b(install|add)\b[^;&|]*$`)
+	decodeAndRun = match.Regexp(`(?i)\b(base64|xxd|openssl)\b[^|]*\s(-d|--decode|-r)\b.*\|\s*(sudo )?((ba|z|da)?sh|python3?|node|perl)\b|` +
 		`\b(eval|exec|Function)\b.*\b(b64decode|atob|base64|fromhex|decompress|marshal\.loads)\b`)
-	startsProcess = pattern(`\b(subprocess\.\w+|os\.(?:system|popen|exec\w+|spawn\w+)|Command::new|exec|eval|__import__|cmdclass|system)(?:\(|\s*=)|(<!@?\(|["']action["'])`)
+	startsProcess = match.Regexp(`\b(subprocess\.\w+|os\.(?:system|popen|exec\w+|spawn\w+)|Command::new|exec|eval|__import__|cmdclass|system)(?:\(|\s*=)|(<!@?\(|["']action["'])`)
 )
 
 // scanLine notes a line of a build that downloads something, or runs decoded text.
@@ -123,7 +125,7 @@ func readInstallCode(f *file) error {
 	return readBuildScript(f)
 }
 
-var probeCall = pattern(`(?i)\b(check_\w*source_(?:compiles|runs)|try_compile|try_run|\w+\.(?:compiles|links))\s*\(`)
+var probeCall = match.Regexp(`(?i)\b(check_\w*source_(?:compiles|runs)|try_compile|try_run|\w+\.(?:compiles|links))\s*\(`)
 
 // readProbingScript also notes each test program by which CMake or Meson turns a feature on.
 func readProbingScript(f *file) error {

@@ -10,6 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/guarded"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
@@ -102,7 +103,7 @@ func commandsOf(name string, document node) (commands []string) {
 	return commands
 }
 
-var scriptWord = pattern(`(?:\$\{?\w+\}?"?/)?([\w@./-]+)`)
+var scriptWord = match.Regexp(`(?:\$\{?\w+\}?"?/)?([\w@./-]+)`)
 
 // scriptsNamed returns the words of commands that can be the path of a script.
 func scriptsNamed(commands []string) (paths []string) {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/policies/data"
 )
 
 // walkXML visits each element when it ends, with the names that lead to it.
@@ -49,7 +51,7 @@ func attribute(attributes []xml.Attr, name string) string {
 }
 
 // commandPlugins run whatever their configuration says.
-var commandPlugins = []string{"exec-maven-plugin", "maven-antrun-plugin", "groovy-maven-plugin", "gmavenplus-plugin", "download-maven-plugin"}
+var commandPlugins = strings.Fields(data.Words("tools", "maven-command"))
 
 func readPOM(f *file) error {
 	return walkXML(f.content, func(names []string, _ []xml.Attr, text string) {

@@ -253,7 +253,7 @@ func (sh *Shell) send(body Word, host string) {
 			continue
 		}
 		service, _, _ := strings.Cut(strings.ToLower(secret), "_")
-		credential := match.Suffix(secret, "TOKEN PASSWORD KEY") && match.Is(service, "npm pypi cargo crates rubygems nuget dockerhub docker")
+		credential := match.Suffix(secret, "TOKEN PASSWORD KEY") && match.Is(service, registryKeys)
 		if credential && !strings.Contains(host, strings.TrimSuffix(service, "hub")) {
 			sh.note("sends-secret", "secrets."+secret+" to "+host)
 		}

@@ -1,16 +1,12 @@
 package script
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"example.com/git-escrow/internal/facts/match"
 )
 
-var stringLiteral = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\x60[^\x60]*\x60`)
-})
+var stringLiteral = match.Regexp(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\x60[^\x60]*\x60`)
 
 // SpawnedCommands guesses the commands that code in any language starts. They are
 // the strings of one line, from the first that starts with a launcher or a shell
@@ -42,7 +38,7 @@ func SpawnedCommands(code string) (commands []Command) {
 	return commands
 }
 
-var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{[^}]*\}\}|\{\w[^}]*\}`) })
+var placeholder = match.Regexp(`\{\{[^}]*\}\}|\{\w[^}]*\}`)
 
 // RecipeCommands returns the commands of all the recipes in a justfile or a tox.ini:
 // the indented lines, and the value of tox's key. Lines of other settings name no program.
@@ -58,9 +54,7 @@ func RecipeCommands(code string) (commands []Command) {
 	return commands
 }
 
-var runInstruction = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?im)^[ \t]*RUN[ \t]+(?:--\S+\s+(?:\\\n\s*)?)*((?:.*\\\n)*.*)`)
-})
+var runInstruction = match.Regexp(`(?im)^[ \t]*RUN[ \t]+(?:--\S+\s+(?:\\\n\s*)?)*((?:.*\\\n)*.*)`)
 
 // ImageCommands returns the commands that a Dockerfile runs while the image is built.
 func ImageCommands(code string) (commands []Command) {
@@ -75,10 +69,8 @@ func ImageCommands(code string) (commands []Command) {
 }
 
 // importPattern finds the local files that JavaScript, Ruby and Python import.
-var importPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)\b(?:require|import|from)\s*\(?\s*["'\x60](?:\$\{[^}\n]*\})?(\.{0,2}/[^"'\x60\n]+)` +
-		`|\brequire_relative\s*\(?["']([^"'\n]+)|^\s*(?:from|import)\s+\.?(\w[\w.]*)(?:\s+import\b|\s+as\b|\s*$)`)
-})
+var importPattern = match.Regexp(`(?m)\b(?:require|import|from)\s*\(?\s*["'\x60](?:\$\{[^}\n]*\})?(\.{0,2}/[^"'\x60\n]+)` +
+	`|\brequire_relative\s*\(?["']([^"'\n]+)|^\s*(?:from|import)\s+\.?(\w[\w.]*)(?:\s+import\b|\s+as\b|\s*$)`)
 
 func ImportCommands(code, dir string, line int) (commands []Command) {
 	if len(code) > MaxParsed {

@@ -14,6 +14,7 @@ var (
 	Shells          = data.Words("tools", "shell")
 	Interpreters    = Shells + " " + data.Words("tools", "interpreter")
 	downloaders     = data.Words("tools", "downloads")
+	registryKeys    = data.Words("publishers", "key-prefix")
 	wrappers        = data.Words("tools", "wrapper")
 	launchers       = data.Words("tools", "launcher")
 	buildPrograms   = data.Words("tools", "builds")

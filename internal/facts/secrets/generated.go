@@ -1,9 +1,9 @@
 package secrets
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // usualAfter gives, for each letter, those that follow it in the 250 pairs that
@@ -48,16 +48,14 @@ func looksTyped(value string) bool {
 		strings.ContainsFunc(value, func(r rune) bool { return isLetter(byte(r)) })
 }
 
-var notAValue = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(strings.Join([]string{
-		`[^!-~]`, // prose, or a translation
-		`\$\(|\$\{\w|\{\{|<%|\{[\w.]*\}|%\(\w+\)|<[\w-]+>`,                     // filled in later; a mask must not cover code either
-		`^(?:[^\w$%]*(?:%[sdvq]|\$\d\b))+\W*$`,                                 // a format
-		`^[$%@]?[A-Z]+\d*(?:_+[A-Z0-9]+)+[%@]?$|^\$(?:[A-Z]+|[a-z_]+)\d?$`,     // a variable
-		`^\$(?:2[aby]?|[156y]|apr1|argon2\w*|pbkdf2[\w-]*|scrypt)\$|^ENC[\[(]`, // hashed or encrypted
-		`^(?:~|\.\.?|\$[A-Z_]+)?(?:/[a-z0-9_.-]+){2,}/?$|^[A-Z]:\\|://|^arn:`,  // where the secret is kept
-	}, "|"))
-})
+var notAValue = match.Regexp(strings.Join([]string{
+	`[^!-~]`, // prose, or a translation
+	`\$\(|\$\{\w|\{\{|<%|\{[\w.]*\}|%\(\w+\)|<[\w-]+>`,                     // filled in later; a mask must not cover code either
+	`^(?:[^\w$%]*(?:%[sdvq]|\$\d\b))+\W*$`,                                 // a format
+	`^[$%@]?[A-Z]+\d*(?:_+[A-Z0-9]+)+[%@]?$|^\$(?:[A-Z]+|[a-z_]+)\d?$`,     // a variable
+	`^\$(?:2[aby]?|[156y]|apr1|argon2\w*|pbkdf2[\w-]*|scrypt)\$|^ENC[\[(]`, // hashed or encrypted
+	`^(?:~|\.\.?|\$[A-Z_]+)?(?:/[a-z0-9_.-]+){2,}/?$|^[A-Z]:\\|://|^arn:`,  // where the secret is kept
+}, "|"))
 
 // aboutValues are parts of what is written in a secret's place.
 var aboutValues = []string{"pass", "ssw0rd", "ssword", "secret", "token", "test", "sample", "fake", "123456", "abc123", "abcdef", "qwerty", "****"}

@@ -2,11 +2,10 @@ package secrets
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -43,12 +42,10 @@ func ownRules() []*rule {
 
 // afterName matches what lies between a name and its value. The groups are the
 // link between them and the value's opening quote.
-var afterName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^(?:[_.-]?(?:\d\d?|prod|production|live|staging|dev|value))?(` +
-		quote + `?\]?(?:[: \t]+&?(?:str|string))?[ \t]*(?:=>|[:?]?=|:)[ \t]*` + // an assignment
-		`|` + quote + `?\s+value[ \t]*[:=][ \t]*` + // a name and a value side by side, in XML or YAML
-		`|` + quote + `,[ \t]*|[>(]|[ \t]+)(?:[bru@]?(` + quote + `))?(?:(?:bearer|basic|token) )?`)
-})
+var afterName = match.Regexp(`(?i)^(?:[_.-]?(?:\d\d?|prod|production|live|staging|dev|value))?(` +
+	quote + `?\]?(?:[: \t]+&?(?:str|string))?[ \t]*(?:=>|[:?]?=|:)[ \t]*` + // an assignment
+	`|` + quote + `?\s+value[ \t]*[:=][ \t]*` + // a name and a value side by side, in XML or YAML
+	`|` + quote + `,[ \t]*|[>(]|[ \t]+)(?:[bru@]?(` + quote + `))?(?:(?:bearer|basic|token) )?`)
 
 // findNamed appends the value that the name at data[at] is given, if it is a secret.
 func (r *rule) findNamed(matches []Match, data []byte, at int) (_ []Match, tried int) {
@@ -87,14 +84,10 @@ func splitName(line, keyword []byte) (before, name string) {
 }
 
 var (
-	harmlessName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)public|publishable|hashed|encrypted|(?:by|com|render)_?pass$|(?:[cx]srf|page|next|continuation|sync)[_.-]?token$`)
-	})
+	harmlessName = match.Regexp(`(?i)public|publishable|hashed|encrypted|(?:by|com|render)_?pass$|(?:[cx]srf|page|next|continuation|sync)[_.-]?token$`)
 	// expression matches the start of a call or an index, a chain of members, and arithmetic.
-	expression = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[=&*!@$(\[{]*[A-Za-z_]\w*(?:(?:\.|\?\.|->|::)[A-Za-z_]\w*)*!?(?:[(\[].*[)\]]|[(\[{])[,;]?$` +
-			`|^[&*$]?[A-Za-z_]\w*(?:(?:\.|\?\.|->|::)[A-Za-z_]+\d{0,3})+[,;]?$|^=|^[&*$]?[A-Za-z_]\w*[,;]$|[)\]}][,;]$`)
-	})
+	expression = match.Regexp(`^[=&*!@$(\[{]*[A-Za-z_]\w*(?:(?:\.|\?\.|->|::)[A-Za-z_]\w*)*!?(?:[(\[].*[)\]]|[(\[{])[,;]?$` +
+		`|^[&*$]?[A-Za-z_]\w*(?:(?:\.|\?\.|->|::)[A-Za-z_]+\d{0,3})+[,;]?$|^=|^[&*$]?[A-Za-z_]\w*[,;]$|[)\]}][,;]$`)
 )
 
 // A setting is a name, and the text that may hold its value.
@@ -151,13 +144,11 @@ func upTo(s, ends string) string {
 }
 
 var (
-	urlLogin = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^://([^\s:/"'<>\\]{0,64}):([^\s/"'<>\\\x60]{8,200})@([\w.\[-]+)`)
-	})
+	urlLogin = match.Regexp(`^://([^\s:/"'<>\\]{0,64}):([^\s/"'<>\\\x60]{8,200})@([\w.\[-]+)`)
 	// notALogin matches a port before a query, and an image's tag before its digest.
-	notALogin = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\d+[?#]\w*=|@sha(?:256|512)$`) })
+	notALogin = match.Regexp(`^\d+[?#]\w*=|@sha(?:256|512)$`)
 	// publicHost matches a name with a dot that is not kept for examples or for one machine.
-	publicHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]+\.[a-z]{2,}$`) })
+	publicHost = match.Regexp(`^[\w.-]+\.[a-z]{2,}$`)
 )
 
 // findInURL appends the password of the URL whose "://" is at data[at].

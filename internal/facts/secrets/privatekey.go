@@ -2,16 +2,14 @@ package secrets
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
-	"sync"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 const privateKeyRule = "private-key"
 
-var keyHeader = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?i)-----BEGIN[ A-Z0-9_-]{0,100}?PRIVATE KEY(?: BLOCK)?-----`)
-})
+var keyHeader = match.Regexp(`^(?i)-----BEGIN[ A-Z0-9_-]{0,100}?PRIVATE KEY(?: BLOCK)?-----`)
 
 // privateKey appends the key whose header is at data[at], if there is one. It
 // asks for key material, since code and manuals name the header too, and it

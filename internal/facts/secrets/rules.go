@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"example.com/git-escrow/internal/facts/match"
 )
 
 // gitleaksRules is config/gitleaks.toml of github.com/gitleaks/gitleaks v8.30.1, whose licence
@@ -129,7 +131,7 @@ func (r *rule) prepare() {
 		// A token is no less one before a bracket, a comma, an @ or a NUL.
 		return regexp.MustCompile(strings.ReplaceAll(r.Regex, valueEnd, `(?:[^\w+/=-]|$)`))
 	})
-	r.path = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(r.Path) })
+	r.path = match.Regexp(r.Path)
 }
 
 // excuses reports whether a match is a placeholder or a documented example.
@@ -151,10 +153,10 @@ func (r *rule) excuses(value, match string) bool {
 }
 
 // memberChain matches code such as _ref2.ownKeys, which a digit makes look like a key.
-var memberChain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]+\d{0,3}(\.[A-Za-z_]+\d{0,3})+$`) })
+var memberChain = match.Regexp(`^[A-Za-z_]+\d{0,3}(\.[A-Za-z_]+\d{0,3})+$`)
 
 // version matches the end of a package's coordinates, as in "servlet-api:6.0.0=compileClasspath".
-var version = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^v?\d{1,4}(\.\d{1,4})+([=+.-][\w.=-]*)?$`) })
+var version = match.Regexp(`^v?\d{1,4}(\.\d{1,4})+([=+.-][\w.=-]*)?$`)
 
 // doubts reports whether a value may well be harmless.
 func (r *rule) doubts(value string) bool {

@@ -3,11 +3,10 @@ package secrets
 import (
 	"bytes"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -37,11 +36,9 @@ func Values(content []byte) []string {
 }
 
 var (
-	secretSetting = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)([\w.-]*(?:` + strings.Join(secretWords, "|") + `)[\w.-]*)["']?[ \t]*[:=][ \t]*` +
-			`(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|(?:(?:bearer|basic|token) +)?(\S+))`)
-	})
-	urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^\s:/@]*:([^\s/]+)@`) })
+	secretSetting = match.Regexp(`(?i)([\w.-]*(?:` + strings.Join(secretWords, "|") + `)[\w.-]*)["']?[ \t]*[:=][ \t]*` +
+		`(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|(?:(?:bearer|basic|token) +)?(\S+))`)
+	urlPassword = match.Regexp(`://[^\s:/@]*:([^\s/]+)@`)
 
 	secretWords = []string{"secret", "token", "pass", "pwd", "key", "auth", "credential", "salt", "cookie"}
 	// aboutSecrets are the ends of names whose values say where or what a secret is.
