@@ -90,7 +90,7 @@ func (e *evaluation) findings(ctx context.Context, compiled *program, refs []ast
 	var all []*ast.Term
 	cache := topdown.NewVirtualCache()
 	for _, ref := range refs {
-		value, err := compiled.query(ctx, ref, scene{input: e.input(), data: e.data, cache: cache})
+		value, err := compiled.query(ctx, ref, queryContext{input: e.input(), data: e.data, cache: cache})
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func (e *evaluation) decide(ctx context.Context, fromRepository []*ast.Term) (fa
 	}
 	ctx, cancel := e.withDeadline(ctx)
 	defer cancel()
-	fromPack, err := e.packFindings(ctx, e.policy.pack.concerned(e.facts))
+	fromPack, err := e.packFindings(ctx, e.policy.pack.groupsFor(e.facts))
 	if err != nil {
 		return facts.Decision{}, err
 	}
@@ -161,7 +161,7 @@ func (e *evaluation) tune(ctx context.Context, findings []*ast.Term) (facts.Deci
 		}
 		decision.Findings = append(decision.Findings, finding)
 	}
-	decision.Findings = arrange(decision.Findings)
+	decision.Findings = sortFindings(decision.Findings)
 	return decision, nil
 }
 
@@ -179,7 +179,7 @@ func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term,
 		ast.Item(ast.StringTerm("loosened"), toTerm(reflect.ValueOf(e.loosened))),
 	)
 	ref := decider.compiler.Modules[decisionFile].Package.Path.Append(ast.StringTerm(rule))
-	value, err := decider.query(ctx, ref, scene{input: input, data: e.data})
+	value, err := decider.query(ctx, ref, queryContext{input: input, data: e.data})
 	if err == nil && value == nil {
 		err = errors.New("the policy gave no verdict")
 	}
@@ -222,8 +222,8 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 	return f, f.Path.UnmarshalText([]byte(path))
 }
 
-// arrange sorts findings, and drops those of the net change that only repeat a commit's.
-func arrange(findings []facts.Finding) []facts.Finding {
+// sortFindings sorts findings, and drops those of the net change that only repeat a commit's.
+func sortFindings(findings []facts.Finding) []facts.Finding {
 	same := func(a, b facts.Finding) int {
 		// "deny" sorts before "hold".
 		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Path, b.Path),

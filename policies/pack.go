@@ -57,7 +57,7 @@ var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false
 // anyway. A fault is left for Evaluate to report.
 func Prepare() {
 	_, _ = builtIn().decider()
-	_, _ = builtIn().program(builtIn().concerned(&facts.Input{Kind: facts.KindPush, Changes: make([]facts.Change, 1)}))
+	_, _ = builtIn().program(builtIn().groupsFor(&facts.Input{Kind: facts.KindPush, Changes: make([]facts.Change, 1)}))
 }
 
 // embeddedSources returns the pack's tests, or else its rules.
@@ -105,8 +105,8 @@ func (p *pack) findReads() map[string][]inputPart {
 	return reads
 }
 
-// concerned returns the groups that can have a finding for an input.
-func (p *pack) concerned(in *facts.Input) []string {
+// groupsFor returns the groups that can have a finding for an input.
+func (p *pack) groupsFor(in *facts.Input) []string {
 	return slices.DeleteFunc(p.groupNames(), func(group string) bool {
 		return !slices.ContainsFunc(p.reads()[group], func(isSet inputPart) bool { return isSet(in) })
 	})

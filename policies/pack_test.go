@@ -120,7 +120,7 @@ func TestAGroupIsSkippedOnlyIfItReadsNothing(t *testing.T) {
 		"[change | some change in input.changes; change.link]": true, "[change | some change in input.changes; change.net]": true,
 	} {
 		files := sources{"g.rego": "package g\nimport data.escrow.lib.ci\n" + source, "lib/ci.rego": p.pack.sources["lib/ci.rego"]}
-		if got := len(newPack(files, nil).concerned(push(1))) == 1; got != runs {
+		if got := len(newPack(files, nil).groupsFor(push(1))) == 1; got != runs {
 			t.Errorf("%s: run for a plain push: %t", source, got)
 		}
 	}
@@ -178,8 +178,8 @@ func checkLaziness(t *testing.T, p *Policy, encoded string) {
 		return
 	}
 	e := newEvaluation(p, &in)
-	concerned := p.pack.concerned(&in)
-	left := slices.DeleteFunc(p.pack.groupNames(), func(name string) bool { return slices.Contains(concerned, name) })
+	run := p.pack.groupsFor(&in)
+	left := slices.DeleteFunc(p.pack.groupNames(), func(name string) bool { return slices.Contains(run, name) })
 	if found, err := e.packFindings(t.Context(), left); err != nil || len(found) > 0 {
 		t.Errorf("a group that was skipped found %v (%v) in %s", found, err, encoded)
 	}

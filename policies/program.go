@@ -62,8 +62,8 @@ func joinValues(values []ast.Value) string {
 	return strings.Join(words, ", ")
 }
 
-// A scene is what a query runs against.
-type scene struct {
+// A queryContext is what a query runs against.
+type queryContext struct {
 	input  *ast.Term
 	data   ast.Object
 	cache  topdown.VirtualCache // shared by the queries of one program
@@ -71,7 +71,7 @@ type scene struct {
 }
 
 // query returns the value of a rule, or nil if it is undefined.
-func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (value *ast.Term, err error) {
+func (p *program) query(ctx context.Context, ref ast.Ref, s queryContext) (value *ast.Term, err error) {
 	const result = ast.Var("result")
 	body := ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(result)))
 	err = p.solve(ctx, body, s, func(found topdown.QueryResult) { value = found[result] })
@@ -80,7 +80,7 @@ func (p *program) query(ctx context.Context, ref ast.Ref, s scene) (value *ast.T
 
 // solve visits each solution of a compiled body. An error of a built-in is an
 // error here: by default OPA would let the rule go quiet.
-func (p *program) solve(ctx context.Context, body ast.Body, s scene, visit func(topdown.QueryResult)) error {
+func (p *program) solve(ctx context.Context, body ast.Body, s queryContext, visit func(topdown.QueryResult)) error {
 	store := inmem.NewFromASTObject(s.data)
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()

@@ -87,7 +87,7 @@ func (e *evaluation) casesOf(ctx context.Context, compiled *program, rule *ast.R
 	ctx, cancel := e.withDeadline(ctx)
 	defer cancel()
 	var cases []ast.Ref
-	err := compiled.solve(ctx, rule.Body[:end], scene{data: e.data}, func(found topdown.QueryResult) {
+	err := compiled.solve(ctx, rule.Body[:end], queryContext{data: e.data}, func(found topdown.QueryResult) {
 		name := head.Copy()
 		for i, part := range name {
 			if variable, ok := part.Value.(ast.Var); ok && i > 0 {
@@ -106,7 +106,7 @@ func (e *evaluation) runTest(ctx context.Context, compiled *program, ref ast.Ref
 	ctx, cancel := e.withDeadline(ctx)
 	defer cancel()
 	var out strings.Builder
-	value, err := compiled.query(ctx, ref, scene{data: e.data, adjust: func(q *topdown.Query) {
+	value, err := compiled.query(ctx, ref, queryContext{data: e.data, adjust: func(q *topdown.Query) {
 		q.WithPrintHook(topdown.NewPrintHook(&out))
 		if tracer != nil {
 			q.WithQueryTracer(tracer)

@@ -54,7 +54,7 @@ func (r *reader) describeAll(differences []git.Difference) ([]facts.Change, [][]
 	}
 	changes, added := make([]facts.Change, len(differences)), make([][]secrets.Match, len(differences))
 	for i, d := range differences {
-		c, found := outline(d), readings[i]
+		c, found := basicFacts(d), readings[i]
 		c.Size, c.Binary, c.Unscanned, c.Link, c.LFS = found.size, found.binary, found.unscanned, text.Raw(found.link), found.lfs
 		c.Hidden = append(c.Hidden, found.hidden...)
 		for _, m := range found.matches {

@@ -18,11 +18,11 @@ func Each(ctx context.Context, repo *git.Repo, base, tip string, o Options, visi
 		return err
 	}
 	groups := byFirstParent(nodes)
-	lanes := lanesFor(len(groups))
+	workers := workersFor(len(groups))
 	if o.Known.Len() > 0 {
-		lanes = 1 // one reader must see where a value is reported, to mask it later
+		workers = 1 // one reader must see where a value is reported, to mask it later
 	}
-	return inLanes(first, lanes, groups, (*reader).step, func(group []git.Node, in facts.Input) error {
+	return inParallel(first, workers, groups, (*reader).step, func(group []git.Node, in facts.Input) error {
 		return visit(group[len(group)-1].ID, in)
 	})
 }

@@ -78,7 +78,7 @@ func hiddenKinds(line []byte) (kinds []string) {
 			if i >= longestRun && !slices.ContainsFunc(runes[i-longestRun:i], isVisible) {
 				add(kindVariation)
 			}
-		case !isVisible(r) && !serves(runes, i):
+		case !isVisible(r) && !isNeeded(runes, i):
 			add(kindZeroWidth)
 		}
 	}
@@ -96,8 +96,8 @@ func isVisible(r rune) bool {
 	return r < 0xAD || r == 0x2028 || r == 0x2029 || !text.Hidden(r) || unicode.Is(unicode.Prepended_Concatenation_Mark, r)
 }
 
-// serves reports whether the invisible runes[i] has a job where it stands.
-func serves(runes []rune, i int) bool {
+// isNeeded reports whether the invisible runes[i] is needed there, by an emoji or a script.
+func isNeeded(runes []rune, i int) bool {
 	if i >= longestRun && !slices.ContainsFunc(runes[i-longestRun:i], isVisible) {
 		return false
 	}

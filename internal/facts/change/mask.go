@@ -60,9 +60,9 @@ func (r *reader) mask(c *facts.Change, d git.Difference, added []secrets.Match) 
 	}
 }
 
-// redactor returns what masks the text that a change's facts quote. The agent
-// chooses values, so none may blank a word that the rules look for unnoticed:
-// known values count once one is reported, and a guess must have a digit.
+// redactor returns what masks the text that a change's facts quote. An agent
+// could plant a "secret" that is a word which the rules look for, to have it masked.
+// So known values are masked only once one is reported, and a guess only if it has a digit.
 func (r *reader) redactor(c *facts.Change, added []secrets.Match) func(string) string {
 	if slices.ContainsFunc(c.Secrets, func(s facts.Secret) bool { return s.Rule == secrets.KnownRule }) {
 		r.reported = r.Known

@@ -47,7 +47,7 @@ func (r *reader) finish(read *draft) []facts.Change {
 	}
 	for _, d := range read.differences {
 		if isFolder(d) {
-			folder := outline(d)
+			folder := basicFacts(d)
 			if r.mask(&folder, d, nil); len(folder.Secrets) > 0 {
 				changes = append(changes, folder)
 			}
@@ -82,8 +82,8 @@ func status(d git.Difference) string {
 	return "modified"
 }
 
-// outline gives the facts that need no content.
-func outline(d git.Difference) facts.Change {
+// basicFacts gives the facts that need no content.
+func basicFacts(d git.Difference) facts.Change {
 	if d.Twin == "" && d.After.Mode != "" && guarded.HasShortName(d.Path) {
 		d.Twin = guarded.Fold(d.Path) // a checkout can have it, though the tree does not
 	}

@@ -23,8 +23,8 @@ type reader struct {
 	ci         *ci.Reader
 	annotators []annotator
 
-	inLane bool       // it is one of several
-	coming []git.Node // the commits that it will be asked for, and has not read ahead
+	isWorker bool       // it is one of several
+	coming   []git.Node // the commits that it will be asked for, and has not read ahead
 
 	commits  map[string]*facts.Commit // read ahead
 	trees    map[string]string        // by commit
@@ -69,7 +69,7 @@ type net struct {
 // content returns the facts of some commits, and of the net change.
 func (r *reader) content(nodes []git.Node, whole net) (facts.Input, error) {
 	in := facts.Input{Version: facts.Version, Kind: facts.KindPush, Commits: []facts.Commit{}, Changes: []facts.Change{}}
-	err := r.eachOwn(nodes, func(found own) {
+	err := r.eachCommit(nodes, func(found ownChanges) {
 		in.Commits = append(in.Commits, found.commit)
 		for _, c := range r.finish(found.draft) {
 			c.Commit = found.commit.ID
@@ -98,29 +98,29 @@ func (n net) isJust(node git.Node) bool {
 		(n.from == "" && len(node.Parents) == 0 || slices.Equal(node.Parents, []string{n.from}))
 }
 
-// own is a commit, and the paths in which it differs from all its parents.
-type own struct {
+// ownChanges is a commit, and the paths in which it differs from all its parents.
+type ownChanges struct {
 	commit facts.Commit
 	draft  *draft
 }
 
-// eachOwn visits what each commit adds, in order. Many are shared among readers.
-func (r *reader) eachOwn(nodes []git.Node, visit func(own)) error {
-	if lanes := lanesFor(len(nodes)); lanes > 1 && !r.inLane {
-		read := func(lane *reader, one []git.Node) (own, error) {
-			lane.comparer.CountWith(r.comparer)
-			return lane.own(one[0])
+// eachCommit visits what each commit adds, in order. Many are shared among readers.
+func (r *reader) eachCommit(nodes []git.Node, visit func(ownChanges)) error {
+	if workers := workersFor(len(nodes)); workers > 1 && !r.isWorker {
+		read := func(worker *reader, one []git.Node) (ownChanges, error) {
+			worker.comparer.CountWith(r.comparer)
+			return worker.ownChanges(one[0])
 		}
-		return inLanes(r, lanes, slices.Collect(slices.Chunk(nodes, 1)), read, func(_ []git.Node, found own) error {
+		return inParallel(r, workers, slices.Collect(slices.Chunk(nodes, 1)), read, func(_ []git.Node, found ownChanges) error {
 			visit(found)
 			return nil
 		})
 	}
-	if !r.inLane {
+	if !r.isWorker {
 		r.coming = nodes
 	}
 	for _, node := range nodes {
-		found, err := r.own(node)
+		found, err := r.ownChanges(node)
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (r *reader) eachOwn(nodes []git.Node, visit func(own)) error {
 	return nil
 }
 
-func (r *reader) own(node git.Node) (found own, err error) {
+func (r *reader) ownChanges(node git.Node) (found ownChanges, err error) {
 	r.readAhead(node)
 	if found.commit, err = r.commit(node); err != nil {
 		return found, err

@@ -12,7 +12,7 @@ import (
 // A pair is one job before and after. Either can be nil.
 type pair struct{ old, new *job }
 
-// pairJobs matches jobs by id, and then a renamed one with its likeness.
+// pairJobs matches jobs by id, and then a renamed job by its steps.
 func pairJobs(olds, news []*job) (pairs []pair) {
 	left := map[string]*job{}
 	for _, j := range olds {

@@ -79,7 +79,7 @@ func (c *comparison) bundle(name string) *facts.Bundle {
 		}
 		home := strings.TrimSuffix(built, path.Base(built))
 		for _, metadata := range []string{home + "action.yml", home + "action.yaml"} {
-			if f := (github{}).load(c.after, nil, place{metadata, "github", kindAction}); f != nil && f.runsBelow(built) {
+			if f := (github{}).load(c.after, nil, knownPath{metadata, "github", kindAction}); f != nil && f.runsBelow(built) {
 				return &facts.Bundle{Action: text.Raw(metadata), Sources: c.changesSources(home, built)}
 			}
 		}
@@ -89,7 +89,7 @@ func (c *comparison) bundle(name string) *facts.Bundle {
 
 func (f *file) runsBelow(dir string) bool {
 	return len(f.jobs) == 1 && slices.ContainsFunc(f.jobs[0].commands, func(c script.Command) bool {
-		return c.Words[0] == script.Obeys && strings.HasPrefix(c.Words[1], dir+"/")
+		return c.Words[0] == script.RunsFile && strings.HasPrefix(c.Words[1], dir+"/")
 	})
 }
 

@@ -17,7 +17,7 @@ const fuzzNodes = 10_000
 
 // readAs reads content as each kind of file, and returns the jobs that come of it.
 func readAs(content string, limit int) (jobs []*job) {
-	for _, at := range []place{{"w.yml", "github", kindWorkflow}, {"w.yml", "gitea", kindWorkflow}, {"action.yml", "github", kindAction}} {
+	for _, at := range []knownPath{{"w.yml", "github", kindWorkflow}, {"w.yml", "gitea", kindWorkflow}, {"action.yml", "github", kindAction}} {
 		jobs = append(jobs, parseWorkflow(at, []byte(content), limit).jobs...)
 	}
 	if documents, _ := parseYAML("g.yml", []byte(content), rubyYAML, limit); len(documents) > 0 && documents[0].isMap() {

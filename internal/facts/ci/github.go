@@ -23,10 +23,10 @@ var errNoMapping = errors.New("it is not a mapping of keys to values")
 type github struct{}
 
 // load returns a copy of the cached file, since linking adds to its jobs.
-func (github) load(v *view, _ *snapshot, at place) *file {
+func (github) load(v *view, _ *snapshot, at knownPath) *file {
 	f := cached(v, at.path, at, func(content []byte, problem error) *file {
 		if problem != nil {
-			return &file{place: at, problem: problem}
+			return &file{knownPath: at, problem: problem}
 		}
 		return parseWorkflow(at, content, v.limits.CINodes)
 	})
@@ -36,7 +36,7 @@ func (github) load(v *view, _ *snapshot, at place) *file {
 	return f.clone()
 }
 
-func (github) describe(c *comparison, ci *facts.CI, at place) {
+func (github) describe(c *comparison, ci *facts.CI, at knownPath) {
 	old, now := c.bothFiles(ci, at)
 	if old.sum == now.sum && old.path == now.path && old.problem == nil && now.problem == nil {
 		ci.Edit = "none"
@@ -45,7 +45,7 @@ func (github) describe(c *comparison, ci *facts.CI, at place) {
 	if other := c.moved(at.path); other != "" && old.path == "" {
 		old = c.old.files[other]
 	} else if other != "" {
-		return // the new path tells the story
+		return // the facts are given for the new path
 	}
 	if now.problem != nil && len(now.jobs) == 0 {
 		return // nothing is known, so no job is known to be gone
@@ -86,7 +86,7 @@ func (c *comparison) moved(name string) string {
 }
 
 // parseDocument returns a file's one mapping, or nil if the file is empty.
-func parseDocument(at place, content []byte, limit int) (*node, error) {
+func parseDocument(at knownPath, content []byte, limit int) (*node, error) {
 	d := plainYAML
 	if at.system == "github" {
 		d = githubYAML
@@ -104,9 +104,9 @@ func parseDocument(at place, content []byte, limit int) (*node, error) {
 }
 
 // parseWorkflow reads a workflow of GitHub, Gitea or Forgejo, or an action's metadata.
-func parseWorkflow(at place, content []byte, limit int) *file {
+func parseWorkflow(at knownPath, content []byte, limit int) *file {
 	root, err := parseDocument(at, content, limit)
-	f := &file{place: at, name: root.get("name").str(), sum: root.sum(spell), problem: err}
+	f := &file{knownPath: at, name: root.get("name").str(), sum: root.sum(canonical), problem: err}
 	if at.kind == kindAction {
 		if errors.Is(err, errNoMapping) { // other tools have files of that name
 			f.problem = nil
@@ -139,7 +139,7 @@ func parseWorkflow(at place, content []byte, limit int) *file {
 }
 
 // readAction makes one job of an action.
-func readAction(at place, root *node, problem *error, limit int) []*job {
+func readAction(at knownPath, root *node, problem *error, limit int) []*job {
 	runs := root.get("runs")
 	if !runs.isMap() {
 		return nil
@@ -149,7 +149,7 @@ func readAction(at place, root *node, problem *error, limit int) []*job {
 	r.ID, r.Line = "action", runs.line
 	for _, f := range runs.fields {
 		if f.key != "steps" {
-			r.parts[f.key] = f.value.sum(spell)
+			r.parts[f.key] = f.value.sum(canonical)
 		}
 		if image, remote := strings.CutPrefix(f.value.text, "docker://"); remote {
 			r.Images = append(r.Images, imageUse(image, f.line))
@@ -190,7 +190,7 @@ func (r *jobReader) read() {
 	r.readMachines()
 	for _, f := range r.workflow.entries() {
 		if !match.Is(f.key, "name run-name on permissions concurrency jobs") {
-			r.parts["workflow's "+f.key] = f.value.sum(spell)
+			r.parts["workflow's "+f.key] = f.value.sum(canonical)
 		}
 	}
 	for _, f := range r.node.entries() {
@@ -198,12 +198,12 @@ func (r *jobReader) read() {
 			r.note("unknown-key", f.key, f.line)
 		}
 		if !match.Is(f.key, "name timeout-minutes concurrency permissions steps") {
-			r.parts[f.key] = shortForm(f).sum(spell)
+			r.parts[f.key] = shortForm(f).sum(canonical)
 		}
 	}
 	environment := r.node.get("environment")
-	if r.Environment = spell(environment.str()); environment.isMap() {
-		r.Environment = spell(environment.get("name").str())
+	if r.Environment = canonical(environment.str()); environment.isMap() {
+		r.Environment = canonical(environment.get("name").str())
 	}
 	r.Needs = set(strings.Fields(strings.ToLower(strings.Join(r.node.get("needs").texts(), " "))))
 	r.parts["needs"] = strings.Join(r.Needs, " ")
@@ -299,7 +299,7 @@ func (r *jobReader) readCondition(n *node, first int) (spelling string, guards b
 	written := n.get("if")
 	c := parseCondition(written)
 	if mayFail := parseCondition(n.get("continue-on-error")); c.never || mayFail.always {
-		script.Soften(r.Traits[first:])
+		script.MarkOptional(r.Traits[first:])
 	}
 	if written.empty() {
 		return "", false

@@ -112,7 +112,7 @@ func (r *jobReader) readCheckout(step *node) {
 func (r *jobReader) readUpload(with *node) {
 	paths := with.get("path")
 	for name := range strings.SplitSeq(paths.str(), "\n") {
-		if name = path.Clean(spell(strings.TrimSpace(name)) + "/x/.."); name == "/" || strings.HasPrefix(name, "!") {
+		if name = path.Clean(canonical(strings.TrimSpace(name)) + "/x/.."); name == "/" || strings.HasPrefix(name, "!") {
 			continue
 		}
 		base := path.Base(name)

@@ -27,7 +27,7 @@ func parseCondition(n *node) condition {
 	case len(t.expressions) == 1 && strings.Join(t.texts, "") == "":
 		c.expression = t.expressions[0]
 	default: // text around an expression makes a string, and a string is true
-		return condition{expression: expression{source: spell(n.text)}, always: true}
+		return condition{expression: expression{source: canonical(n.text)}, always: true}
 	}
 	c.always, c.never = constant(c.tree)
 	return c

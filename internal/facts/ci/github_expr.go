@@ -73,9 +73,9 @@ func depthOf(tree actionlint.ExprNode) (deepest int) {
 	return deepest
 }
 
-// spell gives text with expressions its one spelling: spacing, the case of
+// canonical gives text with expressions its one spelling: spacing, the case of
 // names, and brackets in place of dots make no difference.
-func spell(s string) string {
+func canonical(s string) string {
 	if !strings.Contains(s, "${{") {
 		return s
 	}

@@ -55,7 +55,7 @@ func (r *jobReader) choices(s string) []string {
 		options := r.options(e)
 		var longer []string
 		if len(options) == 0 || len(all)*len(options) > maxChoices || !r.spend(len(all)*len(options)*(1+len(s)/bytesPerNode)) {
-			return []string{spell(s)}
+			return []string{canonical(s)}
 		}
 		for _, start := range all {
 			for _, option := range options {

@@ -33,7 +33,7 @@ func (r *jobReader) readSteps(steps *node) {
 	r.parts["steps"] = digest(r.steps...)
 }
 
-// markGuarded notes that what a step does, not just anyone may set off.
+// markGuarded lowers the traits of a step that has a condition, since an outsider may be unable to start it.
 func markGuarded(traits []facts.Trait, calls []call) {
 	for i, trait := range traits {
 		switch trait.Kind {
@@ -66,7 +66,7 @@ func (r *jobReader) readStep(step *node) {
 		case "with":
 			sums = append(sums, settingsOf(f.value)...)
 		default:
-			sums = append(sums, digest(f.key, f.value.sum(spell)))
+			sums = append(sums, digest(f.key, f.value.sum(canonical)))
 		}
 	}
 	if run := step.get("run"); run != nil {
@@ -88,9 +88,9 @@ func (r *jobReader) readStep(step *node) {
 
 // settingsOf returns a digest for each input of a step, whose names ignore case.
 func settingsOf(with *node) []string {
-	sums := []string{digest("with", spell(with.text))}
+	sums := []string{digest("with", canonical(with.text))}
 	for _, f := range with.fields {
-		sums = append(sums, digest("with", strings.ToLower(f.key), f.value.sum(spell)))
+		sums = append(sums, digest("with", strings.ToLower(f.key), f.value.sum(canonical)))
 	}
 	return sums
 }
@@ -110,7 +110,7 @@ func (r *jobReader) scriptSum(step *node) string {
 	run, shell := step.get("run"), r.setting(step, "shell")
 	unix := !slices.ContainsFunc(r.Runners, func(m facts.Runner) bool { return !match.Prefix(m.Label, "ubuntu macos") })
 	if posix := match.Is(shell, "bash sh") || shell == "" && unix; !posix || run.text == "" || strings.Contains(run.text, script.MarkOpen) {
-		return digest("run", run.sum(func(s string) string { return strings.TrimSpace(spell(s)) }))
+		return digest("run", run.sum(func(s string) string { return strings.TrimSpace(canonical(s)) }))
 	}
 	t := parseTemplate(run.text)
 	sums := []string{script.Sum(t.marked(0))}
@@ -266,5 +266,5 @@ func (r *jobReader) noteAgent(step *node, agent string) {
 
 // runs notes that the job runs or obeys a file.
 func (j *job) runs(name string, line int) {
-	j.commands = append(j.commands, script.Command{Words: []string{script.Obeys, name}, Line: line})
+	j.commands = append(j.commands, script.Command{Words: []string{script.RunsFile, name}, Line: line})
 }

@@ -63,7 +63,7 @@ func settingsSum(n *node) string {
 		sums = append(sums, digest(strings.ToLower(entry.key), entry.value.text))
 		for _, f := range entry.value.entries() {
 			if f.key != "description" {
-				sums = append(sums, digest(strings.ToLower(entry.key), f.key, f.value.sum(spell)))
+				sums = append(sums, digest(strings.ToLower(entry.key), f.key, f.value.sum(canonical)))
 			}
 		}
 	}

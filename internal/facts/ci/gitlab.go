@@ -42,11 +42,11 @@ type gitlabDocuments struct {
 type gitlab struct{}
 
 // load reads the pipeline that starts at a file. In s, each file that it includes maps to that pipeline.
-func (gitlab) load(v *view, s *snapshot, at place) *file {
+func (gitlab) load(v *view, s *snapshot, at knownPath) *file {
 	if !exists(v.stat(at.path, true)) {
 		return nil
 	}
-	f := &file{place: at}
+	f := &file{knownPath: at}
 	s.files[at.path] = f
 	g := gitlabReader{view: v, snapshot: s, file: f, owner: f, budget: 4 * v.limits.CINodes}
 	if g.read(nil); g.budget < 0 {
@@ -55,10 +55,10 @@ func (gitlab) load(v *view, s *snapshot, at place) *file {
 	return f
 }
 
-// describe gives a file the jobs of its GitLab pipeline that it has a
-// hand in. A job that differs through no changed file of its own, as when an
-// include is dropped, goes to every changed file that both trees include.
-func (gitlab) describe(c *comparison, ci *facts.CI, at place) {
+// describe lists the changed jobs of the pipeline that this file contributes to.
+// A job can also differ though none of its files changed, as when an include is dropped.
+// Such a job is listed for every changed file that both trees include.
+func (gitlab) describe(c *comparison, ci *facts.CI, at knownPath) {
 	old, now := c.bothFiles(ci, at)
 	if c.changed == nil {
 		c.changed, c.pairs = map[string]bool{}, map[[2]*file][]pair{}
@@ -113,7 +113,7 @@ func (g *gitlabReader) read(entry *node) {
 			if i := slices.IndexFunc(g.file.jobs, func(same *job) bool { return same.ID == j.ID }); i < 0 {
 				g.file.jobs = append(g.file.jobs, j)
 			} else if len(pair{g.file.jobs[i], j}.differences()) > 0 {
-				g.file.jobs[i].absorb(j)
+				g.file.jobs[i].mergeJob(j)
 			}
 		}
 		g.external = other.external
@@ -124,16 +124,16 @@ func (g *gitlabReader) read(entry *node) {
 // readAnother reads a pipeline whose jobs become a part of this one.
 func (g *gitlabReader) readAnother(name string, entry *node, assumesOwn bool) *gitlabReader {
 	other := &gitlabReader{
-		view: g.view, snapshot: g.snapshot, file: &file{place: place{name, "gitlab", kindPipeline}}, owner: g.owner,
+		view: g.view, snapshot: g.snapshot, file: &file{knownPath: knownPath{name, "gitlab", kindPipeline}}, owner: g.owner,
 		assumesOwn: assumesOwn, depth: g.depth + 1, budget: g.budget - 1,
 	}
 	other.read(entry)
 	g.budget = other.budget
-	g.complain(name, other.file.problem)
+	g.noteProblem(name, other.file.problem)
 	return other
 }
 
-func (g *gitlabReader) complain(name string, problem error) {
+func (g *gitlabReader) noteProblem(name string, problem error) {
 	if problem != nil && name != g.file.path {
 		problem = fmt.Errorf("%s: %w", name, problem)
 	}
@@ -158,7 +158,7 @@ func (g *gitlabReader) documents(name string) []*node {
 		}
 		return parsed
 	})
-	if g.complain(name, parsed.problem); parsed.problem != nil && name != g.owner.path {
+	if g.noteProblem(name, parsed.problem); parsed.problem != nil && name != g.owner.path {
 		g.loadUnreadable(g.snapshot, name)
 	}
 	return parsed.documents
@@ -171,7 +171,7 @@ func (g *gitlabReader) include(name string, from *node) {
 	if g.included[key] {
 		return
 	} else if g.included[key] = true; len(g.included) > maxIncludes+1 {
-		g.complain(g.file.path, fmt.Errorf("it includes more than %d files", maxIncludes))
+		g.noteProblem(g.file.path, fmt.Errorf("it includes more than %d files", maxIncludes))
 		return
 	}
 	documents := g.documents(name)
@@ -180,7 +180,7 @@ func (g *gitlabReader) include(name string, from *node) {
 		documents = append([]*node{g.interpolated(documents[1], inputs)}, documents[2:]...)
 	}
 	if len(documents) > 1 || len(documents) == 1 && !documents[0].isMap() {
-		g.complain(name, errors.New("it is not one mapping of keys to values"))
+		g.noteProblem(name, errors.New("it is not one mapping of keys to values"))
 	}
 	if len(documents) == 0 || !documents[0].isMap() || !g.spend(documents[0]) {
 		return
@@ -225,7 +225,7 @@ func (g *gitlabReader) extended(name string, depth int) *node {
 	if g.budget--; n == nil || !g.spend(n) {
 		return nil // it may be in a file from elsewhere
 	} else if depth > maxExtends {
-		g.complain(n.file, fmt.Errorf("line %d: extends goes in a circle, or more than %d deep", n.line, maxExtends))
+		g.noteProblem(n.file, fmt.Errorf("line %d: extends goes in a circle, or more than %d deep", n.line, maxExtends))
 		return nil
 	}
 	var under *node
@@ -248,7 +248,7 @@ func (g *gitlabReader) dereferenced(n *node, depth int) *node {
 			target = target.exact(key.text)
 		}
 		if depth > maxExtends {
-			g.complain(n.file, fmt.Errorf("line %d: !reference goes in a circle, or more than %d deep", n.line, maxExtends))
+			g.noteProblem(n.file, fmt.Errorf("line %d: !reference goes in a circle, or more than %d deep", n.line, maxExtends))
 		} else if target != nil {
 			return g.dereferenced(target, depth+1)
 		}

@@ -13,8 +13,8 @@ import (
 	"example.com/git-escrow/internal/facts/script"
 )
 
-// readExternal stands one job in for the includes from elsewhere. They can alter
-// any job, so it counts as called by them all.
+// readExternal adds one job that represents all includes from other places. They can
+// alter any job, so every job counts as calling it.
 func (g *gitlabReader) readExternal() {
 	if len(g.external) == 0 {
 		return
@@ -145,17 +145,17 @@ func (g *gitlabReader) readChildren(j *job, n *node) {
 			if len(givenInputs(entry)) > 0 && g.depth < maxChildren && g.spend(entry) {
 				j.sources = set(j.sources, []string{name})
 				for _, child := range g.readAnother(name, entry, false).file.jobs {
-					j.absorb(child)
+					j.mergeJob(child)
 				}
-			} else if child := g.load(g.snapshot, place{name, "gitlab", kindPipeline}); child != nil && child != g.owner {
+			} else if child := g.load(g.snapshot, knownPath{name, "gitlab", kindPipeline}); child != nil && child != g.owner {
 				j.callees = append(j.callees, child.jobs...)
 			}
 		}
 	}
 }
 
-// absorb makes a job do, and have, all that another does.
-func (j *job) absorb(other *job) {
+// mergeJob adds the commands, secrets and rights of another job to j.
+func (j *job) mergeJob(other *job) {
 	for _, key := range slices.Sorted(maps.Keys(other.parts)) {
 		j.parts["included jobs"] = digest(j.parts["included jobs"], other.ID, key, other.parts[key])
 	}

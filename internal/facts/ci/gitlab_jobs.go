@@ -89,7 +89,7 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 	g.readScripts(j, n, variables)
 	if rules := n.exact("rules").list(); n.exact("allow_failure").str() == "true" || match.Is(n.exact("when").str(), "manual never") ||
 		len(rules) > 0 && len(rules[0].entries()) == 1 && rules[0].exact("when").str() == "never" {
-		script.Soften(j.Traits)
+		script.MarkOptional(j.Traits)
 	}
 }
 

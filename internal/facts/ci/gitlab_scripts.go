@@ -157,7 +157,7 @@ func (s *gitlabScripts) env(n *node, known scope) {
 // function reads a function of this repository as a part of the job.
 func (s *gitlabScripts) function(dir string, given scope, depth int) {
 	if depth > maxExtends {
-		s.complain(dir, fmt.Errorf("functions call each other in a circle, or more than %d deep", maxExtends))
+		s.noteProblem(dir, fmt.Errorf("functions call each other in a circle, or more than %d deep", maxExtends))
 		return
 	}
 	names := []string{path.Join(dir, "func.yml"), path.Join(dir, "step.yml")}

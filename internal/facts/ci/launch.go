@@ -20,7 +20,7 @@ var (
 const packScripts = "pack prepare prepublishOnly"
 
 // command follows the files that a command line runs.
-func (t *tracer) command(words []string, at origin) {
+func (t *tracer) command(words []string, at workDir) {
 	name, args := script.ProgramName(words[0]), words[1:]
 	if strings.ContainsAny(words[0], `/\`) && !match.Prefix(words[0], "/usr/ /bin/ /opt/") && !strings.Contains(words[0], "node_modules/") {
 		t.follow(words[0], opaque, at)
@@ -29,7 +29,7 @@ func (t *tracer) command(words []string, at origin) {
 		t.scripts(strings.Fields("version publish "+packScripts), at, match.Is(name, "changeset lerna")) // they run npm
 	}
 	switch {
-	case words[0] == script.Obeys:
+	case words[0] == script.RunsFile:
 		t.follow(args[0], opaque, at)
 	case words[0] == script.Imports:
 		t.followImport(args[0], at)
@@ -50,7 +50,7 @@ func (t *tracer) command(words []string, at origin) {
 	}
 }
 
-func (t *tracer) interpreter(name string, args []string, at origin) {
+func (t *tracer) interpreter(name string, args []string, at workDir) {
 	lang := opaque
 	if match.Is(name, script.Shells) {
 		lang = shellCode
@@ -76,7 +76,7 @@ func (t *tracer) interpreter(name string, args []string, at origin) {
 }
 
 // tool follows a tool's settings, and scripts that any program is handed.
-func (t *tracer) tool(name string, args []string, at origin) {
+func (t *tracer) tool(name string, args []string, at workDir) {
 	for _, arg := range args {
 		if match.Suffix(arg, ".sh .bash .ps1") && !strings.Contains(arg, "*.") {
 			t.follow(arg, opaque, at)
@@ -98,7 +98,7 @@ func (t *tracer) tool(name string, args []string, at origin) {
 	}
 }
 
-func (t *tracer) goRun(args []string, at origin) {
+func (t *tracer) goRun(args []string, at workDir) {
 	for i, arg := range args {
 		if strings.HasSuffix(arg, ".go") {
 			t.follow(arg, opaque, at)
@@ -112,7 +112,7 @@ func (t *tracer) goRun(args []string, at origin) {
 	}
 }
 
-func (t *tracer) imageBuild(args []string, at origin) {
+func (t *tracer) imageBuild(args []string, at workDir) {
 	files := flagValues(args, "-f --file")
 	if len(files) == 0 {
 		files = []string{path.Join(args[len(args)-1], "Dockerfile"), "Dockerfile", "Containerfile"}
@@ -124,7 +124,7 @@ func (t *tracer) imageBuild(args []string, at origin) {
 	}
 }
 
-func (t *tracer) make(args []string, at origin) {
+func (t *tracer) make(args []string, at workDir) {
 	for _, dir := range flagValues(args, "-C --directory") {
 		at.dir = path.Join(at.dir, strings.TrimPrefix(dir, "*/"))
 	}
@@ -134,12 +134,12 @@ func (t *tracer) make(args []string, at origin) {
 		names = []string{"GNUmakefile", "makefile", "Makefile"}
 	}
 	for _, name := range names {
-		files = append(files, t.locate(name, origin{dir: at.dir})...)
+		files = append(files, t.locate(name, workDir{dir: at.dir})...)
 	}
 	for i := 0; i < len(files) && i < maxChoices; i++ {
 		if included := t.program(files[i], makefile)["include"]; included != nil {
 			for _, name := range included.Next {
-				files = append(files, t.locate(name, origin{at.dir, files[i]})...)
+				files = append(files, t.locate(name, workDir{at.dir, files[i]})...)
 			}
 		}
 	}
@@ -182,7 +182,7 @@ func (t *tracer) makeParts(files, parts []string, dir string) {
 	}
 }
 
-func (t *tracer) packageManager(name string, args []string, at origin) {
+func (t *tracer) packageManager(name string, args []string, at workDir) {
 	const dirFlags = "--prefix -C --dir --cwd"
 	for _, dir := range flagValues(args, dirFlags) {
 		at.dir = path.Join(at.dir, dir)
@@ -216,8 +216,8 @@ func (t *tracer) packageManager(name string, args []string, at origin) {
 }
 
 // scripts follows npm scripts with their pre and post twins.
-func (t *tracer) scripts(names []string, at origin, everywhere bool) {
-	files := t.locate("package.json", origin{dir: at.dir})
+func (t *tracer) scripts(names []string, at workDir, everywhere bool) {
+	files := t.locate("package.json", workDir{dir: at.dir})
 	if everywhere {
 		files = slices.Concat(files, t.glob(at.dir, "packages/*/package.json"), t.glob(at.dir, "apps/*/package.json"))
 	}

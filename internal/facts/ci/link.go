@@ -27,9 +27,9 @@ func (v *view) link(s *snapshot) {
 		j.grantOwn()
 		s.index(j)
 	}
-	s.spreadUp()
-	s.spreadUpstream()
-	s.spreadDown()
+	s.inheritFromCallees()
+	s.markUpstream()
+	s.inheritFromCallers()
 	s.recorded = nil
 }
 
@@ -41,10 +41,10 @@ func (v *view) called(s *snapshot, j *job, c call) []*job {
 		names, kind = []string{c.path}, kindWorkflow
 	}
 	for _, name := range names {
-		for _, found := range t.locate(name, origin{}) {
+		for _, found := range t.locate(name, workDir{}) {
 			if path.Base(name) == "Dockerfile" {
 				t.use(found, opaque, "")
-			} else if f := v.load(s, place{found, cmp.Or(s.files[j.path], &file{}).system, kind}); f != nil {
+			} else if f := v.load(s, knownPath{found, cmp.Or(s.files[j.path], &file{}).system, kind}); f != nil {
 				return f.jobs
 			}
 		}
@@ -67,8 +67,8 @@ func (s *snapshot) index(j *job) {
 	}
 }
 
-// settle repeats a step over all calls until it changes nothing.
-func (s *snapshot) settle(step func(caller *job, c callee) bool) {
+// repeatUntilStable repeats a step over all calls until it changes nothing.
+func (s *snapshot) repeatUntilStable(step func(caller *job, c callee) bool) {
 	for changed := true; changed && s.traced <= maxTraced; {
 		changed = false
 		for _, caller := range s.jobs {
@@ -80,9 +80,9 @@ func (s *snapshot) settle(step func(caller *job, c callee) bool) {
 	}
 }
 
-// spreadUp gives a job the privileges of what it calls.
-func (s *snapshot) spreadUp() {
-	s.settle(func(caller *job, c callee) (changed bool) {
+// inheritFromCallees gives a job the privileges of what it calls.
+func (s *snapshot) inheritFromCallees() {
+	s.repeatUntilStable(func(caller *job, c callee) (changed bool) {
 		for _, privilege := range c.job.Privileges {
 			changed = privilege != "outsider" && caller.grant(privilege) || changed
 		}
@@ -92,10 +92,10 @@ func (s *snapshot) spreadUp() {
 	})
 }
 
-// spreadUpstream marks the jobs that a publishing job waits for. A job that
+// markUpstream marks the jobs that a publishing job waits for. A job that
 // deploys, or that has privilege and takes others' output, may publish in ways
 // that are not known here, and so counts too.
-func (s *snapshot) spreadUpstream() {
+func (s *snapshot) markUpstream() {
 	byName := map[string][]*job{}
 	var queue []*job
 	for _, j := range s.jobs {
@@ -127,9 +127,9 @@ func (s *snapshot) spreadUpstream() {
 	}
 }
 
-// spreadDown gives what is called its callers' privilege, events and untrusted inputs.
-func (s *snapshot) spreadDown() {
-	s.settle(func(caller *job, c callee) bool {
+// inheritFromCallers gives what is called its callers' privilege, events and untrusted inputs.
+func (s *snapshot) inheritFromCallers() {
+	s.repeatUntilStable(func(caller *job, c callee) bool {
 		count := len(c.job.Outsiders)
 		c.job.Outsiders = set(c.job.Outsiders, caller.Outsiders)
 		opens := !c.job.Open && caller.Open && !c.guarded && !c.job.guarded()

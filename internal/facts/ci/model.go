@@ -12,7 +12,7 @@ import (
 
 // A file is a CI file that is read into jobs.
 type file struct {
-	place
+	knownPath
 	name    string // what other workflows call it
 	sum     string
 	problem error // it can have jobs all the same, which some reader would run
@@ -60,7 +60,7 @@ func (j *job) has(kind string) bool {
 	return slices.ContainsFunc(j.Traits, func(t facts.Trait) bool { return t.Kind == kind })
 }
 
-// guarded reports whether something stands between an event and the job.
+// guarded reports whether a condition, an environment or another job can keep an event from starting the job.
 func (j *job) guarded() bool { return j.Conditional || j.Environment != "" || len(j.Needs) > 0 }
 
 // grant adds a reason why the job is privileged, and reports whether it is new.
@@ -139,7 +139,7 @@ func actionUse(uses string, line int) facts.Use {
 }
 
 func imageUse(image string, line int) facts.Use {
-	name, ref, pinned := strings.Cut(spell(image), "@")
+	name, ref, pinned := strings.Cut(canonical(image), "@")
 	if i := strings.LastIndex(name, ":"); i > strings.LastIndex(name, "/") {
 		if !pinned {
 			ref = name[i+1:]

@@ -153,22 +153,22 @@ func (n *node) texts() (all []string) {
 
 // sum is a digest of a value's meaning, whatever its layout, quoting and key
 // order. If spell is not nil, it gives each scalar its one spelling.
-func (n *node) sum(spell func(string) string) string {
+func (n *node) sum(canonical func(string) string) string {
 	switch {
 	case n == nil:
 		return ""
-	case n.kind == yaml.ScalarNode && spell != nil:
-		return digest("scalar", n.tag, spell(n.text))
+	case n.kind == yaml.ScalarNode && canonical != nil:
+		return digest("scalar", n.tag, canonical(n.text))
 	case n.kind == yaml.ScalarNode:
 		return digest("scalar", n.tag, n.text)
 	}
 	parts := make([]string, 0, len(n.fields)+len(n.items)+2)
 	for _, f := range n.fields {
-		parts = append(parts, digest(f.key, f.value.sum(spell)))
+		parts = append(parts, digest(f.key, f.value.sum(canonical)))
 	}
 	slices.Sort(parts)
 	for _, item := range n.items {
-		parts = append(parts, item.sum(spell))
+		parts = append(parts, item.sum(canonical))
 	}
 	return digest(append(parts, n.tag, string(rune(n.kind)))...)
 }

@@ -15,7 +15,7 @@ import (
 type otherCI struct{}
 
 // load adds one job that represents the whole file.
-func (otherCI) load(v *view, s *snapshot, at place) *file {
+func (otherCI) load(v *view, s *snapshot, at knownPath) *file {
 	if p := v.program(at.path, configCode)[""]; p != nil {
 		j := &job{path: at.path, commands: p.Commands}
 		j.ID, j.Traits = at.system, slices.Clip(p.Traits)
@@ -28,7 +28,7 @@ func (otherCI) load(v *view, s *snapshot, at place) *file {
 	return nil
 }
 
-func (otherCI) describe(c *comparison, ci *facts.CI, at place) {
+func (otherCI) describe(c *comparison, ci *facts.CI, at knownPath) {
 	old, now := c.bothSettings(ci, at)
 	if old.sum == now.sum {
 		return
@@ -54,7 +54,7 @@ func parseConfig(name string, content []byte, limit int) *script.Part {
 	if root != nil {
 		for _, scalar := range root.scalars() {
 			if sh.Dir = ""; match.Suffix(scalar.text, ".yml .yaml") && !strings.Contains(scalar.text, " ") {
-				sh.Commands = append(sh.Commands, script.Command{Words: []string{script.Obeys, scalar.text}})
+				sh.Commands = append(sh.Commands, script.Command{Words: []string{script.RunsFile, scalar.text}})
 			} else {
 				sh.Run(scalar.text, scalar.line)
 			}
@@ -65,7 +65,7 @@ func parseConfig(name string, content []byte, limit int) *script.Part {
 			if rest = strings.Trim(rest, `"') `); match.Is(step, "sh bat powershell") {
 				sh.Run(rest, i+1)
 			} else if step == "load" {
-				sh.Commands = append(sh.Commands, script.Command{Words: []string{script.Obeys, rest}})
+				sh.Commands = append(sh.Commands, script.Command{Words: []string{script.RunsFile, rest}})
 			}
 		}
 	}

@@ -20,31 +20,31 @@ const (
 	kindFile     = "file"
 )
 
-// A place is a path and what reads it.
-type place struct{ path, system, kind string }
+// A knownPath is a path with its CI system and its kind.
+type knownPath struct{ path, system, kind string }
 
-// knownPaths is the part of the catalogue of guarded paths that is about CI.
-var knownPaths = sync.OnceValue(func() (known []place) {
+// catalogue is the part of the catalogue of guarded paths that is about CI.
+var catalogue = sync.OnceValue(func() (known []knownPath) {
 	for _, e := range guarded.Entries() {
 		if kind, ok := strings.CutPrefix(e.Role, "ci-"); ok {
-			known = append(known, place{e.Path, e.Format, kind})
+			known = append(known, knownPath{e.Path, e.Format, kind})
 		}
 	}
 	return known
 })
 
-func classify(name string) place {
+func classify(name string) knownPath {
 	folded := "/" + guarded.Fold(name)
 	base := path.Base(folded)
-	for _, known := range knownPaths() {
+	for _, known := range catalogue() {
 		if known.path[0] == '/' && match.Glob(known.path, folded) || known.path[0] != '/' && match.Glob(known.path, base) {
 			if known.kind == kindFile {
 				break
 			}
-			return place{name, known.system, known.kind}
+			return knownPath{name, known.system, known.kind}
 		}
 	}
-	return place{name, "", kindFile}
+	return knownPath{name, "", kindFile}
 }
 
 // fallbacks returns the folder that a path is in, if a forge prefers that folder

@@ -96,7 +96,7 @@ func (c *comparison) describe(name string) *facts.CI {
 	}
 	runBy, traits := c.runBy(name)
 	bundle, switches := c.bundle(name), c.switches(name)
-	untraced := cmp.Or(c.new.blind, c.old.blind)
+	untraced := cmp.Or(c.new.untraced, c.old.untraced)
 	if c.new.traced > maxTraced || c.old.traced > maxTraced {
 		untraced = "the repository's jobs run too much to tell whether they run this file"
 	}

@@ -37,10 +37,10 @@ func TestSpellingMakesNoDifference(t *testing.T) {
 		},
 	}
 	var edits []edit
-	for name, spell := range spellings {
+	for name, canonical := range spellings {
 		edits = append(edits,
-			edit{name + " alone", nil, files{release: spell(project[release])}, ""},
-			edit{name + " with an edit", nil, files{release: spell(testrepos.Risky()[release])}, "privileged-job"})
+			edit{name + " alone", nil, files{release: canonical(project[release])}, ""},
+			edit{name + " with an edit", nil, files{release: canonical(testrepos.Risky()[release])}, "privileged-job"})
 	}
 	checkEdits(t, append(edits, edit{"3.10 is not 3.1", step(release, "run: x\nenv: {V: 3.10}"), step(release, "run: x\nenv: {V: 3.1}"), "privileged-job"}))
 }

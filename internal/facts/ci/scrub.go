@@ -10,10 +10,9 @@ import (
 
 const maxFactText = 300
 
-// scrub makes facts fit to leave: no text holds a secret or is very long, no
-// list is nil, and none is shared with the cache. Names lose their letter case
-// and their surroundings on the way here, after which the scanner would not know
-// a secret, so it is asked about the files that they come from.
+// scrub masks secrets in the facts, shortens long text, and copies their lists.
+// The facts hold short pieces of files in lower case, in which the scanner would not
+// recognise a secret. So it scans the files themselves, and masks what it finds there.
 func (c *comparison) scrub(ci *facts.CI, name string) {
 	var hidden []string
 	for _, file := range set(c.quoted, []string{name}) {

@@ -29,9 +29,9 @@ const (
 // toolSettings parses the settings of release tools and hosted services, which have no jobs.
 type toolSettings struct{}
 
-func (toolSettings) load(*view, *snapshot, place) *file { return nil }
+func (toolSettings) load(*view, *snapshot, knownPath) *file { return nil }
 
-func (toolSettings) describe(c *comparison, ci *facts.CI, at place) {
+func (toolSettings) describe(c *comparison, ci *facts.CI, at knownPath) {
 	old, now := c.bothSettings(ci, at)
 	if old.sum == now.sum {
 		return
@@ -40,10 +40,10 @@ func (toolSettings) describe(c *comparison, ci *facts.CI, at place) {
 		ci.Traits = append(ci.Traits, facts.Trait{Kind: "hook", Detail: "code"})
 	}
 	had := map[string]bool{}
-	for _, s := range powerfulSettings(old.root) {
+	for _, s := range hooksAndDestinations(old.root) {
 		had[s.Kind+s.value] = true
 	}
-	for _, s := range powerfulSettings(now.root) {
+	for _, s := range hooksAndDestinations(now.root) {
 		s.Matched = had[s.Kind+s.value]
 		ci.Traits = append(ci.Traits, s.Trait)
 	}
@@ -70,7 +70,7 @@ func (v *view) settings(name string) settingsFile {
 }
 
 // bothSettings returns a file's old and new form, and notes in ci if they are the same or cannot be read.
-func (c *comparison) bothSettings(ci *facts.CI, at place) (old, now settingsFile) {
+func (c *comparison) bothSettings(ci *facts.CI, at knownPath) (old, now settingsFile) {
 	old, now = c.before.settings(at.path), c.after.settings(at.path)
 	if ci.WasUnreadable, ci.Unreadable = explain(old.problem), explain(now.problem); old.sum == now.sum {
 		ci.Edit = "none"
@@ -132,8 +132,8 @@ type setting struct {
 	value string
 }
 
-// powerfulSettings returns the hooks and destinations in a tool's settings.
-func powerfulSettings(root *node) (found []setting) {
+// hooksAndDestinations returns the hooks and destinations in a tool's settings.
+func hooksAndDestinations(root *node) (found []setting) {
 	var walk func(n *node, keys, kind string)
 	walk = func(n *node, keys, kind string) {
 		if kind != "" && n.text != "" && n.text != "false" {
@@ -163,7 +163,7 @@ func powerfulSettings(root *node) (found []setting) {
 }
 
 func hookCommands(root *node) (commands []script.Command) {
-	for _, s := range powerfulSettings(root) {
+	for _, s := range hooksAndDestinations(root) {
 		if s.Kind == "hook" {
 			commands = append(commands, script.Read(s.value, s.Line).Commands...)
 		}

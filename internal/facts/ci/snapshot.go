@@ -10,15 +10,15 @@ import (
 // A snapshot is all the CI of one tree, with its jobs linked to each other and
 // to the files that they run.
 type snapshot struct {
-	files   map[string]*file // by path; on GitLab each included file leads to its pipeline
-	jobs    []*job
-	runs    map[string][]run // by path
-	known   map[string]bool  // the owners, runner labels and traits that some job has
-	traced  int              // past maxTraced, runs is incomplete
-	unread  map[string]bool  // the CI files that do not parse
-	blind   string           // why runs is incomplete, if a file could not be looked into
-	roots   []string         // the names at the top of the tree that it starts from
-	depends sight
+	files    map[string]*file // by path; on GitLab each included file maps to its pipeline
+	jobs     []*job
+	runs     map[string][]run // by path
+	known    map[string]bool  // the owners, runner labels and traits that some job has
+	traced   int              // past maxTraced, runs is incomplete
+	unread   map[string]bool  // the CI files that do not parse
+	untraced string           // why runs is incomplete, if a file could not be looked into
+	roots    []string         // the names at the top of the tree that it starts from
+	depends  readSet
 
 	recorded map[runKey]bool
 	callees  map[*job][]callee
@@ -57,15 +57,15 @@ func (v *view) rootNames() (names []string) {
 	return names
 }
 
-// snapshot returns the CI of a tree. Most commits leave alone all that the last
-// one was worked out from, and then it costs a few look-ups.
+// snapshot returns the CI of a tree. Most commits change none of the files that an
+// earlier snapshot read, and then that snapshot is used again.
 func (r *Reader) snapshot(tree git.Tree) (*snapshot, error) {
 	if r.last != nil && r.lastTree == tree.ID {
 		return r.last, nil
 	}
 	v := r.view(tree)
 	roots := v.rootNames()
-	i := slices.IndexFunc(r.recent, func(s *snapshot) bool { return slices.Equal(s.roots, roots) && v.looksLike(s.depends) })
+	i := slices.IndexFunc(r.recent, func(s *snapshot) bool { return slices.Equal(s.roots, roots) && v.hasSame(s.depends) })
 	var s *snapshot
 	if i >= 0 {
 		s = r.recent[i]
@@ -101,12 +101,12 @@ func (v *view) build(roots []string) *snapshot {
 	if v.link(s); v.exhausted() {
 		s.traced = maxTraced + 1
 	}
-	s.roots, s.depends = roots, v.sight
+	s.roots, s.depends = roots, v.readSet
 	return s
 }
 
 // load adds a file's jobs to the snapshot, if it has any, and returns the file.
-func (v *view) load(s *snapshot, at place) *file {
+func (v *view) load(s *snapshot, at knownPath) *file {
 	f := s.files[at.path]
 	if f != nil || parsers[at.kind] == nil {
 		return f

@@ -29,15 +29,15 @@ type tracer struct {
 	depth   int
 }
 
-// An origin is where a command stands.
-type origin struct {
+// A workDir says what the relative paths in a command start from.
+type workDir struct {
 	dir    string // the working folder
 	script string // the file that it is in; empty for the job itself
 }
 
 func (v *view) trace(s *snapshot, j *job) {
 	t := tracer{view: v, snapshot: s, job: j, visited: map[[3]string]bool{}}
-	t.commands(j.commands, origin{})
+	t.commands(j.commands, workDir{})
 }
 
 func (t *tracer) spend() bool {
@@ -45,12 +45,12 @@ func (t *tracer) spend() bool {
 	return t.traced <= maxTraced && t.err == nil
 }
 
-func (t *tracer) commands(commands []script.Command, from origin) {
+func (t *tracer) commands(commands []script.Command, from workDir) {
 	if t.depth++; t.depth > maxDepth {
 		t.traced = maxTraced + 1
 	}
 	for _, c := range commands {
-		at := origin{script.ChangeDir(from.dir, c.Dir), from.script}
+		at := workDir{script.ChangeDir(from.dir, c.Dir), from.script}
 		if strings.HasPrefix(at.dir, "*") { // as after cd "$(dirname "$0")/.."
 			at.dir = path.Join(path.Dir(from.script), strings.TrimLeft(at.dir, "*"))
 		}
@@ -62,7 +62,7 @@ func (t *tracer) commands(commands []script.Command, from origin) {
 }
 
 // locate returns the files that a word can name.
-func (t *tracer) locate(name string, at origin) (files []string) {
+func (t *tracer) locate(name string, at workDir) (files []string) {
 	name = strings.ReplaceAll(name, `\`, "/")
 	bases := []string{at.dir, ""}
 	if rest, unknownStart := strings.CutPrefix(name, "*/"); unknownStart || strings.HasPrefix(name, "/") {
@@ -138,11 +138,11 @@ func (t *tracer) enter(name string, lang language, partName, dir string) *script
 		}
 		t.known["trait "+trait.Kind+trait.Detail] = true
 	}
-	t.commands(p.Commands, origin{dir, name})
+	t.commands(p.Commands, workDir{dir, name})
 	return p
 }
 
-func (t *tracer) follow(name string, lang language, at origin) (found bool) {
+func (t *tracer) follow(name string, lang language, at workDir) (found bool) {
 	for _, file := range t.locate(name, at) {
 		found = true
 		if match.Suffix(file, ".yml .yaml") && t.job.parts == nil { // a template of a system with no model here
@@ -155,7 +155,7 @@ func (t *tracer) follow(name string, lang language, at origin) (found bool) {
 
 // followImport follows a script's own modules: those in or below its folder.
 // What it imports from elsewhere is the project's source, which is review's job.
-func (t *tracer) followImport(name string, at origin) {
+func (t *tracer) followImport(name string, at workDir) {
 	home := path.Dir(at.script)
 	if at.script == "" {
 		home = at.dir

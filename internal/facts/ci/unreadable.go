@@ -17,7 +17,7 @@ import (
 // all the same, or will once it is repaired, and its jobs could have any rights.
 const unreadable = "unreadable"
 
-// loadUnreadable stands one job in for such a file. It runs whatever a line of the text names.
+// loadUnreadable adds one job that represents such a file. It counts as running every file that the text names.
 func (v *view) loadUnreadable(s *snapshot, name string) {
 	target, _, _ := v.resolve(name)
 	if target == "" || s.unread[name] {
@@ -32,11 +32,11 @@ func (v *view) loadUnreadable(s *snapshot, name string) {
 	}
 	j = j.clone()
 	if j.path = name; target != name {
-		j.commands = append(slices.Clip(j.commands), script.Command{Words: []string{script.Obeys, target}})
+		j.commands = append(slices.Clip(j.commands), script.Command{Words: []string{script.RunsFile, target}})
 	}
 	s.jobs = append(s.jobs, j)
 	if limit, ok := errors.AsType[*config.LimitError](j.problem); ok && limit.Setting == "ci_size" {
-		s.blind = fmt.Sprintf("%s is past limits.ci_size, so its jobs may run this file", name)
+		s.untraced = fmt.Sprintf("%s is past limits.ci_size, so its jobs may run this file", name)
 	}
 }
 

@@ -16,12 +16,12 @@ import (
 
 const maxLinks = 8
 
-// A view reads a tree and remembers what it saw, so that what is worked out from
-// it can be used for any tree that looks the same. The first error sticks.
+// A view reads a tree and records each path that it read. A result can then be reused
+// for any tree in which those paths are the same. It keeps the first error.
 type view struct {
 	*Reader
 	tree git.Tree
-	sight
+	readSet
 	err error
 
 	limit   int // if set, files past this many bytes in all read as missing
@@ -29,14 +29,14 @@ type view struct {
 	charged map[cacheKey]bool
 }
 
-// A sight is what a view saw.
-type sight struct {
+// A readSet is the paths and folders that a view has read.
+type readSet struct {
 	seen   map[string]git.Entry   // the ID is set only where the content matters
 	listed map[string][]git.Entry // only names and modes matter
 }
 
 func (r *Reader) view(tree git.Tree) *view {
-	return &view{Reader: r, tree: tree, sight: sight{map[string]git.Entry{}, map[string][]git.Entry{}}}
+	return &view{Reader: r, tree: tree, readSet: readSet{map[string]git.Entry{}, map[string][]git.Entry{}}}
 }
 
 func (v *view) fail(err error) {
@@ -80,8 +80,8 @@ func (v *view) walk(dir string, visit func(name string)) {
 
 func (v *view) exhausted() bool { return v.limit > 0 && v.spent > v.limit }
 
-// looksLike reports whether the tree has all that another view saw.
-func (v *view) looksLike(other sight) bool {
+// hasSame reports whether everything in a read set is the same in this tree.
+func (v *view) hasSame(other readSet) bool {
 	for dir, was := range other.listed {
 		now, err := v.tree.List(dir)
 		if v.fail(err); !slices.EqualFunc(was, now, func(a, b git.Entry) bool { return a.Name == b.Name && a.Mode == b.Mode }) {
@@ -137,7 +137,7 @@ func cached[T any](v *view, name string, as any, parse func(content []byte, prob
 			return none
 		}
 		found = cacheEntry{size: len(content) + 1<<10}
-		inTurn(len(content), func() { found.parsed = parse(content, problem) })
+		limitLargeParses(len(content), func() { found.parsed = parse(content, problem) })
 		if v.parsedBytes += found.size; v.parsedBytes > maxCachedBytes {
 			clear(v.parsed)
 			v.parsedBytes = found.size
@@ -155,7 +155,7 @@ func cached[T any](v *view, name string, as any, parse func(content []byte, prob
 // the file's size, which readers and pushes at the same time must not multiply.
 var largeParse sync.Mutex
 
-func inTurn(size int, parse func()) {
+func limitLargeParses(size int, parse func()) {
 	if size > 256<<10 {
 		largeParse.Lock()
 		defer largeParse.Unlock()

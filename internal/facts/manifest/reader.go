@@ -48,14 +48,14 @@ func (r *Reader) Annotate(before, after git.Tree, changes []facts.Change) error 
 	if len(changes) == 0 {
 		return nil
 	}
-	around, err := r.survey(after)
+	around, err := r.scanTree(after)
 	for i := 0; i < len(changes) && err == nil; i++ {
 		err = r.annotate(before, around, &changes[i])
 	}
 	return err
 }
 
-func (r *Reader) annotate(before git.Tree, around *surroundings, change *facts.Change) error {
+func (r *Reader) annotate(before git.Tree, around *treeContext, change *facts.Change) error {
 	kind, err := around.kindOf(change)
 	if err != nil {
 		return err

@@ -183,7 +183,7 @@ func decodes(name string, args []string) bool {
 	return name == "uudecode"
 }
 
-// decoding tells text that the script carries from text that it is given.
+// decoding returns the origin of decoded text: a blob written in the script, or anything else.
 func decoding(words []Word) string {
 	for _, w := range words {
 		if len(w.Text) >= 8 && !strings.ContainsAny(w.Text, "*._") {
@@ -244,8 +244,8 @@ func keepsName(flag string) bool {
 	return flag == "--remote-name" || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "O")
 }
 
-// send notes secrets that a request carries as goods and not as its credential:
-// a registry's key, in the body, to a host that is not that registry.
+// send notes a registry's key that is sent in the body of a request, to a host
+// that is not that registry.
 func (sh *Shell) send(body Word, host string) {
 	for _, origin := range body.Origins {
 		secret := SecretName(origin)

@@ -106,8 +106,8 @@ func continuation(line string) string {
 // always makes a part count whatever the goal.
 func (m *makeReader) always(name string) { m.part("").Next = append(m.part("").Next, name) }
 
-// eager reports whether text can act while the makefile is being read.
-func eager(text string) bool {
+// runsWhenRead reports whether text can act while the makefile is being read.
+func runsWhenRead(text string) bool {
 	return match.Part(strings.ReplaceAll(text, "{", "("), "$(shell $(eval $(file $(call $(guile")
 }
 
@@ -151,7 +151,7 @@ func (m *makeReader) statement(line makeLine, text string) (rule []string) {
 		return nil
 	}
 	needs, recipe, _ := strings.Cut(strings.TrimLeft(text[i:], ":"), ";")
-	if eager(text[:i]+needs) || strings.Contains(needs, "!=") { // expanded even if it is never made
+	if runsWhenRead(text[:i]+needs) || strings.Contains(needs, "!=") { // expanded even if it is never made
 		m.add("", text)
 	}
 	for _, target := range strings.Fields(m.expand(text[:i], 0)) {
@@ -181,7 +181,7 @@ func (m *makeReader) assign(words []string, head, value string) {
 	m.vars[name] = value
 	m.add("variable "+name, strings.Join(strings.Fields(head), " ")+"="+value)
 	// These act on every recipe, or run a command.
-	if len(words) != 1 || strings.HasPrefix(name, ".") || match.Part(head, "$ !") || eager(value) ||
+	if len(words) != 1 || strings.HasPrefix(name, ".") || match.Part(head, "$ !") || runsWhenRead(value) ||
 		match.Is(name, "SHELL PATH HOME MAKE MAKEFLAGS MAKEFILES VPATH") {
 		m.always("variable " + name)
 	}

@@ -39,8 +39,8 @@ type Command struct {
 
 // These stand in for the first word of a command that comes from something other than a shell.
 const (
-	Obeys   = "\x00obeys"   // a file is run, or read as settings
-	Imports = "\x00imports" // a file is imported by a script
+	RunsFile = "\x00obeys"   // a file is run, or read as settings
+	Imports  = "\x00imports" // a file is imported by a script
 )
 
 // Private starts the part of a trait's detail that is compared, and left out of the facts.
@@ -107,13 +107,13 @@ func (sh *Shell) runLines(code string, line int) {
 			sh.statements(file.Stmts, line+i)
 		} else if !strings.HasPrefix(strings.TrimSpace(text), "#") {
 			sh.Line = line + i
-			sh.loosely(text)
+			sh.runUnparsed(text)
 		}
 	}
 }
 
-// loosely follows a line that is not shell, taking brackets for pipes.
-func (sh *Shell) loosely(text string) {
+// runUnparsed follows a line that is not shell, taking brackets for pipes.
+func (sh *Shell) runUnparsed(text string) {
 	var input []Word
 	pieces := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("|;&()", r) })
 	for _, piece := range pieces {
@@ -217,7 +217,7 @@ func (sh *Shell) binary(cmd *syntax.BinaryCmd, line int, input []Word) []Word {
 	output = append(output, sh.statement(cmd.Y, line, nil)...)
 	if cmd.Op == syntax.OrStmt && len(sh.Commands) == next+1 {
 		if words := sh.Commands[next].Words; match.Is(words[0], "true : echo") || slices.Equal(words, []string{"exit", "0"}) {
-			Soften(sh.Traits[first:last])
+			MarkOptional(sh.Traits[first:last])
 		}
 	}
 	return output[:min(len(output), MaxOrigins)]

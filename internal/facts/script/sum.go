@@ -38,7 +38,7 @@ func nesting(code string) (deepest int) {
 func Sum(code string) string {
 	var printed strings.Builder
 	file := parseShell(code)
-	if file == nil || !plainlyCommented(code, file) || syntax.NewPrinter(syntax.Minify(true)).Print(&printed, file) != nil {
+	if file == nil || !commentsAreUnambiguous(code, file) || syntax.NewPrinter(syntax.Minify(true)).Print(&printed, file) != nil {
 		return Digest("text", strings.TrimSpace(code))
 	}
 	if first, _, _ := strings.Cut(code, "\n"); strings.HasPrefix(first, "#!") {
@@ -47,10 +47,10 @@ func Sum(code string) string {
 	return Digest("shell", printed.String())
 }
 
-// plainlyCommented reports whether every shell sees the comments that the parser
+// commentsAreUnambiguous reports whether every shell sees the comments that the parser
 // does. They part ways over control characters, a backslash that ends a comment,
 // and comments between backquotes.
-func plainlyCommented(code string, file *syntax.File) bool {
+func commentsAreUnambiguous(code string, file *syntax.File) bool {
 	plain := !strings.ContainsFunc(code, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' })
 	for line := range strings.Lines(code) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") || strings.Contains(line, " #") || strings.Contains(line, "\t#") {

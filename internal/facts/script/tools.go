@@ -81,8 +81,8 @@ func CommandTraits(name string, args []string) (traits []facts.Trait) {
 	return traits
 }
 
-// Soften turns checks into checks that cannot fail.
-func Soften(traits []facts.Trait) {
+// MarkOptional marks scanners and tests as checks whose failure does not fail the job.
+func MarkOptional(traits []facts.Trait) {
 	for i, trait := range traits {
 		if trait.Kind == "scanner" || trait.Kind == "tests" {
 			traits[i].Kind = "soft-check"

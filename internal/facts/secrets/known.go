@@ -77,7 +77,7 @@ func (k *Known) learn(value string) {
 		forms = append(forms, plain, reversed)
 	}
 	for _, form := range forms {
-		if loose := squeezed(form).text; len(loose) >= minLoose {
+		if loose := lettersAndDigits(form).text; len(loose) >= minLoose {
 			k.loose.add(loose, value)
 		} else {
 			k.exact.add(form, value)
@@ -151,7 +151,7 @@ func (k *Known) search(data []byte) []Match {
 	if k.Len() == 0 {
 		return nil
 	}
-	loose := squeezed(data)
+	loose := lettersAndDigits(data)
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	return append(k.exact.search(data), loose.locate(k.loose.search(loose.text))...)

@@ -134,8 +134,8 @@ func (r *rule) prepare() {
 	r.path = match.Regexp(r.Path)
 }
 
-// excuses reports whether a match is a placeholder or a documented example.
-func (r *rule) excuses(value, match string) bool {
+// isExample reports whether a match is a placeholder or a documented example.
+func (r *rule) isExample(value, match string) bool {
 	if entropy(value) <= r.Entropy || containsAny(strings.ToLower(value), examples) {
 		return true
 	}
@@ -158,8 +158,8 @@ var memberChain = match.Regexp(`^[A-Za-z_]+\d{0,3}(\.[A-Za-z_]+\d{0,3})+$`)
 // version matches the end of a package's coordinates, as in "servlet-api:6.0.0=compileClasspath".
 var version = match.Regexp(`^v?\d{1,4}(\.\d{1,4})+([=+.-][\w.=-]*)?$`)
 
-// doubts reports whether a value may well be harmless.
-func (r *rule) doubts(value string) bool {
+// isGuess reports whether a value may well be harmless.
+func (r *rule) isGuess(value string) bool {
 	if containsAny(strings.ToLower(value), madeUp) {
 		return true
 	}

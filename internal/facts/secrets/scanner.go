@@ -86,7 +86,7 @@ func (s Scanner) window(data []byte, from, to, offset, line int, found func(Matc
 		sure := slices.DeleteFunc(s.search(decoded.text), func(m Match) bool { return m.Weak })
 		matches = append(matches, decoded.locate(sure)...)
 	}
-	for _, m := range withoutEchoes(matches) {
+	for _, m := range withoutRepeats(matches) {
 		if from <= m.Start && m.Start < to {
 			line += bytes.Count(data[from:m.Start], newline)
 			from = m.Start
@@ -144,8 +144,8 @@ func (r *rule) try(matches []Match, data []byte, at int) (_ []Match, tried int) 
 		}
 		first, last := r.secretIn(groups)
 		value := string(text[first:last])
-		if !r.excuses(value, string(text[nameStart(text, groups[0]):groups[1]])) {
-			matches = append(matches, Match{Rule: r.ID, Weak: r.doubts(value), Start: start + first, End: start + last, Value: value})
+		if !r.isExample(value, string(text[nameStart(text, groups[0]):groups[1]])) {
+			matches = append(matches, Match{Rule: r.ID, Weak: r.isGuess(value), Start: start + first, End: start + last, Value: value})
 		}
 	}
 	return matches, tried
@@ -174,9 +174,9 @@ func nameStart(text []byte, at int) int {
 	return at
 }
 
-// withoutEchoes sorts matches, and drops repeats and each guess at a secret
+// withoutRepeats sorts matches, and drops repeats and each guess at a secret
 // that a surer format has named.
-func withoutEchoes(matches []Match) []Match {
+func withoutRepeats(matches []Match) []Match {
 	slices.SortStableFunc(matches, func(a, b Match) int {
 		if a.Start != b.Start || a.Weak == b.Weak {
 			return a.Start - b.Start

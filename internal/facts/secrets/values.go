@@ -27,7 +27,7 @@ func Values(content []byte) []string {
 	Scanner{}.Each(content, func(m Match) { add(m.Value) })
 	for line := range bytes.Lines(content) {
 		for _, value := range settingValues(line) {
-			if isTelling(value) {
+			if isDistinctive(value) {
 				add(value)
 			}
 		}
@@ -69,8 +69,8 @@ func settingValues(line []byte) (values []string) {
 	return values
 }
 
-// isTelling reports whether a value, found elsewhere, must have come from here.
-func isTelling(value string) bool {
+// isDistinctive reports whether a value, found elsewhere, must have come from here.
+func isDistinctive(value string) bool {
 	folded := strings.ToLower(value)
 	if len(value) < MinKnown || containsAny(folded, examples) || containsAny(value, []string{"://", "${", "{{", "$("}) ||
 		strings.HasPrefix(value, "/") && strings.Count(value, "/") > 1 && folded == value || strings.HasPrefix(value, "./") {

@@ -47,10 +47,10 @@ func withoutNULs(data []byte) *view {
 	return v
 }
 
-// squeezed keeps the letters and digits of data in lower case, with escapes
+// lettersAndDigits keeps the letters and digits of data in lower case, with escapes
 // undone. Wrapping, quoting, spacing and the alphabet of base64 then make no
 // difference.
-func squeezed(data []byte) *view {
+func lettersAndDigits(data []byte) *view {
 	v := newView(len(data))
 	for i := 0; i < len(data); {
 		c, width := data[i], 1

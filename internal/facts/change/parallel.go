@@ -10,22 +10,22 @@ import (
 )
 
 const (
-	// stretch is how many neighbouring groups of commits one reader takes in a
+	// groupsPerTurn is how many neighbouring groups of commits one reader takes in a
 	// turn, and so how far it can run ahead. Neighbours share most of what it has cached.
-	stretch = 100
+	groupsPerTurn = 100
 	// maxReaders bounds the git processes and the caches of one call.
 	maxReaders = 4
 	// aheadCommits is how many commits have their objects fetched together.
 	aheadCommits = 25
 )
 
-func lanesFor(groups int) int {
-	return max(1, min(runtime.GOMAXPROCS(0), maxReaders, groups/stretch))
+func workersFor(groups int) int {
+	return max(1, min(runtime.GOMAXPROCS(0), maxReaders, groups/groupsPerTurn))
 }
 
-// inLanes has several readers like first read groups of commits, and visits the
+// inParallel has several readers like first read groups of commits, and visits the
 // results in the order of the groups, until the first error.
-func inLanes[T any](first *reader, count int, groups [][]git.Node, read func(*reader, []git.Node) (T, error), visit func([]git.Node, T) error) error {
+func inParallel[T any](first *reader, count int, groups [][]git.Node, read func(*reader, []git.Node) (T, error), visit func([]git.Node, T) error) error {
 	type result struct {
 		found T
 		err   error
@@ -34,20 +34,20 @@ func inLanes[T any](first *reader, count int, groups [][]git.Node, read func(*re
 	defer readers.Wait()
 	ctx, stop := context.WithCancel(first.ctx)
 	defer stop()
-	lanes := make([]chan result, count)
-	for lane := range lanes {
-		lanes[lane] = make(chan result, stretch)
+	workers := make([]chan result, count)
+	for worker := range workers {
+		workers[worker] = make(chan result, groupsPerTurn)
 		readers.Go(func() {
 			r := newReader(ctx, first.repo, first.Options)
 			defer r.close()
-			r.inLane = true
-			for start := lane * stretch; start < len(groups); start += count * stretch {
-				mine := groups[start:min(start+stretch, len(groups))]
+			r.isWorker = true
+			for start := worker * groupsPerTurn; start < len(groups); start += count * groupsPerTurn {
+				mine := groups[start:min(start+groupsPerTurn, len(groups))]
 				r.coming = slices.Concat(mine...)
 				for _, group := range mine {
 					found, err := read(r, group)
 					select {
-					case lanes[lane] <- result{found, err}:
+					case workers[worker] <- result{found, err}:
 					case <-ctx.Done():
 					}
 					if err != nil || ctx.Err() != nil {
@@ -60,7 +60,7 @@ func inLanes[T any](first *reader, count int, groups [][]git.Node, read func(*re
 	for i, group := range groups {
 		var next result
 		select {
-		case next = <-lanes[i/stretch%count]:
+		case next = <-workers[i/groupsPerTurn%count]:
 		case <-ctx.Done():
 			next.err = context.Cause(ctx)
 		}

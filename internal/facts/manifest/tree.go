@@ -15,8 +15,8 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
-// surroundings answers the questions about a path that take the rest of the tree.
-type surroundings struct {
+// treeContext answers the questions about a path that take the rest of the tree.
+type treeContext struct {
 	tree     git.Tree
 	borrowed map[string]fileKind // files that have a role because another file points to them
 	linked   map[string]string   // for the target of a symlink with a role, the symlink
@@ -35,16 +35,16 @@ var commandFiles = sync.OnceValue(func() map[string]string {
 	return roles
 })
 
-// survey looks at the top of the tree and into its settings folders.
-func (r *Reader) survey(tree git.Tree) (*surroundings, error) {
-	s := &surroundings{
+// scanTree looks at the top of the tree and into its settings folders.
+func (r *Reader) scanTree(tree git.Tree) (*treeContext, error) {
+	s := &treeContext{
 		tree: tree, borrowed: map[string]fileKind{}, linked: map[string]string{},
 		vendors: map[string]bool{},
 	}
 	return s, r.surveyFolder(s, "")
 }
 
-func (r *Reader) surveyFolder(s *surroundings, dir string) error {
+func (r *Reader) surveyFolder(s *treeContext, dir string) error {
 	entries, err := s.tree.List(dir)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		entry := entries[i]
@@ -60,7 +60,7 @@ func (r *Reader) surveyFolder(s *surroundings, dir string) error {
 	return err
 }
 
-func (s *surroundings) follow(link, blob string) error {
+func (s *treeContext) follow(link, blob string) error {
 	if folded := strings.ToLower(link); Role(folded) == "" && Role(folded+"/x") == "" {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (s *surroundings) follow(link, blob string) error {
 	return err
 }
 
-func (r *Reader) noteCommands(s *surroundings, name, blob string) error {
+func (r *Reader) noteCommands(s *treeContext, name, blob string) error {
 	key := commandFiles()[name] + blob
 	if _, known := r.uses[key]; !known {
 		content, err := s.tree.ReadBlob(blob, r.limit)
@@ -123,7 +123,7 @@ func scriptsNamed(commands []string) (paths []string) {
 	return paths
 }
 
-func (s *surroundings) kindOf(change *facts.Change) (fileKind, error) {
+func (s *treeContext) kindOf(change *facts.Change) (fileKind, error) {
 	name := string(change.Path)
 	kind := kindOf(change.Folded)
 	if borrowed, ok := s.borrowed[name]; ok && (kind.role == "" || kind.role == roleBuildScript || kind.role == roleInstallCode) {
@@ -149,7 +149,7 @@ func (s *surroundings) kindOf(change *facts.Change) (fileKind, error) {
 }
 
 // isVendored reports whether a path is in a folder that "go mod vendor" keeps.
-func (s *surroundings) isVendored(name string) (bool, error) {
+func (s *treeContext) isVendored(name string) (bool, error) {
 	at := strings.Index("/"+name, "/vendor/")
 	if at < 0 {
 		return false, nil
@@ -167,7 +167,7 @@ func (s *surroundings) isVendored(name string) (bool, error) {
 
 // gitFolderKind knows a bare repository inside the tree. Git obeys its settings,
 // and so runs its commands, for anyone whose shell enters the folder.
-func (s *surroundings) gitFolderKind(dir string) (fileKind, error) {
+func (s *treeContext) gitFolderKind(dir string) (fileKind, error) {
 	entries, err := s.tree.List(dir)
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(e git.Entry) bool { return strings.EqualFold(e.Name, name) && e.Mode != git.ModeTree })
@@ -178,7 +178,7 @@ func (s *surroundings) gitFolderKind(dir string) (fileKind, error) {
 	return fileKind{}, err
 }
 
-func (s *surroundings) has(name string) (bool, error) {
+func (s *treeContext) has(name string) (bool, error) {
 	_, err := s.tree.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
