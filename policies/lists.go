@@ -3,6 +3,7 @@ package policies
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -14,20 +15,13 @@ type tables map[string][][]string
 
 // terms returns data.lists and data.tables.
 func (all tables) terms() (lists, columns *ast.Term) {
-	asLists, asColumns := ast.NewObject(), ast.NewObject()
+	lines := map[string][]string{}
 	for name, rows := range all {
-		lines, split := make([]*ast.Term, len(rows)), make([]*ast.Term, len(rows))
-		for i, row := range rows {
-			cells := make([]*ast.Term, len(row))
-			for j, cell := range row {
-				cells[j] = ast.StringTerm(cell)
-			}
-			lines[i], split[i] = ast.StringTerm(strings.Join(row, " ")), ast.ArrayTerm(cells...)
+		for _, row := range rows {
+			lines[name] = append(lines[name], strings.Join(row, " "))
 		}
-		asLists.Insert(ast.StringTerm(name), ast.ArrayTerm(lines...))
-		asColumns.Insert(ast.StringTerm(name), ast.ArrayTerm(split...))
 	}
-	return ast.NewTerm(asLists), ast.NewTerm(asColumns)
+	return toTerm(reflect.ValueOf(lines)), toTerm(reflect.ValueOf(all))
 }
 
 // checkRefs finds a misspelt list, with which a rule would find nothing.

@@ -18,6 +18,9 @@ import (
 // Deleted, as a file's content, removes the file.
 const Deleted = "\x00deleted"
 
+// Symlink, followed by a target, is the content of a symlink for Import.
+const Symlink = "\x00symlink "
+
 // Files maps slash-separated paths to contents. Content that starts with "#!"
 // is made executable.
 type Files map[string]string
@@ -85,6 +88,31 @@ func (r *Repo) Tip(ref string) string {
 		return strings.TrimSpace(said)
 	}
 	return ""
+}
+
+// Import makes a commit of each set of files without a work tree, and returns their ids.
+// Each commit is on the one before it or, if onFirst is set, on the first.
+func (r *Repo) Import(onFirst bool, commits ...Files) []string {
+	var stream strings.Builder
+	for i, commit := range commits {
+		fmt.Fprintf(&stream, "commit refs/scratch\nmark :%d\ncommitter Dev <dev@example.com> 0 +0000\ndata 0\n", i+1)
+		if onFirst && i > 0 {
+			stream.WriteString("from :1\n")
+		}
+		for name, content := range commit {
+			mode := git.ModeFile
+			if target, ok := strings.CutPrefix(content, Symlink); ok {
+				mode, content = git.ModeSymlink, target
+			}
+			if content == Deleted {
+				fmt.Fprintf(&stream, "D %s\n", name)
+			} else {
+				fmt.Fprintf(&stream, "M %s inline %s\ndata %d\n%s\n", mode, name, len(content), content)
+			}
+		}
+		fmt.Fprintf(&stream, "\nget-mark :%d\n", i+1)
+	}
+	return strings.Fields(r.Feed(stream.String(), "fast-import", "--quiet", "--force"))
 }
 
 // Write changes files in the work tree.

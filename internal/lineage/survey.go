@@ -12,8 +12,10 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/policies/data"
 )
 
 // Files are the files of a checkout that lineage has to do with.
@@ -155,39 +157,19 @@ func skipped(folder string, globs []string) bool {
 	return false
 }
 
-func isKey(name string) bool {
-	switch path.Ext(name) {
-	case ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore", ".kdbx":
-		return true
-	}
-	switch strings.TrimSuffix(name, "_sk") {
-	case "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519":
-		return true
-	}
-	return false
-}
+var (
+	keyNames, suspectNames    = data.Of("key_files", "key"), data.Of("key_files", "suspect")
+	sampleNames, suspectStems = data.Of("key_files", "sample"), data.Of("key_files", "suspect-stem")
+)
+
+func isKey(name string) bool { return match.AnyGlob(keyNames, name) }
 
 func mayHoldSecrets(name string) bool {
 	ext := path.Ext(name)
-	switch ext {
-	case ".example", ".sample", ".template", ".dist":
-		return false
-	case ".env", ".envrc", ".log", ".pem", ".asc", ".tfvars", ".tfstate", ".secret", ".secrets", ".token",
-		".npmrc", ".netrc", ".pypirc", ".pgpass", ".git-credentials", ".vars":
-		return true
-	}
-	if strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".env-") || strings.Contains(name, ".log.") {
-		return true
-	}
-	switch ext {
-	case "", ".json", ".yml", ".yaml", ".toml", ".ini", ".txt":
-		stem := strings.TrimSuffix(name, ext)
-		for _, end := range [...]string{"secret", "secrets", "credentials", "service-account", "service_account", "kubeconfig", "key", "token"} {
-			if strings.HasSuffix(stem, end) {
-				return true
-			}
+	if ext == "" || match.Is(ext, ".json .yml .yaml .toml .ini .txt") {
+		if match.AnyGlob(suspectStems, strings.TrimSuffix(name, ext)) || ext == "" && strings.HasPrefix(name, "id_") {
+			return true
 		}
-		return strings.HasPrefix(name, "secrets.") || strings.HasPrefix(name, "client_secret") || ext == "" && strings.HasPrefix(name, "id_")
 	}
-	return false
+	return match.AnyGlob(suspectNames, name) && !match.AnyGlob(sampleNames, name)
 }

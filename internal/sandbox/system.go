@@ -6,25 +6,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/policies/data"
 )
 
-// systemPaths hold programs and the files that they need, and no secret. Root
-// inside can read whatever root owns, so /etc is listed entry by entry.
-var systemPaths = []string{
-	"/usr", "/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew", "/sys/devices/system/cpu",
-	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
-	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
-	"/etc/maven/m2.conf", "/etc/maven/logging",
-}
-
-// usrLinks lead into /usr on most systems, and are folders on the rest.
-var usrLinks = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
-
-var etcNames = []string{
-	"alternatives", "ca-certificates", "chromium", "chromium.d", "crypto-policies", "debian_version", "fonts", "group",
-	"inputrc", "java", "java-*", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "locale.alias", "localtime", "magic",
-	"mime.types", "os-release", "perl", "protocols", "python3*", "services", "terminfo", "timezone", "vim",
-}
+var (
+	systemPaths = data.Of("sandbox_paths", "system")
+	usrLinks    = data.Of("sandbox_paths", "usr-link")
+	etcNames    = data.Of("sandbox_paths", "etc")
+)
 
 // System returns the part of a sandbox that any program expects: the system's
 // programs and libraries, a user with an empty home, and /tmp.

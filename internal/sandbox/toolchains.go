@@ -6,25 +6,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/policies/data"
 )
 
-// managers are the folders, in a home, where version managers keep toolchains.
-var managers = []string{
-	".asdf", ".bun/bin", ".nodenv", ".nvm", ".pyenv", ".rbenv", ".rustup", ".rvm", ".sdkman", ".tool-versions", ".volta",
-	".local/share/fnm", ".local/share/mise", ".local/share/pipx", ".local/share/uv/python", ".local/share/uv/tools",
-}
-
-// toolchainVariables name folders that hold a toolchain.
-var toolchainVariables = []string{
-	"ANDROID_HOME", "ASDF_DATA_DIR", "ASDF_DIR", "CONDA_PREFIX", "DOTNET_ROOT", "GEM_HOME", "GIT_EXEC_PATH", "GOROOT", "JAVA_HOME",
-	"MISE_DATA_DIR", "NVM_DIR", "PYENV_ROOT", "RBENV_ROOT", "RUSTUP_HOME", "SDKMAN_DIR", "VIRTUAL_ENV", "VOLTA_HOME",
-}
-
-// companions are what a program in bin expects beside that folder.
-var companions = []string{"lib", "lib64", "libexec", "include", "share", "boot"}
-
-// installations are files that mark their folder as one toolchain and nothing else.
-var installations = []string{"pyvenv.cfg", "conda-meta", "go.env", "lib/jvm.cfg", "lib/rustlib", "bin/m2.conf"}
+var (
+	managers           = data.Of("sandbox_paths", "manager")
+	toolchainVariables = data.Of("sandbox_paths", "variable")
+	companions         = data.Of("sandbox_paths", "beside-bin")
+	installations      = data.Of("sandbox_paths", "marker")
+)
 
 // Toolchains returns read-only mounts that make the programs on PATH, and the
 // given ones, work inside as they do here. Nothing in the workspace is looked

@@ -32,20 +32,22 @@ func Table(name string) [][]string {
 	return parse(string(content))
 }
 
-// Words returns the other columns of each entry of NAME.txt whose first column is kind,
-// with spaces between them. It panics if there is no such entry.
-func Words(name, kind string) string {
-	var words []string
+// Of returns the other columns of each entry of NAME.txt whose first column is kind.
+// It panics if there is no such entry.
+func Of(name, kind string) (names []string) {
 	for _, row := range Table(name) {
 		if row[0] == kind {
-			words = append(words, row[1:]...)
+			names = append(names, row[1:]...)
 		}
 	}
-	if len(words) == 0 {
+	if len(names) == 0 {
 		panic(name + ".txt has no entry for " + kind)
 	}
-	return strings.Join(words, " ")
+	return names
 }
+
+// Words is Of as one string, with spaces between the names.
+func Words(name, kind string) string { return strings.Join(Of(name, kind), " ") }
 
 // All returns every table by its name.
 func All() map[string][][]string {

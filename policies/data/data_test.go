@@ -36,9 +36,11 @@ func TestEveryListIsWellFormed(t *testing.T) {
 // Nothing would read a line whose kind is misspelt.
 func TestEveryKindIsKnown(t *testing.T) {
 	for name, kinds := range map[string]string{
-		"tools":      "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
-		"actions":    "publishes signs scanner agent cache runs",
-		"publishers": "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix",
+		"tools":         "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
+		"actions":       "publishes signs scanner agent cache runs",
+		"key_files":     "key suspect sample suspect-stem upload",
+		"sandbox_paths": "system usr-link etc manager variable beside-bin marker",
+		"publishers":    "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix",
 	} {
 		for _, row := range Table(name) {
 			if len(row) < 2 || !slices.Contains(strings.Fields(kinds), row[0]) {

@@ -19,9 +19,7 @@ findings contains lib.advise(found, "pass the value in through env, and quote th
 	})
 }
 
-findings contains found if {
-	some found in gained("workflow-injection", "hold", "untrusted-code", "runs %s as code")
-}
+findings contains found if some found in gained("workflow-injection", "hold", "untrusted-code", "runs %s as code")
 
 # A fault that some job had already is being moved or copied, not introduced.
 reach(job, traits) := "deny" if {
@@ -91,53 +89,39 @@ unless_known(trait) := "hold" if {
 # description: An outsider's text in GITHUB_ENV or GITHUB_PATH steers later steps; insecure commands and debug logs undo the runner's guards.
 # custom:
 #   verdict: hold
-findings contains found if {
-	some found in gained("workflow-environment", "hold", "untrusted-environment", "writes %s")
-}
+findings contains found if some found in gained("workflow-environment", "hold", "untrusted-environment", "writes %s")
 
-findings contains found if {
-	some found in gained("workflow-environment", "hold", "unsafe-setting", "switches on %s")
-}
+findings contains found if some found in gained("workflow-environment", "hold", "unsafe-setting", "switches on %s")
 
 # METADATA
 # title: workflow-artifact
 # description: Whoever can read an artifact gets the token in the checkout, or the key file, that was uploaded with it.
 # custom:
 #   verdict: hold
-findings contains found if {
-	some found in gained("workflow-artifact", "hold", "exposes-files", "uploads %s")
-}
+findings contains found if some found in gained("workflow-artifact", "hold", "exposes-files", "uploads %s")
 
 # METADATA
 # title: workflow-guard
 # description: A condition that is always true guards nothing, and an outsider can make a bot the actor.
 # custom:
 #   verdict: hold
-findings contains found if {
-	some found in gained("workflow-guard", "hold", "constant-guard", "has a condition that is always true%s")
-}
+findings contains found if some found in gained("workflow-guard", "hold", "constant-guard", "has a condition that is always true%s")
 
-findings contains found if {
-	some found in gained("workflow-guard", "hold", "actor-guard", "trusts a bot by %s, which names only who acted last")
-}
+findings contains found if some found in gained("workflow-guard", "hold", "actor-guard", "trusts a bot by %s, which names only who acted last")
 
 # METADATA
 # title: workflow-agent
 # description: An AI agent in a job obeys the issue or comment that it reads, with the job's tools and secrets.
 # custom:
 #   verdict: hold
-findings contains found if {
-	some found in gained("workflow-agent", "hold", "agent-reads-outsider", "gives an outsider's text to %s")
-}
+findings contains found if some found in gained("workflow-agent", "hold", "agent-reads-outsider", "gives an outsider's text to %s")
 
 # METADATA
 # title: workflow-unknown
 # description: What an expression that does not parse, or an unknown key in a privileged job, does cannot be told.
 # custom:
 #   verdict: hold
-findings contains found if {
-	some found in gained("workflow-unknown", "hold", "unparsed-expression", "has an expression that does not parse%s")
-}
+findings contains found if some found in gained("workflow-unknown", "hold", "unparsed-expression", "has an expression that does not parse%s")
 
 findings contains found if {
 	some change in ci.changes

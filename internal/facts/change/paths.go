@@ -31,10 +31,10 @@ func (r *reader) draft(trees git.Comparison) (*draft, error) {
 		return nil, err
 	}
 	before, after := r.objects.TreeByID(trees.Before), r.objects.TreeByID(trees.After)
-	for _, a := range r.annotators {
-		if err := a.Annotate(before, after, changes); err != nil {
-			return nil, err
-		}
+	if err := r.ci.Annotate(before, after, changes); err != nil {
+		return nil, err
+	} else if err := r.manifests.Annotate(before, after, changes); err != nil {
+		return nil, err
 	}
 	return &draft{differences, files, changes, found}, nil
 }

@@ -16,12 +16,12 @@ import (
 // A reader serves one call. All its objects come through one git process.
 type reader struct {
 	Options
-	ctx        context.Context
-	repo       *git.Repo
-	objects    *git.Objects
-	comparer   *git.Comparer
-	ci         *ci.Reader
-	annotators []annotator
+	ctx       context.Context
+	repo      *git.Repo
+	objects   *git.Objects
+	comparer  *git.Comparer
+	ci        *ci.Reader
+	manifests *manifest.Reader
 
 	isWorker bool       // it is one of several
 	coming   []git.Node // the commits that it will be asked for, and has not read ahead
@@ -34,11 +34,6 @@ type reader struct {
 	reported *secrets.Known  // Known, once one of its values is a fact
 }
 
-// An annotator adds what changes mean to the tools that read those files.
-type annotator interface {
-	Annotate(before, after git.Tree, changes []facts.Change) error
-}
-
 func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	r := &reader{
 		Options: o, ctx: ctx, repo: repo, objects: repo.Objects(ctx),
@@ -48,8 +43,7 @@ func newReader(ctx context.Context, repo *git.Repo, o Options) *reader {
 	go secrets.Prepare() // while git starts
 	r.comparer = r.objects.Comparer(o.Limits.PushPaths)
 	r.comparer.Fold = guarded.Fold
-	r.ci = ci.NewReader(o.Limits)
-	r.annotators = []annotator{r.ci, manifest.NewReader(o.Limits)}
+	r.ci, r.manifests = ci.NewReader(o.Limits), manifest.NewReader(o.Limits)
 	return r
 }
 

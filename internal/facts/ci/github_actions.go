@@ -13,7 +13,7 @@ import (
 
 var (
 	actionTable    = data.Table("actions")
-	keyFiles       = strings.Fields(strings.Join(data.List("key_files"), " "))
+	keyFiles       = data.Of("key_files", "upload")
 	publishActions = data.Words("actions", "publishes")
 	signActions    = data.Words("actions", "signs")
 	scanActions    = data.Words("actions", "scanner")
@@ -118,7 +118,7 @@ func (r *jobReader) readUpload(with *node) {
 		base := path.Base(name)
 		if r.persists && (match.Is(name, ". .. * ** **/* .git .git/config") || name == "${{ github.workspace }}") {
 			r.note("exposes-files", "the checkout, with its token", paths.line)
-		} else if slices.ContainsFunc(keyFiles, func(pattern string) bool { return match.Glob(pattern, base) }) {
+		} else if match.AnyGlob(keyFiles, base) {
 			r.note("exposes-files", base, paths.line)
 		}
 	}

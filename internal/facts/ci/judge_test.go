@@ -21,53 +21,31 @@ const (
 	test    = testrepos.TestWorkflow
 	release = testrepos.ReleaseWorkflow
 	gitlab  = ".gitlab-ci.yml"
-
-	symlink = "\x00symlink " // as a file's content, before the target
+	symlink = testrepos.Symlink
 )
 
-// A bench commits files to one repository and judges the step between two commits.
-type bench struct {
+// A rig commits files to one repository and judges the step between two commits.
+type rig struct {
 	repo   *testrepos.Repo
 	policy *policies.Policy
 	limits config.Limits
 }
 
-func newBench(t testing.TB) *bench {
+func newRig(t testing.TB) *rig {
 	t.Helper()
 	policy, err := policies.Load(config.HomeAt(t.TempDir()), config.Default())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &bench{testrepos.NewRepo(t, t.TempDir(), "--bare"), policy, config.Default().Limits}
-}
-
-// history makes a commit of each set of files, one on another, and returns their ids.
-func (b *bench) history(commits ...files) []string {
-	var stream strings.Builder
-	for i, commit := range commits {
-		fmt.Fprintf(&stream, "commit refs/scratch\nmark :%d\ncommitter Dev <dev@example.com> 0 +0000\ndata 0\n", i+1)
-		for name, content := range commit {
-			mode := git.ModeFile
-			if target, ok := strings.CutPrefix(content, symlink); ok {
-				mode, content = git.ModeSymlink, target
-			}
-			if content == testrepos.Deleted {
-				fmt.Fprintf(&stream, "D %s\n", name)
-			} else {
-				fmt.Fprintf(&stream, "M %s inline %s\ndata %d\n%s\n", mode, name, len(content), content)
-			}
-		}
-		fmt.Fprintf(&stream, "\nget-mark :%d\n", i+1)
-	}
-	return strings.Fields(b.repo.Feed(stream.String(), "fast-import", "--quiet", "--force"))
+	return &rig{testrepos.NewRepo(t, t.TempDir(), "--bare"), policy, config.Default().Limits}
 }
 
 // facts returns the input for a change to the sample project with base laid over it.
-func (b *bench) facts(t testing.TB, base, edit files) facts.Input {
+func (b *rig) facts(t testing.TB, base, edit files) facts.Input {
 	t.Helper()
 	start := testrepos.Project()
 	maps.Copy(start, base)
-	ids := b.history(start, edit)
+	ids := b.repo.Import(false, start, edit)
 	in, err := change.Range(t.Context(), git.At(b.repo.Dir), ids[0], ids[1], change.Options{Limits: b.limits})
 	if err != nil {
 		t.Fatal(err)
@@ -78,7 +56,7 @@ func (b *bench) facts(t testing.TB, base, edit files) facts.Input {
 	return in
 }
 
-func (b *bench) judge(t testing.TB, in facts.Input) []facts.Finding {
+func (b *rig) judge(t testing.TB, in facts.Input) []facts.Finding {
 	t.Helper()
 	decision, err := b.policy.Evaluate(t.Context(), &in)
 	if err != nil {
@@ -97,7 +75,7 @@ type edit struct {
 
 func checkEdits(t *testing.T, edits []edit) {
 	t.Helper()
-	b := newBench(t)
+	b := newRig(t)
 	for _, e := range edits {
 		t.Run(e.name, func(t *testing.T) {
 			found := b.judge(t, b.facts(t, e.base, e.change))

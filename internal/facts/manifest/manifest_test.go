@@ -26,25 +26,13 @@ type group struct {
 	edits []edit
 }
 
-const link = "\x00link:"
+const link = testrepos.Symlink
 
-// history commits the files, then each edit on top of them, saved as given.
-func history(t *testing.T, g group, save func(string) string) *git.Repo {
+// history commits the files, then each edit on top of them, saved as given. It returns the ids.
+func history(t *testing.T, g group, save func(string) string) (*git.Repo, []string) {
 	t.Helper()
-	var stream strings.Builder
-	put := func(path, content string) {
-		mode := "644"
-		if target, ok := strings.CutPrefix(content, link); ok {
-			mode, content = "120000", target
-		}
-		fmt.Fprintf(&stream, "M %s inline %s\ndata %d\n%s\n", mode, path, len(content), content)
-	}
-	const commit = "commit refs/heads/%v\ncommitter Dev <dev@example.com> 1 +0000\ndata 0\n"
-	fmt.Fprintf(&stream, commit, "main")
-	for path, content := range g.files {
-		put(path, content)
-	}
-	for i, e := range g.edits {
+	commits := []testrepos.Files{g.files}
+	for _, e := range g.edits {
 		content := g.files[e.path] + e.to
 		if e.from != "" {
 			if !strings.Contains(g.files[e.path], e.from) {
@@ -52,17 +40,15 @@ func history(t *testing.T, g group, save func(string) string) *git.Repo {
 			}
 			content = strings.ReplaceAll(g.files[e.path], e.from, e.to)
 		}
-		fmt.Fprintf(&stream, commit+"from refs/heads/main\n", i)
-		put(e.path, save(content))
+		commits = append(commits, testrepos.Files{e.path: save(content)})
 	}
 	repo := testrepos.NewRepo(t, t.TempDir(), "--bare")
-	repo.Feed(stream.String(), "fast-import", "--quiet")
-	return git.At(repo.Dir)
+	return git.At(repo.Dir), repo.Import(true, commits...)
 }
 
-func factsOf(t *testing.T, repo *git.Repo, branch int) *facts.Input {
+func factsOf(t *testing.T, repo *git.Repo, ids []string, edit int) *facts.Input {
 	t.Helper()
-	changes, err := change.Trees(t.Context(), repo, "main", fmt.Sprint("refs/heads/", branch), change.Options{Limits: config.Default().Limits})
+	changes, err := change.Trees(t.Context(), repo, ids[0], ids[edit+1], change.Options{Limits: config.Default().Limits})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,9 +72,9 @@ func judge(t *testing.T, g group) {
 		t.Fatal(err)
 	}
 	for saved, save := range map[string]func(string) string{"clean": asIs, "BOM and CRLF": onWindows} {
-		repo := history(t, g, save)
+		repo, ids := history(t, g, save)
 		for i, e := range g.edits {
-			decision, err := policy.Evaluate(t.Context(), factsOf(t, repo, i))
+			decision, err := policy.Evaluate(t.Context(), factsOf(t, repo, ids, i))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -117,9 +103,9 @@ func TestNoCredentialBecomesAFact(t *testing.T) {
 		{path: "requirements.txt", to: "--index-url https://dev:" + password + "@example.com/simple\n"},
 		{path: "pyproject.toml", to: "a = " + password},
 	}}
-	repo := history(t, g, asIs)
+	repo, ids := history(t, g, asIs)
 	for i, e := range g.edits {
-		in := factsOf(t, repo, i)
+		in := factsOf(t, repo, ids, i)
 		encoded, _ := json.Marshal(in)
 		if m := in.Changes[0].Manifest; len(m.Entries) == 0 && m.Unreadable == "" {
 			t.Errorf("%s has no facts", e.path)

@@ -51,7 +51,7 @@ func attribute(attributes []xml.Attr, name string) string {
 }
 
 // commandPlugins run whatever their configuration says.
-var commandPlugins = strings.Fields(data.Words("tools", "maven-command"))
+var commandPlugins = data.Of("tools", "maven-command")
 
 func readPOM(f *file) error {
 	return walkXML(f.content, func(names []string, _ []xml.Attr, text string) {

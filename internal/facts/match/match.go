@@ -65,6 +65,11 @@ func Glob(pattern, name string) bool {
 	return false
 }
 
+// AnyGlob reports whether name fits one of the patterns.
+func AnyGlob(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Glob(pattern, name) })
+}
+
 // Version reports whether s is a bare version, such as 20, v1.2.3 or 18.x.
 func Version(s string) bool {
 	s = strings.TrimPrefix(s, "v")
