@@ -9,7 +9,7 @@ import (
 )
 
 // readAttributes gives an entry for each attribute of each pattern.
-func readAttributes(f *file) error {
+func readAttributes(f *file) {
 	for i, line := range strings.Split(string(f.content), "\n") {
 		words := strings.Fields(line)
 		if quoted, err := strconv.QuotedPrefix(strings.TrimSpace(line)); err == nil && quoted[0] == '"' {
@@ -22,7 +22,6 @@ func readAttributes(f *file) error {
 			f.put(item{kind: kindAttribute, name: words[0][:min(len(words[0]), 4*maxShown)], id: attribute, shown: attribute, line: i + 1})
 		}
 	}
-	return nil
 }
 
 func readSubmodules(f *file) error {
@@ -51,7 +50,7 @@ func readSubmodules(f *file) error {
 
 // readCodeOwners keeps the order of the lines, since the last match wins. An
 // empty file counts too: it hides one in a later place.
-func readCodeOwners(f *file) error {
+func readCodeOwners(f *file) {
 	var rules strings.Builder
 	for line := range strings.Lines(string(f.content)) {
 		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
@@ -59,5 +58,4 @@ func readCodeOwners(f *file) error {
 		}
 	}
 	f.put(item{kind: kindContent, value: fingerprint(rules.String())})
-	return nil
 }

@@ -188,13 +188,12 @@ func (f *file) pythonArchive(project, release string, archive node) {
 	}
 }
 
-func readGoSum(f *file) error {
+func readGoSum(f *file) {
 	for line := range strings.Lines(string(f.content)) {
 		if words := strings.Fields(line); len(words) == 3 {
 			f.put(item{kind: kindChecksum, name: words[0] + "@" + words[1], value: words[2]})
 		}
 	}
-	return nil
 }
 
 // readComposerLock knows that Packagist hosts nothing: each package has its own
@@ -242,7 +241,7 @@ var (
 	hexChecksum = match.Regexp(`\{:hex, :(\w+), "([^"]+)", "(\w+)"`)
 )
 
-func readTextLock(f *file) error {
+func readTextLock(f *file) {
 	for line := range strings.Lines(string(f.content)) {
 		f.hosts(line)
 		for _, match := range [][]string{gemChecksum().FindStringSubmatch(line), hexChecksum().FindStringSubmatch(line)} {
@@ -251,5 +250,4 @@ func readTextLock(f *file) error {
 			}
 		}
 	}
-	return nil
 }

@@ -148,7 +148,7 @@ var (
 )
 
 // readCodeManifest reads a manifest that is a program, such as a Gemfile, line by line.
-func readCodeManifest(f *file) error {
+func readCodeManifest(f *file) {
 	for number, line := range codeLines(f.content) {
 		name := "a dependency"
 		line = trailingComment().ReplaceAllString(line, "")
@@ -170,7 +170,6 @@ func readCodeManifest(f *file) error {
 		}
 		f.scanLine(line, number)
 	}
-	return nil
 }
 
 var (
@@ -179,7 +178,7 @@ var (
 )
 
 // readGradle takes each address within a block of repositories as a host.
-func readGradle(f *file) error {
+func readGradle(f *file) {
 	depth := 0
 	for number, line := range codeLines(f.content) {
 		if depth > 0 || gradleRepositories().MatchString(line) {
@@ -191,5 +190,4 @@ func readGradle(f *file) error {
 		}
 		f.scanLine(line, number)
 	}
-	return nil
 }

@@ -156,7 +156,7 @@ func readCondaEnvironment(f *file, document node) {
 var directRequirement = match.Regexp(`\b(git|hg|svn|bzr)\+\w+://|@\s*\w+://|^\s*(-e\s+)?https?://\S+\s*$|(?i:index[-_]url|dependency_links|find[-_]links)|(^|\s)-[if]\s+https?:`)
 
 // readEmbeddedRequirements reads an INI file that has requirements among its values.
-func readEmbeddedRequirements(f *file) error {
+func readEmbeddedRequirements(f *file) {
 	for number, line := range codeLines(f.content) {
 		if directRequirement().MatchString(line) {
 			for _, address := range addresses().FindAllString(line, -1) {
@@ -165,5 +165,4 @@ func readEmbeddedRequirements(f *file) error {
 		}
 		f.scanLine(line, number)
 	}
-	return nil
 }

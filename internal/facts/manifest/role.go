@@ -37,23 +37,23 @@ type fileKind struct {
 // formats are the readers that the catalogue of guarded paths can name.
 func formats() map[string]func(*file) error {
 	return map[string]func(*file) error{
-		"attributes":            readAttributes,
+		"attributes":            plain(readAttributes),
 		"autoconf":              readAutoconf,
 		"build-script":          readBuildScript,
 		"cargo":                 structured(readCargo),
-		"code-manifest":         readCodeManifest,
-		"code-owners":           readCodeOwners,
+		"code-manifest":         plain(readCodeManifest),
+		"code-owners":           plain(readCodeOwners),
 		"commands":              structured(readSettings),
 		"composer":              structured(readComposer),
 		"composer-lock":         structured(readComposerLock),
 		"conda":                 structured(readCondaEnvironment),
 		"deno":                  structured(readDeno),
 		"dev-container":         structured(readDevContainer),
-		"embedded-requirements": readEmbeddedRequirements,
+		"embedded-requirements": plain(readEmbeddedRequirements),
 		"go-mod":                readGoModule,
-		"go-sum":                readGoSum,
-		"gradle":                readGradle,
-		"ini":                   readINI,
+		"go-sum":                plain(readGoSum),
+		"gradle":                plain(readGradle),
+		"ini":                   plain(readINI),
 		"install-code":          readInstallCode,
 		"json-lock":             structured(readJSONLock),
 		"mise":                  structured(readMise),
@@ -73,13 +73,18 @@ func formats() map[string]func(*file) error {
 		"settings":              structured(readSettings),
 		"submodules":            readSubmodules,
 		"tasks":                 structured(readTasks),
-		"text-lock":             readTextLock,
+		"text-lock":             plain(readTextLock),
 		"toml-lock":             readTOMLLock,
 		"whole":                 readWhole,
 		"workspace":             structured(readWorkspace),
 		"xml":                   readXMLSettings,
 		"yarn-lock":             readYarnLock,
 	}
+}
+
+// plain makes a reader of a function that takes any text, and so cannot fail.
+func plain(read func(*file)) func(*file) error {
+	return func(f *file) error { read(f); return nil }
 }
 
 // entries returns the part of the catalogue that this package reads.

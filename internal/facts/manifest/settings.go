@@ -49,7 +49,7 @@ func outline(value string) string {
 
 // readINI reads lines of "name = value", "name: value" or "name value". As npm
 // does, it ends a line at a lone CR too, and joins none.
-func readINI(f *file) error {
+func readINI(f *file) {
 	section := ""
 	for i, line := range strings.Split(strings.ReplaceAll(string(f.content), "\r", "\n"), "\n") {
 		switch line = strings.TrimSpace(line); {
@@ -63,7 +63,6 @@ func readINI(f *file) error {
 			f.put(item{kind: kindSetting, name: name, value: unversioned(value), shown: outline(value), line: i + 1})
 		}
 	}
-	return nil
 }
 
 // readTasks notes the tasks that VS Code starts when the folder opens. One can

@@ -36,6 +36,7 @@ type makeLine struct {
 	number int
 }
 
+// ReadMakefile returns a part for each target and each variable.
 func ReadMakefile(code string) Program {
 	m := makeReader{Program: Program{}, vars: map[string]string{"MAKE": "make"}, recipes: map[string][]makeLine{}, budget: 4 << 20}
 	var rule []string

@@ -27,7 +27,7 @@ const (
 // A Word is a shell word as far as it can be known: each unknown part is a *.
 type Word struct {
 	Text    string
-	Origins []string // where those parts come from: contexts, or the constants above
+	Origins []string // where those parts come from: see origins.go
 }
 
 // A Command is one simple command, without wrappers such as sudo.
@@ -65,6 +65,7 @@ type Shell struct {
 	budget  int // bytes left for variables and nested scripts, in proportion to the code
 }
 
+// NewShell returns a Shell that asks outer, which may be nil, about variables that the code does not set.
 func NewShell(outer func(string) (Word, bool)) *Shell {
 	return &Shell{outer: outer, Vars: map[string]Word{}, Written: map[string][]string{}}
 }
@@ -76,6 +77,7 @@ func Read(code string, line int) Effects {
 	return sh.Effects
 }
 
+// Run follows more code, and adds what it does to the Effects.
 func (sh *Shell) Run(code string, line int) {
 	if sh.depth == 0 {
 		sh.budget = max(sh.budget, 0) + 8*len(code) + 1<<10
