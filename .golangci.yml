@@ -32,7 +32,7 @@ linters:
             - {pkg: example.com/git-escrow/internal/review, desc: a door knows nothing of who serves it}
             - {pkg: github.com/open-policy-agent/opa, desc: only the boundary asks the policy}
         boundary-and-below:
-          files: ["**/internal/boundary/**", "**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
+          files: ["**/internal/boundary/**", "**/internal/approvers/**", "**/internal/provenance/**", "**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/shadowremote, desc: the boundary knows no door}
             - {pkg: example.com/git-escrow/overlay, desc: the boundary knows no door}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
@@ -146,12 +147,12 @@ func FindImport(ctx context.Context, b *boundary.Boundary, path string) (*Import
 
 // Accept signs one of the reviews. Once that makes its quorum, it is attested and
 // waits no longer; until then the error is boundary.ErrMoreApprovers.
-func (im *Import) Accept(ctx context.Context, review boundary.Review, by boundary.Issuer, reason string) error {
+func (im *Import) Accept(ctx context.Context, review boundary.Review, by approvers.Issuer, reason string) error {
 	admission, err := im.b.ImportReview(ctx, review, by, reason)
 	if err != nil {
 		return err
 	}
-	if err := (door{im.b}).attest(ctx, im.Repo, admission); err != nil {
+	if err := (door{b: im.b}).attest(ctx, im.Repo, admission); err != nil {
 		return err
 	}
 	_, err = changeArrivals(ctx, im.Repo.Dir, func(known *Arrivals) (bool, error) {

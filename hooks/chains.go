@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -23,7 +23,7 @@ func (p *push) checkChains(ctx context.Context) error {
 	}
 	objects := p.quarantined().Objects(ctx)
 	defer objects.Close()
-	checker := chain.Checker{Objects: objects, Limits: limits}
+	checker := provenance.ChainChecker{Objects: objects, Limits: limits}
 	for _, u := range p.chains {
 		added, err := checker.Check(u.Ref, u.Old, u.New)
 		if errors.As(err, new(*config.LimitError)) {
@@ -43,7 +43,7 @@ func (p *push) checkChains(ctx context.Context) error {
 
 // judgeSecrets asks the operator's policy about the secrets in a bundle, as about
 // those in a file. A chain cannot wait for a person, so a hold refuses it too.
-func (p *push) judgeSecrets(ctx context.Context, ref string, addition chain.Addition) error {
+func (p *push) judgeSecrets(ctx context.Context, ref string, addition provenance.Addition) error {
 	if len(addition.Secrets) == 0 {
 		return nil
 	}

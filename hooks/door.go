@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -23,9 +23,12 @@ const (
 )
 
 // NewDoor returns the door through which a forge's hooks propose pushes.
-func NewDoor(b *boundary.Boundary) boundary.Door { return door{b} }
+func NewDoor(b *boundary.Boundary) boundary.Door { return door{b: b} }
 
-type door struct{ b *boundary.Boundary }
+type door struct {
+	b       *boundary.Boundary
+	running *push // the push whose hook this is; may be nil
+}
 
 // detail is what a record keeps of a push besides its action.
 type detail struct {
@@ -65,7 +68,9 @@ func content(ctx context.Context, staged *git.Repo, u git.RefUpdate, made maker)
 	return staged.Resolve(ctx, u.New+"^{tree}")
 }
 
-func (door) Name() string { return doorName }
+func (door) Properties() boundary.Properties {
+	return boundary.Properties{Name: doorName, Order: boundary.OrderPushes, MovesRefs: true, Destination: boundary.ToRepo}
+}
 
 // open returns a record's repository, wherever it is now, with the objects of its stage.
 func (d door) open(ctx context.Context, r *ledger.Record) (detail, *git.Repo, error) {
@@ -81,18 +86,18 @@ func (d door) open(ctx context.Context, r *ledger.Record) (detail, *git.Repo, er
 		return det, nil, fmt.Errorf("the repository is no longer at %s: %w", text.Line(det.GitDir), boundary.ErrStale)
 	}
 	det.moved, det.GitDir = now != string(det.GitDir), text.Raw(now)
-	dir, err := d.b.StageDir(ctx, r.Stage)
+	dir, err := d.b.Stages().Dir(ctx, r.Stage)
 	return det, det.repo().WithObjects(filepath.Join(dir, "objects")), err
 }
 
-func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+func (d door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepared, error) {
 	det, err := detailOf(r)
 	if err != nil {
 		return nil, err
 	}
 	u := det.update(r)
 	var staged *git.Repo
-	p := pushFor(ctx, det, u)
+	p := d.pushOf(det, u)
 	arriving := p != nil
 	if arriving {
 		staged, err = p.quarantined(), p.checkStillThere(ctx, u)
@@ -102,14 +107,14 @@ func (d door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descrip
 	if err != nil {
 		return nil, err
 	}
-	description, err := p.describe(ctx, staged, u)
+	prepared, err := p.describe(ctx, staged, u)
 	if err != nil {
 		return nil, err
 	}
-	description.Action = r.Action
-	description.Action.Content, err = content(ctx, staged, u, det.Maker)
-	description.AwaitsPusher = !arriving && !d.canLand(r, det)
-	return description, err
+	prepared.Action, prepared.Release = r.Action, d.release
+	prepared.Action.Content, err = content(ctx, staged, u, det.Maker)
+	prepared.AwaitsPusher = !arriving && !d.canLand(r, det)
+	return prepared, err
 }
 
 // recall rebuilds a push whose hook has ended, from its stage and the refs of now.
@@ -127,7 +132,7 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	} else if err := p.lookUpParent(ctx); err != nil {
 		return nil, nil, err
 	}
-	if p.refs, err = p.repo.RefTable(ctx, string(r.Target), chain.Prefix); err != nil {
+	if p.refs, err = p.repo.RefTable(ctx, string(r.Target), provenance.ChainPrefix); err != nil {
 		return nil, nil, err
 	}
 	if tip := p.refs.Tips[string(r.Target)]; tip != r.From {
@@ -139,41 +144,41 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	return p, staged, nil
 }
 
-func (d door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
-	exhibit, err := d.exhibitUpdate(ctx, r)
+func (d door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
+	preview, err := d.previewUpdate(ctx, r)
 	if err == nil && len(r.With) > 0 {
-		exhibit.Text = strings.TrimSpace(fmt.Sprintf("push options: %q\n%s", r.With, exhibit.Text))
+		preview.Text = strings.TrimSpace(fmt.Sprintf("push options: %q\n%s", r.With, preview.Text))
 	}
-	return exhibit, err
+	return preview, err
 }
 
-func (d door) exhibitUpdate(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+func (d door) previewUpdate(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	det, staged, err := d.open(ctx, r)
 	if errors.Is(err, boundary.ErrNoStage) && r.State == ledger.Released {
 		staged, err = det.repo(), nil // the repository has it now
 	} else if errors.Is(err, boundary.ErrNoStage) && r.Verdict == facts.Allow {
-		return &boundary.Exhibit{Text: "it was allowed and has not landed, so only its pusher has the content"}, nil
+		return &boundary.Preview{Text: "it was allowed and has not landed, so only its pusher has the content"}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	if det.New == "" {
-		return &boundary.Exhibit{Text: fmt.Sprintf("deletes %s, which is at %s", text.Line(r.Target), text.Short(r.From))}, nil
+		return &boundary.Preview{Text: fmt.Sprintf("deletes %s, which is at %s", text.Line(r.Target), text.Short(r.From))}, nil
 	}
-	judged, err := d.b.Input(ctx, r)
+	judged, err := d.b.Ledger().Input(ctx, r.Input)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read what was judged for %s: %w", r.Short(), err)
 	case judged.Update == nil || judged.Update.Peeled == "blob":
-		return &boundary.Exhibit{Text: fmt.Sprintf("points %s at the blob %s", text.Line(r.Target), text.Short(det.New))}, nil
+		return &boundary.Preview{Text: fmt.Sprintf("points %s at the blob %s", text.Line(r.Target), text.Short(det.New))}, nil
 	}
 	if whole, err := staged.Whole(ctx, judged.Update.Base, det.New); !whole {
-		return &boundary.Exhibit{Text: prunedBase}, err
+		return &boundary.Preview{Text: prunedBase}, err
 	}
-	return &boundary.Exhibit{Repo: staged, Base: judged.Update.Base, Tip: det.New}, nil
+	return &boundary.Preview{Repo: staged, Base: judged.Update.Base, Tip: det.New}, nil
 }
 
-func (d door) Release(ctx context.Context, admitted []boundary.Admission) error {
+func (d door) release(ctx context.Context, admitted []boundary.Admission) error {
 	first := admitted[0].Record
 	det, err := detailOf(first)
 	if err != nil {
@@ -181,10 +186,10 @@ func (d door) Release(ctx context.Context, admitted []boundary.Admission) error 
 	}
 	// Lost chains were on record before this push, so they go back whatever becomes
 	// of it. The log says which did; the others are tried again at the next push.
-	_ = d.b.RestoreChains(ctx, det.repo(), admitted[0], func(u git.RefUpdate) (bool, error) {
+	_ = admitted[0].Chains.Restore(ctx, det.repo(), func(u git.RefUpdate) (bool, error) {
 		return true, det.repo().UpdateRefs(ctx, u)
 	})
-	if pushFor(ctx, det, det.update(first)) != nil {
+	if d.pushOf(det, det.update(first)) != nil {
 		return boundary.ErrHandedOver
 	}
 	return d.land(ctx, admitted)
@@ -196,7 +201,7 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		return false, err
 	}
 	u := det.update(a.Record)
-	if p := pushFor(ctx, det, u); p != nil && p.updater != nil { // post-receive has git's own word for it
+	if p := d.pushOf(det, u); p != nil && p.updater != nil { // post-receive has git's own word for it
 		if d.attestAsSeen(ctx, p, a) == nil {
 			return true, nil
 		}
@@ -225,7 +230,7 @@ func hasLanded(ctx context.Context, repo *git.Repo, u git.RefUpdate) (bool, erro
 
 // attest adds an admission's attestation to its chain.
 func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) error {
-	link, err := d.b.ExtendChain(ctx, repo, a)
+	link, err := a.Chains.Extend(ctx, repo, a.Bundle)
 	if err != nil || link == (git.RefUpdate{}) {
 		return err
 	}
@@ -234,7 +239,7 @@ func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) 
 
 // attestAsSeen is attest with no git but the one that moves the chain.
 func (d door) attestAsSeen(ctx context.Context, p *push, a boundary.Admission) error {
-	link, err := d.b.ExtendChainAsSeen(ctx, p.repo, a)
+	link, err := a.Chains.ExtendAsSeen(ctx, p.repo, a.Record.Target, a.Bundle)
 	if err != nil || link == (git.RefUpdate{}) {
 		return err
 	}

@@ -159,7 +159,7 @@ func (p *push) followName(ctx context.Context) error {
 	}
 	// One that was deleted leaves its attestations to whatever is restored under its name.
 	displaced := holder.ID != "" && holder.ID != id.ID && holder.locate(p.b.Home()) != ""
-	err := p.b.Ledger().Update(ctx, func(tx *ledger.Tx) (err error) {
+	err := p.b.Store().Edit(ctx, func(tx *ledger.Edit) (err error) {
 		if displaced {
 			err = tx.RenameRepo(ctx, name.Record, unnamed(holder.ID))
 		}

@@ -222,9 +222,9 @@ func flush(ctx context.Context, home config.Home, t *Target) {
 		return
 	}
 	defer b.Close()
-	_ = journalOf(home).drain(ctx, b.Ledger())
+	_ = journalOf(home).drain(ctx, b.Store())
 	for _, s := range t.repos {
-		_ = journalIn(s.path).drain(ctx, b.Ledger())
+		_ = journalIn(s.path).drain(ctx, b.Store())
 	}
 }
 

@@ -152,7 +152,7 @@ func (w *watcher) look(ctx context.Context) error {
 			}
 		}
 	}
-	_ = journalOf(w.b.Home()).drain(ctx, w.b.Ledger()) // what is left is tried again
+	_ = journalOf(w.b.Home()).drain(ctx, w.b.Store()) // what is left is tried again
 	return err
 }
 

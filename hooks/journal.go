@@ -103,7 +103,7 @@ func (j journal) last() *ledger.Entry {
 }
 
 // drain moves the entries to the log. After an error they are still in the file.
-func (j journal) drain(ctx context.Context, l *ledger.Ledger) error {
+func (j journal) drain(ctx context.Context, l *ledger.Store) error {
 	if info, err := os.Stat(string(j)); err != nil || info.Size() == 0 {
 		return nil
 	}

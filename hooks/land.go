@@ -39,7 +39,7 @@ func (d door) land(ctx context.Context, admitted []boundary.Admission) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
 	}
-	ctx, unlock, err := d.b.Ledger().Lock(ctx, locks...)
+	ctx, unlock, err := d.b.Store().Lock(ctx, locks...)
 	if err != nil {
 		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
 	}
@@ -92,14 +92,14 @@ func (p *push) isLanding(ctx context.Context) (bool, error) {
 		if r == nil || r.State != ledger.Admitted {
 			return false, err
 		}
-		_, unlock, err := p.b.Ledger().TryLock(ctx, landingLock(r))
+		_, unlock, err := p.b.Store().TryLock(ctx, landingLock(r))
 		if err == nil {
 			unlock()
 		}
 		if !errors.Is(err, ledger.ErrBusy) {
 			return false, err
 		}
-		judged, err := p.b.Input(ctx, r)
+		judged, err := p.b.Ledger().Input(ctx, r.Input)
 		if err != nil {
 			return false, err
 		}

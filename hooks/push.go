@@ -11,11 +11,11 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -51,11 +51,11 @@ type push struct {
 	fill       func() error // makes the stage, for a push that has to wait
 }
 
-type pushKey struct{}
+func (p *push) door() door { return door{b: p.b, running: p} }
 
-// pushFor returns the push whose hook is running under ctx, if it has the update.
-func pushFor(ctx context.Context, det detail, u git.RefUpdate) *push {
-	if p, ok := ctx.Value(pushKey{}).(*push); ok && p.repo.Dir == string(det.GitDir) && slices.Contains(p.updates, u) {
+// pushOf returns the push whose hook is running, if it has the update.
+func (d door) pushOf(det detail, u git.RefUpdate) *push {
+	if p := d.running; p != nil && p.repo.Dir == string(det.GitDir) && slices.Contains(p.updates, u) {
 		return p
 	}
 	return nil
@@ -67,7 +67,7 @@ func (p *push) sort(updates []git.RefUpdate) {
 		switch {
 		case p.forge.isInternal(u.Ref):
 			p.internal = append(p.internal, u)
-		case strings.HasPrefix(u.Ref, chain.Prefix):
+		case strings.HasPrefix(u.Ref, provenance.ChainPrefix):
 			p.chains = append(p.chains, u)
 		default:
 			p.updates = append(p.updates, u)
@@ -77,7 +77,7 @@ func (p *push) sort(updates []git.RefUpdate) {
 
 // checkClaims reads the real refs, and drops the updates that change nothing.
 func (p *push) checkClaims(ctx context.Context) (err error) {
-	names := []string{chain.Prefix}
+	names := []string{provenance.ChainPrefix}
 	for _, u := range p.updates {
 		names = append(names, u.Ref)
 	}
@@ -146,7 +146,7 @@ func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate, inh
 }
 
 // describe reads the facts of an update, and the policy on the default branch.
-func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Description, error) {
+func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Prepared, error) {
 	inherited, err := p.inherited(ctx, staged, u)
 	if err != nil {
 		return nil, err
@@ -168,10 +168,12 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	}
 	p.judged.add(in.Commits, inherited)
 	p.foreign = p.foreign || slices.ContainsFunc(in.Commits, func(c facts.Commit) bool { return len(c.Parents) == 0 })
-	return &boundary.Description{
-		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: chain.Tips(p.refs.Tips), Fill: p.fill,
-		PatchID:    func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
-		Precedents: func(ctx context.Context) (boundary.Precedents, error) { return p.precedents(ctx, staged, &in) },
+	return &boundary.Prepared{
+		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: provenance.ChainTips(p.refs.Tips), Fill: p.fill,
+		PatchID: func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
+		Earlier: func(ctx context.Context) (provenance.EarlierApprovals, error) {
+			return p.earlierApprovals(ctx, staged, &in)
+		},
 	}, nil
 }
 

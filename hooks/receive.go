@@ -35,7 +35,7 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 	}
 	reply := answer(ctx, b, call, exists(home.File()))
 	if call.Hook == preReceive && !reply.Refuse {
-		b.Ledger().Leave() // to post-receive
+		b.Store().Leave() // to post-receive
 	} else {
 		_ = b.Close()
 	}
@@ -53,13 +53,13 @@ func Probe(ctx context.Context, home config.Home, hook string) (string, error) {
 	}
 	defer b.Close()
 	if hook == postReceive {
-		return probeAnswer, journalOf(home).drain(ctx, b.Ledger())
+		return probeAnswer, journalOf(home).drain(ctx, b.Store())
 	}
 	_, tooOld := git.CheckVersion(ctx)
-	_, badKey := b.TrustedAtForge(ctx)
-	stage, _, unwritable := b.NewStage()
-	b.DropStage(ctx, stage)
-	locked := b.Ledger().Update(ctx, func(*ledger.Tx) error { return nil })
+	_, badKey := b.Approvers().TrustedAtForge(ctx)
+	stage, _, unwritable := b.Stages().New()
+	b.Stages().Drop(ctx, stage)
+	locked := b.Store().Edit(ctx, func(*ledger.Edit) error { return nil })
 	return probeAnswer, cmp.Or(tooOld, badKey, unwritable, locked, b.Policy().Compile(ctx))
 }
 
@@ -93,9 +93,9 @@ func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSe
 	switch {
 	case err != nil:
 	case call.Hook == postReceive:
-		err = r.confirm(context.WithValue(ctx, pushKey{}, p), p)
+		err = r.confirm(ctx, p)
 	default:
-		if err = r.judge(context.WithValue(ctx, pushKey{}, p), p); err == nil && !r.refused && keepsFiles(p.forge.name) {
+		if err = r.judge(ctx, p); err == nil && !r.refused && keepsFiles(p.forge.name) {
 			err = p.judged.save(p.repo.Dir)
 		}
 	}
@@ -103,7 +103,7 @@ func answer(ctx context.Context, b *boundary.Boundary, call handover.Call, hasSe
 		return r.fail(ctx, err)
 	}
 	// What cannot be moved now stays in its file for the next push.
-	_, _ = journalOf(b.Home()).drain(ctx, b.Ledger()), journalIn(r.gitDir).drain(ctx, b.Ledger())
+	_, _ = journalOf(b.Home()).drain(ctx, b.Store()), journalIn(r.gitDir).drain(ctx, b.Store())
 	return r.reply()
 }
 
@@ -173,7 +173,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 	stage := strings.ToLower(rand.Text())
 	defer func() {
 		if r.isMade(stage) {
-			r.b.DropStage(ctx, stage)
+			r.b.Stages().Drop(ctx, stage)
 		}
 	}()
 	unit, err := p.proposals(ctx, stage)
@@ -185,8 +185,8 @@ func (r *run) judge(ctx context.Context, p *push) error {
 			return err
 		}
 	}
-	p.fill = sync.OnceValue(func() error { return p.keepObjects(ctx, filepath.Join(r.b.Stages(), stage, "objects")) })
-	records, err := r.b.Propose(ctx, NewDoor(r.b), unit...)
+	p.fill = sync.OnceValue(func() error { return p.keepObjects(ctx, filepath.Join(r.b.Stages().Root(), stage, "objects")) })
+	records, err := r.b.Propose(ctx, p.door(), unit...)
 	if err != nil {
 		return recorded{err}
 	}
@@ -200,7 +200,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 }
 
 // isMade reports whether a stage has a folder. That of an allowed push never does.
-func (r *run) isMade(stage string) bool { return exists(filepath.Join(r.b.Stages(), stage)) }
+func (r *run) isMade(stage string) bool { return exists(filepath.Join(r.b.Stages().Root(), stage)) }
 
 // observe logs what would have become of a push, and stops nothing. Outside
 // audit mode it leaves a push that the policy allows to be admitted and attested.
@@ -216,7 +216,7 @@ func (r *run) observe(ctx context.Context, p *push, unit []boundary.Proposal) (o
 		}
 	}
 	for i := 0; observed && i < len(unit); i++ {
-		record, err := r.b.Observe(ctx, NewDoor(r.b), unit[i])
+		record, err := r.b.Observe(ctx, p.door(), unit[i])
 		if err != nil {
 			return false, err
 		}
@@ -226,7 +226,7 @@ func (r *run) observe(ctx context.Context, p *push, unit []boundary.Proposal) (o
 }
 
 // foresee judges an update with no side effect.
-func (p *push) foresee(ctx context.Context, u git.RefUpdate) (*boundary.Description, facts.Decision, error) {
+func (p *push) foresee(ctx context.Context, u git.RefUpdate) (*boundary.Prepared, facts.Decision, error) {
 	d, err := p.describe(ctx, p.quarantined(), u)
 	if err != nil {
 		return nil, facts.Decision{}, err
@@ -253,15 +253,15 @@ func (r *run) confirm(ctx context.Context, p *push) (err error) {
 			record, failed = p.takenForLost(ctx, u)
 		}
 		if record != nil {
-			failed = r.b.Confirm(ctx, NewDoor(r.b), record.ID)
+			failed = r.b.Confirm(ctx, p.door(), record.ID)
 			stages[record.Stage] = true
 		}
 		err = errors.Join(err, failed)
-		_ = r.b.EndLosers(ctx, NewDoor(r.b), p.id, text.Raw(u.Ref)) // or recovery does
+		_ = r.b.EndLosers(ctx, p.door(), p.id, text.Raw(u.Ref)) // or recovery does
 	}
 	for stage := range stages {
 		if r.isMade(stage) {
-			_ = r.b.RemoveStage(ctx, stage) // the repository has the objects now; what stays is left to gc
+			_ = r.b.Stages().Remove(ctx, stage) // the repository has the objects now; what stays is left to gc
 		}
 	}
 	return err

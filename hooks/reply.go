@@ -11,6 +11,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/handover"
@@ -108,7 +109,7 @@ func isPushers(cause error) bool {
 // keep puts a fault on record. One of the gate's own goes to the journal, where
 // the admin finds it even if the ledger is the cause.
 func (r *run) keep(ctx context.Context, e ledger.Entry, cause error) {
-	if isPushers(cause) && (r.refused && errors.As(cause, &recorded{}) || r.b.Ledger().Note(ctx, e) == nil) {
+	if isPushers(cause) && (r.refused && errors.As(cause, &recorded{}) || r.b.Store().Note(ctx, e) == nil) {
 		return
 	}
 	if err := journalIn(r.gitDir).append(e); err != nil {
@@ -134,11 +135,11 @@ func (r *run) stopped(p *push, unit []*ledger.Record) {
 		if len(unit) > 1 {
 			place = fmt.Sprintf("%s of %s", record.Target, p.name)
 		}
-		lines := boundary.Explain(record, place)
+		lines := display.Explain(record, place)
 		if record.State == ledger.Held {
 			lines = lines[:len(lines)-1] // a forge has its own next step
 		}
-		r.lines, approvers = append(r.lines, lines...), append(approvers, r.b.Approvers(record)...)
+		r.lines, approvers = append(r.lines, lines...), append(approvers, r.b.Approvers().Eligible(record)...)
 	}
 	if len(unit) > 1 {
 		r.sayf("the %d refs of this push land together or not at all", len(unit))
@@ -157,7 +158,7 @@ func (r *run) nextStep(p *push, held *ledger.Record, approvers []string) {
 		who = "an approver (" + strings.Join(approvers, ", ") + ")"
 	}
 	ask := fmt.Sprintf("%s runs on the server: git escrow approve %s", who, held.Short())
-	if (door{r.b}).canLand(held, detail{Maker: p.made}) {
+	if (door{b: r.b}).canLand(held, detail{Maker: p.made}) {
 		r.sayf("it lands by itself once %s", ask)
 		return
 	}

@@ -56,15 +56,22 @@ func (r *run) judgeStateless(ctx context.Context) (err error) {
 }
 
 func (r *run) judgeUpdate(ctx context.Context, p *push, u git.RefUpdate) error {
-	description, decision, err := p.foresee(ctx, u)
+	prepared, decision, err := p.foresee(ctx, u)
 	if err != nil || decision.Verdict == facts.Allow {
 		return err
 	}
 	action := ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref)}
-	if approved, err := r.b.Precedented(ctx, action, description, decision); approved || err != nil {
-		return err
+	if decision.Verdict == facts.Hold {
+		found, err := prepared.Earlier(ctx)
+		if err != nil {
+			return err
+		}
+		carried, err := found.Carry(ctx, r.b.Approvers(), action, &prepared.Input, decision.Findings)
+		if err != nil || carried.Enough(r.b.Approvers(), decision) {
+			return err
+		}
 	}
-	ref := string(description.Input.Update.Ref)
+	ref := string(prepared.Input.Update.Ref)
 	if r.lenient {
 		r.warn(ref, decision)
 		return nil
@@ -78,7 +85,7 @@ func (r *run) judgeUpdate(ctx context.Context, p *push, u git.RefUpdate) error {
 	r.sayf("escrow: the push to %s needs approval; nothing has reached %s", ref, p.name)
 	r.lines = append(r.lines, listFindings(decision.Findings)...)
 	r.sayf("this server keeps no holds: on a machine whose key it trusts, push with \"git escrow run -- git push\" and approve it there")
-	if base := description.Input.Update.Base; !p.actor.Agent && base != "" && description.Input.Update.Type == "commit" && p.made == byPusher {
+	if base := prepared.Input.Update.Base; !p.actor.Agent && base != "" && prepared.Input.Update.Type == "commit" && p.made == byPusher {
 		r.sayf("or have someone there run \"git escrow attest %s..%s\", and push again", text.Short(base), text.Short(u.New))
 	}
 	return nil

@@ -44,11 +44,11 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run) {
 		return nil, fmt.Errorf("task %.8s has gone on since %s was denied", r.Task, r.Short())
 	}
-	name, dir, err := d.boundary.NewStage()
+	name, dir, err := d.boundary.Stages().New()
 	if err != nil {
 		return nil, err
 	}
-	defer d.boundary.DropStage(context.WithoutCancel(ctx), name)
+	defer d.boundary.Stages().Drop(context.WithoutCancel(ctx), name)
 	if err := d.amend(ctx, s, dir, a); err != nil {
 		return nil, err
 	}

@@ -40,9 +40,6 @@ type Door struct {
 	boundary *boundary.Boundary
 	mirrors  Mirrors
 	fetched  sync.Map // when each URL was last asked
-	// judged holds, by stage, the plan that was last described. A merge
-	// depends on the user's files, and what was judged is what must land.
-	judged sync.Map
 }
 
 // NewDoor returns the door. Without mirrors, it knows the real remotes by a
@@ -62,8 +59,10 @@ func DoorOf(b *boundary.Boundary) (*Door, error) {
 // Proposed reports whether a record is a task's changes to a checkout.
 func Proposed(r *ledger.Record) bool { return r.Door == doorName }
 
-// Name is what records call the door.
-func (d *Door) Name() string { return doorName }
+// Properties says how a task's file changes behave.
+func (d *Door) Properties() boundary.Properties {
+	return boundary.Properties{Name: doorName, Order: boundary.OrderFiles, Local: true}
+}
 
 func (d *Door) home() config.Home { return d.boundary.Home() }
 
@@ -71,7 +70,7 @@ func (d *Door) openStage(ctx context.Context, r *ledger.Record) (*stage, error) 
 	if !Proposed(r) {
 		return nil, fmt.Errorf("%s is not a task's changes to a checkout", r.Short())
 	}
-	dir, err := d.boundary.StageDir(ctx, r.Stage)
+	dir, err := d.boundary.Stages().Dir(ctx, r.Stage)
 	if err != nil {
 		return nil, err
 	}
@@ -89,9 +88,9 @@ func (d *Door) openStage(ctx context.Context, r *ledger.Record) (*stage, error) 
 	return s, nil
 }
 
-// Describe sets the staged changes against the checkout as it is now. A
+// Prepare sets the staged changes against the checkout as it is now. A
 // conflict is an obstacle and never makes the action stale, so that no work is lost.
-func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepared, error) {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
 		return nil, err
@@ -108,33 +107,30 @@ func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descri
 	if err != nil {
 		return nil, err
 	}
-	described := &boundary.Description{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
+	prepared := &boundary.Prepared{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
 	for _, b := range p.benches {
-		if err := b.noteLosses(ctx, described.Input.Files); err != nil {
+		if err := b.noteLosses(ctx, prepared.Input.Files); err != nil {
 			return nil, err
 		}
 	}
 	if root := p.benches[0]; root.policy != "" {
-		if described.RepoPolicy, err = change.RepoPolicy(ctx, root.repo, root.policy); err != nil {
+		if prepared.RepoPolicy, err = change.RepoPolicy(ctx, root.repo, root.policy); err != nil {
 			return nil, err
 		}
 	}
 	if release, err := holdWorkspace(ctx, d.home(), s.Task); err != nil {
-		described.Obstacle = err
+		prepared.Obstacle = err
 	} else {
 		release()
 	}
-	d.judged.Store(s.digest, p)
-	return described, nil
+	// A merge depends on the user's files, and what was judged is what must land.
+	prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, r, p) }
+	return prepared, nil
 }
 
-// Release applies a task's changes. After an error that is boundary.ErrRefused
-// the checkout is as it was.
-func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
-	if len(admitted) != 1 {
-		return fmt.Errorf("%w: a task's files are applied by themselves", boundary.ErrRefused)
-	}
-	r := admitted[0].Record
+// release carries out a plan. After an error that is boundary.ErrRefused the
+// checkout is as it was.
+func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
 		return refusal{err}
@@ -145,8 +141,8 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 		return refusal{err}
 	}
 	defer release()
-	p, err := d.judgedPlan(ctx, s)
-	if err != nil {
+	p.stage = s
+	if err := p.obstacle(); err != nil {
 		return refusal{err}
 	}
 	if err := d.apply(ctx, p, r.ID); err != nil {
@@ -159,22 +155,6 @@ func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error
 	d.followRemotes(ctx, s)
 	registerSubmodules(ctx, s)
 	return nil
-}
-
-func (d *Door) judgedPlan(ctx context.Context, s *stage) (*plan, error) {
-	last, _ := d.judged.LoadAndDelete(s.digest)
-	if p, ok := last.(*plan); ok {
-		p.stage = s
-		return p, p.obstacle()
-	}
-	p, err := d.plan(ctx, s, false)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.obstacle(); err != nil || len(p.conflicts) == 0 {
-		return p, err
-	}
-	return nil, errors.New("its merge with the checkout has not been judged; approve it again")
 }
 
 // A refusal is an error after which nothing has changed.

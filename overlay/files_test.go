@@ -151,7 +151,7 @@ func TestAChangedStageIsNotApplied(t *testing.T) {
 	before := w.state(w.root)
 	for _, name := range []string{"notes.txt", "build.log"} {
 		r := w.run("echo judged > " + name + "; exit 9")
-		dir := must(w.b.StageDir(t.Context(), r.Stage))(t)
+		dir := must(w.b.Stages().Dir(t.Context(), r.Stage))(t)
 		check(t, os.WriteFile(filepath.Join(dir, "data"), []byte("forged\n"), 0o600))
 		if after, err := w.approve(r); err != nil {
 			w.refuses(err, "damaged")

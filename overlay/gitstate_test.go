@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay/internal/nofollow"
@@ -267,7 +267,7 @@ func TestAForgedExportIsRefused(t *testing.T) {
 			_, err := frames{out, frameEnd}.Write(nil)
 			return err
 		}))
-		record := must(r.space.Propose(t.Context(), Ending{Actor: boundary.LocalAgent()}))(t)[0]
+		record := must(r.space.Propose(t.Context(), Ending{Actor: approvers.LocalAgent()}))(t)[0]
 		if _, err := w.approve(w.expect(record, ledger.Held, "edit-conflict .git")); err == nil || !slices.Equal(before, w.state(w.root)) {
 			t.Errorf("%q was applied", forged)
 		}

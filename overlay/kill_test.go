@@ -47,8 +47,13 @@ type mortalDoor struct {
 	fuse *fuse
 }
 
-func (d mortalDoor) Release(_ context.Context, admitted []boundary.Admission) error {
-	return d.Door.Release(d.fuse, admitted)
+func (d mortalDoor) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepared, error) {
+	prepared, err := d.Door.Prepare(ctx, r)
+	if err == nil {
+		release := prepared.Release
+		prepared.Release = func(_ context.Context, admitted []boundary.Admission) error { return release(d.fuse, admitted) }
+	}
+	return prepared, err
 }
 
 // mortal is a process that is killed at step n of "release", "approve" or "undo".
@@ -69,11 +74,15 @@ func mortal(args []string) error {
 	b.Register(door)
 	switch verb {
 	case "release":
-		return door.Release(ctx, []boundary.Admission{{Record: r}})
+		prepared, err := door.Prepare(ctx, r)
+		if err != nil {
+			return err
+		}
+		return prepared.Release(ctx, nil)
 	case "undo":
 		_, err = door.Undo(door.fuse, r.Task, "dev")
 	default:
-		issuer, _ := b.IssuerFor(b.Key())
+		issuer, _ := b.Approvers().IssuerFor(b.Approvers().Keys.Current)
 		_, err = b.Approve(ctx, []*ledger.Record{r}, issuer)
 	}
 	return err

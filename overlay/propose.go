@@ -51,11 +51,11 @@ func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Recor
 	if len(w.found.repos) == 0 {
 		return nil, nil, w.endUnchanged(ctx)
 	}
-	name, dir, err := w.door.boundary.NewStage()
+	name, dir, err := w.door.boundary.Stages().New()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
+	defer w.door.boundary.Stages().Drop(context.WithoutCancel(ctx), name)
 	s, settings, err := w.stage(ctx, dir, end)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)

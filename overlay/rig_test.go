@@ -18,6 +18,7 @@ import (
 
 	diff "github.com/google/go-cmp/cmp"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
@@ -160,7 +161,7 @@ func (w *world) start(options ...func(*ledger.Task)) *run {
 	for _, option := range options {
 		option(task)
 	}
-	check(w.t, w.b.Ledger().SaveTask(w.t.Context(), task))
+	check(w.t, w.b.Store().SaveTask(w.t.Context(), task))
 	return w.open(task)
 }
 
@@ -229,7 +230,7 @@ func (r *run) end() (files *ledger.Record) {
 	r.t.Helper()
 	defer r.space.Close()
 	check(r.t, r.collect())
-	for _, record := range must(r.space.Propose(r.t.Context(), Ending{Actor: boundary.LocalAgent(), Failed: r.failed, Known: r.known}))(r.t) {
+	for _, record := range must(r.space.Propose(r.t.Context(), Ending{Actor: approvers.LocalAgent(), Failed: r.failed, Known: r.known}))(r.t) {
 		if !ProposedFiles(record) {
 			r.settings = record
 		} else {
@@ -268,7 +269,7 @@ func (w *world) expect(r *ledger.Record, state ledger.State, findings ...string)
 func (w *world) approve(r *ledger.Record) (*ledger.Record, error) {
 	unit, err := w.b.Examine(w.t.Context(), r.ID)
 	if err == nil {
-		unit, err = w.b.Approve(w.t.Context(), unit, must(w.b.IssuerFor(w.b.Key()))(w.t))
+		unit, err = w.b.Approve(w.t.Context(), unit, must(w.b.Approvers().IssuerFor(w.b.Approvers().Keys.Current))(w.t))
 	}
 	if err != nil {
 		return nil, err
@@ -291,7 +292,7 @@ func (w *world) land(r *ledger.Record) *ledger.Record {
 func (w *world) shown(r *ledger.Record) string {
 	w.t.Helper()
 	var patch strings.Builder
-	shown := must(w.door.Exhibit(w.t.Context(), r))(w.t)
+	shown := must(w.door.Preview(w.t.Context(), r))(w.t)
 	check(w.t, shown.Repo.Patch(w.t.Context(), shown.Base, shown.Tip, func(r io.Reader) error { _, err := io.Copy(&patch, r); return err }))
 	return shown.Text + patch.String()
 }

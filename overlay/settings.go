@@ -71,11 +71,11 @@ func (g *stager) setSettingsApart(repo *repoChange) {
 
 // proposeSettings proposes a stage that has nothing but these moves, and belongs to no run.
 func (w *Workspace) proposeSettings(ctx context.Context, repos []*repoChange, end Ending) (*ledger.Record, error) {
-	name, dir, err := w.door.boundary.NewStage()
+	name, dir, err := w.door.boundary.Stages().New()
 	if err != nil {
 		return nil, err
 	}
-	defer w.door.boundary.DropStage(context.WithoutCancel(ctx), name)
+	defer w.door.boundary.Stages().Drop(context.WithoutCancel(ctx), name)
 	draft := &stage{dir: dir, manifest: w.newManifest()}
 	if draft.Repos = repos; repos[0].Path != "." {
 		draft.Repos = slices.Insert(repos, 0, &repoChange{Path: ".", repoPlace: placeOfCheckout(w.checkout)})

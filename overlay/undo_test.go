@@ -24,7 +24,7 @@ func TestUndoKeepsTheBranchThatTheUserHasBuiltOn(t *testing.T) {
 	r := w.run("git switch -qc topic; git tag v1; echo task >> README.md; git commit -qam Task")
 	w.sh("echo user > mine; git add mine; git commit -qm Mine")
 	// Without the stage, as after gc, the receipt is enough.
-	check(t, os.RemoveAll(must(w.b.StageDir(t.Context(), r.Stage))(t)))
+	check(t, os.RemoveAll(must(w.b.Stages().Dir(t.Context(), r.Stage))(t)))
 	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
 	w.said("and stay: .git/refs/heads/topic")
 	w.prints("git status -sb; git tag; git log --format=%s; git diff main --name-only", "## topic\n M README.md\nMine\nTask\nStart\nmine")

@@ -22,7 +22,7 @@ func (d *Door) StageFrom(ctx context.Context, s Session, ref, tip string) (propo
 	if p.real.IDs[ref] == tip {
 		return proposal, fmt.Errorf("%q is there already on the real remote; there is nothing to push", ref)
 	}
-	if p.stage.name, p.stage.dir, err = d.b.NewStage(); err != nil {
+	if p.stage.name, p.stage.dir, err = d.b.Stages().New(); err != nil {
 		return proposal, err
 	}
 	mirror := p.remote.mirror(p.real.format)
@@ -30,7 +30,7 @@ func (d *Door) StageFrom(ctx context.Context, s Session, ref, tip string) (propo
 		err = p.stage.fillFrom(ctx, mirror, s.Checkout.Repo(), tip, p.real.tips())
 	}
 	if err != nil {
-		d.b.DropStage(ctx, p.stage.name)
+		d.b.Stages().Drop(ctx, p.stage.name)
 		return proposal, err
 	}
 	return p.proposal(git.RefUpdate{Ref: ref, New: tip}), nil

@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/durable"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -52,7 +52,7 @@ func (r *remote) ledgerOnlyFile() string {
 // chains writes the attestations, and returns the moves of their refs.
 func (rel *release) chains(ctx context.Context) (updates []git.RefUpdate, err error) {
 	for _, a := range rel.admitted {
-		update, err := rel.b.ExtendChain(ctx, rel.repo, a)
+		update, err := a.Chains.Extend(ctx, rel.repo, a.Bundle)
 		if err != nil {
 			return nil, fmt.Errorf("cannot write the attestation: %w", err)
 		}
@@ -76,7 +76,7 @@ func (rel *release) pushChains(ctx context.Context, chains ...git.RefUpdate) err
 func (rel *release) restoreChains(ctx context.Context) (taken bool) {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	_ = rel.b.RestoreChains(ctx, rel.repo, rel.admitted[0], func(update git.RefUpdate) (bool, error) {
+	_ = rel.admitted[0].Chains.Restore(ctx, rel.repo, func(update git.RefUpdate) (bool, error) {
 		// The chain may have seemed lost only in a listing from before another node's push.
 		if now, err := rel.remote.list(ctx, time.Now()); err != nil || now.IDs[update.Ref] != update.Old {
 			return false, err
@@ -97,10 +97,10 @@ func (rel *release) keepInLedger(ctx context.Context, cause error) {
 	if errors.Is(durable.Create(rel.remote.ledgerOnlyFile(), []byte(rel.remote.name)), fs.ErrExist) {
 		return
 	}
-	_ = rel.b.Ledger().Note(ctx, ledger.Entry{Event: "unpublished", Repo: text.Raw(rel.remote.name), Reason: cause.Error()})
-	said := "the push has landed, but the real remote refuses or hides " + chain.Prefix + "; its attestations stay in the ledger, " +
+	_ = rel.b.Store().Note(ctx, ledger.Entry{Event: "unpublished", Repo: text.Raw(rel.remote.name), Reason: cause.Error()})
+	said := "the push has landed, but the real remote refuses or hides " + provenance.ChainPrefix + "; its attestations stay in the ledger, " +
 		"where \"git escrow verify\" finds them, and are sent once it takes them"
-	if p := pusher(ctx); p != nil {
+	if p := rel.pusher; p != nil {
 		p.x.say("escrow: " + said)
 	} else {
 		slog.WarnContext(ctx, said, "remote", rel.remote.name)

@@ -74,8 +74,10 @@ type Lineage interface {
 	Known() *secrets.Known
 }
 
-// Name is what records call the door.
-func (*Door) Name() string { return doorName }
+// Properties says how pushes behave.
+func (*Door) Properties() boundary.Properties {
+	return boundary.Properties{Name: doorName, Order: boundary.OrderPushes, MovesRefs: true, Destination: boundary.ToRepo}
+}
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.
 func (*Door) Discard(context.Context, *ledger.Record) error { return nil }

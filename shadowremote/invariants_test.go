@@ -142,7 +142,7 @@ func TestWhatWasJudgedIsWhatLands(t *testing.T) {
 		shown := w.hold("topic")
 		w.write(w.home().File(), `protected_branches = ["topic"]`)
 		w.start()
-		person, err := w.b.IssuerFor(w.b.Key())
+		person, err := w.b.Approvers().IssuerFor(w.b.Approvers().Keys.Current)
 		w.check(err)
 		_, _ = w.b.Approve(t.Context(), []*ledger.Record{shown}, person)
 		w.equal("the state", w.reread(shown).State, ledger.Held)

@@ -12,7 +12,11 @@ import (
 
 // Landed finds out from the real remote whether an interrupted release happened.
 func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
-	rel, err := d.prepare(ctx, []boundary.Admission{a}, time.Now())
+	return d.landed(ctx, a, nil)
+}
+
+func (d *Door) landed(ctx context.Context, a boundary.Admission, pusher *push) (bool, error) {
+	rel, err := d.newRelease(ctx, []boundary.Admission{a}, pusher, time.Now())
 	if err != nil {
 		return false, err
 	}

@@ -31,7 +31,7 @@ func (st stage) lfsList(record *ledger.Record) string {
 
 // describeLFS puts into the stage the object of each pointer that the new commits
 // add, and adds to the facts what those objects hold. It fails if one is missing.
-func (r *remote) describeLFS(ctx context.Context, st stage, repo *git.Repo, record *ledger.Record, changes []facts.Change, o change.Options) error {
+func (r *remote) describeLFS(ctx context.Context, pusher *push, st stage, repo *git.Repo, record *ledger.Record, changes []facts.Change, o change.Options) error {
 	if !slices.ContainsFunc(changes, func(c facts.Change) bool { return c.LFS != "" }) {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (r *remote) describeLFS(ctx context.Context, st stage, repo *git.Repo, reco
 				return err
 			}
 			object := lfsObject{OID: c.LFS, Size: pointedSize(pointer)}
-			if err = r.gatherLFS(ctx, st, object); err == nil {
+			if err = r.gatherLFS(ctx, pusher, st, object); err == nil {
 				read[c.NewBlob], err = readLFS(git.LFSPath(st.dir, c.LFS), object, string(c.Path), o)
 			}
 			if err != nil {
@@ -96,7 +96,7 @@ func pointedSize(pointer []byte) int64 {
 }
 
 // gatherLFS gives the stage an object from the pusher's uploads or the real remote.
-func (r *remote) gatherLFS(ctx context.Context, st stage, object lfsObject) (err error) {
+func (r *remote) gatherLFS(ctx context.Context, pusher *push, st stage, object lfsObject) (err error) {
 	if !object.valid() {
 		return errors.New("the pointer gives no size")
 	}
@@ -107,8 +107,8 @@ func (r *remote) gatherLFS(ctx context.Context, st stage, object lfsObject) (err
 	if object.Size == 0 {
 		return writeFile(staged, func(io.Writer) error { return nil })
 	}
-	if p := pusher(ctx); p != nil {
-		path = p.findLFS(object)
+	if pusher != nil {
+		path = pusher.findLFS(object)
 	}
 	if path == "" {
 		if path, err = r.downloadLFS(ctx, object); err != nil {
@@ -202,7 +202,7 @@ func (rel *release) uploadLFS(ctx context.Context) error {
 	}
 	for oid, path := range staged { // they are the real remote's now, and no longer wait
 		_ = linkFile(path, git.LFSPath(mirror.Dir, oid))
-		if p := pusher(ctx); p != nil {
+		if p := rel.pusher; p != nil {
 			_ = os.Remove(filepath.Join(p.uploads(), oid))
 		}
 	}

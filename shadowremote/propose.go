@@ -10,18 +10,21 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
 
-// pushKey finds, in a context, the push whose client is waiting for the work.
-type pushKey struct{}
+// A push is the door of its own updates, so that its client hears of their release.
 
-func pusher(ctx context.Context) *push {
-	p, _ := ctx.Value(pushKey{}).(*push)
-	return p
+func (p *push) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
+	return p.prepare(ctx, record, p)
+}
+
+func (p *push) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
+	return p.landed(ctx, a, p)
 }
 
 func (h *handler) place() string { return cmp.Or(h.session.Name, "the real remote") }
@@ -29,7 +32,6 @@ func (h *handler) place() string { return cmp.Or(h.session.Name, "the real remot
 // propose brings the updates to the boundary: one at a time, or for an atomic
 // push as one unit.
 func (p *push) propose(ctx context.Context, updates []git.RefUpdate) {
-	ctx = context.WithValue(ctx, pushKey{}, p)
 	size := 1
 	if p.atomic {
 		size = len(updates)
@@ -61,7 +63,7 @@ func (p *push) absent() []git.RefUpdate {
 // withdraw ends the holds that would make those refs, since git reports them deleted.
 func (p *push) withdraw(ctx context.Context) {
 	for _, u := range p.absent() {
-		if err := p.b.Withdraw(ctx, p.Door, p.proposal(u)); err != nil {
+		if err := p.b.Withdraw(ctx, p, p.proposal(u)); err != nil {
 			p.x.say(complaint(err))
 			p.answers[u.Ref] = "not judged"
 		}
@@ -90,7 +92,7 @@ func (p *push) proposeUnit(ctx context.Context, unit []git.RefUpdate) error {
 	for i, u := range unit {
 		proposals[i] = p.proposal(u)
 	}
-	records, err := p.b.Propose(ctx, p.Door, proposals...)
+	records, err := p.b.Propose(ctx, p, proposals...)
 	for _, record := range records {
 		p.answer(record)
 		switch record.State {
@@ -124,7 +126,7 @@ func (p *push) answer(record *ledger.Record) {
 		reason = fmt.Sprintf("%s as %s", record.State, id)
 	}
 	if reason != "" && reason != fetchFirst {
-		p.x.say(boundary.Explain(record, p.place())...)
+		p.x.say(display.Explain(record, p.place())...)
 	}
 	p.answers[string(record.Target)] = reason
 }
@@ -153,7 +155,7 @@ func (p *push) awaitApproval(ctx context.Context) {
 		}
 	}()
 	for _, held := range p.held {
-		record, err := p.b.Wait(waiting, held.ID)
+		record, err := p.b.Ledger().Wait(waiting, held.ID)
 		if err != nil { // a later ref may have been decided meanwhile
 			record, err = p.b.Ledger().Record(context.WithoutCancel(ctx), held.ID)
 		}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -28,7 +28,7 @@ func (w *world) eventually(what string, done func() bool) {
 }
 
 func (w *world) chains() []string {
-	return strings.Fields(w.origin.Git("for-each-ref", "--format=%(refname)", chain.Prefix))
+	return strings.Fields(w.origin.Git("for-each-ref", "--format=%(refname)", provenance.ChainPrefix))
 }
 
 func TestPushOptionsGoToTheRealRemote(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 type push struct {
 	*handler
 	*pushRequest
-	x *exchange
+	x           *exchange
 	setUpstream string // the value of UpstreamHeader
 
 	real   *snapshot                 // the real remote's refs
@@ -83,16 +83,16 @@ func (p *push) run(ctx context.Context, body *bufio.Reader) (err error) {
 	if p.withdraw(ctx); len(updates) == 0 {
 		return nil
 	}
-	if p.stage.name, p.stage.dir, err = p.b.NewStage(); err != nil {
+	if p.stage.name, p.stage.dir, err = p.b.Stages().New(); err != nil {
 		return err
 	}
-	done, err := p.b.UseStage(p.stage.name)
+	done, err := p.b.Stages().Use(p.stage.name)
 	if err == nil {
 		defer done()
 		err = p.fillStage(ctx, body)
 	}
 	if err != nil {
-		p.b.DropStage(ctx, p.stage.name)
+		p.b.Stages().Drop(ctx, p.stage.name)
 		return err
 	}
 	// The push is whole. What follows must not be cut short by a client that leaves.
@@ -100,7 +100,7 @@ func (p *push) run(ctx context.Context, body *bufio.Reader) (err error) {
 	if p.released == len(updates) {
 		_ = os.RemoveAll(p.stage.dir) // the real remote has it all
 	} else {
-		p.b.DropStage(ctx, p.stage.name)
+		p.b.Stages().Drop(ctx, p.stage.name)
 	}
 	p.awaitApproval(ctx)
 	return nil

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -23,6 +23,7 @@ type release struct {
 	remote   *remote
 	upstream *git.Upstream
 	admitted []boundary.Admission
+	pusher   *push // who waits for the outcome; may be nil
 	real     *snapshot
 	stages   []stage   // one for each admission
 	repo     *git.Repo // the mirror, with the stages
@@ -32,15 +33,15 @@ type release struct {
 	quiet    bool      // the pusher hears nothing
 }
 
-// Release sends admitted pushes and their attestations to the real remote, as one
+// release sends admitted pushes and their attestations to the real remote, as one
 // atomic compare-and-swap push where the remote takes that. The pack is a fresh one, never the client's. Nil
 // means that the remote has the commits. After ErrRefused or ErrStale no ref has
 // moved. After any other error they may have: ask Landed.
-func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
+func (d *Door) release(ctx context.Context, admitted []boundary.Admission, pusher *push) error {
 	ctx, stop := context.WithTimeoutCause(ctx, transferTimeout, errNoAnswer)
 	defer stop()
-	// The boundary has just had them described, so the latest listing will do.
-	rel, err := d.prepare(ctx, admitted, time.Time{})
+	// The boundary has just had them prepared, so the latest listing will do.
+	rel, err := d.newRelease(ctx, admitted, pusher, time.Time{})
 	if err != nil {
 		return notSent(err)
 	}
@@ -70,8 +71,8 @@ func notSent(cause error) error { return refusal{cause} }
 
 var errChainMoved = notSent(errors.New("its chain of attestations moved on the real remote meanwhile"))
 
-func (d *Door) prepare(ctx context.Context, admitted []boundary.Admission, since time.Time) (rel *release, err error) {
-	rel = &release{Door: d, admitted: admitted}
+func (d *Door) newRelease(ctx context.Context, admitted []boundary.Admission, pusher *push, since time.Time) (rel *release, err error) {
+	rel = &release{Door: d, admitted: admitted, pusher: pusher}
 	first := admitted[0].Record
 	if _, rel.remote, err = d.about(ctx, first); err != nil {
 		return nil, err
@@ -150,7 +151,7 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 	defer adoption.end()
 	earlier := rel.heard
 	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
-		rel.hear(ctx, line, earlier)
+		rel.hear(line, earlier)
 	}})
 	var failed *git.Error
 	switch {
@@ -163,7 +164,7 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 	case len(rejections) > 0:
 		return rel.explain(ctx, rejections)
 	}
-	if strings.HasPrefix(updates[len(updates)-1].Ref, chain.Prefix) {
+	if strings.HasPrefix(updates[len(updates)-1].Ref, provenance.ChainPrefix) {
 		_ = os.Remove(rel.remote.ledgerOnlyFile())
 	}
 	rel.said = nil // a refusal's words stay for the next try, whose own may say less
@@ -172,15 +173,15 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 }
 
 // hear passes on a line of the real remote's, such as the link to open a pull request.
-func (rel *release) hear(ctx context.Context, line string, earlier []string) {
+func (rel *release) hear(line string, earlier []string) {
 	const most = 20
 	switch line = rel.redact(line); {
-	case line != "" && (pusher(ctx) == nil || rel.quiet):
+	case line != "" && (rel.pusher == nil || rel.quiet):
 		if !slices.Contains(rel.said, line) {
 			rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
 		}
-	case pusher(ctx) != nil && !rel.quiet && !slices.Contains(earlier, line):
-		pusher(ctx).x.say(line)
+	case rel.pusher != nil && !rel.quiet && !slices.Contains(earlier, line):
+		rel.pusher.x.say(line)
 		if line != "" && len(rel.heard) < 10*most {
 			rel.heard = append(rel.heard, line)
 		}
@@ -208,7 +209,7 @@ func (rel *release) explain(ctx context.Context, rejections []git.Rejection) err
 		case i >= 0 && now.IDs[rejection.Ref] != rel.admitted[i].Record.From:
 			return movedError(rel.admitted[i].Record, now.IDs[rejection.Ref])
 		case rejection.Along:
-		case !strings.HasPrefix(rejection.Ref, chain.Prefix):
+		case !strings.HasPrefix(rejection.Ref, provenance.ChainPrefix):
 			own = rejection
 		default:
 			attestation = rejection

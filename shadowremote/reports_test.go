@@ -120,7 +120,7 @@ func TestAmendAndForce(t *testing.T) {
 	theirs := harmless(w.mate, "theirs")
 	w.mate.Git("push", "--quiet", "origin", "HEAD:topic")
 	w.refused("stale info", "--force-with-lease", "topic")
-	described, err := w.door.Describe(t.Context(), w.hold("--force", "topic"))
+	described, err := w.door.Prepare(t.Context(), w.hold("--force", "topic"))
 	w.check(err)
 	w.equal("the kind", described.Input.Update.Kind, "rewrite")
 	w.equal("what is dropped", strings.Join(described.Input.Update.Dropped, " "), theirs)
@@ -216,7 +216,7 @@ func TestAnyBytesInNames(t *testing.T) {
 	})
 	record := w.hold("topic")
 	w.equal("the copy is seen", names(record, copied), true)
-	in, err := w.b.Input(t.Context(), record)
+	in, err := w.b.Ledger().Input(t.Context(), record.Input)
 	w.check(err)
 	for _, path := range []text.Raw{testrepos.ReleaseWorkflow, "src/release.yml", "src/tab\there.js", "src/new\nline.js"} {
 		w.equal(text.Line(path)+" is judged", slices.ContainsFunc(in.Changes, func(c facts.Change) bool { return c.Path == path }), true)

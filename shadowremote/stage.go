@@ -25,7 +25,7 @@ import (
 type stage struct{ name, dir string }
 
 func (d *Door) stageOf(ctx context.Context, record *ledger.Record) (stage, error) {
-	dir, err := d.b.StageDir(ctx, record.Stage)
+	dir, err := d.b.Stages().Dir(ctx, record.Stage)
 	return stage{name: record.Stage, dir: dir}, err
 }
 

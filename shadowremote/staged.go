@@ -63,7 +63,7 @@ func (p *push) keep(ctx context.Context, unit []git.RefUpdate) error {
 			p.x.say(fmt.Sprintf("escrow: %s is back where it is on %s; nothing is staged for it", u.Ref, p.place()))
 			continue
 		}
-		record, err := p.b.Keep(ctx, p.Door, p.session.Task, p.proposal(u))
+		record, err := p.b.ProposeOne(ctx, p, p.session.Task, p.proposal(u))
 		if err != nil {
 			return err
 		}

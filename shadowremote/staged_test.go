@@ -14,7 +14,7 @@ import (
 const task = "0123456789abcdef"
 
 func (w *world) taskSession(atomic bool) Session {
-	w.check(w.b.Ledger().SaveTask(w.Context(), &ledger.Task{Task: facts.Task{ID: task, Confined: true}, Atomic: atomic}))
+	w.check(w.b.Store().SaveTask(w.Context(), &ledger.Task{Task: facts.Task{ID: task, Confined: true}, Atomic: atomic}))
 	s := w.session("bot")
 	s.Task, s.Atomic = task, atomic
 	return s

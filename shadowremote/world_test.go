@@ -231,7 +231,7 @@ func (w *world) reread(record *ledger.Record) *ledger.Record {
 
 // tryApprove approves a push as a person would, and returns what became of it.
 func (w *world) tryApprove(record *ledger.Record) (*ledger.Record, error) {
-	person, err := w.b.IssuerFor(w.b.Key())
+	person, err := w.b.Approvers().IssuerFor(w.b.Approvers().Keys.Current)
 	w.check(err)
 	unit, err := w.b.Examine(w.Context(), record.ID)
 	if err == nil {
@@ -325,7 +325,7 @@ func (w *world) pack(revisions ...string) string {
 
 // stages lists the stage folders that are on disk.
 func (w *world) stages() []string {
-	found, _ := filepath.Glob(filepath.Join(w.b.Stages(), "*"))
+	found, _ := filepath.Glob(filepath.Join(w.b.Stages().Root(), "*"))
 	return found
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/git"
@@ -132,7 +133,7 @@ func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Reco
 	return unit, err
 }
 
-func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
 	unit, err := agreeTo(c, b, r, func(unit []*ledger.Record) error { return showRecords(c, b, unit) })
 	if err == nil {
 		unit, err = b.Approve(c.Context, unit, issuer)

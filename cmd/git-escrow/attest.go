@@ -8,11 +8,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/guarded"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -36,8 +37,8 @@ func attestCommands() []*cli.Command {
 type attester struct {
 	c       *cli.Context
 	b       *boundary.Boundary
-	checker *guarded.Checker
-	issuer  boundary.Issuer
+	checker *provenance.Checker
+	issuer  approvers.Issuer
 
 	repo   text.Raw
 	remote *git.Upstream // nil in a repository that is its own remote
@@ -79,7 +80,7 @@ func (a *attester) open() (done func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := a.b.TrustedAtForge(ctx)
+	keys, err := a.b.Approvers().TrustedAtForge(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func (a *attester) open() (done func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	a.checker = &guarded.Checker{Repo: clone.Repo(), Policy: a.b.Policy(), Limits: a.b.Settings().Limits, Attestations: evidence.Attestations}
+	a.checker = &provenance.Checker{Repo: clone.Repo(), Policy: a.b.Policy(), Limits: a.b.Settings().Limits, Attestations: evidence.Attestations}
 	url, err := clone.PushURL(ctx, a.c.String("remote"))
 	if err == nil {
 		a.repo, a.chains = text.Raw(git.RepoName(url)), evidence.Repo
@@ -143,7 +144,7 @@ func (a *attester) review() error {
 	return nil
 }
 
-func (a *attester) rangeReview(checked *guarded.Range) boundary.Review {
+func (a *attester) rangeReview(checked *provenance.Range) boundary.Review {
 	// A denial that an attestation answers was no denial under the policy of its day.
 	findings := slices.DeleteFunc(slices.Clone(checked.Findings), func(f facts.Finding) bool {
 		return f.Verdict == facts.Deny && !slices.Contains(checked.Open, f)
@@ -161,7 +162,7 @@ func (a *attester) rangeReview(checked *guarded.Range) boundary.Review {
 }
 
 // tagReview judges a tag as if an agent had pushed it, since nothing says who did.
-func (a *attester) tagReview(tag guarded.Tag, checked *guarded.Range) (boundary.Review, error) {
+func (a *attester) tagReview(tag provenance.Tag, checked *provenance.Range) (boundary.Review, error) {
 	in, err := a.checker.TagInput(a.c.Context, tag)
 	if err != nil {
 		return boundary.Review{}, err
@@ -173,7 +174,7 @@ func (a *attester) tagReview(tag guarded.Tag, checked *guarded.Range) (boundary.
 }
 
 // ask shows what is to be attested, also with --yes, and refuses a denial.
-func (a *attester) ask(what string, reviews []boundary.Review, checked *guarded.Range, subject history) error {
+func (a *attester) ask(what string, reviews []boundary.Review, checked *provenance.Range, subject history) error {
 	var findings []facts.Finding
 	for _, review := range reviews {
 		findings = append(findings, review.Decision.Findings...)
@@ -208,7 +209,7 @@ func (a *attester) publish(review boundary.Review) error {
 	} else if err != nil {
 		return err
 	}
-	link, err := a.b.ExtendChain(ctx, a.chains, admission)
+	link, err := admission.Chains.Extend(ctx, a.chains, admission.Bundle)
 	if err != nil || link == (git.RefUpdate{}) {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
@@ -62,7 +63,7 @@ func discardRecords(s subject, discard func(id string) error) error {
 }
 
 func discardSubject(c *cli.Context, b *boundary.Boundary, s subject) error {
-	err := discardRecords(s, func(id string) error { return b.Discard(c.Context, id, boundary.LocalPerson(), c.String("reason")) })
+	err := discardRecords(s, func(id string) error { return b.Discard(c.Context, id, approvers.LocalPerson(), c.String("reason")) })
 	if err != nil {
 		return err
 	}

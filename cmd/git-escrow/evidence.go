@@ -12,10 +12,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/coverage"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/shadowremote"
 )
@@ -43,7 +44,7 @@ type remoteAddress func(ctx context.Context, name string) (string, error)
 
 // gatherEvidence collects what the trusted keys attest, from wherever the flags say.
 // A remote can have two addresses, and address picks one.
-func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, keys []attest.PublicKey) (*coverage.Evidence, error) {
+func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, keys []attest.PublicKey) (*provenance.Evidence, error) {
 	// A repository with no origin, such as a forge's own, has its chains at hand.
 	var remote *git.Upstream
 	if url, err := address(c.Context, c.String("remote")); err == nil {
@@ -53,7 +54,7 @@ func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, 
 	} else if c.IsSet("remote") {
 		return nil, err
 	}
-	evidence, err := coverage.Gather(c.Context, clone, remote, keys)
+	evidence, err := provenance.Gather(c.Context, clone, remote, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, 
 	if urls := c.StringSlice("repository"); len(urls) > 0 {
 		evidence.Only(func(a *attest.Attestation) bool {
 			return slices.ContainsFunc(urls, func(url string) bool {
-				return strings.EqualFold(repositoryPath(a.Repository), repositoryPath(boundary.PublicName(text.Raw(git.RepoName(url)))))
+				return strings.EqualFold(repositoryPath(a.Repository), repositoryPath(ledger.PublicName(text.Raw(git.RepoName(url)))))
 			})
 		})
 	}
@@ -103,7 +104,7 @@ func trustedKeys(c *cli.Context) (keys []attest.PublicKey, err error) {
 	if err != nil {
 		return nil, errors.New("there is no key to trust; give --key FILE, with what \"git escrow key\" prints where the commits were judged")
 	}
-	local, err := boundary.OpenKeys(home)
+	local, err := approvers.OpenKeys(home)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +112,7 @@ func trustedKeys(c *cli.Context) (keys []attest.PublicKey, err error) {
 }
 
 // addBundles adds those of --bundles, and the ledger's where it alone keeps them.
-func addBundles(c *cli.Context, evidence *coverage.Evidence) error {
+func addBundles(c *cli.Context, evidence *provenance.Evidence) error {
 	for _, path := range c.StringSlice("bundles") {
 		file, err := os.ReadFile(path)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
@@ -49,7 +50,7 @@ func runUndo(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	undone, err := door.Undo(c.Context, task, boundary.LocalPerson())
+	undone, err := door.Undo(c.Context, task, approvers.LocalPerson())
 	for _, r := range undone {
 		fmt.Printf("undid %s: %s\n", r.Short(), display.What(r))
 	}
@@ -67,7 +68,7 @@ func amends(c *cli.Context) bool {
 }
 
 // approveAmended proposes a task's files anew as the flags ask, and approves that.
-func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, issuer boundary.Issuer) error {
+func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, issuer approvers.Issuer) error {
 	if len(subjects) != 1 || c.IsSet(toBranchFlag.Name) && c.String(toBranchFlag.Name) == "" {
 		return usagef(c, "--except PATH, --to-branch NAME and --markers take one id")
 	}
@@ -92,7 +93,7 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 
 // approveOrJoin is approveOne. Where the user and a task have both committed to a
 // branch, it offers to put the task's commits on top, as a new action.
-func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer boundary.Issuer) ([]*ledger.Record, error) {
+func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
 	door, err := overlay.DoorOf(b)
 	if err != nil || !overlay.ProposedFiles(r) || r.State != ledger.Held && r.State != ledger.Failed {
 		return approveOne(c, b, r, issuer)
@@ -108,7 +109,7 @@ func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issue
 	return amendAndApprove(c, b, r, overlay.Amendment{Join: true}, issuer)
 }
 
-func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, amendment overlay.Amendment, issuer boundary.Issuer) ([]*ledger.Record, error) {
+func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, amendment overlay.Amendment, issuer approvers.Issuer) ([]*ledger.Record, error) {
 	door, err := overlay.DoorOf(b)
 	if err != nil {
 		return nil, err
@@ -184,9 +185,9 @@ func inCheckout(root, name string) (string, error) {
 }
 
 // patchSource returns the change that "show --patch" prints for a record.
-func patchSource(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*boundary.Exhibit, error) {
+func patchSource(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*boundary.Preview, error) {
 	if !overlay.Proposed(r) {
-		return b.Exhibit(ctx, r)
+		return b.Preview(ctx, r)
 	}
 	door, err := overlay.DoorOf(b)
 	if err != nil {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -114,7 +114,7 @@ func TestAForgeRefusesASecretInAStrangersAttestation(t *testing.T) {
 		must(t, err)
 		tip, err := chain.Append(git.At(filepath.Join(work.Dir, ".git")).Writer(main), "", &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 		must(t, err)
-		return tip + ":" + chain.Ref(key.Public(), p.Ref)
+		return tip + ":" + provenance.ChainRef(key.Public(), p.Ref)
 	}
 	refusal := refusedPush(t, work, "origin", refspec(token))
 	if wantSaid(t, refusal, "an attestation cannot be published", "a secret"); strings.Contains(refusal, token) {

@@ -119,7 +119,7 @@ func TestLockedLedgerRefusesThePush(t *testing.T) {
 	must(t, err)
 	defer b.Close()
 	work.Commit("Add a note", testrepos.Files{"NOTES.md": "A note.\n"})
-	must(t, b.Ledger().Update(context.Background(), func(*ledger.Tx) error {
+	must(t, b.WholeLedger().Update(context.Background(), func(*ledger.Tx) error {
 		wantSaid(t, refusedPush(t, work, "origin", "main"), "nothing has landed", "for the admin:", "ledger")
 		return nil
 	}))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/text"
@@ -48,7 +49,7 @@ func collectGarbage(c *cli.Context) error {
 			return err
 		}
 	}
-	stages, err := b.SweepStages(c.Context, c.Bool("dry-run"))
+	stages, err := b.Stages().Sweep(c.Context, c.Bool("dry-run"))
 	swept := overlay.Sweep(c.Context, b.Home(), c.Bool("dry-run"))
 	idle := fmt.Sprintf("%s, and the scratch folders of %s", text.Count(swept.Workspaces, "idle workspace"), text.Count(swept.Scratch, "task"))
 	if c.Bool("dry-run") {
@@ -62,7 +63,7 @@ func collectGarbage(c *cli.Context) error {
 
 // discardNeglected lists old work that has not landed, and discards it once a person agrees.
 func discardNeglected(c *cli.Context, b *boundary.Boundary, age time.Duration) error {
-	records, err := b.Neglected(c.Context, age)
+	records, err := b.Ledger().Neglected(c.Context, age)
 	if err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ func discardNeglected(c *cli.Context, b *boundary.Boundary, age time.Duration) e
 		return err
 	}
 	for _, r := range records {
-		err = errors.Join(err, b.Discard(c.Context, r.ID, boundary.LocalPerson(), "it was older than "+c.String("older-than")))
+		err = errors.Join(err, b.Discard(c.Context, r.ID, approvers.LocalPerson(), "it was older than "+c.String("older-than")))
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/guarded"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -15,12 +15,12 @@ import (
 type history struct {
 	base, tip string // commits; an empty base means all of history
 	baseTag   string // the tag that stands in for a base that was not given
-	tag       guarded.Tag
+	tag       provenance.Tag
 }
 
 // findHistory reads BASE..TIP and --tag. TIP defaults to the tag, else to HEAD.
 // With findBase, BASE defaults to the last tag that verifies.
-func findHistory(c *cli.Context, checker *guarded.Checker, findBase bool) (h history, err error) {
+func findHistory(c *cli.Context, checker *provenance.Checker, findBase bool) (h history, err error) {
 	written := c.Args().First()
 	if c.IsSet("tag") {
 		if h.tag, err = checker.Tag(c.Context, c.String("tag")); err != nil {

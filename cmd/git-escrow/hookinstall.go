@@ -13,7 +13,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/hooks"
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
@@ -55,7 +55,7 @@ func runHookInstall(c *cli.Context) error {
 		}
 	}
 	by := whoAsks()
-	target, approvers, err := prepareInstall(c, setup)
+	target, listed, err := prepareInstall(c, setup)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func runHookInstall(c *cli.Context) error {
 		return fmt.Errorf("the forge's user cannot run %s; install it where they can, such as /usr/local/bin, and run it from there", setup.Program)
 	}
 	// An enforcing hook that cannot work would lock everybody out. One that audits is the way back in.
-	if err := prepareHome(c, setup.Home, approvers); err != nil && (!setup.Audit || c.IsSet("approver") || c.IsSet("agent")) {
+	if err := prepareHome(c, setup.Home, listed); err != nil && (!setup.Audit || c.IsSet("approver") || c.IsSet("agent")) {
 		return fmt.Errorf("%w; no hook was changed", err)
 	}
 	if err := hooks.Install(c.Context, target, setup, by); errors.Is(err, fs.ErrPermission) {
@@ -89,7 +89,7 @@ func prepareInstall(c *cli.Context, setup hooks.Setup) (*hooks.Target, []config.
 	if err != nil {
 		return nil, nil, err
 	}
-	approvers, err := approversGiven(c)
+	listed, err := approversGiven(c)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -100,9 +100,9 @@ func prepareInstall(c *cli.Context, setup hooks.Setup) (*hooks.Target, []config.
 		}
 	}
 	settings, unreadable := config.Load(setup.Home)
-	if target.Forge != "bare" && unreadable == nil && len(settings.Approval.Approvers)+len(approvers) == 0 {
+	if target.Forge != "bare" && unreadable == nil && len(settings.Approval.Approvers)+len(listed) == 0 {
 		if foreign {
-			approvers, err = makeApprover()
+			listed, err = makeApprover()
 		} else if !setup.Audit && !settings.Forge.Audits() {
 			err = errors.New("the hooks' own key must not approve, since the forge's user can read it; " +
 				"name an approver with --approver NAME=PUBLIC-KEY-FILE, or run this as root, which makes one")
@@ -113,7 +113,7 @@ func prepareInstall(c *cli.Context, setup hooks.Setup) (*hooks.Target, []config.
 			target, err = hooks.FindTarget(c.Context, target.Path, target.Forge)
 		}
 	}
-	return target, approvers, err
+	return target, listed, err
 }
 
 func findHookTarget(c *cli.Context, home config.Home) (*hooks.Target, error) {
@@ -126,7 +126,7 @@ func findHookTarget(c *cli.Context, home config.Home) (*hooks.Target, error) {
 	return targets[0], nil
 }
 
-func approversGiven(c *cli.Context) (approvers []config.Approver, err error) {
+func approversGiven(c *cli.Context) (listed []config.Approver, err error) {
 	for _, given := range c.StringSlice("approver") {
 		name, path, ok := strings.Cut(given, "=")
 		if !ok || name == "" {
@@ -142,9 +142,9 @@ func approversGiven(c *cli.Context) (approvers []config.Approver, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the key of approver %q: %w", name, err)
 		}
-		approvers = append(approvers, config.Approver{Name: name, Key: strings.TrimSpace(string(text.Normalize(file)))})
+		listed = append(listed, config.Approver{Name: name, Key: strings.TrimSpace(string(text.Normalize(file)))})
 	}
-	return approvers, nil
+	return listed, nil
 }
 
 // approverKeyFile is where root keeps the key that it approves with at a forge.
@@ -169,12 +169,12 @@ func makeApprover() ([]config.Approver, error) {
 }
 
 // prepareHome makes what is missing of the state, and checks that a hook could use it.
-func prepareHome(c *cli.Context, home config.Home, approvers []config.Approver) error {
-	keys, err := boundary.OpenKeys(home)
+func prepareHome(c *cli.Context, home config.Home, listed []config.Approver) error {
+	keys, err := approvers.OpenKeys(home)
 	if err != nil {
 		return err
 	}
-	for _, a := range approvers {
+	for _, a := range listed {
 		if given, _ := attest.ParsePublicKeys([]byte(a.Key)); given[0] == keys.Current.Public() {
 			return fmt.Errorf("the key of approver %q is the hooks' own, which the forge's user can read; give that person's key", a.Name)
 		}
@@ -182,7 +182,7 @@ func prepareHome(c *cli.Context, home config.Home, approvers []config.Approver) 
 	if err := os.MkdirAll(home.Config, 0o700); err != nil {
 		return err
 	}
-	if err := hooks.Enrol(home, approvers, c.StringSlice("agent")); err != nil {
+	if err := hooks.Enrol(home, listed, c.StringSlice("agent")); err != nil {
 		return err
 	}
 	_, err = hooks.Probe(c.Context, home, "pre-receive")

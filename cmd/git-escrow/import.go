@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/hooks"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
@@ -59,7 +60,7 @@ func runImport(c *cli.Context) error {
 	return importPush(c, b, issuer)
 }
 
-func importPush(c *cli.Context, b *boundary.Boundary, issuer boundary.Issuer) error {
+func importPush(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {
 	denied, err := b.Ledger().Record(c.Context, c.Args().First())
 	if err != nil {
 		return err
@@ -69,14 +70,14 @@ func importPush(c *cli.Context, b *boundary.Boundary, issuer boundary.Issuer) er
 		return err
 	}
 	if i := slices.IndexFunc(unit, func(r *ledger.Record) bool { return r.Verdict == facts.Deny }); i >= 0 {
-		return exitError{status: exitDenied, err: errors.New(strings.TrimPrefix(strings.Join(boundary.Explain(unit[i], "its remote"), "\n"), "escrow: "))}
+		return exitError{status: exitDenied, err: errors.New(strings.TrimPrefix(strings.Join(display.Explain(unit[i], "its remote"), "\n"), "escrow: "))}
 	}
 	say("%s is now held as %s", denied.Short(), unit[0].Short())
 	_, err = approveOne(c, b, unit[0], issuer)
 	return err
 }
 
-func importArrivals(c *cli.Context, b *boundary.Boundary, issuer boundary.Issuer) error {
+func importArrivals(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {
 	found, err := hooks.FindImport(c.Context, b, c.Args().First())
 	if err != nil {
 		return err

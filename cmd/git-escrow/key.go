@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 )
 
@@ -34,7 +35,7 @@ func runKey(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	keys, err := boundary.OpenKeys(home)
+	keys, err := approvers.OpenKeys(home)
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func runKeyRotate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	key, err := boundary.RotateKey(c.Context, home, boundary.LocalPerson())
+	key, err := boundary.RotateKey(c.Context, home, approvers.LocalPerson())
 	if err != nil {
 		return err
 	}

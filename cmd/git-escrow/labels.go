@@ -31,7 +31,7 @@ func runLabels(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	marks, err := lineage.LabelledIn(c.Context, b.Ledger(), checkout)
+	marks, err := lineage.LabelledIn(c.Context, b.Store(), checkout)
 	switch {
 	case err != nil:
 		return err

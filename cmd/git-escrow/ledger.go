@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/hooks"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/backup"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -92,7 +93,7 @@ func runRestore(c *cli.Context) error {
 	if err := becomeOwnerOf(home.State); err != nil {
 		return err
 	}
-	entries, err := backup.Restore(c.Context, home, dir, boundary.LocalPerson())
+	entries, err := backup.Restore(c.Context, home, dir, approvers.LocalPerson())
 	if err == nil {
 		fmt.Printf("restored %d log entries\n", entries)
 		say("what happened after the backup is not on record: revoke tokens, keys and agents again, and check what waits before you approve it")

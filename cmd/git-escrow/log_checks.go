@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -54,7 +55,7 @@ func verifyLog(c *cli.Context, b *boundary.Boundary) error {
 
 func replayLog(c *cli.Context, b *boundary.Boundary) error {
 	differing := 0
-	n, err := b.Replay(c.Context, func(e *ledger.Entry, why error) {
+	n, err := boundary.Replay(c.Context, b.Ledger(), func(e *ledger.Entry, why error) {
 		differing++
 		fmt.Printf("entry %d, action %.8s: %s\n", e.Index, text.Line(e.Action), text.Line(why.Error()))
 	})
@@ -95,7 +96,7 @@ func reopenLog(c *cli.Context, b *boundary.Boundary) error {
 		return nil
 	})
 	if err == nil {
-		err = b.Ledger().Reopen(c.Context, boundary.LocalPerson(), c.String("reason"))
+		err = b.WholeLedger().Reopen(c.Context, approvers.LocalPerson(), c.String("reason"))
 	}
 	if err == nil {
 		fmt.Println("the log is reopened")

@@ -22,7 +22,7 @@ func TestASummaryOfASecretIsHeldWithItsChain(t *testing.T) {
 	w.wantCalls("", "POST chat.test/hooks/on-call One deploy failed")
 	shown := w.exits(exitDone, "git-escrow", "show", w.theOnly("request", "held").ID)
 	w.wantAll(shown, "(after-secret)", "┌─ read      app.log", "├─ wrote     summary.md", "└▶ ", "not each value", "\nOne deploy failed")
-	if strings.Contains(shown, token) || w.command("grep", "-rqF", token, w.root+"/escrow").Run() == nil {
+	if strings.Contains(shown, token) || w.command("grep", "-rqF", "--exclude-dir=tree", token, w.root+"/escrow").Run() == nil {
 		t.Error("the key was shown or stored")
 	}
 }

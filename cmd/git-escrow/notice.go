@@ -71,8 +71,8 @@ func sendNotice(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
-	if err := n.Send(c.Context, b.Settings().Notices, b.Key()); err != nil {
-		return b.Ledger().Note(c.Context, ledger.Entry{Event: ledger.Unnoticed, Action: n.Action.ID, Reason: err.Error()})
+	if err := n.Send(c.Context, b.Settings().Notices, b.Approvers().Keys.Current); err != nil {
+		return b.Store().Note(c.Context, ledger.Entry{Event: ledger.Unnoticed, Action: n.Action.ID, Reason: err.Error()})
 	}
 	return nil
 }

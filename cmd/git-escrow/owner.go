@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"example.com/git-escrow/hooks"
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 )
 
@@ -25,9 +25,9 @@ type owner struct{ uid, gid int }
 // whoAsks names the person at the keyboard, for the record.
 func whoAsks() string {
 	if os.Getuid() == 0 {
-		return cmp.Or(os.Getenv("SUDO_USER"), boundary.LocalPerson())
+		return cmp.Or(os.Getenv("SUDO_USER"), approvers.LocalPerson())
 	}
-	return boundary.LocalPerson()
+	return approvers.LocalPerson()
 }
 
 func ownerOf(path string) (owner, bool) {
@@ -80,7 +80,7 @@ func warnOfOtherHome(home config.Home) {
 
 // become gives up root for good.
 func (o owner) become() error {
-	boundary.LocalPerson() // it remembers who asked
+	approvers.LocalPerson() // it remembers who asked
 	dir, groups := "/", []int{o.gid}
 	if who, err := user.LookupId(strconv.Itoa(o.uid)); err == nil {
 		dir = who.HomeDir

@@ -37,7 +37,7 @@ func passState(c *cli.Context, b *boundary.Boundary, p ledger.StoredPass) string
 		return "revoked"
 	case !l.Now().Before(p.Expiry()):
 		return "expired"
-	case !b.Recognizes(p.Pass):
+	case !b.Approvers().Recognizes(p.Pass):
 		return "void" // its key was rotated, or taken off the list of approvers
 	}
 	if r, err := l.Record(c.Context, p.Attempt); err == nil && (!r.IsOpen() || r.Receipt != p.After) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
@@ -71,7 +72,7 @@ func runPassIssue(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	defer b.DropStage(c.Context, proposal.Stage)
+	defer b.Stages().Drop(c.Context, proposal.Stage)
 	r, in, err := b.Rehearse(c.Context, shadowremote.DoorOf(b), proposal)
 	if err != nil {
 		return err
@@ -103,7 +104,7 @@ func stageAhead(c *cli.Context, b *boundary.Boundary, checkout *git.Checkout, ti
 	if err != nil {
 		return boundary.Proposal{}, err
 	}
-	session := shadowremote.Session{Actor: boundary.AnyActor, Name: c.String("remote"), URL: url, Checkout: checkout}
+	session := shadowremote.Session{Actor: approvers.AnyActor, Name: c.String("remote"), URL: url, Checkout: checkout}
 	if agent := c.String("agent"); agent != "" {
 		session.Actor.Name = agent
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/server"
 	"example.com/git-escrow/internal/text"
@@ -58,7 +59,7 @@ func addRepo(c *cli.Context) error {
 			return fmt.Errorf("%s was not added: %w", repo.Name, err)
 		}
 	}
-	if err := server.AddRepo(c.Context, b.Ledger(), repo, boundary.LocalPerson()); err != nil {
+	if err := server.AddRepo(c.Context, b.Store(), repo, approvers.LocalPerson()); err != nil {
 		return err
 	}
 	say("added %s; let an agent use it with: git escrow token add AGENT --repo %s", repo.Name, repo.Name)
@@ -66,7 +67,7 @@ func addRepo(c *cli.Context) error {
 }
 
 func listRepos(c *cli.Context, b *boundary.Boundary) error {
-	repos, err := server.Repos(c.Context, b.Ledger())
+	repos, err := server.Repos(c.Context, b.Store())
 	switch {
 	case err != nil:
 		return err
@@ -85,7 +86,7 @@ func listRepos(c *cli.Context, b *boundary.Boundary) error {
 }
 
 func removeRepo(c *cli.Context, b *boundary.Boundary) error {
-	if err := server.RemoveRepo(c.Context, b.Ledger(), c.Args().First(), boundary.LocalPerson()); err != nil {
+	if err := server.RemoveRepo(c.Context, b.Store(), c.Args().First(), approvers.LocalPerson()); err != nil {
 		return err
 	}
 	say("removed %s; no token opens it any more", server.RepoKey(c.Args().First()))

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
 )
@@ -39,7 +40,7 @@ func revokePass(c *cli.Context, b *boundary.Boundary, id string) error {
 	if err != nil {
 		return err
 	}
-	if err := b.Ledger().Update(c.Context, func(tx *ledger.Tx) error { return tx.Revoke(c.Context, ledger.APass, p.Nonce, boundary.LocalPerson()) }); err != nil {
+	if err := b.Revoke(c.Context, ledger.APass, p.Nonce, approvers.LocalPerson()); err != nil {
 		return err
 	}
 	if fmt.Printf("revoked pass %.8s\n", p.Nonce); p.UsedBy != "" {
@@ -49,7 +50,7 @@ func revokePass(c *cli.Context, b *boundary.Boundary, id string) error {
 }
 
 func revokeKey(c *cli.Context, b *boundary.Boundary, name string) error {
-	keys := slices.DeleteFunc(b.KnownKeys(), func(key attest.PublicKey) bool {
+	keys := slices.DeleteFunc(b.Approvers().KnownKeys(), func(key attest.PublicKey) bool {
 		return len(name) < 4 || !strings.HasPrefix(key.ID(), strings.ToLower(name))
 	})
 	if file, err := os.ReadFile(name); err == nil {
@@ -60,7 +61,7 @@ func revokeKey(c *cli.Context, b *boundary.Boundary, name string) error {
 	if keys = slices.Compact(keys); len(keys) != 1 {
 		return fmt.Errorf("%q names %d keys, and must name one; give the file of a public key, or its id", name, len(keys))
 	}
-	if err := b.RevokeKey(c.Context, keys[0].ID(), boundary.LocalPerson()); err != nil {
+	if err := b.Revoke(c.Context, ledger.AKey, keys[0].ID(), approvers.LocalPerson()); err != nil {
 		return err
 	}
 	fmt.Printf("revoked key %.8s\n", keys[0].ID())
@@ -68,25 +69,19 @@ func revokeKey(c *cli.Context, b *boundary.Boundary, name string) error {
 }
 
 func revokeAgent(c *cli.Context, b *boundary.Boundary, name string) error {
+	var err error
 	done := "revoked"
-	err := b.Ledger().Update(c.Context, func(tx *ledger.Tx) error {
-		if !c.Bool("lift") {
-			return tx.Revoke(c.Context, ledger.AnAgent, name, boundary.LocalPerson())
-		}
-		if revoked, err := tx.IsRevoked(c.Context, ledger.AnAgent, name); err != nil {
-			return err
-		} else if !revoked {
-			return fmt.Errorf("agent %q is not revoked", name)
-		}
-		done = "reinstated"
-		return tx.Reinstate(c.Context, name, boundary.LocalPerson())
-	})
+	if c.Bool("lift") {
+		done, err = "reinstated", b.Reinstate(c.Context, name, approvers.LocalPerson())
+	} else {
+		err = b.Revoke(c.Context, ledger.AnAgent, name, approvers.LocalPerson())
+	}
 	if err != nil {
 		return err
 	}
 	fmt.Printf("%s agent %q\n", done, name)
 	if n, err := b.Ledger().Count(c.Context, ledger.Filter{Actor: name}); err == nil && n == 0 {
-		say("no action on record is by %q, so check the spelling; your own tasks run as %q", name, boundary.LocalAgent().Name)
+		say("no action on record is by %q, so check the spelling; your own tasks run as %q", name, approvers.LocalAgent().Name)
 	}
 	return nil
 }

@@ -181,7 +181,7 @@ func sayHowItEnded(result *task.Result, command string) {
 		case result.Task.Atomic:
 			sayPartOfUnit(r)
 		case r.State != ledger.Released:
-			say("%s", strings.TrimPrefix(strings.Join(boundary.Explain(r, placeOfFiles(r)), "\n"), "escrow: "))
+			say("%s", strings.TrimPrefix(strings.Join(display.Explain(r, placeOfFiles(r)), "\n"), "escrow: "))
 		}
 	}
 	explained := !result.Task.Atomic && !slices.ContainsFunc(result.Waiting, func(r *ledger.Record) bool { return r.Kind != facts.KindFiles })

@@ -80,7 +80,7 @@ func showRecords(c *cli.Context, b *boundary.Boundary, records []*ledger.Record)
 }
 
 func writePatch(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w io.Writer) ([]string, error) {
-	in, err := b.Input(ctx, r)
+	in, err := b.Ledger().Input(ctx, r.Input)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +90,14 @@ func writePatch(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w i
 	if len(display.Unmaskable(in)) > 0 {
 		return nil, errors.New("the patch would print a secret that the task read; resume the task and take it out")
 	}
-	exhibit, err := patchSource(ctx, b, r)
+	preview, err := patchSource(ctx, b, r)
 	if err != nil {
 		return nil, err
 	}
-	if exhibit.Repo == nil {
+	if preview.Repo == nil {
 		return nil, fmt.Errorf("%s changes no file, and has no patch", r.Short())
 	}
-	return change.Patch(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, change.Options{Limits: b.Settings().Limits}, w)
+	return change.Patch(ctx, preview.Repo, preview.Base, preview.Tip, change.Options{Limits: b.Settings().Limits}, w)
 }
 
 func printPatch(r *ledger.Record, write patcher) (err error) {

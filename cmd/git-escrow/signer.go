@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/hooks"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/text"
@@ -75,17 +76,17 @@ func agentSigners() []attest.Signer {
 
 // findIssuer returns the approver who signs: with the chosen key, else the local
 // one, else the first key of ssh-agent that the operator has listed.
-func findIssuer(b *boundary.Boundary, chosen attest.Signer) (boundary.Issuer, error) {
+func findIssuer(b *boundary.Boundary, chosen attest.Signer) (approvers.Issuer, error) {
 	if chosen != nil {
-		return b.IssuerFor(chosen)
+		return b.Approvers().IssuerFor(chosen)
 	}
-	if issuer, err := b.IssuerFor(b.Key()); err == nil {
+	if issuer, err := b.Approvers().IssuerFor(b.Approvers().Keys.Current); err == nil {
 		return issuer, nil
 	}
 	for _, signer := range agentSigners() {
-		if issuer, err := b.IssuerFor(signer); err == nil {
+		if issuer, err := b.Approvers().IssuerFor(signer); err == nil {
 			return issuer, nil
 		}
 	}
-	return boundary.Issuer{}, errors.New("approval takes the key of a listed approver; name yours with --key FILE, or add it to ssh-agent")
+	return approvers.Issuer{}, errors.New("approval takes the key of a listed approver; name yours with --key FILE, or add it to ssh-agent")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/server"
 )
@@ -50,7 +51,7 @@ func addToken(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
-	secret, _, err := server.AddToken(c.Context, b.Ledger(), c.Args().First(), c.StringSlice("repo"), ttl, boundary.LocalPerson())
+	secret, _, err := server.AddToken(c.Context, b.Store(), c.Args().First(), c.StringSlice("repo"), ttl, approvers.LocalPerson())
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,7 @@ func parseAge(written string) (time.Duration, bool) {
 }
 
 func listTokens(c *cli.Context, b *boundary.Boundary) error {
-	tokens, err := server.Tokens(c.Context, b.Ledger())
+	tokens, err := server.Tokens(c.Context, b.Store())
 	switch {
 	case err != nil:
 		return err
@@ -107,7 +108,7 @@ func listTokens(c *cli.Context, b *boundary.Boundary) error {
 }
 
 func revokeTokens(c *cli.Context, b *boundary.Boundary) error {
-	tokens, err := server.RevokeTokens(c.Context, b.Ledger(), c.Args().First(), boundary.LocalPerson())
+	tokens, err := server.RevokeTokens(c.Context, b.Store(), c.Args().First(), approvers.LocalPerson())
 	if err != nil {
 		return err
 	}

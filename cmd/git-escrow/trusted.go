@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox/disclosure"
@@ -31,13 +32,13 @@ func runTrusted(c *cli.Context, b *boundary.Boundary) error {
 	}
 	if c.IsSet("revoke") {
 		host := strings.ToLower(strings.TrimSpace(c.String("revoke")))
-		if err := disclosure.Revoke(c.Context, b.Ledger(), checkout.Root, host, boundary.LocalPerson()); err != nil {
+		if err := disclosure.Revoke(c.Context, b.Store(), checkout.Root, host, approvers.LocalPerson()); err != nil {
 			return err
 		}
 		fmt.Printf("revoked the trust in %s\n", text.Line(host))
 		return nil
 	}
-	trust, err := disclosure.Trusted(c.Context, b.Ledger(), checkout.Root)
+	trust, err := disclosure.Trusted(c.Context, b.Store(), checkout.Root)
 	if err == nil && len(trust.Hosts) == 0 {
 		say("no approval has trusted a host for this checkout")
 	}

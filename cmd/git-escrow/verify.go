@@ -7,10 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/coverage"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/guarded"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -97,8 +96,8 @@ func runVerify(c *cli.Context) error {
 	return v.print(c)
 }
 
-func verify(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (*verification, error) {
-	checker := &guarded.Checker{Repo: clone.Repo(), Attestations: evidence.Attestations}
+func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence) (*verification, error) {
+	checker := &provenance.Checker{Repo: clone.Repo(), Attestations: evidence.Attestations}
 	if c.Bool("guarded") {
 		policy, settings, err := loadPolicy()
 		if err != nil {
@@ -161,7 +160,7 @@ func (v *verification) warnUnconfined(what string) {
 	v.Warnings = append(v.Warnings, fmt.Sprintf("the agent behind %s was not confined", what))
 }
 
-func (v *verification) checkCommits(c *cli.Context, evidence *coverage.Evidence) error {
+func (v *verification) checkCommits(c *cli.Context, evidence *provenance.Evidence) error {
 	commits, err := evidence.Commits(c.Context, v.base, v.tip)
 	unconfined := 0
 	for _, commit := range commits {
@@ -174,7 +173,7 @@ func (v *verification) checkCommits(c *cli.Context, evidence *coverage.Evidence)
 	if unconfined > 0 {
 		v.warnUnconfined(text.Count(unconfined, "commit"))
 	}
-	v.Commits, v.claims, v.passed = len(commits), append(v.claims, guarded.ClaimCovered), append(v.passed, text.Count(len(commits), "commit"))
+	v.Commits, v.claims, v.passed = len(commits), append(v.claims, provenance.ClaimCovered), append(v.passed, text.Count(len(commits), "commit"))
 	if len(v.Uncovered) > 0 {
 		v.faults = append(v.faults, fmt.Sprintf("%d of %s did not pass a gate with a trusted key", len(v.Uncovered), text.Count(len(commits), "commit")))
 		v.Next = append(v.Next, attestCommand(c, v.argument()))
@@ -182,7 +181,7 @@ func (v *verification) checkCommits(c *cli.Context, evidence *coverage.Evidence)
 	return err
 }
 
-func (v *verification) checkGuarded(c *cli.Context, checker *guarded.Checker, evidence *coverage.Evidence) error {
+func (v *verification) checkGuarded(c *cli.Context, checker *provenance.Checker, evidence *provenance.Evidence) error {
 	r, err := checker.Range(c.Context, v.base, v.tip)
 	if err != nil {
 		return err
@@ -203,7 +202,7 @@ func (v *verification) checkGuarded(c *cli.Context, checker *guarded.Checker, ev
 		v.Warnings = append(v.Warnings, "no earlier tag verifies, so all of history was checked; to start at a release that you trust, run \"git escrow attest --tag NAME\" for it")
 	}
 	commits := text.Count(v.Commits, "commit") + v.since()
-	v.claims = append(v.claims, guarded.ClaimGuarded)
+	v.claims = append(v.claims, provenance.ClaimGuarded)
 	if len(r.Findings) == 0 {
 		v.passed = append(v.passed, commits+", with no guarded change")
 	} else {
@@ -223,7 +222,7 @@ func (v *verification) checkGuarded(c *cli.Context, checker *guarded.Checker, ev
 func (v *verification) checkTag(c *cli.Context) {
 	tag := fmt.Sprintf("the tag %q", v.tag.Name())
 	v.Tag = &tagOutcome{Name: text.Raw(v.tag.Name()), ID: v.tag.ID, Attested: v.tag.Attestation != nil}
-	v.claims, v.passed = append(v.claims, guarded.ClaimTag), append(v.passed, tag)
+	v.claims, v.passed = append(v.claims, provenance.ClaimTag), append(v.passed, tag)
 	if v.use(v.tag.Attestation); !v.Tag.Attested {
 		v.faults = append(v.faults, tag+" has no trusted attestation")
 		v.Next = append(v.Next, attestCommand(c, "--tag "+shellWord(v.tag.Name())))

@@ -12,11 +12,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/coverage"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/guarded"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -78,7 +77,7 @@ func (v *verification) print(c *cli.Context) error {
 
 // export writes the files that the flags ask for. A failed check has a summary
 // that says so, and no bundle.
-func (v *verification) export(c *cli.Context, clone *git.Checkout, evidence *coverage.Evidence) (err error) {
+func (v *verification) export(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence) (err error) {
 	write := func(flag string, content func() ([]byte, error)) {
 		if path := c.String(flag); path != "" && err == nil {
 			var file []byte
@@ -104,7 +103,7 @@ func (v *verification) export(c *cli.Context, clone *git.Checkout, evidence *cov
 	return err
 }
 
-func (v *verification) ownBundle(evidence *coverage.Evidence) ([]byte, error) {
+func (v *verification) ownBundle(evidence *provenance.Evidence) ([]byte, error) {
 	if v.tag.Attestation != nil {
 		return v.tag.Attestation.Bundle, nil
 	}
@@ -120,8 +119,8 @@ func (v *verification) summary(c *cli.Context, clone *git.Checkout) ([]byte, err
 	if err != nil {
 		url = clone.GitDir
 	}
-	return guarded.Summary{
-		Repository: string(boundary.PublicName(text.Raw(git.RepoName(url)))), Base: v.base, Tip: v.tip, Ref: v.tag.Ref,
+	return provenance.Summary{
+		Repository: string(ledger.PublicName(text.Raw(git.RepoName(url)))), Base: v.base, Tip: v.tip, Ref: v.tag.Ref,
 		Policy: v.Policy, Passed: v.Verified, Claims: v.claims, Time: time.Now(),
 	}.Statement()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
@@ -93,8 +94,8 @@ var causes = []struct {
 	code   string
 	status int
 }{
-	{boundary.ErrNotAnApprover, "not_an_approver", http.StatusForbidden},
-	{boundary.ErrOutOfScope, "out_of_scope", http.StatusForbidden},
+	{approvers.ErrNotAnApprover, "not_an_approver", http.StatusForbidden},
+	{approvers.ErrOutOfScope, "out_of_scope", http.StatusForbidden},
 	{boundary.ErrNewFindings, "changed", http.StatusConflict},
 	{ledger.ErrNotFound, "not_found", http.StatusNotFound},
 }

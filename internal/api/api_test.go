@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
@@ -150,12 +151,12 @@ func TestOnlyAnApproversKeyOpensAnOperation(t *testing.T) {
 		bearer.Header.Set("Authorization", "Bearer "+testrepos.MadeUpToken())
 		w.want(bearer, 401, "unauthenticated")
 		w.want(w.request(method, path, "{}", attest.NewKey(), time.Now()), 403, "not_an_approver")
-		w.want(w.request(method, path, "{}", w.b.Key(), time.Now()), 403, "not_an_approver")
+		w.want(w.request(method, path, "{}", w.b.Approvers().Keys.Current, time.Now()), 403, "not_an_approver")
 		if strings.Contains(pattern, "/actions/") {
 			w.want(w.request(method, path, "{}", w.admin, time.Now()), 403, "out_of_scope")
 		}
 	}
-	w.must(w.b.RevokeKey(t.Context(), w.reviewer.Public().ID(), "admin"))
+	w.must(w.b.Revoke(t.Context(), ledger.AKey, w.reviewer.Public().ID(), "admin"))
 	w.want(w.request("GET", Prefix+"actions", "", w.reviewer, time.Now()), 403, "not_an_approver")
 }
 
@@ -185,7 +186,7 @@ func TestASignatureIsForOneRequestOnce(t *testing.T) {
 	w.want(w.request("POST", discard, `{"raeson":"a"}`, w.reviewer, time.Now()), 400, "bad_request")
 	w.want(w.request("GET", Prefix+"actions?offset=-1", "", w.reviewer, time.Now()), 400, "bad_request")
 
-	others := boundary.Draft(w.held, "admin", attest.RolePerson, time.Now(), time.Hour)
+	others := approvers.Draft(w.held, "admin", attest.RolePerson, time.Now(), time.Hour)
 	w.must(others.Sign(w.admin))
 	for _, passes := range [][]attest.Pass{nil, {others}} {
 		body, _ := json.Marshal(approval{Passes: passes})
@@ -199,7 +200,7 @@ func TestASignatureIsForOneRequestOnce(t *testing.T) {
 func TestALongQueueComesWhole(t *testing.T) {
 	w := newWorld(t)
 	want := []string{w.held.ID}
-	w.must(w.b.Ledger().Update(t.Context(), func(tx *ledger.Tx) (err error) {
+	w.must(w.b.WholeLedger().Update(t.Context(), func(tx *ledger.Tx) (err error) {
 		for i := 0; i <= pageSize && err == nil; i++ {
 			r := &ledger.Record{Action: ledger.Action{Content: fmt.Sprint(i)}, State: ledger.Held}
 			err = tx.Save(t.Context(), r, ledger.Entry{})

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
@@ -38,7 +39,7 @@ func Connect(ctx context.Context, service config.Place, signers ...attest.Signer
 	defer cancel()
 	err := errors.New("there is no key to sign with; name yours with --key FILE, or add it to ssh-agent")
 	for _, c.signer = range signers {
-		if err = c.do(ctx, "GET", "approver", nil, &approver{}); !errors.Is(err, boundary.ErrNotAnApprover) {
+		if err = c.do(ctx, "GET", "approver", nil, &approver{}); !errors.Is(err, approvers.ErrNotAnApprover) {
 			break
 		}
 	}
@@ -195,7 +196,7 @@ func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, allowDestin
 	}
 	passes := make([]attest.Pass, len(unit))
 	for i, r := range unit {
-		passes[i] = boundary.Draft(r, me.Name, attest.RolePerson, me.Now, time.Duration(me.PassTTL)*time.Millisecond)
+		passes[i] = approvers.Draft(r, me.Name, attest.RolePerson, me.Now, time.Duration(me.PassTTL)*time.Millisecond)
 		if err := passes[i].Sign(c.signer); err != nil {
 			return nil, fmt.Errorf("cannot sign the pass: %w", err)
 		}

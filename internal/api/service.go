@@ -121,13 +121,13 @@ func (s *service) authenticate(w http.ResponseWriter, r *http.Request) (*call, e
 		return nil, err
 	}
 	c := &call{Request: r, key: given.key}
-	if c.name, err = s.b.IdentifyApprover(r.Context(), c.key); err != nil {
+	if c.name, err = s.b.Approvers().Identify(r.Context(), c.key); err != nil {
 		return nil, err
 	}
 	if c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, mostBodyBytes)); err != nil {
 		return nil, badRequest("cannot read the request: %v", err)
 	}
-	return c, given.check(r, c.body, s.b.Ledger())
+	return c, given.check(r, c.body, s.b.Store())
 }
 
 // onAction runs an operation on the action in the path, if the caller's scope has it.
@@ -135,7 +135,7 @@ func (s *service) onAction(op func(*call, *ledger.Record) (any, error)) operatio
 	return func(c *call) (any, error) {
 		r, err := s.b.Ledger().Record(c.Context(), c.PathValue("id"))
 		if err == nil {
-			err = s.b.CheckScope(c.name, r)
+			err = s.b.Approvers().CheckScope(c.name, r)
 		}
 		if err != nil {
 			return nil, err
@@ -149,7 +149,7 @@ func (s *service) onUnit(op func(*call, *ledger.Record, []*ledger.Record) (any, 
 	return s.onAction(func(c *call, r *ledger.Record) (any, error) {
 		unit, err := s.b.Unit(c.Context(), r)
 		if err == nil {
-			err = s.b.CheckScope(c.name, unit...)
+			err = s.b.Approvers().CheckScope(c.name, unit...)
 		}
 		if err != nil {
 			return nil, err

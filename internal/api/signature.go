@@ -68,7 +68,7 @@ func credentialOf(r *http.Request) (credential, error) {
 }
 
 // check accepts a request once: it uses up the nonce, for every node.
-func (c credential) check(r *http.Request, body []byte, l *ledger.Ledger) error {
+func (c credential) check(r *http.Request, body []byte, l *ledger.Store) error {
 	if !ed25519.Verify(c.key[:], signed(r.Method, r.Host, r.URL.RequestURI(), body, c.at, c.nonce), c.signature) {
 		return unauthenticated("the request's signature is wrong; a proxy must pass on the Host header and the path as they are")
 	}
@@ -81,12 +81,12 @@ type usedNonce struct {
 	Made  time.Time `json:"made"`
 }
 
-func useNonce(ctx context.Context, l *ledger.Ledger, nonce string, made time.Time) error {
-	earlier, err := ledger.List[usedNonce](ctx, l, nonceShelf)
+func useNonce(ctx context.Context, l *ledger.Store, nonce string, made time.Time) error {
+	earlier, err := ledger.List[usedNonce](ctx, &l.View, nonceShelf)
 	if err != nil {
 		return err
 	}
-	return l.Update(ctx, func(tx *ledger.Tx) error {
+	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		if tx.Now.Sub(made).Abs() > leeway {
 			return unauthenticated("the request's time is more than 2 minutes from the server's; check the clocks")
 		}

@@ -33,7 +33,7 @@ func Save(ctx context.Context, b *boundary.Boundary, dir string) (entries int64,
 	if err != nil {
 		return 0, err
 	}
-	entries, err = transfer(ctx, b, b.Ledger(), copied)
+	entries, err = transfer(ctx, b, b.WholeLedger(), copied)
 	if err = errors.Join(err, copied.Close()); err != nil {
 		return 0, err
 	}
@@ -86,7 +86,7 @@ func Restore(ctx context.Context, home config.Home, dir, by string) (entries int
 	if entries, err = fill(ctx, b, dir); err != nil {
 		return 0, err
 	}
-	return entries, b.Ledger().Reopen(ctx, by, "restored from a backup")
+	return entries, b.WholeLedger().Reopen(ctx, by, "restored from a backup")
 }
 
 // Share copies the state folder's SQLite ledger into the empty PostgreSQL one that the settings name.
@@ -109,11 +109,11 @@ func fill(ctx context.Context, b *boundary.Boundary, dir string) (int64, error) 
 	if _, err := source.Verify(ctx); err != nil {
 		return 0, err
 	}
-	return transfer(ctx, b, source, b.Ledger())
+	return transfer(ctx, b, source, b.WholeLedger())
 }
 
 func openSQLite(ctx context.Context, b *boundary.Boundary, dir string) (*ledger.Ledger, error) {
-	return ledger.Connect(ctx, ledger.Options{Dir: dir, Key: b.Key(), Retired: b.Keys().Retired})
+	return ledger.Connect(ctx, ledger.Options{Dir: dir, Key: b.Approvers().Keys.Current, Retired: b.Approvers().Keys.Retired})
 }
 
 // transfer copies a ledger, then adds the stages that only this machine has.
@@ -128,7 +128,7 @@ func transfer(ctx context.Context, b *boundary.Boundary, from, to *ledger.Ledger
 	}
 	done := map[string]bool{"": true}
 	for _, r := range kept {
-		dir := filepath.Join(b.Stages(), filepath.Base(r.Stage))
+		dir := filepath.Join(b.Stages().Root(), filepath.Base(r.Stage))
 		// A task's files belong to their checkout, and stay on its machine.
 		if _, err := os.Stat(dir); done[r.Stage] || r.Kind == facts.KindFiles || errors.Is(err, fs.ErrNotExist) {
 			continue

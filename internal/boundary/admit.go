@@ -4,20 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 )
 
 // admit is the one way to the state "admitted". In one durable transaction it
 // checks passes, revocations and the quota, uses up the nonces, and writes the
 // receipts, the attestations and the log entries (invariant 5). The caller has
 // just judged the items under their targets' locks, and dispatches only after
-// nil. A *shortfall means that a person is needed, and nothing was written.
+// nil. A *approvers.Shortfall means that a person is needed, and nothing was written.
 func (b *Boundary) admit(ctx context.Context, items []*item) error {
 	return b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
@@ -39,7 +42,7 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 		return fmt.Errorf("%q is revoked, and nothing of it is released; the operator can lift that with \"git escrow revoke agent --lift\"", it.Actor.Name)
 	}
 	if it.resumable {
-		var short *shortfall
+		var short *approvers.Shortfall
 		// Only its proposer, by asking again, gets a new pass for it without a person.
 		if err := b.resume(ctx, c, it); !errors.As(err, &short) || !it.proposed {
 			return err
@@ -57,7 +60,7 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 	if err := b.checkAdmissionQuota(ctx, c, it.Actor); err != nil {
 		return err
 	}
-	receipt := ledger.Receipt{ID: randomID(), Action: it.ID, Actor: it.Actor.Name, Time: c.Now, Passes: passes}
+	receipt := ledger.Receipt{ID: approvers.RandomID(), Action: it.ID, Actor: it.Actor.Name, Time: c.Now, Passes: passes}
 	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, approverNames(passes)
 	var entry ledger.Entry
 	for _, p := range passes {
@@ -73,12 +76,12 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 }
 
 // passesFor returns the passes that admit an action: people's, or else one from the policy.
-func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, earlier carried) ([]attest.Pass, error) {
-	grants, err := b.storedGrants(ctx, c, r)
+func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, earlier provenance.Carried) ([]attest.Pass, error) {
+	grants, err := b.Approvers().Stored(ctx, c.Tx, r)
 	if err != nil {
 		return nil, err
 	}
-	if b.enough(r, grants) != nil {
+	if b.Approvers().Enough(r, grants) != nil {
 		more, err := b.carriedGrants(ctx, c, r, earlier)
 		if err != nil {
 			return nil, err
@@ -86,11 +89,11 @@ func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, e
 		grants = append(grants, more...)
 	}
 	if len(grants) == 0 && r.Verdict == facts.Allow {
-		p := Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, policyPassTTL)
-		if err := p.Sign(b.Key()); err != nil {
+		p := approvers.Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, approvers.PolicyPassTTL)
+		if err := p.Sign(b.keys.Current); err != nil {
 			return nil, err
 		}
-		g, err := b.checkPass(ctx, c, r, p)
+		g, err := b.Approvers().Check(ctx, c.Tx, r, p)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +103,7 @@ func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, e
 	for i, g := range grants {
 		passes[i] = g.Pass
 	}
-	return passes, b.enough(r, grants)
+	return passes, b.Approvers().Enough(r, grants)
 }
 
 // resume lets an action that did not land go on under its receipt, while the
@@ -122,12 +125,12 @@ func (b *Boundary) stillCovered(ctx context.Context, c *change, r *ledger.Record
 	if err != nil {
 		return nil, err
 	}
-	grants, err := b.grants(ctx, c, r, receipt.Passes)
+	grants, err := b.Approvers().Grants(ctx, c.Tx, r, receipt.Passes)
 	if err != nil {
 		return nil, err
 	}
-	if b.enough(r, grants) != nil {
-		return nil, &shortfall{"its release was interrupted and did not happen, and its pass is no longer good"}
+	if b.Approvers().Enough(r, grants) != nil {
+		return nil, &approvers.Shortfall{Reason: "its release was interrupted and did not happen, and its pass is no longer good"}
 	}
 	return receipt, nil
 }
@@ -139,20 +142,20 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 	if err := c.keepEvidence(ctx, it); err != nil {
 		return nil, err
 	}
-	if err := c.save(ctx, it.Record, e); err != nil || it.Kind != facts.KindPush {
+	if err := c.save(ctx, it.Record, e); err != nil || !it.MovesRefs {
 		return nil, err
 	}
 	checkpoint, err := c.Checkpoint()
 	if err != nil {
 		return nil, err
 	}
-	p := newPredicate(it.Repo, &it.desc.Input, it.Findings)
-	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), publicPasses(passes)
+	p := provenance.NewPredicate(it.Repo, &it.prepared.Input, it.Findings)
+	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), provenance.PublicPasses(passes)
 	if slices.ContainsFunc(passes, func(p attest.Pass) bool { return p.Role == attest.RoleCarried }) {
-		p.Passes = append(p.Passes, it.carried.passes...)
+		p.Passes = append(p.Passes, it.carried.Passes...)
 	}
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
-	it.bundle, err = attest.Sign(b.Key(), p)
+	it.bundle, err = attest.Sign(b.keys.Current, p)
 	return it.bundle, err
 }
 
@@ -164,13 +167,13 @@ func approverNames(passes []attest.Pass) (names []string) {
 }
 
 func approversOf(passes []attest.Pass) []attest.Approver {
-	approvers := []attest.Approver{}
+	named := []attest.Approver{}
 	for _, p := range passes {
-		if p.Role != attest.RolePolicy && !slices.ContainsFunc(approvers, func(a attest.Approver) bool { return a.Name == p.Issuer }) {
-			approvers = append(approvers, attest.Approver{Name: p.Issuer, Key: p.Key})
+		if p.Role != attest.RolePolicy && !slices.ContainsFunc(named, func(a attest.Approver) bool { return a.Name == p.Issuer }) {
+			named = append(named, attest.Approver{Name: p.Issuer, Key: p.Key})
 		}
 	}
-	return approvers
+	return named
 }
 
 func (b *Boundary) checkAdmissionQuota(ctx context.Context, c *change, actor facts.Actor) error {
@@ -196,4 +199,34 @@ func (b *Boundary) checkHeldQuota(ctx context.Context, c *change, actor facts.Ac
 		err = &config.LimitError{What: fmt.Sprintf("%q has too many actions that wait for a person", actor.Name), Setting: "held_actions", Limit: most}
 	}
 	return err
+}
+
+// carriedGrants turns earlier approvals into passes for this action, so that it
+// is admitted as any other is.
+func (b *Boundary) carriedGrants(ctx context.Context, c *change, r *ledger.Record, earlier provenance.Carried) ([]approvers.Grant, error) {
+	var passes []attest.Pass
+	for _, name := range slices.Sorted(maps.Keys(earlier.Accepted)) {
+		p := approvers.Draft(r, name, attest.RoleCarried, c.Now, approvers.PolicyPassTTL)
+		p.Findings = slices.Compact(slices.Sorted(slices.Values(earlier.Accepted[name])))
+		if err := p.Sign(b.keys.Current); err != nil {
+			return nil, err
+		}
+		passes = append(passes, p)
+	}
+	grants, err := b.Approvers().Grants(ctx, c.Tx, r, passes)
+	for _, same := range earlier.Same {
+		stored, failed := b.Approvers().Stored(ctx, c.Tx, same)
+		grants, err = append(grants, stored...), errors.Join(err, failed)
+	}
+	return grants, err
+}
+
+// staleSame ends the other requests for a merge that has been admitted.
+func (c *change) staleSame(ctx context.Context, it *item) error {
+	for _, r := range it.carried.Same {
+		if err := c.stale(ctx, r, "the same merge was admitted as "+it.Short()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

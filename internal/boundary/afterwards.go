@@ -7,9 +7,10 @@ import (
 	"fmt"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/chain"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )
@@ -30,34 +31,38 @@ type Review struct {
 	Decision facts.Decision
 }
 
+func (review Review) record() *ledger.Record {
+	return &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
+		Kind: facts.KindPush, Repo: review.Repo, Target: review.Ref, From: review.Old, Content: review.New,
+	}}
+}
+
 // ErrMoreApprovers means that a review is on record, and is not enough by itself.
 var ErrMoreApprovers = errors.New("it takes more approvers")
 
 // AttestReview signs a person's pass for a review. Once the passes are enough, by
 // the rules for any approval, it uses them up and returns the attestation, for
-// ExtendChain. Nothing is released, since it has all landed already.
-func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (Admission, error) {
-	r := &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
-		Kind: facts.KindPush, Actor: facts.Actor{Name: attest.LandedHolder}, Repo: review.Repo, Target: review.Ref,
-		From: review.Old, Content: review.New, With: []string{eventReviewed},
-	}}
-	if r.Changes = changeKeys(review.Input, r.Findings); r.Verdict == facts.Deny {
+// its chain. Nothing is released, since it has all landed already.
+func (b *Boundary) AttestReview(ctx context.Context, review Review, by approvers.Issuer) (Admission, error) {
+	r := review.record()
+	r.Actor, r.With = facts.Actor{Name: attest.LandedHolder}, []string{eventReviewed}
+	if r.Changes = provenance.ChangeKeys(review.Input, r.Findings); r.Verdict == facts.Deny {
 		return Admission{}, errors.New("a denial cannot be approved")
 	}
-	pass := Draft(r, by.Name, by.Role, b.ledger.Now(), b.Settings().Approval.PassTTL.Duration)
-	if err := pass.Sign(by.Signer); err != nil {
+	pass, err := by.Sign(r, b.ledger.Now(), b.Approvers().PassTTL())
+	if err != nil {
 		return Admission{}, err
 	}
-	admission := Admission{Record: r}
-	var short *shortfall
-	err := b.update(ctx, nil, func(c *change) error {
-		if _, err := b.checkPass(ctx, c, r, pass); err != nil {
+	admission := Admission{Record: r, Chains: b.chains(r.Repo)}
+	var short *approvers.Shortfall
+	err = b.update(ctx, nil, func(c *change) error {
+		if _, err := b.Approvers().Check(ctx, c.Tx, r, pass); err != nil {
 			return err
 		}
 		if err := c.AddPass(ctx, r.Repo, pass); err != nil {
 			return err
 		}
-		passes, err := b.passesFor(ctx, c, r, carried{})
+		passes, err := b.passesFor(ctx, c, r, provenance.Carried{})
 		if errors.As(err, &short) {
 			return nil // the pass is kept for the next approver
 		} else if err == nil {
@@ -66,13 +71,13 @@ func (b *Boundary) AttestReview(ctx context.Context, review Review, by Issuer) (
 		return err
 	})
 	if err == nil && short != nil {
-		err = fmt.Errorf("%w: %s", ErrMoreApprovers, short.reason)
+		err = fmt.Errorf("%w: %s", ErrMoreApprovers, short.Reason)
 	}
 	return admission, err
 }
 
 func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Record, review Review, passes []attest.Pass) ([]byte, error) {
-	it := &item{Record: r, policy: review.Policy}
+	it := &item{Record: r, policy: review.Policy, chains: b.chains(r.Repo)}
 	var err error
 	if it.input, err = json.Marshal(review.Input); err != nil {
 		return nil, err
@@ -80,10 +85,10 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	if err := c.keepEvidence(ctx, it); err != nil {
 		return nil, err
 	}
-	p := newPredicate(r.Repo, review.Input, r.Findings)
+	p := provenance.NewPredicate(r.Repo, review.Input, r.Findings)
 	p.Ref, p.Old, p.New, p.Type, p.ReviewedAfterwards = review.Ref, review.Old, review.New, review.Type, true
-	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), randomID(), c.Now
-	p.Passes = publicPasses(passes)
+	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), approvers.RandomID(), c.Now
+	p.Passes = provenance.PublicPasses(passes)
 	p.Actor, r.Receipt = facts.Actor{Name: p.Approvers[len(p.Approvers)-1].Name}, p.Receipt
 	entry := ledger.Entry{Event: eventReviewed, By: p.Actor.Name}
 	for _, pass := range passes {
@@ -95,13 +100,13 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	if p.Checkpoint, err = c.Checkpoint(); err != nil {
 		return nil, err
 	}
-	bundle, err := attest.Sign(b.Key(), p)
+	bundle, err := attest.Sign(b.keys.Current, p)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.AddReceipt(ctx, ledger.Receipt{ID: p.Receipt, Actor: r.Actor.Name, Time: c.Now, Passes: passes, Bundle: bundle}); err != nil {
 		return nil, err
 	}
-	name := chain.Ref(b.Key().Public(), p.Ref)
+	name := provenance.ChainRef(b.keys.Current.Public(), p.Ref)
 	return bundle, errors.Join(c.AddAttested(ctx, r.Repo, name, p.Receipt), c.SawChain(ctx, r.Repo, name, ledger.SeenChain{Ours: true}))
 }

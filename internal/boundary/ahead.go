@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 )
@@ -16,7 +17,7 @@ import (
 // It returns a record that is not kept, and the document that was judged.
 func (b *Boundary) Rehearse(ctx context.Context, door Door, p Proposal) (*ledger.Record, *facts.Input, error) {
 	it := b.newItem(door, "", p)
-	ctx, unlock, err := b.ledger.Lock(ctx, lockName(it.Door, it.Action))
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(it.Properties, it.Action))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -24,25 +25,25 @@ func (b *Boundary) Rehearse(ctx context.Context, door Door, p Proposal) (*ledger
 	if err := b.judge(ctx, it); err != nil {
 		return nil, nil, err
 	}
-	return it.Record, &it.desc.Input, nil
+	return it.Record, &it.prepared.Input, nil
 }
 
 // IssueAhead signs and stores a pass for an action that was rehearsed. The first
 // proposal of that very action within ttl uses it up.
-func (b *Boundary) IssueAhead(ctx context.Context, r *ledger.Record, by Issuer, ttl time.Duration) (attest.Pass, error) {
-	p := Draft(r, by.Name, by.Role, b.ledger.Now(), ttl)
+func (b *Boundary) IssueAhead(ctx context.Context, r *ledger.Record, by approvers.Issuer, ttl time.Duration) (attest.Pass, error) {
 	if r.Verdict == facts.Deny {
-		return p, errors.New("the policy denies it, and a denial cannot be approved")
+		return attest.Pass{}, errors.New("the policy denies it, and a denial cannot be approved")
 	}
-	if err := p.Sign(by.Signer); err != nil {
+	p, err := by.Sign(r, b.ledger.Now(), ttl)
+	if err != nil {
 		return p, err
 	}
 	return p, b.update(ctx, nil, func(c *change) error {
-		g, err := b.checkPass(ctx, c, r, p)
+		g, err := b.Approvers().Check(ctx, c.Tx, r, p)
 		if err != nil {
 			return err
 		}
-		if r.Verdict != facts.Allow && !slices.ContainsFunc(r.Findings, g.covers) {
+		if r.Verdict != facts.Allow && !slices.ContainsFunc(r.Findings, g.Covers) {
 			return fmt.Errorf("%q approves none of the rules that would hold it; ask another approver", by.Name)
 		}
 		return c.AddPass(ctx, r.Repo, p)

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 )
 
 // ErrNewFindings means that an action is not as its approver saw it.
@@ -27,18 +29,18 @@ func (b *Boundary) Examine(ctx context.Context, id string) ([]*ledger.Record, er
 func Shown(unit []*ledger.Record) string {
 	hash := sha256.New()
 	for _, r := range unit {
-		p := Draft(r, "", "", time.Time{}, 0)
+		p := approvers.Draft(r, "", "", time.Time{}, 0)
 		fmt.Fprintln(hash, p.Action, p.Attempt, p.After, p.Findings, p.Changes)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
 // Approve signs a pass for each record of a unit, as it was shown, and submits them.
-func (b *Boundary) Approve(ctx context.Context, unit []*ledger.Record, by Issuer) ([]*ledger.Record, error) {
+func (b *Boundary) Approve(ctx context.Context, unit []*ledger.Record, by approvers.Issuer) ([]*ledger.Record, error) {
 	passes := make([]attest.Pass, len(unit))
 	for i, r := range unit {
-		passes[i] = Draft(r, by.Name, by.Role, b.ledger.Now(), b.Settings().Approval.PassTTL.Duration)
-		if err := passes[i].Sign(by.Signer); err != nil {
+		var err error
+		if passes[i], err = by.Sign(r, b.ledger.Now(), b.Approvers().PassTTL()); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +55,7 @@ func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) 
 		if cause := obstacle(items); cause != nil {
 			return errors.Join(cause, b.keepJudgement(ctx, items))
 		}
-		var short *shortfall
+		var short *approvers.Shortfall
 		err := b.update(ctx, nil, func(c *change) (err error) {
 			short, err = b.addPasses(ctx, c, items, passes)
 			return err
@@ -64,16 +66,16 @@ func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) 
 		case err != nil:
 			return err
 		case short != nil:
-			return b.hold(ctx, items, short.reason)
+			return b.hold(ctx, items, short.Reason)
 		case awaitsPusher(items):
 			for _, it := range items {
-				it.Approvers = it.approvers
+				it.Approvers = it.signers
 			}
 			return b.hold(ctx, items, "")
 		}
 		return b.decide(ctx, items)
 	})
-	if err == nil && unit[0].Kind == facts.KindPush && unit[0].State == ledger.Released {
+	if err == nil && b.properties(unit[0]).MovesRefs && unit[0].State == ledger.Released {
 		unit = append(unit, b.reconsiderFiles(ctx, unit[0].Task)...)
 	}
 	return unit, err
@@ -144,8 +146,8 @@ func (b *Boundary) keepJudgement(ctx context.Context, items []*item) error {
 	return b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
 			reason := it.Reason
-			if it.desc.Obstacle != nil {
-				reason = it.desc.Obstacle.Error()
+			if it.prepared.Obstacle != nil {
+				reason = it.prepared.Obstacle.Error()
 			}
 			if err := c.move(ctx, it, it.State, reason); err != nil {
 				return err
@@ -156,7 +158,7 @@ func (b *Boundary) keepJudgement(ctx context.Context, items []*item) error {
 }
 
 // addPasses stores one good pass for each item, and returns what they still lack.
-func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, passes []attest.Pass) (short *shortfall, err error) {
+func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, passes []attest.Pass) (short *approvers.Shortfall, err error) {
 	helps := false
 	for _, it := range items {
 		i := slices.IndexFunc(passes, func(p attest.Pass) bool {
@@ -165,21 +167,21 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 		if i < 0 {
 			return nil, fmt.Errorf("there is no pass for %s, which is a part of this; look at it again", it.Short())
 		}
-		g, err := b.checkPass(ctx, c, it.Record, passes[i])
+		g, err := b.Approvers().Check(ctx, c.Tx, it.Record, passes[i])
 		switch {
 		case err != nil:
 			return nil, err
 		case g.After != it.Receipt:
 			return nil, fmt.Errorf("%s was sent after it was shown, and is now %s; look at it again", it.Short(), it.State)
-		case slices.ContainsFunc(it.Findings, func(f facts.Finding) bool { return !g.accepted[f.Key()] }):
+		case slices.ContainsFunc(it.Findings, func(f facts.Finding) bool { return !g.Accepts(f) }):
 			return nil, fmt.Errorf("%s: %w", it.Short(), ErrNewFindings)
 		}
-		helps = helps || strictest(items) == facts.Allow || slices.ContainsFunc(it.Findings, g.covers)
+		helps = helps || strictest(items) == facts.Allow || slices.ContainsFunc(it.Findings, g.Covers)
 		if err := c.AddPass(ctx, it.Repo, g.Pass); err != nil {
 			return nil, err
 		}
-		if good, err := b.passesFor(ctx, c, it.Record, carried{}); err == nil {
-			it.approvers = approverNames(good)
+		if good, err := b.passesFor(ctx, c, it.Record, provenance.Carried{}); err == nil {
+			it.signers = approverNames(good)
 		} else if !errors.As(err, &short) {
 			return nil, err
 		}
@@ -199,7 +201,7 @@ func (b *Boundary) reconsiderFiles(ctx context.Context, task string) (released [
 	// Whatever goes wrong here, the files stay held, and approving them says why.
 	held, _ := b.ledger.Records(ctx, ledger.Filter{Task: task, States: []ledger.State{ledger.Held}})
 	for _, r := range held {
-		if r.Kind == facts.KindFiles && r.Group == "" && r.Verdict == facts.Hold {
+		if b.properties(r).Local && r.Group == "" && r.Verdict == facts.Hold {
 			if unit, err := b.reconsider(ctx, r); err == nil && len(unit) == 1 && unit[0].State == ledger.Released {
 				released = append(released, unit[0])
 			}

@@ -4,36 +4,33 @@
 package boundary
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"os/user"
 	"sync/atomic"
 
-	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
+	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )
 
 // A Boundary is safe for concurrent use once its doors and watchers are registered.
 type Boundary struct {
 	home     config.Home
-	keys     *Keys
+	keys     *approvers.Keys
 	ledger   *ledger.Ledger
 	rules    atomic.Pointer[rules]
 	doors    map[string]Door
 	watchers []func(ledger.Record)
-	verified atomic.Pointer[attest.Attestation] // the last that verifyOwn read
 }
 
 // rules are what the operator's files say. Reload replaces them together.
 type rules struct {
 	settings  *config.Config
 	policy    *policies.Policy
-	approvers []approver
+	approvers *approvers.List
 }
 
 // Open reads the settings and opens the key and the ledger, making what is missing.
@@ -49,7 +46,7 @@ func openWith(ctx context.Context, home config.Home, opts ledger.Options) (*Boun
 	}
 	b := &Boundary{home: home, doors: map[string]Door{}}
 	b.rules.Store(r)
-	if b.keys, err = OpenKeys(home); err != nil {
+	if b.keys, err = approvers.OpenKeys(home); err != nil {
 		return nil, err
 	}
 	opts.Dir, opts.URL, opts.Key, opts.Retired = home.State, r.settings.Ledger.URL, b.keys.Current, b.keys.Retired
@@ -65,11 +62,23 @@ func loadRules(home config.Home) (*rules, error) {
 		return nil, err
 	}
 	r := &rules{settings: settings}
-	if r.approvers, err = parseApprovers(settings.Approval); err != nil {
-		return nil, fmt.Errorf("%s: %w; correct it and try again", home.File(), err)
+	if r.approvers, err = approvers.Parse(settings, home.File()); err != nil {
+		return nil, err
 	}
 	r.policy, err = policies.Load(home, settings)
 	return r, err
+}
+
+// OpenStateless reads the settings and the policy, and touches no state. Such a
+// boundary can only Judge and ask its Approvers.
+func OpenStateless(home config.Home) (*Boundary, error) {
+	r, err := loadRules(home)
+	if err != nil {
+		return nil, err
+	}
+	b := &Boundary{home: home}
+	b.rules.Store(r)
+	return b, nil
 }
 
 // Reload reads the settings and the policy again. If either is broken, the old ones stay.
@@ -90,7 +99,7 @@ func (b *Boundary) Close() error { return b.ledger.Close() }
 // Register lets this process approve, recover and discard the actions of these doors.
 func (b *Boundary) Register(doors ...Door) {
 	for _, door := range doors {
-		b.doors[door.Name()] = door
+		b.doors[door.Properties().Name] = door
 	}
 }
 
@@ -106,36 +115,50 @@ func (b *Boundary) Settings() *config.Config { return b.rules.Load().settings }
 // Policy returns the pack with the operator's rules.
 func (b *Boundary) Policy() *policies.Policy { return b.rules.Load().policy }
 
-// Ledger returns the record. Only the boundary changes actions and passes in it.
-func (b *Boundary) Ledger() *ledger.Ledger { return b.ledger }
+// Ledger returns the record, to read.
+func (b *Boundary) Ledger() *ledger.View { return &b.ledger.View }
 
-// Key returns the key that signs automatic passes, attestations and checkpoints.
-func (b *Boundary) Key() *attest.Key { return b.keys.Current }
+// Store returns the ledger as a place for data that is not the boundary's.
+func (b *Boundary) Store() *ledger.Store { return &b.ledger.Store }
 
-// Door returns the door that staged an action.
-func (b *Boundary) Door(r *ledger.Record) (Door, error) {
+// WholeLedger returns the ledger with every right, to back it up, restore it or reopen its log.
+func (b *Boundary) WholeLedger() *ledger.Ledger { return b.ledger }
+
+// Approvers returns the people who approve, and the local keys.
+func (b *Boundary) Approvers() *approvers.List {
+	list := b.rules.Load().approvers
+	if b.ledger == nil {
+		return list
+	}
+	return list.With(b.keys, b.Ledger())
+}
+
+// chains returns a keeper of a repository's chains of attestations.
+func (b *Boundary) chains(repo text.Raw) *provenance.Chains {
+	return &provenance.Chains{Store: b.Store(), Keys: b.keys, Repo: repo, Publish: b.Settings().Attestations.Push}
+}
+
+// door returns the door that staged an action.
+func (b *Boundary) door(r *ledger.Record) (Door, error) {
 	if door, ok := b.doors[r.Door]; ok {
 		return door, nil
 	}
 	return nil, fmt.Errorf("%s came through the door %q, which this program lacks; use the git-escrow that staged it", r.Short(), r.Door)
 }
 
-// Exhibit returns what a person should look at before deciding on an action.
-func (b *Boundary) Exhibit(ctx context.Context, r *ledger.Record) (*Exhibit, error) {
-	door, err := b.Door(r)
+// properties returns those of an action's door, or none if this process lacks it.
+func (b *Boundary) properties(r *ledger.Record) Properties {
+	if door, ok := b.doors[r.Door]; ok {
+		return door.Properties()
+	}
+	return Properties{Name: r.Door}
+}
+
+// Preview returns what a person should look at before deciding on an action.
+func (b *Boundary) Preview(ctx context.Context, r *ledger.Record) (*Preview, error) {
+	door, err := b.door(r)
 	if err != nil {
 		return nil, err
 	}
-	return door.Exhibit(ctx, r)
+	return door.Preview(ctx, r)
 }
-
-// LocalPerson names the person who runs this process.
-func LocalPerson() string {
-	if me, err := user.Current(); err == nil {
-		return me.Username
-	}
-	return cmp.Or(os.Getenv("USER"), fmt.Sprintf("uid-%d", os.Getuid()))
-}
-
-// LocalAgent is the one agent that all of that person's tasks count as.
-func LocalAgent() facts.Actor { return facts.Actor{Name: LocalPerson() + "/agent", Agent: true} }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/testrepos"
@@ -46,10 +47,10 @@ func (w *world) issueAhead(t *testing.T, n int, ref string, ttl time.Duration) a
 	unit, drop, err := w.stage(t.Context(), n, ref)
 	check(t, err)
 	defer drop()
-	unit[0].Action.Actor = AnyActor
+	unit[0].Action.Actor = approvers.AnyActor
 	r, _, err := w.b.Rehearse(t.Context(), w, unit[0])
 	check(t, err)
-	issuer, err := w.b.IssuerFor(w.b.Key())
+	issuer, err := w.b.Approvers().IssuerFor(w.b.keys.Current)
 	check(t, err)
 	p, err := w.b.IssueAhead(t.Context(), r, issuer, ttl)
 	check(t, err)
@@ -143,7 +144,7 @@ func TestEveryDecisionIsOnRecord(t *testing.T) {
 	wrong.Verdict = facts.Allow
 	check(t, w.b.ledger.Note(ctx, wrong))
 	var differing []int64
-	n, err := w.b.Replay(ctx, func(e *ledger.Entry, _ error) { differing = append(differing, e.Index) })
+	n, err := Replay(ctx, w.b.Ledger(), func(e *ledger.Entry, _ error) { differing = append(differing, e.Index) })
 	if n != 4 || err != nil || fmt.Sprint(differing) != "[4]" {
 		t.Errorf("replayed %d, of which %v differ: %v", n, differing, err)
 	}
@@ -163,7 +164,7 @@ func TestEveryDecisionIsOnRecord(t *testing.T) {
 func TestApprovalJudgesAgain(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t, "", ledger.Options{}), t.Context()
-	issuer, _ := w.b.IssuerFor(w.b.Key())
+	issuer, _ := w.b.Approvers().IssuerFor(w.b.keys.Current)
 	held := w.mustPush(t, ledger.Held, 1, trunk)
 
 	w.writeRule(t, always("hold"))
@@ -172,7 +173,7 @@ func TestApprovalJudgesAgain(t *testing.T) {
 	}
 	w.expect(t, held, ledger.Held, 0)
 
-	dir, _ := w.b.StageDir(ctx, held.Stage)
+	dir, _ := w.b.Stages().Dir(ctx, held.Stage)
 	check(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%x", trunk)), []byte(commitID(9)), 0o600))
 	_, err := w.approve(ctx, held.ID)
 	expectError(t, err, "not what was proposed")
@@ -255,7 +256,7 @@ func TestAnAtomicTaskIsOneUnit(t *testing.T) {
 		check(t, err)
 		defer drop()
 		unit[0].Task = task
-		r, err := w.b.Keep(ctx, w, task, unit[0])
+		r, err := w.b.ProposeOne(ctx, w, task, unit[0])
 		check(t, err)
 		return r
 	}
@@ -322,13 +323,13 @@ func TestApprovers(t *testing.T) {
 	w, ctx := newWorld(t, settings+listed("first", keys["first again"], ""), ledger.Options{}), t.Context()
 	held := w.mustPush(t, ledger.Held, 1, trunk)
 	approve := func(key *attest.Key) error {
-		issuer, err := w.b.IssuerFor(key)
+		issuer, err := w.b.Approvers().IssuerFor(key)
 		if err == nil {
 			_, err = w.b.Approve(ctx, []*ledger.Record{held}, issuer)
 		}
 		return err
 	}
-	expectError(t, approve(w.b.Key()), "not an approver")
+	expectError(t, approve(w.b.keys.Current), "not an approver")
 	expectError(t, approve(keys["bot"]), "an agent never approves")
 	expectError(t, approve(keys["elsewhere"]), "does not approve for")
 	expectError(t, approve(keys["tags"]), "does not approve for")
@@ -336,11 +337,11 @@ func TestApprovers(t *testing.T) {
 	check(t, errors.Join(approve(keys["first"]), approve(keys["first"]), approve(keys["first again"])))
 	w.expect(t, held, ledger.Held, 0)
 
-	check(t, errors.Join(w.b.RevokeKey(ctx, keys["first"].Public().ID(), "admin"), w.b.RevokeKey(ctx, keys["first again"].Public().ID(), "admin")))
+	check(t, errors.Join(w.b.Revoke(ctx, ledger.AKey, keys["first"].Public().ID(), "admin"), w.b.Revoke(ctx, ledger.AKey, keys["first again"].Public().ID(), "admin")))
 	check(t, approve(keys["second"]))
 	w.expect(t, held, ledger.Held, 0)
 	expectError(t, approve(keys["first"]), "revoked")
-	if names := w.b.Approvers(held); len(names) != 2 {
+	if names := w.b.Approvers().Eligible(held); len(names) != 2 {
 		t.Errorf("the approvers are %v", names)
 	}
 }
@@ -351,18 +352,18 @@ func TestAQuorumReleases(t *testing.T) {
 	const signsIn = "[[approval.approvers]]\nname = \"second\"\nidentity = \"Second@example.com\"\n"
 	w := newWorld(t, "[approval.quorum]\n\"*\" = 2\n"+listed("first", first, "")+signsIn, ledger.Options{})
 	held := w.mustPush(t, ledger.Held, 1, trunk)
-	byKey, _ := w.b.IssuerFor(first)
+	byKey, _ := w.b.Approvers().IssuerFor(first)
 	unit, err := w.b.Approve(t.Context(), []*ledger.Record{held}, byKey)
 	if check(t, err); !strings.Contains(unit[0].Reason, "takes 2 approvers, and has first") {
 		t.Errorf("the reason is %q", unit[0].Reason)
 	}
-	signedIn, err := w.b.SignedIn("second@example.com")
+	signedIn, err := w.b.Approvers().SignedIn("second@example.com")
 	check(t, err)
 	unit, err = w.b.Approve(t.Context(), unit, signedIn)
 	check(t, err)
 	w.expect(t, held, ledger.Released, 1)
 	receipt, _ := w.b.ledger.Receipt(t.Context(), unit[0].Receipt)
-	if a, err := attest.Verify(receipt.Bundle, w.b.Key().Public()); err != nil || len(a.Approvers) != 2 {
+	if a, err := attest.Verify(receipt.Bundle, w.b.keys.Current.Public()); err != nil || len(a.Approvers) != 2 {
 		t.Errorf("the attestation is %+v: %v", a, err)
 	}
 }
@@ -370,8 +371,8 @@ func TestAQuorumReleases(t *testing.T) {
 func TestSelfApprovalCanBeForbidden(t *testing.T) {
 	t.Parallel()
 	dev := facts.Actor{Name: "dev"}
-	check(t, newWorld(t, "", ledger.Options{}).b.mayApprove("dev", dev))
-	expectError(t, newWorld(t, "[approval]\nself_approval = false\n", ledger.Options{}).b.mayApprove("Dev", dev), "self_approval")
+	check(t, newWorld(t, "", ledger.Options{}).b.Approvers().MayApprove("dev", dev))
+	expectError(t, newWorld(t, "[approval]\nself_approval = false\n", ledger.Options{}).b.Approvers().MayApprove("Dev", dev), "self_approval")
 }
 
 func TestAnotherNodeReleasesWhatAGoneOneHeld(t *testing.T) {
@@ -379,7 +380,7 @@ func TestAnotherNodeReleasesWhatAGoneOneHeld(t *testing.T) {
 	settings := fmt.Sprintf("[ledger]\nurl = %q\n", testrepos.StartPostgres(t).NewDatabase(t))
 	gone := newWorld(t, settings, ledger.Options{})
 	held := gone.mustPush(t, ledger.Held, 1, trunk)
-	check(t, os.RemoveAll(gone.b.Stages()))
+	check(t, os.RemoveAll(gone.b.Stages().Root()))
 
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS(gone.b.home.State)))

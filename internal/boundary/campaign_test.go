@@ -158,7 +158,7 @@ func (w *world) violations(t *testing.T) (found []string) {
 			if used[p.Nonce] {
 				report("a pass was used twice")
 			}
-			if used[p.Nonce] = true; p.Role == attest.RolePolicy && !strings.HasPrefix(e.Target, topic) || p.Verify(w.b.Key().Public(), receipt.Time) != nil {
+			if used[p.Nonce] = true; p.Role == attest.RolePolicy && !strings.HasPrefix(e.Target, topic) || p.Verify(w.b.keys.Current.Public(), receipt.Time) != nil {
 				report("%s landed without a good pass", e.Target)
 			}
 		}
@@ -173,7 +173,7 @@ func (w *world) violations(t *testing.T) (found []string) {
 		if (r.State == ledger.Released) != landed[r.ID] || slices.Contains(interrupted, r.State) {
 			report("%s is %s, and landed is %v", r.Target, r.State, landed[r.ID])
 		}
-		if r.IsOpen() && w.b.judge(ctx, &item{Record: r, door: w}) != nil || r.Verdict == facts.Deny {
+		if r.IsOpen() && w.b.judge(ctx, w.b.itemOf(r, w)) != nil || r.Verdict == facts.Deny {
 			report("%s is %s, and cannot be approved", r.Target, r.State)
 		}
 	}

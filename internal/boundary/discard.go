@@ -29,11 +29,11 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 		if r, err = b.ledger.Record(ctx, r.ID); err != nil {
 			return err
 		}
-		door, err := b.Door(r)
+		door, err := b.door(r)
 		if err != nil {
 			return err
 		}
-		items = []*item{{Record: r, door: door}}
+		items = []*item{b.itemOf(r, door)}
 	}
 	for _, it := range items {
 		if it.interrupted() {

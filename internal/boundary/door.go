@@ -8,27 +8,23 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 )
 
 // A Door stages one kind of effect and carries it out when told to. It decides
 // nothing. Any process may be asked about any action, so a door keeps what it
-// needs in the action's stage and in the record's Detail.
+// needs in the action's stage and in the record's Detail. A proposer that waits
+// for the outcome can bring a Door value of its own, which knows of it.
 type Door interface {
-	// Name is what records call the door.
-	Name() string
+	// Properties says how the door's actions behave. It never changes.
+	Properties() Properties
 
-	// Describe rebuilds the action from its stage and reads its target afresh.
+	// Prepare rebuilds the action from its stage and reads its target afresh.
 	// It returns ErrStale if the target has moved.
-	Describe(ctx context.Context, r *ledger.Record) (*Description, error)
+	Prepare(ctx context.Context, r *ledger.Record) (*Prepared, error)
 
-	// Exhibit returns what a person should look at. It needs no network.
-	Exhibit(ctx context.Context, r *ledger.Record) (*Exhibit, error)
-
-	// Release carries out admitted actions: one, or several pushes to one
-	// repository, which land all or none. Nil means that they have landed.
-	// After ErrRefused or ErrStale nothing has changed. After ErrHandedOver the
-	// door calls Confirm later. After any other error they may have landed.
-	Release(ctx context.Context, admitted []Admission) error
+	// Preview returns what a person should look at. It needs no network.
+	Preview(ctx context.Context, r *ledger.Record) (*Preview, error)
 
 	// Landed finds out whether an interrupted release happened, and if so does
 	// what was left to do. ErrStale means that it has not and no longer can.
@@ -38,6 +34,34 @@ type Door interface {
 	// Discard drops what the door keeps for an action outside its stage.
 	Discard(ctx context.Context, r *ledger.Record) error
 }
+
+// Properties are all that the boundary knows of a door.
+type Properties struct {
+	// Name is what records call the door.
+	Name string
+	// Order places the door's actions in the release of an atomic task, lowest first.
+	Order int
+	// MovesRefs means that an action moves a ref from a known commit, and that its
+	// pusher keeps a copy. Such actions are attested, and those of one repository land as one.
+	MovesRefs bool
+	// Independent means that actions on one target start from no common state, and need no common lock.
+	Independent bool
+	// Local means that an action changes this machine, after its proposer has ended.
+	// So no quota refuses it, and it is judged again when a push of its task has landed.
+	Local bool
+	// Destination names the place that a task's action sends data to, and gives its address. It may be nil.
+	Destination func(ledger.Action) (name, address string)
+}
+
+// The places in the release of an atomic task. What is most likely to be refused goes first.
+const (
+	OrderPushes = iota
+	OrderRequests
+	OrderFiles
+)
+
+// ToRepo is the Destination of a push.
+func ToRepo(a ledger.Action) (name, address string) { return string(a.Repo), string(a.Repo) }
 
 // Registered returns the door of that name, or nil.
 func (b *Boundary) Registered(name string) Door { return b.doors[name] }
@@ -66,8 +90,15 @@ type Proposal struct {
 	Detail json.RawMessage // comes back in the record; never a secret
 }
 
-// A Description is an action as its stage and its target stand now.
-type Description struct {
+// Prepared is an action as its stage and its target stand now, ready to leave.
+type Prepared struct {
+	// Release carries out what was prepared, once it is admitted. Under MovesRefs,
+	// the unit's other actions in its repository come with it, and land all or none.
+	// Nil means that they have landed. After ErrRefused or ErrStale nothing has
+	// changed. After ErrHandedOver the door calls Confirm later. After any other
+	// error they may have landed.
+	Release func(ctx context.Context, admitted []Admission) error
+
 	// Action is rebuilt from the stage. It must equal the recorded one.
 	Action ledger.Action
 	// Input holds the door's facts. The boundary adds the version, kind, actor
@@ -91,12 +122,12 @@ type Description struct {
 	// Fill, if set, writes the stage of a proposal that has left it unmade. It is
 	// called unless the action is allowed, since only then must it outlast its proposer.
 	Fill func() error
-	// Precedents finds earlier approvals of a push to a forge. It is called for a hold.
-	Precedents func(context.Context) (Precedents, error)
+	// Earlier finds earlier approvals of a push to a forge. It is called for a hold.
+	Earlier func(context.Context) (provenance.EarlierApprovals, error)
 }
 
-// An Exhibit is what a person looks at: a change between two trees, or text.
-type Exhibit struct {
+// A Preview is what a person looks at: a change between two trees, or text.
+type Preview struct {
 	Repo      *git.Repo
 	Base, Tip string // commits or trees; an empty one is the empty tree
 	Text      string // a request, or a summary to go above the change; secrets are masked
@@ -105,7 +136,6 @@ type Exhibit struct {
 // An Admission is an action whose pass has been used.
 type Admission struct {
 	Record *ledger.Record
-	Bundle []byte // the signed attestation of a push
-
-	chains *chainState
+	Bundle []byte             // the signed attestation of a push
+	Chains *provenance.Chains // where that goes
 }

@@ -51,13 +51,13 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 
 		_, err = w.b.ledger.Verify(ctx)
 		check(t, err)
-		n, err := w.b.Replay(ctx, func(e *ledger.Entry, why error) { t.Errorf("entry %d: %v", e.Index, why) })
+		n, err := Replay(ctx, w.b.Ledger(), func(e *ledger.Entry, why error) { t.Errorf("entry %d: %v", e.Index, why) })
 		if check(t, err); n != 3 {
 			t.Errorf("replayed %d decisions", n)
 		}
 		bundle, err := os.ReadFile(filepath.Join(dir, "bundle.json"))
 		check(t, err)
-		a, err := attest.Verify(bundle, w.b.Key().Public())
+		a, err := attest.Verify(bundle, w.b.keys.Current.Public())
 		if check(t, err); a.Ref != topic || a.New != commitID(2) {
 			t.Errorf("the attestation says %+v", a.Predicate)
 		}
@@ -68,7 +68,7 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 		_, err = w.approve(ctx, held[0].ID)
 		check(t, err)
 		w.expect(t, held[0], ledger.Released, 2)
-		if passes, err := w.b.ledger.Passes(ctx); err != nil || passes[0].Verify(w.b.Key().Public(), frozenAt()) != nil {
+		if passes, err := w.b.ledger.Passes(ctx); err != nil || passes[0].Verify(w.b.keys.Current.Public(), frozenAt()) != nil {
 			t.Errorf("the stored pass is no longer good: %v", err)
 		}
 	}
@@ -85,7 +85,7 @@ func freezeState(t *testing.T, dir string) {
 	w.mustPush(t, ledger.Denied, 1, odd)
 	ahead := *held
 	ahead.ID, ahead.Content = "", commitID(9)
-	_, err = w.b.IssueAhead(ctx, &ahead, Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.Key()}, time.Hour)
+	_, err = w.b.IssueAhead(ctx, &ahead, Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.keys.Current}, time.Hour)
 	check(t, err)
 	receipt, err := w.b.ledger.Receipt(ctx, released.Receipt)
 	check(t, errors.Join(err, w.b.Close(), os.Remove(key)))

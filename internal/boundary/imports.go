@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
@@ -25,8 +26,8 @@ const (
 
 // Import declares a denied push, with the rest of its unit, an old history whose
 // secrets have been replaced. It judges them again, and returns them held or denied.
-func (b *Boundary) Import(ctx context.Context, r *ledger.Record, by Issuer, reason string) ([]*ledger.Record, error) {
-	door, err := b.Door(r)
+func (b *Boundary) Import(ctx context.Context, r *ledger.Record, by approvers.Issuer, reason string) ([]*ledger.Record, error) {
+	door, err := b.door(r)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func (b *Boundary) Import(ctx context.Context, r *ledger.Record, by Issuer, reas
 // importable returns the unit of a push that secrets alone deny.
 func (b *Boundary) importable(ctx context.Context, r *ledger.Record) (unit []*ledger.Record, err error) {
 	switch {
-	case r.Kind != facts.KindPush || ofTask(r):
+	case !b.properties(r).MovesRefs || ofTask(r):
 		return nil, fmt.Errorf("%s is not a push by itself, and only that can be imported", r.Short())
 	case r.State != ledger.Denied:
 		return nil, fmt.Errorf("%s is %s, and only a denied push needs importing", r.Short(), r.State)
@@ -69,13 +70,13 @@ func (b *Boundary) importable(ctx context.Context, r *ledger.Record) (unit []*le
 }
 
 // declareImport takes the word of somebody who may approve the action. The pass that shows this is not kept.
-func (b *Boundary) declareImport(ctx context.Context, r *ledger.Record, by Issuer, reason string) error {
-	pass := Draft(r, by.Name, by.Role, b.ledger.Now(), policyPassTTL)
-	if err := pass.Sign(by.Signer); err != nil {
+func (b *Boundary) declareImport(ctx context.Context, r *ledger.Record, by approvers.Issuer, reason string) error {
+	pass, err := by.Sign(r, b.ledger.Now(), approvers.PolicyPassTTL)
+	if err != nil {
 		return err
 	}
 	return b.update(ctx, nil, func(c *change) error {
-		if _, err := b.checkPass(ctx, c, r, pass); err != nil {
+		if _, err := b.Approvers().Check(ctx, c.Tx, r, pass); err != nil {
 			return err
 		}
 		_, err := c.Append(ctx, ledger.Entry{Event: eventImported, By: by.Name, Reason: secrets.Redact(reason)}.About(r))
@@ -83,15 +84,8 @@ func (b *Boundary) declareImport(ctx context.Context, r *ledger.Record, by Issue
 	})
 }
 
-func (b *Boundary) isImport(ctx context.Context, action ledger.Action) (imported bool, err error) {
-	if action.Kind == facts.KindPush {
-		_, err = b.ledger.Get(ctx, importShelf, action.Digest(), &imported)
-	}
-	return imported, err
-}
-
 // ImportReview is AttestReview for commits that reached a forge without a push, with the approver's reason on record.
-func (b *Boundary) ImportReview(ctx context.Context, review Review, by Issuer, reason string) (Admission, error) {
+func (b *Boundary) ImportReview(ctx context.Context, review Review, by approvers.Issuer, reason string) (Admission, error) {
 	admission, err := b.AttestReview(ctx, review, by)
 	if err != nil && !errors.Is(err, ErrMoreApprovers) {
 		return admission, err
@@ -102,9 +96,8 @@ func (b *Boundary) ImportReview(ctx context.Context, review Review, by Issuer, r
 
 // NoteBypass logs the verdict on commits that reached a forge without a push, so that it can be replayed.
 func (b *Boundary) NoteBypass(ctx context.Context, review Review, reason string) (err error) {
-	it := &item{policy: review.Policy, Record: &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
-		Kind: facts.KindPush, Repo: review.Repo, Target: redact(review.Ref), From: review.Old, Content: review.New,
-	}}}
+	it := &item{policy: review.Policy, chains: b.chains(review.Repo), Record: review.record()}
+	it.Target = redact(it.Target)
 	if it.input, err = json.Marshal(review.Input); err != nil {
 		return err
 	}

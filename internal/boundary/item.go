@@ -2,13 +2,14 @@ package boundary
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/durable"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/policies"
 )
 
@@ -16,25 +17,30 @@ import (
 // found out about it under its target's lock.
 type item struct {
 	*ledger.Record
+	Properties
 	door Door
 
-	desc    *Description
-	input   []byte // the document that was judged
-	policy  *policies.Policy
-	chains  chainState
-	carried carried
+	prepared *Prepared
+	input    []byte // the document that was judged
+	policy   *policies.Policy
+	chains   *provenance.Chains
+	carried  provenance.Carried
 
 	// apart is the proposal as it came, if it has joined an open record.
 	apart *ledger.Record
 
 	proposed   bool     // its proposer is here now
-	approvers  []string // whose passes were enough when the last was handed in
+	signers    []string // whose passes were enough when the last was handed in
 	freshStage bool     // its stage is not yet safe from a crash
 	regrouped  bool     // it is proposed again, in another unit
 	leftGroup  string   // the unit that it belonged to before it was proposed again
 	resumable  bool     // it was admitted, and is known not to have landed
 	bundle     []byte
 	unrecorded error // why the ledger does not have its state yet
+}
+
+func (b *Boundary) itemOf(r *ledger.Record, door Door) *item {
+	return &item{Record: r, Properties: door.Properties(), door: door, chains: b.chains(r.Repo)}
 }
 
 func recordsOf(items []*item) []*ledger.Record {
@@ -59,11 +65,11 @@ func enter(r *ledger.Record, state ledger.State, reason string, now time.Time) {
 
 // lockName includes the door, since a shadow remote's release may meet a
 // forge's hook that shares this ledger.
-func lockName(door string, a ledger.Action) string {
-	if a.Kind == facts.KindRequest {
-		return "request " + a.Digest() // requests to one URL start from no common state
+func lockName(door Properties, a ledger.Action) string {
+	if door.Independent {
+		return door.Name + " " + a.Digest()
 	}
-	return ledger.TargetLock(door, a)
+	return ledger.TargetLock(door.Name, a)
 }
 
 type locker func(context.Context, ...string) (context.Context, func(), error)
@@ -71,7 +77,7 @@ type locker func(context.Context, ...string) (context.Context, func(), error)
 // lockUnit locks the targets of an action and of those that stand or fall with
 // it, and reads them again. The unit is empty if the action has ended.
 func (b *Boundary) lockUnit(ctx context.Context, r *ledger.Record, lock locker) (context.Context, []*item, func(), error) {
-	names := []string{lockName(r.Door, r.Action)}
+	names := []string{lockName(b.properties(r), r.Action)}
 	for {
 		locked, unlock, err := lock(ctx, names...)
 		if err != nil {
@@ -84,7 +90,7 @@ func (b *Boundary) lockUnit(ctx context.Context, r *ledger.Record, lock locker) 
 		}
 		had := len(names)
 		for _, it := range items {
-			if name := lockName(it.Door, it.Action); !slices.Contains(names, name) {
+			if name := lockName(it.Properties, it.Action); !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}
@@ -103,8 +109,11 @@ func (b *Boundary) readUnit(ctx context.Context, id string) ([]*item, error) {
 	records, err := b.Unit(ctx, r)
 	items := make([]*item, len(records))
 	for i, member := range records {
-		door, missing := b.Door(member)
-		items[i], err = &item{Record: member, door: door}, errors.Join(err, missing)
+		door, missing := b.door(member)
+		if missing != nil {
+			return nil, missing
+		}
+		items[i] = b.itemOf(member, door)
 	}
 	return items, err
 }
@@ -182,5 +191,30 @@ func (c *change) keepEvidence(ctx context.Context, it *item) (err error) {
 			return err
 		}
 	}
-	return c.keepChains(ctx, it)
+	return it.chains.Save(ctx, c.Tx)
+}
+
+// keepStages makes the items' stages outlive a crash, and this node.
+func (b *Boundary) keepStages(ctx context.Context, items []*item) error {
+	done := map[string]bool{"": true}
+	for _, it := range items {
+		if done[it.Stage] || !it.freshStage {
+			continue
+		}
+		dir, err := b.Stages().path(it.Stage)
+		if err == nil {
+			err = durable.SyncTree(dir)
+		}
+		if err == nil && b.ledger.Shared() && !it.Local {
+			err = b.ledger.PutStage(ctx, it.Stage, dir)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot keep the staged content: %w", err)
+		}
+		done[it.Stage] = true
+	}
+	for _, it := range items {
+		it.freshStage = false
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 )
 
 // Judge evaluates a document, with no side effect.
@@ -26,49 +27,55 @@ func (e evaluationError) Unwrap() error { return e.error }
 // judge rebuilds an action from its stage, reads its target, and asks today's
 // policy. It writes nothing. The caller holds the target's lock.
 func (b *Boundary) judge(ctx context.Context, it *item) error {
-	desc, err := it.door.Describe(ctx, it.Record)
+	prepared, err := it.door.Prepare(ctx, it.Record)
 	if err != nil {
 		return err
 	}
-	if desc.Action.Digest() != it.Digest() {
+	if prepared.Action.Digest() != it.Digest() {
 		return errors.New("the staged content is not what was proposed; discard it, and propose it again")
 	}
-	in := &desc.Input
+	in := &prepared.Input
 	in.Version, in.Kind, in.Actor = facts.Version, it.Kind, it.Actor
-	in.Destination = b.destination(it.Task, it.Action)
+	in.Destination = b.destination(it.Properties, it.Task, it.Action)
 	if in.Task, err = b.taskFacts(ctx, it); err != nil {
 		return err
 	}
-	if in.Imported, err = b.isImport(ctx, it.Action); err != nil {
-		return err
+	if it.MovesRefs {
+		if _, err = b.ledger.Get(ctx, importShelf, it.Digest(), &in.Imported); err != nil {
+			return err
+		}
 	}
 	if u := in.Update; u != nil && (u.Kind == "rewrite" || u.Kind == "delete") {
 		if u.Own, err = b.ledger.Owns(ctx, it.Action, u.Old, u.Dropped, u.New == ""); err != nil {
 			return err
 		}
 	}
-	if desc.Remote != nil {
-		if it.chains, err = b.inspectChains(ctx, desc.Remote, it.Repo, desc.Chains); err != nil {
+	if prepared.Remote != nil {
+		if err = it.chains.Inspect(ctx, prepared.Remote, prepared.Chains); err != nil {
 			return err
 		}
 	}
 	if it.input, err = json.Marshal(in); err != nil {
 		return err
 	}
-	it.desc, it.policy = desc, b.Policy().With(desc.RepoPolicy)
+	it.prepared, it.policy = prepared, b.Policy().With(prepared.RepoPolicy)
 	it.Policy = it.policy.Digest()
 	decision, err := it.policy.Evaluate(ctx, in)
-	if desc.Fill != nil && (err != nil || decision.Verdict != facts.Allow) {
-		if err := desc.Fill(); err != nil {
+	if prepared.Fill != nil && (err != nil || decision.Verdict != facts.Allow) {
+		if err := prepared.Fill(); err != nil {
 			return err
 		}
 	}
 	if err != nil {
 		return evaluationError{err}
 	}
-	it.Decision, it.Error, it.Changes = decision, "", changeKeys(in, decision.Findings)
-	if it.proposed {
-		it.carried, err = b.carry(ctx, it.Action, desc, decision)
+	it.Decision, it.Error, it.Changes = decision, "", provenance.ChangeKeys(in, decision.Findings)
+	if !it.proposed || prepared.Earlier == nil || decision.Verdict != facts.Hold {
+		return nil
+	}
+	found, err := prepared.Earlier(ctx)
+	if err == nil {
+		it.carried, err = found.Carry(ctx, b.Approvers(), it.Action, in, decision.Findings)
 	}
 	return err
 }
@@ -117,15 +124,15 @@ func strictest(items []*item) facts.Verdict {
 // obstacle says why a unit that was judged cannot be released as things are.
 func obstacle(items []*item) error {
 	for _, it := range items {
-		if it.desc.Obstacle != nil {
-			return it.desc.Obstacle
+		if it.prepared.Obstacle != nil {
+			return it.prepared.Obstacle
 		}
 	}
 	return nil
 }
 
 func awaitsPusher(items []*item) bool {
-	return slices.ContainsFunc(items, func(it *item) bool { return it.desc.AwaitsPusher })
+	return slices.ContainsFunc(items, func(it *item) bool { return it.prepared.AwaitsPusher })
 }
 
 // refuse puts on record that an action was not judged or not admitted, and returns why.

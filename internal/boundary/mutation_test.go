@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -21,7 +22,7 @@ func TestNoChangedPassAdmits(t *testing.T) {
 	w, ctx := newWorld(t, listed("reviewer", approver, "")+listed("other", attest.NewKey(), ""), ledger.Options{}), t.Context()
 	held, other := w.mustPush(t, ledger.Held, 1, trunk), w.mustPush(t, ledger.Held, 1, "refs/tags/v1")
 	good := func() attest.Pass {
-		p := Draft(held, "reviewer", attest.RolePerson, time.Now(), time.Hour)
+		p := approvers.Draft(held, "reviewer", attest.RolePerson, time.Now(), time.Hour)
 		check(t, p.Sign(approver))
 		return p
 	}
@@ -42,7 +43,7 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		"a later version":      func(p *attest.Pass) { p.Version++ },
 		"another action":       func(p *attest.Pass) { p.Action = other.Digest() },
 		"another attempt":      func(p *attest.Pass) { p.Attempt = other.ID },
-		"a later admission":    func(p *attest.Pass) { p.After = randomID() },
+		"a later admission":    func(p *attest.Pass) { p.After = approvers.RandomID() },
 		"another issuer":       func(p *attest.Pass) { p.Issuer = "other" },
 		"the policy's role":    func(p *attest.Pass) { p.Role = attest.RolePolicy },
 		"the signed-in role":   func(p *attest.Pass) { p.Role = attest.RoleSignedIn },
@@ -75,9 +76,9 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		"another pass's":             func(p *attest.Pass) { p.Signature = good().Signature },
 		"a stranger's key":           func(p *attest.Pass) { _ = p.Sign(stranger) },
 		"a stranger, disguised":      func(p *attest.Pass) { p.Signature, _ = stranger.Sign(p.Encode()) },
-		"the local key":              func(p *attest.Pass) { _ = p.Sign(w.b.Key()) },
-		"the local key as policy":    func(p *attest.Pass) { p.Role = attest.RolePolicy; _ = p.Sign(w.b.Key()) },
-		"the local key as signed in": func(p *attest.Pass) { p.Role = attest.RoleSignedIn; _ = p.Sign(w.b.Key()) },
+		"the local key":              func(p *attest.Pass) { _ = p.Sign(w.b.keys.Current) },
+		"the local key as policy":    func(p *attest.Pass) { p.Role = attest.RolePolicy; _ = p.Sign(w.b.keys.Current) },
+		"the local key as signed in": func(p *attest.Pass) { p.Role = attest.RoleSignedIn; _ = p.Sign(w.b.keys.Current) },
 		"another domain": func(p *attest.Pass) {
 			p.Signature, _ = approver.Sign(bytes.Replace(p.Encode(), []byte("/pass/"), []byte("/note/"), 1))
 		},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
@@ -19,15 +20,19 @@ func (b *Boundary) Propose(ctx context.Context, door Door, unit ...Proposal) ([]
 	return b.propose(ctx, door, unitName(unit), unit, b.decide)
 }
 
-// Keep judges and records one action of an atomic task, whose id is group. It
-// releases nothing: the record is held or denied until Settle.
-func (b *Boundary) Keep(ctx context.Context, door Door, group string, p Proposal) (*ledger.Record, error) {
-	if group == "" || group != p.Task {
-		return nil, fmt.Errorf("an action of task %q cannot be kept for %q", p.Task, group)
+// ProposeOne is Propose for a single action. With a group, which is the id of its
+// atomic task, it releases nothing: the record is held or denied until Settle.
+func (b *Boundary) ProposeOne(ctx context.Context, door Door, group string, p Proposal) (*ledger.Record, error) {
+	next := b.decide
+	if group != "" {
+		if group != p.Task {
+			return nil, fmt.Errorf("an action of task %q cannot be kept for %q", p.Task, group)
+		}
+		next = func(ctx context.Context, items []*item) error {
+			return b.hold(ctx, items, "it is staged, and waits for its whole task")
+		}
 	}
-	records, err := b.propose(ctx, door, group, []Proposal{p}, func(ctx context.Context, items []*item) error {
-		return b.hold(ctx, items, "it is staged, and waits for its whole task")
-	})
+	records, err := b.propose(ctx, door, group, []Proposal{p}, next)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +42,7 @@ func (b *Boundary) Keep(ctx context.Context, door Door, group string, p Proposal
 func (b *Boundary) propose(ctx context.Context, door Door, group string, unit []Proposal, next func(context.Context, []*item) error) ([]*ledger.Record, error) {
 	items, names := make([]*item, len(unit)), make([]string, len(unit))
 	for i, p := range unit {
-		items[i], names[i] = b.newItem(door, group, p), lockName(door.Name(), p.Action)
+		items[i], names[i] = b.newItem(door, group, p), lockName(door.Properties(), p.Action)
 	}
 	ctx, unlock, err := b.ledger.Lock(ctx, names...)
 	if err != nil {
@@ -52,7 +57,7 @@ func (b *Boundary) propose(ctx context.Context, door Door, group string, unit []
 			return []*ledger.Record{it.Record}, nil
 		}
 		if earlier != "" && earlier != it.Stage {
-			defer b.DropStage(ctx, earlier)
+			defer b.Stages().Drop(ctx, earlier)
 		}
 	}
 	for _, it := range items {
@@ -70,17 +75,19 @@ func (b *Boundary) propose(ctx context.Context, door Door, group string, unit []
 }
 
 func (b *Boundary) newItem(door Door, group string, p Proposal) *item {
-	return &item{door: door, proposed: true, freshStage: true, Record: &ledger.Record{
-		Action: p.Action, Door: door.Name(), Task: p.Task, Group: group, Slot: p.Slot,
+	it := b.itemOf(&ledger.Record{
+		Action: p.Action, Door: door.Properties().Name, Task: p.Task, Group: group, Slot: p.Slot,
 		Stage: p.Stage, Detail: p.Detail, ProposedAt: b.ledger.Now(),
-	}}
+	}, door)
+	it.proposed, it.freshStage = true, true
+	return it
 }
 
 // join makes a proposal continue the open record of the same action, if there is
 // one, and returns the stage that it had. If that record was sent and nothing
 // shows that it did not arrive, the proposal must not go on.
 func (b *Boundary) join(ctx context.Context, it *item) (earlierStage string, goOn bool, err error) {
-	if it.Kind == facts.KindPush {
+	if it.MovesRefs {
 		if err := b.settleTarget(ctx, it); err != nil {
 			return "", false, err
 		}
@@ -94,7 +101,7 @@ func (b *Boundary) join(ctx context.Context, it *item) (earlierStage string, goO
 	}
 	proposal := it.Record
 	it.Record, it.apart = open[i], proposal
-	if it.interrupted() && it.Kind != facts.KindPush {
+	if it.interrupted() && !it.MovesRefs {
 		if landed, err := b.landed(ctx, it); landed || err != nil {
 			return "", false, nil
 		}
@@ -114,7 +121,7 @@ func (b *Boundary) settleTarget(ctx context.Context, it *item) error {
 	filter := ledger.Filter{States: interrupted, Door: it.Door, Repo: it.Repo, Target: it.Target}
 	records, err := b.ledger.Records(ctx, filter)
 	for _, r := range records {
-		if _, cause := b.landed(ctx, &item{Record: r, door: it.door}); cause != nil && r.State != ledger.Failed && r.State != ledger.Stale && r.Digest() == it.Digest() {
+		if _, cause := b.landed(ctx, b.itemOf(r, it.door)); cause != nil && r.State != ledger.Failed && r.State != ledger.Stale && r.Digest() == it.Digest() {
 			return fmt.Errorf("cannot tell whether %s has landed: %w", r.Short(), cause)
 		}
 	}
@@ -137,23 +144,23 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 		return b.hold(ctx, items, cause.Error())
 	}
 	// A pusher still has its commits after a crash. Files and requests are only in their stage.
-	if items[0].Kind != facts.KindPush {
+	if !items[0].MovesRefs {
 		if err := b.keepStages(ctx, items); err != nil {
 			return err
 		}
 	}
 	err := b.admit(ctx, items)
-	var short *shortfall
+	var short *approvers.Shortfall
 	var limit *config.LimitError
 	switch {
 	case err == nil:
 		b.release(ctx, items)
 		return nil
-	case errors.As(err, &short) && items[0].approvers != nil:
-		return b.hold(ctx, items, cmp.Or(short.reason, "its pass expired or was revoked before it could be used"))
+	case errors.As(err, &short) && items[0].signers != nil:
+		return b.hold(ctx, items, cmp.Or(short.Reason, "its pass expired or was revoked before it could be used"))
 	case errors.As(err, &short):
-		return b.hold(ctx, items, short.reason)
-	case errors.As(err, &limit) && (items[0].Kind == facts.KindFiles || ofTask(items[0].Record)):
+		return b.hold(ctx, items, short.Reason)
+	case errors.As(err, &limit) && (items[0].Local || ofTask(items[0].Record)):
 		return b.hold(ctx, items, err.Error()) // its proposer is gone, and cannot try again later
 	}
 	return err
@@ -162,8 +169,8 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 // hold records that a unit waits for a person.
 func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error {
 	for _, it := range items {
-		if it.desc.PatchID != nil && it.PatchID == "" {
-			it.PatchID, _ = it.desc.PatchID(ctx) // only a hint for the reviewer
+		if it.prepared.PatchID != nil && it.PatchID == "" {
+			it.PatchID, _ = it.prepared.PatchID(ctx) // only a hint for the reviewer
 		}
 	}
 	if err := b.keepStages(ctx, items); err != nil {
@@ -174,7 +181,7 @@ func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error
 			if it.proposed {
 				it.Approvers, it.LeftToPusher = nil, false // whatever they signed is no longer enough
 			}
-			added := !it.Saved() && it.Kind != facts.KindFiles
+			added := !it.Saved() && !it.Local
 			if err := c.move(ctx, it, ledger.Held, reason); err != nil {
 				return err
 			}
@@ -234,7 +241,7 @@ func (it *item) leaveIfDraggedDown() {
 // Withdraw takes a proposal that asks for things to stay as they are. There is
 // nothing to judge or send, but it replaces what waits in its slot.
 func (b *Boundary) Withdraw(ctx context.Context, door Door, p Proposal) error {
-	ctx, unlock, err := b.ledger.Lock(ctx, lockName(door.Name(), p.Action))
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(door.Properties(), p.Action))
 	if err != nil {
 		return err
 	}

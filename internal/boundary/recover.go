@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -118,11 +119,11 @@ func (b *Boundary) endLostUnit(ctx context.Context, unsent []*item) (ended bool,
 
 // EndLosers ends the admitted pushes to a ref that another push has beaten to it.
 func (b *Boundary) EndLosers(ctx context.Context, door Door, repo, ref text.Raw) error {
-	if n, err := b.ledger.Count(ctx, ledger.Filter{States: interrupted, Door: door.Name(), Repo: repo, Target: ref}); err != nil || n == 0 {
+	if n, err := b.ledger.Count(ctx, ledger.Filter{States: interrupted, Door: door.Properties().Name, Repo: repo, Target: ref}); err != nil || n == 0 {
 		return err
 	}
-	target := b.newItem(door, "", Proposal{Action: ledger.Action{Kind: facts.KindPush, Repo: repo, Target: ref}})
-	ctx, unlock, err := b.ledger.Lock(ctx, lockName(target.Door, target.Action))
+	target := b.newItem(door, "", Proposal{Action: ledger.Action{Repo: repo, Target: ref}})
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(target.Properties, target.Action))
 	if err != nil {
 		return err
 	}
@@ -132,15 +133,12 @@ func (b *Boundary) EndLosers(ctx context.Context, door Door, repo, ref text.Raw)
 
 // sendAgain goes on with admitted items that are known not to have landed.
 func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
-	first, door := items[0], items[0].door
-	desc, err := door.Describe(ctx, first.Record)
-	if errors.Is(err, ErrNoStage) || err == nil && desc.AwaitsPusher {
+	first := items[0]
+	prepared, err := first.door.Prepare(ctx, first.Record)
+	if errors.Is(err, ErrNoStage) || err == nil && prepared.AwaitsPusher {
 		return b.awaitPusher(ctx, items)
 	}
-	// Describing reads the target, and may fetch. The lock has been held since.
-	first.door = described{door, desc, err}
 	err = b.judgeAgain(ctx, items)
-	first.door = door
 	if errors.As(err, new(*Ended)) {
 		// The rest of an atomic push has ended with it; the rest of a task has not.
 		rest := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.interrupted() || !ofTask(it.Record) })
@@ -155,27 +153,16 @@ func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
 	return err
 }
 
-// described is a door with the answer that it has just given about one action.
-type described struct {
-	Door
-	desc *Description
-	err  error
-}
-
-func (d described) Describe(context.Context, *ledger.Record) (*Description, error) {
-	return d.desc, d.err
-}
-
 // awaitPusher deals with items that only their pusher can send. They stay
 // admitted while their passes are good: a forge may still be at work, and the
 // same push may come again.
 func (b *Boundary) awaitPusher(ctx context.Context, items []*item) error {
 	return b.update(ctx, items, func(c *change) error {
-		var short *shortfall
+		var short *approvers.Shortfall
 		if _, err := b.stillCovered(ctx, c, items[0].Record); !errors.As(err, &short) {
 			return err
 		}
-		state, reason := ledger.Held, short.reason
+		state, reason := ledger.Held, short.Reason
 		if strictest(items) == facts.Allow {
 			state, reason = ledger.Stale, "it was allowed but did not land, and only its pusher can send it again"
 		}
@@ -186,22 +173,4 @@ func (b *Boundary) awaitPusher(ctx context.Context, items []*item) error {
 		}
 		return nil
 	})
-}
-
-// Wait returns an action once it is neither held nor on its way. If ctx ends
-// first, it returns the action as it stands, and the cause.
-func (b *Boundary) Wait(ctx context.Context, id string) (*ledger.Record, error) {
-	tick := time.NewTicker(200 * time.Millisecond)
-	defer tick.Stop()
-	for {
-		r, err := b.ledger.Record(context.WithoutCancel(ctx), id)
-		if err != nil || r.State != ledger.Held && r.State != ledger.Admitted {
-			return r, err
-		}
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return r, context.Cause(ctx)
-		}
-	}
 }

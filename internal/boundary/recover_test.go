@@ -86,7 +86,7 @@ func TestWhatMayHaveArrivedIsSentAgainOnlyByAPersonWhoKnows(t *testing.T) {
 	w, ctx := newWorld(t, "", ledger.Options{}), t.Context()
 	r := w.interrupt(t, "sent")
 	w.blind = true
-	issuer, _ := w.b.IssuerFor(w.b.Key())
+	issuer, _ := w.b.Approvers().IssuerFor(w.b.keys.Current)
 	_, err := w.b.Approve(ctx, []*ledger.Record{r}, issuer) // as it was shown before it was sent
 	expectError(t, err, "was sent after it was shown")
 	_, err = w.push(ctx, 1, trunk)

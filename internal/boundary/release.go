@@ -7,9 +7,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/chain"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -33,7 +30,7 @@ func (b *Boundary) release(ctx context.Context, items []*item) {
 func nextBatch(items []*item) (batch, rest []*item) {
 	first := items[0]
 	for _, it := range items {
-		if it == first || it.Kind == facts.KindPush && it.Door == first.Door && it.Repo == first.Repo {
+		if it == first || it.MovesRefs && it.Door == first.Door && it.Repo == first.Repo {
 			batch = append(batch, it)
 		} else {
 			rest = append(rest, it)
@@ -47,9 +44,9 @@ func (b *Boundary) dispatch(ctx context.Context, batch []*item) bool {
 	admitted := make([]Admission, len(batch))
 	for i, it := range batch {
 		it.DispatchedAt = b.ledger.Now()
-		admitted[i] = Admission{Record: it.Record, Bundle: it.bundle, chains: &it.chains}
+		admitted[i] = Admission{Record: it.Record, Bundle: it.bundle, Chains: it.chains}
 	}
-	switch err := batch[0].door.Release(ctx, admitted); {
+	switch err := batch[0].prepared.Release(ctx, admitted); {
 	case errors.Is(err, ErrHandedOver):
 		return true
 	case err == nil:
@@ -82,8 +79,8 @@ func (b *Boundary) landed(ctx context.Context, it *item) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	it.bundle, it.chains = receipt.Bundle, chainState{}
-	landed, err := it.door.Landed(ctx, Admission{Record: it.Record, Bundle: it.bundle, chains: &it.chains})
+	it.bundle, it.chains = receipt.Bundle, b.chains(it.Repo)
+	landed, err := it.door.Landed(ctx, Admission{Record: it.Record, Bundle: it.bundle, Chains: it.chains})
 	switch {
 	case err == nil && landed:
 		return true, b.tryToConclude(ctx, []*item{it}, ledger.Released, "")
@@ -121,8 +118,8 @@ func (b *Boundary) tryToConclude(ctx context.Context, items []*item, state ledge
 			if err := c.save(ctx, it.Record, ledger.Entry{}); err != nil {
 				return err
 			}
-			if state == ledger.Released && it.Kind == facts.KindPush {
-				if err := b.addLanding(ctx, c, it); err != nil {
+			if state == ledger.Released && it.MovesRefs {
+				if err := it.chains.Landed(ctx, c.Tx, it.Record, it.bundle); err != nil {
 					return err
 				}
 				if err := c.staleOvertaken(ctx, it.Record); err != nil {
@@ -154,21 +151,6 @@ func (c *change) staleOvertaken(ctx context.Context, landed *ledger.Record) erro
 	return err
 }
 
-func (b *Boundary) addLanding(ctx context.Context, c *change, it *item) error {
-	a, err := b.verifyOwn(it.bundle)
-	if errors.Is(err, attest.ErrUntrusted) {
-		return nil // its key was revoked since, so the attestation counts for nothing
-	} else if err != nil {
-		return err
-	}
-	name := chain.Ref(a.Key, a.Ref)
-	landing := ledger.Landing{Repo: it.Repo, Ref: it.Target, Actor: it.Actor.Name, Old: a.Old, New: a.New, Commits: a.Commits, Chain: name, Receipt: it.Receipt}
-	if err := c.AddLanding(ctx, landing); err != nil {
-		return err
-	}
-	return c.SawChain(ctx, it.Repo, name, ledger.SeenChain{Tip: it.chains.extended, Ours: true})
-}
-
 // Confirm records that an action which was handed over to a forge has landed.
 // It is an error if the door finds that it has not.
 func (b *Boundary) Confirm(ctx context.Context, door Door, id string) error {
@@ -176,7 +158,7 @@ func (b *Boundary) Confirm(ctx context.Context, door Door, id string) error {
 	if err != nil {
 		return err
 	}
-	ctx, unlock, err := b.ledger.Lock(ctx, lockName(r.Door, r.Action))
+	ctx, unlock, err := b.ledger.Lock(ctx, lockName(door.Properties(), r.Action))
 	if err != nil {
 		return err
 	}
@@ -188,7 +170,7 @@ func (b *Boundary) Confirm(ctx context.Context, door Door, id string) error {
 	if r.Receipt == "" {
 		return fmt.Errorf("%s was never admitted", r.Short())
 	}
-	landed, err := b.landed(ctx, &item{Record: r, door: door})
+	landed, err := b.landed(ctx, b.itemOf(r, door))
 	if err == nil && !landed {
 		err = fmt.Errorf("%s has not landed", r.Short())
 	}

@@ -78,7 +78,7 @@ func (r *Reloader) load(ctx context.Context) (*rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := trial.TrustedAtForge(ctx); err != nil {
+	if _, err := trial.Approvers().TrustedAtForge(ctx); err != nil {
 		return nil, err
 	}
 	if err := trial.Policy().Compile(ctx); err != nil {

@@ -2,7 +2,6 @@ package boundary
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,12 +14,12 @@ import (
 // Replay evaluates each recorded input with its recorded policy, and calls
 // differs for each entry whose verdict or rules come out otherwise. It returns
 // how many decisions it replayed.
-func (b *Boundary) Replay(ctx context.Context, differs func(e *ledger.Entry, why error)) (int, error) {
+func Replay(ctx context.Context, l *ledger.View, differs func(e *ledger.Entry, why error)) (int, error) {
 	const cached = 1024
 	restored := map[string]*policies.Policy{}
 	done := map[string]bool{}
 	n := 0
-	err := b.ledger.Entries(ctx, ledger.Span{}, func(e *ledger.Entry) error {
+	err := l.Entries(ctx, ledger.Span{}, func(e *ledger.Entry) error {
 		decision := fmt.Sprint(e.Action, e.Input, e.Policy, e.Verdict, e.Rules)
 		if e.Input == "" || done[decision] {
 			return nil
@@ -32,7 +31,7 @@ func (b *Boundary) Replay(ctx context.Context, differs func(e *ledger.Entry, why
 			clear(restored)
 		}
 		done[decision], n = true, n+1
-		if why := b.replayEntry(ctx, e, restored); why != nil {
+		if why := replayEntry(ctx, l, e, restored); why != nil {
 			differs(e, why)
 		}
 		return ctx.Err()
@@ -40,9 +39,9 @@ func (b *Boundary) Replay(ctx context.Context, differs func(e *ledger.Entry, why
 	return n, err
 }
 
-func (b *Boundary) replayEntry(ctx context.Context, e *ledger.Entry, restored map[string]*policies.Policy) error {
+func replayEntry(ctx context.Context, l *ledger.View, e *ledger.Entry, restored map[string]*policies.Policy) error {
 	if restored[e.Policy] == nil {
-		snapshot, err := b.ledger.Blob(ctx, e.Policy)
+		snapshot, err := l.Blob(ctx, e.Policy)
 		if err == nil {
 			restored[e.Policy], err = policies.Restore(snapshot)
 		}
@@ -50,7 +49,7 @@ func (b *Boundary) replayEntry(ctx context.Context, e *ledger.Entry, restored ma
 			return err
 		}
 	}
-	in, err := b.input(ctx, e.Input)
+	in, err := l.Input(ctx, e.Input)
 	if err != nil {
 		return err
 	}
@@ -65,18 +64,4 @@ func (b *Boundary) replayEntry(ctx context.Context, e *ledger.Entry, restored ma
 		return fmt.Errorf("it was %s %v, and now is %s %v", e.Verdict, e.Rules, decision.Verdict, rules)
 	}
 	return nil
-}
-
-// Input returns the document that an action was last judged on.
-func (b *Boundary) Input(ctx context.Context, r *ledger.Record) (*facts.Input, error) {
-	return b.input(ctx, r.Input)
-}
-
-func (b *Boundary) input(ctx context.Context, digest string) (*facts.Input, error) {
-	encoded, err := b.ledger.Blob(ctx, digest)
-	if err != nil {
-		return nil, err
-	}
-	in := &facts.Input{}
-	return in, json.Unmarshal(encoded, in)
 }

@@ -1,7 +1,6 @@
 package boundary
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -10,8 +9,10 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 )
 
 // An approvedPush is a held push of dev's to a forge, and the keys that may attest it.
@@ -33,12 +34,12 @@ func newApprovedPush(t *testing.T) *approvedPush {
 		Update:  &facts.Update{Ref: topic, New: commitID(2), Type: "commit"},
 		Changes: []facts.Change{{Path: "release.yml", Net: true, OldMode: "100644", OldBlob: commitID(10), NewMode: "100644", NewBlob: commitID(11)}},
 	}
-	p.held.Changes = changeKeys(&p.input, p.held.Findings)
+	p.held.Changes = provenance.ChangeKeys(&p.input, p.held.Findings)
 	return p
 }
 
 func (p *approvedPush) pass(name string, key *attest.Key, edits ...func(*attest.Pass)) attest.Pass {
-	pass := Draft(p.held, name, attest.RolePerson, time.Now(), time.Hour)
+	pass := approvers.Draft(p.held, name, attest.RolePerson, time.Now(), time.Hour)
 	pass.Holder = p.input.Actor.Name
 	for _, edit := range edits {
 		edit(&pass)
@@ -48,7 +49,7 @@ func (p *approvedPush) pass(name string, key *attest.Key, edits ...func(*attest.
 }
 
 func (p *approvedPush) attested(key *attest.Key, passes ...attest.Pass) *attest.Attestation {
-	predicate := newPredicate(p.held.Repo, &p.input, p.held.Findings)
+	predicate := provenance.NewPredicate(p.held.Repo, &p.input, p.held.Findings)
 	predicate.Approvers, predicate.Passes, predicate.Time = approversOf(passes), passes, time.Now()
 	return &attest.Attestation{Predicate: *predicate, Key: key.Public()}
 }
@@ -58,13 +59,12 @@ func (p *approvedPush) forge(settings string) *Boundary {
 	return newWorld(p.t, trusted+settings+listed("first", p.first, "")+listed("second", p.second, ""), ledger.Options{}).b
 }
 
-func (p *approvedPush) passes(b *Boundary, pusher string, precedents Precedents) bool {
+func (p *approvedPush) passes(b *Boundary, pusher string, earlier provenance.EarlierApprovals) bool {
 	action := p.held.Action
 	action.Actor.Name = pusher
-	desc := &Description{Input: p.input, Precedents: func(context.Context) (Precedents, error) { return precedents, nil }}
-	ok, err := b.Precedented(p.t.Context(), action, desc, p.held.Decision)
+	carried, err := earlier.Carry(p.t.Context(), b.Approvers(), action, &p.input, p.held.Findings)
 	check(p.t, err)
-	return ok
+	return carried.Enough(b.Approvers(), p.held.Decision)
 }
 
 // released makes an attestation what the first release wrote: names, and no passes.
@@ -113,8 +113,8 @@ func TestEveryApprovalIsTheApproversOwn(t *testing.T) {
 		"passes for another project":   {all{both(func(pass *attest.Pass) { pass.Repo += "2" })}, 0, false},
 		"passes for other findings":    {all{both(func(pass *attest.Pass) { pass.Findings = nil })}, 0, false},
 	} {
-		for how, precedents := range map[string]Precedents{"arriving": {Arriving: c.attestations}, "standing": {Standing: c.attestations}} {
-			got := []bool{p.passes(one, "dev", precedents), p.passes(two, "dev", precedents), p.passes(notSelf, "dev", precedents)}
+		for how, earlier := range map[string]provenance.EarlierApprovals{"arriving": {Arriving: c.attestations}, "standing": {Standing: c.attestations}} {
+			got := []bool{p.passes(one, "dev", earlier), p.passes(two, "dev", earlier), p.passes(notSelf, "dev", earlier)}
 			if want := []bool{c.people >= 1, c.people >= 2, c.known}; !slices.Equal(got, want) {
 				t.Errorf("%s, %s: for a quorum of one, of two, and without self-approval it passes %v, want %v", name, how, got, want)
 			}
@@ -125,15 +125,15 @@ func TestEveryApprovalIsTheApproversOwn(t *testing.T) {
 	otherBytes := both(func(pass *attest.Pass) { pass.Changes = nil })
 	posingAsReview := p.attested(p.laptop, first, second)
 	posingAsReview.ReviewedAfterwards = true
-	for name, precedents := range map[string]Precedents{
+	for name, earlier := range map[string]provenance.EarlierApprovals{
 		"expired passes": {Arriving: all{expired}}, "other bytes": {Standing: all{otherBytes}}, "an approval posing as a review": {Standing: all{posingAsReview}},
 	} {
-		if p.passes(one, "dev", precedents) {
+		if p.passes(one, "dev", earlier) {
 			t.Errorf("%s counted", name)
 		}
 	}
 
-	honest := Precedents{Arriving: all{p.attested(p.laptop, first, second)}}
+	honest := provenance.EarlierApprovals{Arriving: all{p.attested(p.laptop, first, second)}}
 	check(t, two.RevokeKey(t.Context(), p.second.Public().ID(), "admin"))
 	if p.passes(two, "dev", honest) {
 		t.Error("a revoked key counted")
@@ -143,11 +143,11 @@ func TestEveryApprovalIsTheApproversOwn(t *testing.T) {
 func TestAForgeKeepsItsApproversToTheirScopes(t *testing.T) {
 	t.Parallel()
 	p, third := newApprovedPush(t), attest.NewKey()
-	precedents := Precedents{Arriving: []*attest.Attestation{p.attested(p.laptop, p.pass("third", third))}}
+	earlier := provenance.EarlierApprovals{Arriving: []*attest.Attestation{p.attested(p.laptop, p.pass("third", third))}}
 	for scope, want := range map[string]bool{
 		`rules = ["privileged-*"]`: true, `rules = ["new-tag"]`: false, `refs = ["refs/tags/*"]`: false, `repos = ["https://other.example/*"]`: false,
 	} {
-		if got := p.passes(p.forge(listed("third", third, scope)), "dev", precedents); got != want {
+		if got := p.passes(p.forge(listed("third", third, scope)), "dev", earlier); got != want {
 			t.Errorf("with %s it passes: %v", scope, got)
 		}
 	}
@@ -157,18 +157,18 @@ func TestAnApproverMayMergeWhatSomeoneElseProposed(t *testing.T) {
 	t.Parallel()
 	p := newApprovedPush(t)
 	b := p.forge("[approval]\nself_approval = false\n")
-	standing := func(key *attest.Key, passes ...attest.Pass) Precedents {
-		return Precedents{Standing: []*attest.Attestation{p.attested(key, passes...)}}
+	standing := func(key *attest.Key, passes ...attest.Pass) provenance.EarlierApprovals {
+		return provenance.EarlierApprovals{Standing: []*attest.Attestation{p.attested(key, passes...)}}
 	}
 	first := p.pass("first", p.first)
-	if !p.passes(b, "first", standing(b.Key(), first)) {
+	if !p.passes(b, "first", standing(b.keys.Current, first)) {
 		t.Error("the approver's merge cancelled the approval")
 	}
 	// Only the forge's own attestation shows who proposed the change.
-	if p.passes(b, "first", standing(p.laptop, first)) || p.passes(b, "first", Precedents{Arriving: standing(p.laptop, first).Standing}) {
+	if p.passes(b, "first", standing(p.laptop, first)) || p.passes(b, "first", provenance.EarlierApprovals{Arriving: standing(p.laptop, first).Standing}) {
 		t.Error("a laptop let its owner approve their own push")
 	}
-	if p.passes(b, "dev", standing(b.Key(), p.pass("first", p.first, func(pass *attest.Pass) { pass.Holder = "First" }))) {
+	if p.passes(b, "dev", standing(b.keys.Current, p.pass("first", p.first, func(pass *attest.Pass) { pass.Holder = "First" }))) {
 		t.Error("a proposer's own approval counted at someone else's merge")
 	}
 }
@@ -179,9 +179,9 @@ func TestAForgeKnowsWhatItsOwnPassesWereFor(t *testing.T) {
 	p := newApprovedPush(t)
 	b := p.forge("")
 	p.held.Changes = nil
-	for key, want := range map[*attest.Key]bool{b.Key(): true, p.laptop: false} {
+	for key, want := range map[*attest.Key]bool{b.keys.Current: true, p.laptop: false} {
 		a := p.attested(key, p.pass("first", p.first))
-		if a.Action = p.held.Digest(); p.passes(b, "dev", Precedents{Standing: []*attest.Attestation{a}}) != want {
+		if a.Action = p.held.Digest(); p.passes(b, "dev", provenance.EarlierApprovals{Standing: []*attest.Attestation{a}}) != want {
 			t.Errorf("it should count: %v", want)
 		}
 	}
@@ -195,17 +195,17 @@ func TestACarriedApprovalStandsWhileItsKeyIsListed(t *testing.T) {
 	b := p.forge("[approval.quorum]\n\"*\" = 2\n")
 	carried := func(pass *attest.Pass) { pass.Role = attest.RoleCarried }
 	earlier := func(pass *attest.Pass) { pass.Changes, pass.Content = []string{"another"}, commitID(9) }
-	a := p.attested(b.Key(), p.pass("first", b.Key(), carried), p.pass("second", b.Key(), carried))
-	precedents := Precedents{Standing: []*attest.Attestation{a}}
-	if p.passes(b, "dev", precedents) {
+	a := p.attested(b.keys.Current, p.pass("first", b.keys.Current, carried), p.pass("second", b.keys.Current, carried))
+	earlier := provenance.EarlierApprovals{Standing: []*attest.Attestation{a}}
+	if p.passes(b, "dev", earlier) {
 		t.Error("the forge's key counted for people whose passes it lacks")
 	}
 	a.Passes = append(a.Passes, p.pass("first", p.first, earlier), p.pass("second", p.second, earlier))
-	if !p.passes(b, "dev", precedents) {
+	if !p.passes(b, "dev", earlier) {
 		t.Error("the approval is asked for again")
 	}
-	check(t, b.RevokeKey(t.Context(), p.first.Public().ID(), "admin"))
-	if p.passes(b, "dev", precedents) {
+	check(t, b.Revoke(t.Context(), ledger.AKey, p.first.Public().ID(), "admin"))
+	if p.passes(b, "dev", earlier) {
 		t.Error("a revoked key counted")
 	}
 }
@@ -224,16 +224,16 @@ func TestFrozenAttestationsCountForWhoSigned(t *testing.T) {
 		settings += fmt.Sprintf("[[approval.approvers]]\nname = %q\nkey = %q\n", name, read(name+".pub"))
 	}
 	b := newWorld(t, settings, ledger.Options{}).b
-	keys, err := b.TrustedAtForge(t.Context())
+	keys, err := b.Approvers().TrustedAtForge(t.Context())
 	check(t, err)
-	for file, want := range map[string]string{"names-only.json": unnamed(keys[0]), "with-passes.json": "first second"} {
+	for file, want := range map[string]string{"names-only.json": "key:" + keys[0].ID()[:8], "with-passes.json": "first second"} {
 		a, err := attest.Verify(read(file), keys...)
 		check(t, err)
-		people, err := b.signatories(t.Context(), a, ledger.Action{Actor: facts.Actor{Name: "dev"}}, false)
+		people, err := b.Approvers().Signatories(t.Context(), a, ledger.Action{Actor: facts.Actor{Name: "dev"}}, false)
 		check(t, err)
 		var names []string
-		for _, person := range accepting(people, a.Findings[0].Rule, a.Findings...) {
-			names = append(names, person.name)
+		for _, person := range approvers.Accepting(people, a.Findings[0].Rule, a.Findings...) {
+			names = append(names, person.Name)
 		}
 		if got := strings.Join(names, " "); got != want || len(a.Approvers) != 2 {
 			t.Errorf("%s names %v, and counts for %q, want %q", file, a.Approvers, got, want)

@@ -10,46 +10,55 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/durable"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 )
 
-// Stages is the folder that holds a folder for each stage.
-func (b *Boundary) Stages() string { return filepath.Join(b.home.State, "stages") }
+// Stages keeps the content of actions, in a folder for each proposal.
+type Stages struct {
+	home   config.Home
+	ledger *ledger.Ledger
+}
 
-// NewStage makes an empty folder for a door to fill. Defer DropStage.
-func (b *Boundary) NewStage() (name, dir string, err error) {
+// Stages returns the place where doors keep what they propose.
+func (b *Boundary) Stages() Stages { return Stages{b.home, b.ledger} }
+
+// Root is the folder that holds the stages.
+func (s Stages) Root() string { return filepath.Join(s.home.State, "stages") }
+
+// New makes an empty folder for a door to fill. Defer Drop.
+func (s Stages) New() (name, dir string, err error) {
 	name = strings.ToLower(rand.Text())
-	dir, err = b.home.Dir("stages", name)
+	dir, err = s.home.Dir("stages", name)
 	return name, dir, err
 }
 
-func (b *Boundary) stagePath(name string) (string, error) {
+func (s Stages) path(name string) (string, error) {
 	if name == "" || strings.ContainsAny(name, "/.") {
 		return "", fmt.Errorf("%q is not the name of a stage", name)
 	}
-	return filepath.Join(b.Stages(), name), nil
+	return filepath.Join(s.Root(), name), nil
 }
 
 // ErrNoStage means that an action's content is no longer kept.
 var ErrNoStage = errors.New("its content is no longer kept")
 
-// StageDir returns a stage's folder, fetched from a shared ledger if another node made it.
-func (b *Boundary) StageDir(ctx context.Context, name string) (string, error) {
-	dir, err := b.stagePath(name)
+// Dir returns a stage's folder, fetched from a shared ledger if another node made it.
+func (s Stages) Dir(ctx context.Context, name string) (string, error) {
+	dir, err := s.path(name)
 	if err != nil {
 		return "", err
 	}
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
-	_, draft, err := b.NewStage()
+	_, draft, err := s.New()
 	if err != nil {
 		return "", err
 	}
 	defer os.RemoveAll(draft)
-	if err = b.ledger.GetStage(ctx, name, draft); errors.Is(err, ledger.ErrNotFound) {
+	if err = s.ledger.GetStage(ctx, name, draft); errors.Is(err, ledger.ErrNotFound) {
 		return "", ErrNoStage
 	} else if err == nil {
 		err = durable.SyncTree(draft)
@@ -62,48 +71,22 @@ func (b *Boundary) StageDir(ctx context.Context, name string) (string, error) {
 	return dir, err
 }
 
-// keepStages makes the items' stages outlive a crash, and this node.
-func (b *Boundary) keepStages(ctx context.Context, items []*item) error {
-	done := map[string]bool{"": true}
-	for _, it := range items {
-		if done[it.Stage] || !it.freshStage {
-			continue
-		}
-		dir, err := b.stagePath(it.Stage)
-		if err == nil {
-			err = durable.SyncTree(dir)
-		}
-		// File changes can only be applied on the machine that has their checkout.
-		if err == nil && b.ledger.Shared() && it.Kind != facts.KindFiles {
-			err = b.ledger.PutStage(ctx, it.Stage, dir)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot keep the staged content: %w", err)
-		}
-		done[it.Stage] = true
-	}
-	for _, it := range items {
-		it.freshStage = false
-	}
-	return nil
-}
-
-// DropStage removes a stage that no record names. In doubt it leaves it to gc.
-func (b *Boundary) DropStage(ctx context.Context, name string) {
+// Drop removes a stage that no record names. In doubt it leaves it to gc.
+func (s Stages) Drop(ctx context.Context, name string) {
 	ctx = context.WithoutCancel(ctx)
-	if n, err := b.ledger.Count(ctx, ledger.Filter{Stage: name}); err == nil && n == 0 {
-		_ = b.RemoveStage(ctx, name)
+	if n, err := s.ledger.Count(ctx, ledger.Filter{Stage: name}); err == nil && n == 0 {
+		_ = s.Remove(ctx, name)
 	}
 }
 
-// RemoveStage removes a stage's content for good, unless an open action needs it.
-func (b *Boundary) RemoveStage(ctx context.Context, name string) error {
-	dir, err := b.stagePath(name)
+// Remove removes a stage's content for good, unless an open action needs it.
+func (s Stages) Remove(ctx context.Context, name string) error {
+	dir, err := s.path(name)
 	if err != nil {
 		return err
 	}
-	if n, err := b.ledger.Count(ctx, ledger.Filter{Stage: name, States: ledger.Open}); err != nil || n > 0 {
+	if n, err := s.ledger.Count(ctx, ledger.Filter{Stage: name, States: ledger.Open}); err != nil || n > 0 {
 		return errors.Join(err, fmt.Errorf("stage %s is still needed", name))
 	}
-	return errors.Join(os.RemoveAll(dir), b.ledger.DeleteStage(ctx, name))
+	return errors.Join(os.RemoveAll(dir), s.ledger.DeleteStage(ctx, name))
 }

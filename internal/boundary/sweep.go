@@ -15,14 +15,14 @@ import (
 // orphanAge is how old a stage that no record names must be to count as a crash's leftover.
 const orphanAge = 24 * time.Hour
 
-// UseStage keeps SweepStages away from a stage until done is called. A door needs
+// Use keeps Sweep away from a stage until done is called. A door needs
 // it for a stage that it proposes from more than once.
-func (b *Boundary) UseStage(name string) (done func(), err error) {
-	return b.lockStage(name, syscall.LOCK_SH)
+func (s Stages) Use(name string) (done func(), err error) {
+	return s.lock(name, syscall.LOCK_SH)
 }
 
-func (b *Boundary) lockStage(name string, how int) (unlock func(), err error) {
-	path, err := b.stagePath(name)
+func (s Stages) lock(name string, how int) (unlock func(), err error) {
+	path, err := s.path(name)
 	if err != nil {
 		return nil, err
 	}
@@ -36,20 +36,20 @@ func (b *Boundary) lockStage(name string, how int) (unlock func(), err error) {
 	return func() { _ = dir.Close() }, nil
 }
 
-// SweepStages removes the stages whose actions have all been released or
+// Sweep removes the stages whose actions have all been released or
 // discarded, and returns how many. With dry it only counts them.
-func (b *Boundary) SweepStages(ctx context.Context, dry bool) (removed int, err error) {
-	names, err := b.stageNames(ctx)
+func (s Stages) Sweep(ctx context.Context, dry bool) (removed int, err error) {
+	names, err := s.names(ctx)
 	for _, name := range names {
-		unlock, cause := b.lockStage(name, syscall.LOCK_EX|syscall.LOCK_NB)
+		unlock, cause := s.lock(name, syscall.LOCK_EX|syscall.LOCK_NB)
 		if errors.Is(cause, fs.ErrNotExist) { // only the shared ledger has it
 			unlock = func() {}
 		} else if cause != nil {
 			continue
 		}
-		spent, cause := b.isSpent(ctx, name)
+		spent, cause := s.isSpent(ctx, name)
 		if spent && !dry {
-			cause = b.RemoveStage(ctx, name)
+			cause = s.Remove(ctx, name)
 		}
 		if unlock(); spent && cause == nil {
 			removed++
@@ -59,9 +59,9 @@ func (b *Boundary) SweepStages(ctx context.Context, dry bool) (removed int, err 
 	return removed, err
 }
 
-func (b *Boundary) stageNames(ctx context.Context) ([]string, error) {
-	names, err := b.ledger.Stages(ctx)
-	entries, _ := os.ReadDir(b.Stages())
+func (s Stages) names(ctx context.Context) ([]string, error) {
+	names, err := s.ledger.Stages(ctx)
+	entries, _ := os.ReadDir(s.Root())
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
@@ -69,25 +69,15 @@ func (b *Boundary) stageNames(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), err
 }
 
-func (b *Boundary) isSpent(ctx context.Context, name string) (bool, error) {
-	records, err := b.ledger.Records(ctx, ledger.Filter{Stage: name})
+func (s Stages) isSpent(ctx context.Context, name string) (bool, error) {
+	records, err := s.ledger.Records(ctx, ledger.Filter{Stage: name})
 	if err != nil {
 		return false, err
 	}
 	if len(records) == 0 {
-		path, _ := b.stagePath(name)
+		path, _ := s.path(name)
 		info, err := os.Stat(path)
-		return err == nil && b.ledger.Now().Sub(info.ModTime()) > orphanAge, nil
+		return err == nil && s.ledger.Now().Sub(info.ModTime()) > orphanAge, nil
 	}
 	return !slices.ContainsFunc(records, func(r *ledger.Record) bool { return r.State != ledger.Released && r.State != ledger.Discarded }), nil
-}
-
-// Neglected returns the work that has been held, failed, denied or stale for longer
-// than age. Work that may be on its way out is never among it.
-func (b *Boundary) Neglected(ctx context.Context, age time.Duration) ([]*ledger.Record, error) {
-	records, err := b.ledger.Records(ctx, ledger.Filter{States: []ledger.State{ledger.Held, ledger.Failed, ledger.Denied, ledger.Stale}})
-	cutoff := b.ledger.Now().Add(-age)
-	return slices.DeleteFunc(records, func(r *ledger.Record) bool {
-		return r.ProposedAt.After(cutoff) || r.AdmittedAt.After(cutoff) || r.EndedAt.After(cutoff)
-	}), err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -34,11 +33,9 @@ func unitName(unit []Proposal) string {
 
 func ofTask(r *ledger.Record) bool { return r.Group != "" && r.Group == r.Task }
 
-// inReleaseOrder sorts records as they leave: pushes, then requests in the order
-// that they were made, then files.
-func inReleaseOrder(records []*ledger.Record) {
-	order := []facts.Kind{facts.KindPush, facts.KindRequest, facts.KindFiles}
-	slices.SortStableFunc(records, func(a, b *ledger.Record) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
+// inReleaseOrder sorts records as they leave: by their doors' order, and then as they were made.
+func (b *Boundary) inReleaseOrder(records []*ledger.Record) {
+	slices.SortStableFunc(records, func(x, y *ledger.Record) int { return b.properties(x).Order - b.properties(y).Order })
 }
 
 // Unit returns an action with the open actions that stand or fall with it, in the order of release.
@@ -47,7 +44,7 @@ func (b *Boundary) Unit(ctx context.Context, r *ledger.Record) ([]*ledger.Record
 		return []*ledger.Record{r}, nil
 	}
 	records, err := b.ledger.Records(ctx, ledger.Filter{Group: r.Group, States: ledger.Open})
-	inReleaseOrder(records)
+	b.inReleaseOrder(records)
 	return records, err
 }
 
@@ -134,16 +131,4 @@ func (b *Boundary) reconsider(ctx context.Context, r *ledger.Record) ([]*ledger.
 		err = b.decide(ctx, items)
 	}
 	return recordsOf(items), err
-}
-
-// ProposeOne is Propose for a single action, or Keep if it has a group to wait for.
-func (b *Boundary) ProposeOne(ctx context.Context, door Door, group string, p Proposal) (*ledger.Record, error) {
-	if group != "" {
-		return b.Keep(ctx, door, group, p)
-	}
-	records, err := b.Propose(ctx, door, p)
-	if err != nil {
-		return nil, err
-	}
-	return records[0], nil
 }

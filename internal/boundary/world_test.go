@@ -64,10 +64,10 @@ func (w *world) at(name string) error {
 	return w.step(name)
 }
 
-func (*world) Name() string { return "world" }
+func (*world) Properties() Properties { return Properties{Name: "world", MovesRefs: true} }
 
-func (w *world) Describe(ctx context.Context, r *ledger.Record) (*Description, error) {
-	dir, err := w.b.StageDir(ctx, r.Stage)
+func (w *world) Prepare(ctx context.Context, r *ledger.Record) (*Prepared, error) {
+	dir, err := w.b.Stages().Dir(ctx, r.Stage)
 	if err = errors.Join(err, w.at("describe")); err != nil {
 		return nil, err
 	}
@@ -77,26 +77,26 @@ func (w *world) Describe(ctx context.Context, r *ledger.Record) (*Description, e
 	} else if w.moved {
 		return nil, ErrStale
 	}
-	desc := &Description{Action: r.Action, AwaitsPusher: w.handOver && r.Saved() && ctx.Value(pushing{}) == nil}
-	desc.Action.Content = string(content)
-	desc.Input = facts.Input{Commits: []facts.Commit{}, Changes: []facts.Change{}, Update: &facts.Update{
-		Ref: r.Target, Kind: "fast-forward", Old: r.From, New: desc.Action.Content, Type: "commit", Peeled: "commit",
+	prepared := &Prepared{Release: w.release, Action: r.Action, AwaitsPusher: w.handOver && r.Saved() && ctx.Value(pushing{}) == nil}
+	prepared.Action.Content = string(content)
+	prepared.Input = facts.Input{Commits: []facts.Commit{}, Changes: []facts.Change{}, Update: &facts.Update{
+		Ref: r.Target, Kind: "fast-forward", Old: r.From, New: prepared.Action.Content, Type: "commit", Peeled: "commit",
 		DefaultRef: "refs/heads/main", Dropped: []string{}, Options: []string{},
 	}}
 	if r.From == "" {
-		desc.Input.Update.Kind = "create"
+		prepared.Input.Update.Kind = "create"
 	}
-	return desc, nil
+	return prepared, nil
 }
 
 // pushing marks the context of a proposal.
 type pushing struct{}
 
-func (*world) Exhibit(context.Context, *ledger.Record) (*Exhibit, error) { return &Exhibit{}, nil }
+func (*world) Preview(context.Context, *ledger.Record) (*Preview, error) { return &Preview{}, nil }
 
 func (*world) Discard(context.Context, *ledger.Record) error { return nil }
 
-func (w *world) Release(_ context.Context, admitted []Admission) error {
+func (w *world) release(_ context.Context, admitted []Admission) error {
 	if w.handOver {
 		return ErrHandedOver
 	}
@@ -135,7 +135,7 @@ func commitID(n int) string { return fmt.Sprintf("%040x", n) }
 
 // stage stages a push of commit n to each ref. Call the result to drop the stage.
 func (w *world) stage(ctx context.Context, n int, refs ...string) (unit []Proposal, drop func(), err error) {
-	name, dir, err := w.b.NewStage()
+	name, dir, err := w.b.Stages().New()
 	for _, ref := range refs {
 		action := ledger.Action{Kind: facts.KindPush, Actor: bot, Repo: "https://forge.example/lantern", Target: text.Raw(ref), From: commitID(1), Content: commitID(n + 1)}
 		if strings.HasPrefix(ref, "refs/tags/") {
@@ -144,7 +144,7 @@ func (w *world) stage(ctx context.Context, n int, refs ...string) (unit []Propos
 		unit = append(unit, Proposal{Action: action, Slot: ref, Stage: name})
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%x", ref)), []byte(action.Content), 0o600))
 	}
-	return unit, func() { w.b.DropStage(ctx, name) }, err
+	return unit, func() { w.b.Stages().Drop(ctx, name) }, err
 }
 
 func (w *world) push(ctx context.Context, n int, refs ...string) ([]*ledger.Record, error) {
@@ -157,7 +157,7 @@ func (w *world) push(ctx context.Context, n int, refs ...string) ([]*ledger.Reco
 }
 
 func (w *world) approve(ctx context.Context, id string) ([]*ledger.Record, error) {
-	issuer, err := w.b.IssuerFor(w.b.Key())
+	issuer, err := w.b.Approvers().IssuerFor(w.b.keys.Current)
 	if err != nil {
 		return nil, err
 	}

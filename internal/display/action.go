@@ -30,7 +30,7 @@ func (p *Printer) Actions(ctx context.Context, b *boundary.Boundary, records []*
 }
 
 func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
-	in, err := b.Input(ctx, r)
+	in, err := b.Ledger().Input(ctx, r.Input)
 	if err != nil {
 		return err
 	}
@@ -57,23 +57,23 @@ func (p *Printer) body(ctx context.Context, b *boundary.Boundary, r *ledger.Reco
 		}
 	}
 	p.commits(in.Commits)
-	exhibit, err := b.Exhibit(ctx, r)
+	preview, err := b.Preview(ctx, r)
 	if errors.Is(err, boundary.ErrNoStage) && !r.IsOpen() {
 		p.section(err.Error())
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot show its content: %w", err)
 	}
-	if exhibit.Text != "" {
+	if preview.Text != "" {
 		p.line(plain, "")
-		for line := range strings.Lines(exhibit.Text) {
+		for line := range strings.Lines(preview.Text) {
 			p.line(plain, "%s", strings.TrimSuffix(line, "\n"))
 		}
 	}
-	if exhibit.Repo == nil {
+	if preview.Repo == nil {
 		return nil
 	}
-	return p.changes(ctx, exhibit, in, r.Findings, b.Settings().Limits)
+	return p.changes(ctx, preview, in, r.Findings, b.Settings().Limits)
 }
 
 func (p *Printer) section(title string) {

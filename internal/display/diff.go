@@ -74,10 +74,10 @@ func FindingsFirst(files []change.File, findings []facts.Finding) []change.File 
 	return ordered
 }
 
-func (p *Printer) changes(ctx context.Context, exhibit *boundary.Exhibit, in *facts.Input, findings []facts.Finding, limits config.Limits) error {
+func (p *Printer) changes(ctx context.Context, preview *boundary.Preview, in *facts.Input, findings []facts.Finding, limits config.Limits) error {
 	options, withheld := change.Options{Limits: limits}, Unmaskable(in)
 	show := func(files ...change.File) error {
-		return change.Hunks(ctx, exhibit.Repo, files, options, func(d change.FileDiff) error {
+		return change.Hunks(ctx, preview.Repo, files, options, func(d change.FileDiff) error {
 			if withheld[d.Path] {
 				Withhold(&d)
 			}
@@ -91,7 +91,7 @@ func (p *Printer) changes(ctx context.Context, exhibit *boundary.Exhibit, in *fa
 			return err
 		}
 	}
-	files, err := change.Diff(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, options)
+	files, err := change.Diff(ctx, preview.Repo, preview.Base, preview.Tip, options)
 	if err != nil {
 		return err
 	}

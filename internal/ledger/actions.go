@@ -8,8 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -170,4 +173,42 @@ func orNull(s string) sql.NullString { return sql.NullString{String: column(s), 
 func digestOf(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:])
+}
+
+// Wait returns an action once it is neither held nor on its way. If ctx ends
+// first, it returns the action as it stands, and the cause.
+func (r reader) Wait(ctx context.Context, id string) (*Record, error) {
+	tick := time.NewTicker(200 * time.Millisecond)
+	defer tick.Stop()
+	for {
+		record, err := r.Record(context.WithoutCancel(ctx), id)
+		if err != nil || record.State != Held && record.State != Admitted {
+			return record, err
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return record, context.Cause(ctx)
+		}
+	}
+}
+
+// Neglected returns the work that has been held, failed, denied or stale for longer
+// than age. Work that may be on its way out is never among it.
+func (l *View) Neglected(ctx context.Context, age time.Duration) ([]*Record, error) {
+	records, err := l.Records(ctx, Filter{States: []State{Held, Failed, Denied, Stale}})
+	cutoff := l.Now().Add(-age)
+	return slices.DeleteFunc(records, func(r *Record) bool {
+		return r.ProposedAt.After(cutoff) || r.AdmittedAt.After(cutoff) || r.EndedAt.After(cutoff)
+	}), err
+}
+
+// Input returns the document with that digest, on which an action was judged.
+func (r reader) Input(ctx context.Context, digest string) (*facts.Input, error) {
+	encoded, err := r.Blob(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	in := &facts.Input{}
+	return in, json.Unmarshal(encoded, in)
 }

@@ -67,7 +67,7 @@ func noteVerifier(o origin, key attest.PublicKey) (note.Verifier, error) {
 	return note.NewVerifier(encoded)
 }
 
-func (l *Ledger) sign(c checkpoint) (string, error) {
+func (l *View) sign(c checkpoint) (string, error) {
 	verifier, err := noteVerifier(c.origin, l.opts.Key.Public())
 	if err != nil {
 		return "", err
@@ -77,7 +77,7 @@ func (l *Ledger) sign(c checkpoint) (string, error) {
 }
 
 // authentic parses a checkpoint, and reports whether one of our keys signed it.
-func (l *Ledger) authentic(signed string) (checkpoint, bool) {
+func (l *View) authentic(signed string) (checkpoint, bool) {
 	c, err := parseCheckpoint(signed)
 	return c, err == nil && slices.ContainsFunc(append([]attest.PublicKey{l.opts.Key.Public()}, l.opts.Retired...), func(key attest.PublicKey) bool {
 		verifier, err := noteVerifier(c.origin, key)
@@ -89,14 +89,14 @@ func (l *Ledger) authentic(signed string) (checkpoint, bool) {
 }
 
 // Checkpoint returns the latest signed checkpoint as it is stored.
-func (l *Ledger) Checkpoint(ctx context.Context) (string, error) { return l.storedCheckpoint(ctx) }
+func (l *View) Checkpoint(ctx context.Context) (string, error) { return l.storedCheckpoint(ctx) }
 
 func (r reader) storedCheckpoint(ctx context.Context) (signed string, err error) {
 	_, err = r.one(ctx, &signed, "SELECT value FROM meta WHERE name = 'checkpoint'")
 	return signed, err
 }
 
-func (l *Ledger) latest(ctx context.Context, r reader) (checkpoint, error) {
+func (l *View) latest(ctx context.Context, r reader) (checkpoint, error) {
 	signed, err := r.storedCheckpoint(ctx)
 	if err != nil {
 		return checkpoint{}, err
@@ -117,7 +117,7 @@ func (l *Ledger) latest(ctx context.Context, r reader) (checkpoint, error) {
 // CheckAgainst compares the log with checkpoints that were kept elsewhere, such
 // as in attestations. It returns ErrAltered if the log lacks what one of them
 // covers. Checkpoints of other ledgers, or from before a reopening, say nothing.
-func (l *Ledger) CheckAgainst(ctx context.Context, kept ...string) error {
+func (l *View) CheckAgainst(ctx context.Context, kept ...string) error {
 	t, err := l.openTree(ctx, l.reader)
 	for _, signed := range kept {
 		if c, ok := l.authentic(signed); err == nil && ok && c.origin.ledger == t.origin.ledger {

@@ -15,7 +15,7 @@ var tables = map[string]int{
 }
 
 // snapshot starts a transaction that reads one moment of the ledger, and delays no writer.
-func (l *Ledger) snapshot(ctx context.Context) (*sql.Tx, error) {
+func (l *View) snapshot(ctx context.Context) (*sql.Tx, error) {
 	options := &sql.TxOptions{ReadOnly: true}
 	if l.Shared() {
 		options.Isolation = sql.LevelRepeatableRead

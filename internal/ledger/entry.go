@@ -79,8 +79,8 @@ func RulesOf(findings []facts.Finding) []string {
 }
 
 // Note appends entries to the log, in one transaction.
-func (l *Ledger) Note(ctx context.Context, entries ...Entry) error {
-	return l.Update(ctx, func(tx *Tx) error {
+func (l *Store) Note(ctx context.Context, entries ...Entry) error {
+	return l.Edit(ctx, func(tx *Edit) error {
 		for _, e := range entries {
 			if _, err := tx.Append(ctx, e); err != nil {
 				return err

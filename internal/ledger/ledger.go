@@ -25,8 +25,16 @@ type Options struct {
 	Driver string           // the name of a database/sql driver to use in place of the usual one
 }
 
-// A Ledger is safe for concurrent use, also by several processes.
-type Ledger struct {
+// A Ledger can change actions, passes and receipts, which only the boundary does.
+// It is safe for concurrent use, also by several processes.
+type Ledger struct{ Store }
+
+// A Store is the ledger for those who keep data of their own in it. It writes
+// values, tasks and notes in the log, and can neither admit nor approve.
+type Store struct{ View }
+
+// A View reads the ledger, and cannot write it.
+type View struct {
 	reader
 	opts   Options
 	db     *sql.DB
@@ -59,7 +67,7 @@ func Connect(ctx context.Context, opts Options) (*Ledger, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	l := &Ledger{opts: opts, turn: make(chan struct{}, 1), witness: witnessFor(opts)}
+	l := &Ledger{Store{View{opts: opts, turn: make(chan struct{}, 1), witness: witnessFor(opts)}}}
 	var err error
 	if l.Shared() {
 		l.db, l.engine, err = openPostgres(opts)
@@ -78,13 +86,13 @@ func Connect(ctx context.Context, opts Options) (*Ledger, error) {
 }
 
 // Shared reports whether other machines may use this ledger too.
-func (l *Ledger) Shared() bool { return l.opts.URL != "" }
+func (l *View) Shared() bool { return l.opts.URL != "" }
 
 // Now reads the ledger's clock.
-func (l *Ledger) Now() time.Time { return l.opts.Now().UTC() }
+func (l *View) Now() time.Time { return l.opts.Now().UTC() }
 
 // Ping reports whether the ledger can be read, and its log matches its checkpoint.
-func (l *Ledger) Ping(ctx context.Context) error {
+func (l *View) Ping(ctx context.Context) error {
 	_, err := l.openTree(ctx, l.reader)
 	return l.engine.explain(err)
 }
@@ -100,7 +108,7 @@ func (l *Ledger) Close() error {
 // Leave is Close for a process that is about to end, and that another will follow
 // at once. It leaves SQLite's write-ahead log, which is durable as it is, for
 // that one to fold into the database. That saves three flushes to disk.
-func (l *Ledger) Leave() {
+func (l *Store) Leave() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.witness.flush(); l.Shared() {
@@ -117,12 +125,15 @@ func (l *Ledger) ReuseSpace(ctx context.Context) {
 }
 
 // A Tx is the one transaction that may write, in any process.
-type Tx struct {
+type Tx struct{ Edit }
+
+// An Edit is a transaction of a Store.
+type Edit struct {
 	reader
 	// Now was read after the transaction won its lock.
 	Now time.Time
 
-	ledger *Ledger
+	ledger *View
 	tree   *tree // the log, once something is appended
 }
 
@@ -132,6 +143,15 @@ var ErrUnwritable = errors.New("cannot write to the ledger")
 // Update runs change in a transaction. Nil means that it is on disk. If change
 // fails, nothing was written. After any other error it may have been: read again.
 func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
+	return l.update(ctx, change)
+}
+
+// Edit is Ledger.Update for what a Store may write.
+func (l *Store) Edit(ctx context.Context, change func(*Edit) error) error {
+	return l.update(ctx, func(tx *Tx) error { return change(&tx.Edit) })
+}
+
+func (l *Store) update(ctx context.Context, change func(*Tx) error) error {
 	won := waiting.For(ctx, "another writer to finish with the ledger")
 	defer won()
 	select {
@@ -145,7 +165,7 @@ func (l *Ledger) Update(ctx context.Context, change func(*Tx) error) error {
 		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
 	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit
-	tx := &Tx{reader: reader{raw}, Now: l.Now(), ledger: l}
+	tx := &Tx{Edit{reader: reader{raw}, Now: l.Now(), ledger: &l.View}}
 	if err := change(tx); err != nil {
 		return l.engine.explain(err)
 	}

@@ -41,17 +41,17 @@ func describeLocks(names []string) string {
 // Lock waits for the named locks, which exclude every goroutine, process and
 // node that uses this ledger. They end with their holder. Start git under the
 // returned context: if we are killed, a lock then lasts until that git has ended.
-func (l *Ledger) Lock(ctx context.Context, names ...string) (context.Context, func(), error) {
+func (l *Store) Lock(ctx context.Context, names ...string) (context.Context, func(), error) {
 	defer waiting.For(ctx, "another git-escrow to finish with "+describeLocks(names))()
 	return l.lock(ctx, names, true)
 }
 
 // TryLock is Lock that returns ErrBusy in place of waiting.
-func (l *Ledger) TryLock(ctx context.Context, names ...string) (context.Context, func(), error) {
+func (l *Store) TryLock(ctx context.Context, names ...string) (context.Context, func(), error) {
 	return l.lock(ctx, names, false)
 }
 
-func (l *Ledger) lock(ctx context.Context, names []string, wait bool) (context.Context, func(), error) {
+func (l *Store) lock(ctx context.Context, names []string, wait bool) (context.Context, func(), error) {
 	// One order for everybody, so that two holders never wait for each other.
 	ctx, unlock, err := l.engine.lock(ctx, slices.Compact(slices.Sorted(slices.Values(names))), wait)
 	if err != nil && !errors.Is(err, ErrBusy) {

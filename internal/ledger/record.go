@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -119,4 +120,32 @@ type Task struct {
 	Review    bool      `json:"review"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// Ref returns the ref that an action moves, or "".
+func (a Action) Ref() string {
+	if a.Kind != facts.KindPush {
+		return ""
+	}
+	return string(a.Target)
+}
+
+// PassRepo is how a pass names the repository. The pass of a ref is published, in its attestation.
+func (a Action) PassRepo() text.Raw {
+	if a.Ref() != "" {
+		return PublicName(a.Repo)
+	}
+	return a.Repo
+}
+
+// PublicName is a repository's name in an attestation, which gives away no local path.
+func PublicName(repo text.Raw) text.Raw {
+	dir := string(repo)
+	if !filepath.IsAbs(dir) {
+		return repo
+	}
+	if filepath.Base(dir) == ".git" {
+		dir = filepath.Dir(dir)
+	}
+	return text.Raw("local:" + filepath.Base(dir))
 }

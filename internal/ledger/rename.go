@@ -9,7 +9,7 @@ import (
 // RenameRepo files under a new name what has landed in a repository: its
 // attestations, its chains, and who left which commits and refs. Actions, passes
 // and the log keep the name that they were signed under.
-func (tx *Tx) RenameRepo(ctx context.Context, from, to text.Raw) error {
+func (tx *Edit) RenameRepo(ctx context.Context, from, to text.Raw) error {
 	for _, statement := range []string{
 		"UPDATE attested SET repo = $2 WHERE repo = $1",
 		"DELETE FROM chains WHERE repo = $2 AND chain IN (SELECT chain FROM chains WHERE repo = $1)",

@@ -9,12 +9,12 @@ import (
 )
 
 // Put keeps a JSON value under a key. A shelf holds values of one kind, such as tokens.
-func (l *Ledger) Put(ctx context.Context, shelf, key string, value any) error {
-	return l.Update(ctx, func(tx *Tx) error { return tx.Put(ctx, shelf, key, value) })
+func (l *Store) Put(ctx context.Context, shelf, key string, value any) error {
+	return l.Edit(ctx, func(tx *Edit) error { return tx.Put(ctx, shelf, key, value) })
 }
 
-// Put is Ledger.Put as part of a transaction.
-func (tx *Tx) Put(ctx context.Context, shelf, key string, value any) error {
+// Put is Store.Put as part of a transaction.
+func (tx *Edit) Put(ctx context.Context, shelf, key string, value any) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -23,12 +23,12 @@ func (tx *Tx) Put(ctx context.Context, shelf, key string, value any) error {
 }
 
 // Delete removes a value, if there is one.
-func (l *Ledger) Delete(ctx context.Context, shelf, key string) error {
-	return l.Update(ctx, func(tx *Tx) error { return tx.Delete(ctx, shelf, key) })
+func (l *Store) Delete(ctx context.Context, shelf, key string) error {
+	return l.Edit(ctx, func(tx *Edit) error { return tx.Delete(ctx, shelf, key) })
 }
 
-// Delete is Ledger.Delete as part of a transaction.
-func (tx *Tx) Delete(ctx context.Context, shelf, key string) error {
+// Delete is Store.Delete as part of a transaction.
+func (tx *Edit) Delete(ctx context.Context, shelf, key string) error {
 	return tx.exec(ctx, "DELETE FROM shelves WHERE shelf = $1 AND name = $2", shelf, column(key))
 }
 
@@ -46,18 +46,18 @@ func (r reader) Get(ctx context.Context, shelf, key string, into any) (bool, err
 }
 
 // List returns the values on a shelf, in the order of their keys.
-func List[T any](ctx context.Context, l *Ledger, shelf string) ([]*T, error) {
+func List[T any](ctx context.Context, l *View, shelf string) ([]*T, error) {
 	return decodeAll[T](ctx, l.reader, "SELECT value FROM shelves WHERE shelf = $1 ORDER BY name", shelf)
 }
 
 const taskShelf = "tasks"
 
 // SaveTask writes a task whole. Use UpdateTask once others may change it too.
-func (l *Ledger) SaveTask(ctx context.Context, t *Task) error { return l.Put(ctx, taskShelf, t.ID, t) }
+func (l *Store) SaveTask(ctx context.Context, t *Task) error { return l.Put(ctx, taskShelf, t.ID, t) }
 
 // UpdateTask changes a task in one transaction.
-func (l *Ledger) UpdateTask(ctx context.Context, id string, change func(*Task) error) error {
-	return l.Update(ctx, func(tx *Tx) error {
+func (l *Store) UpdateTask(ctx context.Context, id string, change func(*Task) error) error {
+	return l.Edit(ctx, func(tx *Edit) error {
 		t, err := tx.Task(ctx, id)
 		if err != nil {
 			return err
@@ -89,7 +89,7 @@ func (r reader) Task(ctx context.Context, prefix string) (*Task, error) {
 }
 
 // Tasks returns every task, oldest first.
-func (l *Ledger) Tasks(ctx context.Context) ([]*Task, error) {
+func (l *View) Tasks(ctx context.Context) ([]*Task, error) {
 	tasks, err := List[Task](ctx, l, taskShelf)
 	slices.SortStableFunc(tasks, func(a, b *Task) int { return a.StartedAt.Compare(b.StartedAt) })
 	return tasks, err

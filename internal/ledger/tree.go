@@ -84,7 +84,7 @@ func (t *tree) root() (tlog.Hash, error) {
 
 // openTree returns the tree, checked against the signed checkpoint. A new
 // signature therefore never covers an alteration.
-func (l *Ledger) openTree(ctx context.Context, r reader) (*tree, error) {
+func (l *View) openTree(ctx context.Context, r reader) (*tree, error) {
 	at, err := l.latest(ctx, r)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (l *Ledger) openTree(ctx context.Context, r reader) (*tree, error) {
 }
 
 // Append adds an entry to the log and returns its index.
-func (tx *Tx) Append(ctx context.Context, e Entry) (int64, error) {
+func (tx *Edit) Append(ctx context.Context, e Entry) (int64, error) {
 	if tx.tree == nil {
 		t, err := tx.ledger.openTree(ctx, tx.reader)
 		if err == nil {
@@ -127,7 +127,7 @@ func (tx *Tx) Append(ctx context.Context, e Entry) (int64, error) {
 }
 
 // Checkpoint signs the log with all that this transaction has appended.
-func (tx *Tx) Checkpoint() (string, error) {
+func (tx *Edit) Checkpoint() (string, error) {
 	t := tx.tree
 	if t.signed == "" {
 		root, err := t.root()
@@ -142,7 +142,7 @@ func (tx *Tx) Checkpoint() (string, error) {
 }
 
 // seal stores the checkpoint, if anything was appended.
-func (tx *Tx) seal(ctx context.Context) (string, error) {
+func (tx *Edit) seal(ctx context.Context) (string, error) {
 	if tx.tree == nil {
 		return "", nil
 	}

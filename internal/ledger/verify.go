@@ -15,12 +15,12 @@ import (
 // Verify checks every entry against the signed checkpoint, and the records,
 // receipts, revocations, inputs and policies against the entries. It returns the
 // number of entries, or ErrAltered. Its time is linear and its memory flat.
-func (l *Ledger) Verify(ctx context.Context) (int64, error) {
+func (l *View) Verify(ctx context.Context) (int64, error) {
 	n, err := l.verify(ctx)
 	return n, l.engine.explain(err)
 }
 
-func (l *Ledger) verify(ctx context.Context) (int64, error) {
+func (l *View) verify(ctx context.Context) (int64, error) {
 	// The witness is read first: it can then only be older than what follows.
 	kept, witnessed, err := l.witnessed()
 	if err != nil {

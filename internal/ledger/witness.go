@@ -46,7 +46,7 @@ func (w *witness) flush() {
 }
 
 // witnessed returns the witness's checkpoint, if it has a whole one.
-func (l *Ledger) witnessed() (checkpoint, bool, error) {
+func (l *View) witnessed() (checkpoint, bool, error) {
 	signed, err := os.ReadFile(l.witness.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -57,7 +57,7 @@ func (l *Ledger) witnessed() (checkpoint, bool, error) {
 
 // checkWitnessOnce runs before this process first appends, and so before it can
 // replace the witness with a checkpoint of an altered log.
-func (l *Ledger) checkWitnessOnce(t *tree) error {
+func (l *View) checkWitnessOnce(t *tree) error {
 	if l.witness.checked { // only the one writer reads and sets this
 		return nil
 	}

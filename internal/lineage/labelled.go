@@ -61,7 +61,7 @@ type followed struct {
 
 // A repository is the place that labels are kept for.
 type repository struct {
-	ledger *ledger.Ledger
+	ledger *ledger.Store
 	*git.Checkout
 }
 
@@ -116,7 +116,7 @@ func (r repository) follow(ctx context.Context, task string, runStarted time.Tim
 
 // LabelledIn brings a repository's labels up to date with what has landed and
 // what people have approved, and returns what has one now.
-func LabelledIn(ctx context.Context, l *ledger.Ledger, checkout *git.Checkout) (*Labelled, error) {
+func LabelledIn(ctx context.Context, l *ledger.Store, checkout *git.Checkout) (*Labelled, error) {
 	r, now := repository{l, checkout}, &Labelled{}
 	err := r.change(ctx, false, func(ctx context.Context, state *labels) (err error) {
 		u := newUpdate(r, state)
@@ -133,7 +133,7 @@ func LabelledIn(ctx context.Context, l *ledger.Ledger, checkout *git.Checkout) (
 }
 
 // Unlabel takes the label off what people have approved. What a task has written again since keeps it.
-func Unlabel(ctx context.Context, l *ledger.Ledger, checkout *git.Checkout, approved *Labelled) error {
+func Unlabel(ctx context.Context, l *ledger.Store, checkout *git.Checkout, approved *Labelled) error {
 	return repository{l, checkout}.change(ctx, false, func(_ context.Context, state *labels) error {
 		seen := byName(slices.Concat(approved.Files, approved.Objects, approved.Everything))
 		for _, marks := range []*[]Mark{&state.Files, &state.Objects, &state.Everything} {

@@ -26,7 +26,7 @@ const (
 
 // A Tracker keeps one task's lineage. It is safe for concurrent use.
 type Tracker struct {
-	ledger   *ledger.Ledger
+	ledger   *ledger.Store
 	task     string
 	checkout text.Raw
 	begun    time.Time      // the task's first run
@@ -55,7 +55,7 @@ type memory struct {
 }
 
 // Open starts or resumes the lineage of a task that the ledger has.
-func Open(ctx context.Context, l *ledger.Ledger, task string) (*Tracker, error) {
+func Open(ctx context.Context, l *ledger.Store, task string) (*Tracker, error) {
 	record, err := l.Task(ctx, task)
 	if err != nil {
 		return nil, err

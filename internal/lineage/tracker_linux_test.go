@@ -58,7 +58,7 @@ func (w *world) read(name string) {
 func (w *world) start() *Tracker {
 	files, err := Survey(w.Context(), w.checkout, OnDisk(w.checkout), w.settings)
 	w.must(err)
-	tracker, err := Open(w.Context(), w.ledger, taskID)
+	tracker, err := Open(w.Context(), &w.ledger.Store, taskID)
 	w.must(err)
 	w.must(tracker.Watch(w.Context(), files, w.checkout))
 	w.Cleanup(func() { tracker.Close(w.Context()) })

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
@@ -126,7 +126,7 @@ func answerAs(w http.ResponseWriter, status int, kind, body string) {
 // answerStopped tells the task of a request that has not landed.
 func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.Record) {
 	place := r.place().Authority()
-	status, state, lines := http.StatusForbidden, string(record.State), boundary.Explain(record, place)
+	status, state, lines := http.StatusForbidden, string(record.State), display.Explain(record, place)
 	switch {
 	case record.State == ledger.Held && p.session.Atomic:
 		state, lines = "staged", stagedLines(record, place)

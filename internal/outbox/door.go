@@ -10,6 +10,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
@@ -43,11 +44,34 @@ func newDoor(b *boundary.Boundary, env environment, resolver *net.Resolver) *Doo
 	}
 }
 
-// Name is what records call the door.
-func (*Door) Name() string { return "outbox" }
+const doorName = "outbox"
 
-// Describe rebuilds a request from its stage. It needs no network.
-func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.Description, error) {
+// Properties says how requests behave.
+func (*Door) Properties() boundary.Properties {
+	return boundary.Properties{Name: doorName, Order: boundary.OrderRequests, Independent: true, Destination: destination}
+}
+
+func destination(a ledger.Action) (name, address string) {
+	_, address, _ = strings.Cut(string(a.Target), " ")
+	if place, err := config.ParsePlace(address); err == nil {
+		return place.Origin().String(), address
+	}
+	return address, address
+}
+
+// relay is the door of a request whose sender waits, and reads the reply itself.
+type relay struct{ *Door }
+
+func (d relay) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
+	return d.prepare(ctx, record, true)
+}
+
+// Prepare rebuilds a request from its stage. It needs no network.
+func (d *Door) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
+	return d.prepare(ctx, record, false)
+}
+
+func (d *Door) prepare(ctx context.Context, record *ledger.Record, relayed bool) (*boundary.Prepared, error) {
 	r, err := d.load(ctx, record)
 	if err != nil {
 		return nil, err
@@ -63,11 +87,12 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 			return nil, err
 		}
 	}
-	description := &boundary.Description{Action: r.action(record.Actor), Input: facts.Input{Request: request}}
+	prepared := &boundary.Prepared{Action: r.action(record.Actor), Input: facts.Input{Request: request}}
+	prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, record, relayed) }
 	if r.notes.Exposed {
-		description.Obstacle = errors.New("it held a secret that the task read, so escrow kept only a masked copy")
+		prepared.Obstacle = errors.New("it held a secret that the task read, so escrow kept only a masked copy")
 	}
-	return description, nil
+	return prepared, nil
 }
 
 // Discard drops the reply that is kept for a request.

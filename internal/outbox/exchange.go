@@ -77,7 +77,7 @@ func (p *Proxy) judge(ctx context.Context, r *request) (facts.Decision, error) {
 	if err != nil {
 		return facts.Decision{}, err
 	}
-	return p.door.boundary.JudgeRequest(ctx, p.session.Task, r.action(p.session.Actor), request)
+	return p.door.boundary.JudgeRequest(ctx, p.door, p.session.Task, r.action(p.session.Actor), request)
 }
 
 // read sends a request that the policy lets through, and streams its reply.

@@ -22,7 +22,7 @@ func (r *run) pushed(remote, branch, from, to, task string) {
 		Kind: facts.KindPush, Actor: r.session.Actor, Repo: text.Raw(git.RepoName(remote)), Target: text.Raw("refs/heads/" + branch), From: from, Content: to,
 	}}
 	ctx := context.Background()
-	r.must(r.boundary.Ledger().Update(ctx, func(tx *ledger.Tx) error { return tx.Save(ctx, record, ledger.Entry{}) }))
+	r.must(r.boundary.WholeLedger().Update(ctx, func(tx *ledger.Tx) error { return tx.Save(ctx, record, ledger.Entry{}) }))
 }
 
 func answerLookups(w http.ResponseWriter, r *http.Request) {

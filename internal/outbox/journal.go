@@ -33,7 +33,7 @@ const (
 
 // A journal logs reads in batches, and counts what the user should hear of.
 type journal struct {
-	ledger *ledger.Ledger
+	ledger *ledger.Store
 	blank  ledger.Entry
 
 	writing sync.Mutex // keeps batches in order
@@ -45,7 +45,7 @@ type journal struct {
 	notes   []string
 }
 
-func newJournal(l *ledger.Ledger, session Session, checkout text.Raw) *journal {
+func newJournal(l *ledger.Store, session Session, checkout text.Raw) *journal {
 	return &journal{
 		ledger: l, tunnels: map[string]int{}, opened: map[text.Raw]bool{},
 		blank: ledger.Entry{Kind: facts.KindRequest, Actor: session.Actor.Name, Task: session.Task, Repo: checkout},

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/testrepos"
@@ -61,12 +61,13 @@ func TestAfterASecretOnlyListedPlacesAreRead(t *testing.T) {
 	}
 	r.expect(403, "http-write", "POST", trusted.url, "x")
 	id := r.expect(403, "after-secret", "GET", other.url+"/a", "").id()
-	if strings.Contains(strings.Join(w.lookups, " "), "other") || w.boundary.AllowDestination(t.Context(), id, boundary.LocalPerson()) == nil {
-		t.Fatal("the name was looked up, or the destination was allowed with no approval")
+	if strings.Contains(strings.Join(w.lookups, " "), "other") {
+		t.Fatal("the name was looked up")
 	}
+	w.must(w.boundary.AllowDestinations(t.Context(), []*ledger.Record{w.record(id)}, approvers.LocalPerson())) // too early to allow anything
 	w.approve(id, ledger.Released)
 	r.expect(403, "after-secret", "GET", other.url+"/b", "")
-	w.must(w.boundary.AllowDestination(t.Context(), id, boundary.LocalPerson()))
+	w.must(w.boundary.AllowDestinations(t.Context(), []*ledger.Record{w.record(id)}, approvers.LocalPerson()))
 	r.expect(200, "pong", "GET", other.url+"/c", "")
 
 	next := w.start(Session{})

@@ -58,7 +58,7 @@ func (w write) overtakes(other write) bool {
 // yet have an effect, from every task, newest first.
 func (d *Door) writesBeside(ctx context.Context, record *ledger.Record) ([]write, error) {
 	records, err := d.boundary.Ledger().Records(ctx, ledger.Filter{
-		Door: d.Name(), States: []ledger.State{ledger.Held, ledger.Admitted, ledger.Unknown, ledger.Released}, Newest: true, Limit: mostCompared,
+		Door: doorName, States: []ledger.State{ledger.Held, ledger.Admitted, ledger.Unknown, ledger.Released}, Newest: true, Limit: mostCompared,
 	})
 	return writesAmong(records, record), err
 }

@@ -79,12 +79,12 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 	}
 	p := &Proxy{
 		door: d, session: session, checkout: task.Checkout, remotes: parseRemotes(session.Remotes),
-		mirrors: findMirrors(d.environment), journal: newJournal(d.boundary.Ledger(), session, task.Checkout),
+		mirrors: findMirrors(d.environment), journal: newJournal(d.boundary.Store(), session, task.Checkout),
 		reads:       sync.OnceValue(func() *client { return d.network.newClient(false) }),
 		largeBodies: make(chan struct{}, 4), arrived: newQueue(), heldReads: map[string]string{},
 	}
 	firstFiles := func(visit func(string, []byte)) { session.Lineage.FirstFiles(p.ctx, visit) }
-	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Ledger(), task.ID, firstFiles); err != nil {
+	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Store(), task.ID, firstFiles); err != nil {
 		return nil, err
 	}
 	for _, host := range session.Models {
@@ -96,7 +96,7 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 	}
 	// A lockfile that the task writes will name them.
 	if origins := p.mirrors.origins(); !slices.Equal(origins, task.Mirrors) {
-		err := d.boundary.Ledger().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
+		err := d.boundary.Store().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
 		if err != nil {
 			return nil, err
 		}

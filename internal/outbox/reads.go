@@ -33,7 +33,7 @@ type countedRead struct {
 
 // count notes what a request would tell a stranger, and sets that much aside. Release the charge.
 func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
-	approved, err := disclosure.Trusted(ctx, p.door.boundary.Ledger(), string(p.checkout))
+	approved, err := disclosure.Trusted(ctx, p.door.boundary.Store(), string(p.checkout))
 	if err != nil {
 		return nil, err
 	}
@@ -184,10 +184,10 @@ func (d *Door) trustHost(ctx context.Context, record *ledger.Record, r *request)
 		return nil
 	}
 	if hasRule(record.Decision, limitRule) {
-		err = disclosure.Grant(ctx, d.boundary.Ledger(), record, r.notes.Told.Host, nil)
+		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.notes.Told.Host, nil)
 	}
 	if err == nil && hasRule(record.Decision, secretRule) {
-		err = disclosure.Grant(ctx, d.boundary.Ledger(), record, r.place().Authority(), r.notes.Secrets)
+		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.place().Authority(), r.notes.Secrets)
 	}
 	return err
 }

@@ -160,7 +160,7 @@ func TestApprovalTrustsTheHostForTheCheckout(t *testing.T) {
 	first := w.checkout
 	w.checkout = t.TempDir()
 	w.start(Session{}).expect(403, "read-limit", "GET", api.url+"/"+noise(300), "")
-	w.must(disclosure.Revoke(t.Context(), w.boundary.Ledger(), first, api.host, "dev"))
+	w.must(disclosure.Revoke(t.Context(), w.boundary.Store(), first, api.host, "dev"))
 	later.expect(403, "read-limit", "GET", api.url+"/"+noise(300), "")
 	if _, err := w.boundary.Ledger().Verify(t.Context()); err != nil {
 		t.Error(err)

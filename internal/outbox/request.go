@@ -136,7 +136,7 @@ func (r *request) save(dir string) error {
 
 // load reads a record's request back from its stage.
 func (d *Door) load(ctx context.Context, record *ledger.Record) (*request, error) {
-	dir, err := d.boundary.StageDir(ctx, record.Stage)
+	dir, err := d.boundary.Stages().Dir(ctx, record.Stage)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func likenessOf(record *ledger.Record) string {
 // answerRetry answers the retry of a request that was held before, and sends
 // nothing. Any other repeat is left to become an action of its own.
 func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
-	store := p.door.boundary.Ledger()
+	store := p.door.boundary.Store()
 	var first firstTry
 	if found, err := store.Get(ctx, retryShelf, likeness, &first); err != nil || !found {
 		return false, err
@@ -109,7 +109,7 @@ func (r *request) noteOvertaken(earlier *ledger.Record, writes []write) bool {
 
 // replyIsDue reports whether the kept reply to an action that nothing has overtaken belongs to this repeat of it.
 func (p *Proxy) replyIsDue(ctx context.Context, first firstTry, record *ledger.Record, writes []write) (bool, error) {
-	store, repeated := p.door.boundary.Ledger(), writeOf(record)
+	store, repeated := p.door.boundary.Store(), writeOf(record)
 	later := slices.DeleteFunc(slices.Clone(writes), func(w write) bool { return !w.follows(repeated) })
 	switch {
 	case record.State == ledger.Failed && (first.Fetched || !p.door.hasReply(record.ID)):
@@ -131,7 +131,7 @@ func (p *Proxy) replyIsDue(ctx context.Context, first firstTry, record *ledger.R
 
 // answerStaged answers the retry of a request that an atomic task has staged before.
 func (p *Proxy) answerStaged(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
-	staged, err := p.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: p.session.Task, Door: p.door.Name(), States: []ledger.State{ledger.Held}, Newest: true})
+	staged, err := p.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: p.session.Task, Door: doorName, States: []ledger.State{ledger.Held}, Newest: true})
 	i := slices.IndexFunc(staged, func(record *ledger.Record) bool { return likenessOf(record) == likeness })
 	if i < 0 {
 		return false, err

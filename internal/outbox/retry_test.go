@@ -83,7 +83,7 @@ func TestARepeatLongAfterItsReplyIsANewRequest(t *testing.T) {
 	_, err := w.boundary.Ledger().Get(t.Context(), retryShelf, likenessOf(w.record(id)), &first)
 	w.must(err)
 	first.FetchedAt = first.FetchedAt.Add(-retryWindow)
-	w.must(w.boundary.Ledger().Put(t.Context(), retryShelf, likenessOf(w.record(id)), first))
+	w.must(w.boundary.Store().Put(t.Context(), retryShelf, likenessOf(w.record(id)), first))
 	if shown := w.shown(r.expect(403, "held", "POST", api.url+"/builds", "go").id()); !strings.Contains(shown, id+", which is released") {
 		t.Errorf("the approver is not told of the first:\n%s", shown)
 	}

@@ -42,21 +42,9 @@ func (s send) outcome() error {
 	return fmt.Errorf("%s, so it may or may not have taken effect", answer)
 }
 
-// waitingKey holds the digest of the action whose sender waits for the reply.
-type waitingKey struct{}
-
-// Release sends each request once, in order, and keeps its reply.
-func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
-	for _, a := range admitted {
-		if err := d.release(ctx, a.Record); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *Door) release(ctx context.Context, record *ledger.Record) error {
-	store := d.boundary.Ledger()
+// release sends a request once, and keeps its reply.
+func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool) error {
+	store := d.boundary.Store()
 	var before send
 	sentBefore, err := store.Get(ctx, sendShelf, record.ID, &before)
 	if err != nil {
@@ -73,14 +61,14 @@ func (d *Door) release(ctx context.Context, record *ledger.Record) error {
 	defer cancel()
 	var connected atomic.Bool
 	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	r, out, c, err := d.prepare(sending, record)
+	r, out, c, err := d.outgoing(sending, record)
 	if err == nil {
 		err = d.trustHost(ctx, record, r)
 	}
 	if err != nil {
 		return unsent(err)
 	}
-	state := send{Version: sendVersion, Relayed: ctx.Value(waitingKey{}) == record.Digest()}
+	state := send{Version: sendVersion, Relayed: relayed}
 	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendShelf, record.ID, state)); err != nil {
 		return unsent(err)
 	}
@@ -99,8 +87,8 @@ func (d *Door) release(ctx context.Context, record *ledger.Record) error {
 	return state.outcome()
 }
 
-// prepare reads the request from its stage, and adds all that escrow ever adds.
-func (d *Door) prepare(ctx context.Context, record *ledger.Record) (*request, *http.Request, *credential, error) {
+// outgoing reads the request from its stage, and adds all that escrow ever adds.
+func (d *Door) outgoing(ctx context.Context, record *ledger.Record) (*request, *http.Request, *credential, error) {
 	r, err := d.load(ctx, record)
 	if err != nil {
 		return nil, nil, nil, err
@@ -139,5 +127,5 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 }
 
 func (d *Door) forget(ctx context.Context, id string) error {
-	return errors.Join(d.dropReply(id), d.boundary.Ledger().Delete(ctx, sendShelf, id))
+	return errors.Join(d.dropReply(id), d.boundary.Store().Delete(ctx, sendShelf, id))
 }

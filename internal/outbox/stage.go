@@ -33,7 +33,7 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 		return p.answerSent(ctx, w, r, record)
 	}
 	if record.State != ledger.Denied && !p.session.Atomic {
-		if err := p.door.boundary.Ledger().Put(ctx, retryShelf, likeness,
+		if err := p.door.boundary.Store().Put(ctx, retryShelf, likeness,
 			firstTry{Version: retryVersion, Action: record.ID, Tasks: []string{p.session.Task}, After: r.notes.After}); err != nil {
 			return err
 		}
@@ -44,11 +44,11 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 
 func (p *Proxy) propose(ctx context.Context, r *request, likeness string) (*ledger.Record, error) {
 	b := p.door.boundary
-	stage, dir, err := b.NewStage()
+	stage, dir, err := b.Stages().New()
 	if err != nil {
 		return nil, err
 	}
-	defer b.DropStage(ctx, stage)
+	defer b.Stages().Drop(ctx, stage)
 	if err := r.save(dir); err != nil {
 		return nil, err
 	}
@@ -59,13 +59,9 @@ func (p *Proxy) propose(ctx context.Context, r *request, likeness string) (*ledg
 		proposal.Slot = p.session.Task + " " + likeness
 	}
 	if p.session.Atomic {
-		return b.Keep(ctx, p.door, p.session.Task, proposal)
+		return b.ProposeOne(ctx, p.door, p.session.Task, proposal)
 	}
-	records, err := b.Propose(context.WithValue(ctx, waitingKey{}, proposal.Action.Digest()), p.door, proposal)
-	if err != nil {
-		return nil, err
-	}
-	return records[0], nil
+	return b.ProposeOne(ctx, relay{p.door}, "", proposal)
 }
 
 // answerSent gives the task the reply that is kept for an action.

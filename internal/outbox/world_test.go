@@ -182,7 +182,7 @@ func (w *world) start(session Session) *run {
 	ctx := context.Background()
 	session.Actor, session.Task = facts.Actor{Name: "agent", Agent: true}, strings.ToLower(rand.Text()[:16])
 	task := &ledger.Task{Task: facts.Task{ID: session.Task, Confined: true}, Checkout: text.Raw(w.checkout), Atomic: session.Atomic, StartedAt: time.Now()}
-	w.must(w.boundary.Ledger().SaveTask(ctx, task))
+	w.must(w.boundary.Store().SaveTask(ctx, task))
 	return w.runTask(task, session)
 }
 
@@ -197,7 +197,7 @@ func (w *world) runTask(task *ledger.Task, session Session) *run {
 	ctx := context.Background()
 	files, err := lineage.Survey(ctx, w.checkout, lineage.OnDisk(w.checkout), w.boundary.Settings().Lineage)
 	w.must(err)
-	session.Lineage, err = lineage.Open(ctx, w.boundary.Ledger(), task.ID)
+	session.Lineage, err = lineage.Open(ctx, w.boundary.Store(), task.ID)
 	w.must(err)
 	w.must(session.Lineage.Watch(ctx, files, w.checkout))
 	p, err := w.door.Proxy(session)
@@ -220,7 +220,7 @@ func (r *run) end() {
 	ctx := context.Background()
 	r.must(r.Close(ctx))
 	r.must(r.session.Lineage.Close(ctx))
-	r.must(r.boundary.Ledger().UpdateTask(ctx, r.task, func(t *ledger.Task) error { t.EndedAt = time.Now(); return nil }))
+	r.must(r.boundary.Store().UpdateTask(ctx, r.task, func(t *ledger.Task) error { t.EndedAt = time.Now(); return nil }))
 }
 
 type reply struct {
@@ -289,7 +289,7 @@ func (w *world) tryApprove(id string) ([]*ledger.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	issuer, err := w.boundary.IssuerFor(w.boundary.Key())
+	issuer, err := w.boundary.Approvers().IssuerFor(w.boundary.Approvers().Keys.Current)
 	w.must(err)
 	return w.boundary.Approve(context.Background(), unit, issuer)
 }
@@ -303,9 +303,9 @@ func (w *world) approve(id string, want ledger.State) {
 }
 
 func (w *world) shown(id string) string {
-	exhibit, err := w.door.Exhibit(context.Background(), w.record(id))
+	preview, err := w.door.Preview(context.Background(), w.record(id))
 	w.must(err)
-	return exhibit.Text
+	return preview.Text
 }
 
 // stored returns the files of escrow's state that hold a text.

@@ -129,11 +129,11 @@ func TestAChangedStageIsNotSent(t *testing.T) {
 	api := w.serve("http://api.test", nil)
 	w.allowing("", api)
 	record := w.record(w.start(Session{}).do("POST", api.url, "hello").id())
-	dir, err := w.boundary.StageDir(t.Context(), record.Stage)
+	dir, err := w.boundary.Stages().Dir(t.Context(), record.Stage)
 	w.must(err)
 	w.must(os.WriteFile(filepath.Join(dir, "body"), []byte("other"), 0o600))
 	_, approveErr := w.tryApprove(record.ID)
-	if releaseErr := w.door.Release(t.Context(), []boundary.Admission{{Record: record}}); approveErr == nil || releaseErr == nil || len(api.seen()) > 0 {
+	if releaseErr := w.door.release(t.Context(), record, false); approveErr == nil || releaseErr == nil || len(api.seen()) > 0 {
 		t.Errorf("approve: %v; release: %v; the server saw %q", approveErr, releaseErr, api.seen())
 	}
 }

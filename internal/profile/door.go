@@ -54,16 +54,18 @@ func NewDoor(b *boundary.Boundary) *Door { return &Door{b} }
 // DoorName is what records call the door.
 const DoorName = "profile"
 
-// Name returns DoorName.
-func (*Door) Name() string { return DoorName }
+// Properties says how the door's actions behave.
+func (*Door) Properties() boundary.Properties {
+	return boundary.Properties{Name: DoorName, Order: boundary.OrderFiles, Local: true}
+}
 
 // propose brings the changes to the boundary. In a group they wait for the rest.
 func (d *Door) propose(ctx context.Context, actor facts.Actor, task, group, slot string, changes *Changes) (*ledger.Record, error) {
-	stage, dir, err := d.boundary.NewStage()
+	stage, dir, err := d.boundary.Stages().New()
 	if err != nil {
 		return nil, err
 	}
-	defer d.boundary.DropStage(ctx, stage)
+	defer d.boundary.Stages().Drop(ctx, stage)
 	staged, err := json.Marshal(changes)
 	if err == nil {
 		err = os.WriteFile(filepath.Join(dir, changesFile), staged, 0o600)
@@ -81,7 +83,7 @@ func action(actor facts.Actor, changes *Changes, staged []byte) ledger.Action {
 }
 
 func (d *Door) staged(ctx context.Context, r *ledger.Record) (*Changes, ledger.Action, error) {
-	dir, err := d.boundary.StageDir(ctx, r.Stage)
+	dir, err := d.boundary.Stages().Dir(ctx, r.Stage)
 	if err != nil {
 		return nil, ledger.Action{}, err
 	}
@@ -117,13 +119,13 @@ func (c *Changes) pending() (map[string]file, error) {
 	return files, nil
 }
 
-// Describe gives the facts of the changes.
-func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+// Prepare gives the facts of the changes.
+func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepared, error) {
 	changes, action, err := d.staged(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	description := &boundary.Description{Action: action, Input: facts.Input{Files: &facts.Files{Profile: changes.State.Agent}}}
+	prepared := &boundary.Prepared{Action: action, Input: facts.Input{Files: &facts.Files{Profile: changes.State.Agent}}}
 	modes := map[os.FileMode]string{0o600: git.ModeFile, 0o700: git.ModeExecutable}
 	for _, e := range changes.Edits {
 		change := facts.Change{
@@ -135,14 +137,15 @@ func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Descri
 		} else if e.New.Mode == 0 {
 			change.Status = "deleted"
 		}
-		description.Input.Changes = append(description.Input.Changes, change)
+		prepared.Input.Changes = append(prepared.Input.Changes, change)
 	}
-	_, description.Obstacle = changes.pending()
-	return description, nil
+	_, prepared.Obstacle = changes.pending()
+	prepared.Release = func(context.Context, []boundary.Admission) error { return changes.write() }
+	return prepared, nil
 }
 
-// Exhibit shows the changes as a patch.
-func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+// Preview shows the changes as a patch.
+func (d *Door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	changes, _, err := d.staged(ctx, r)
 	if err != nil {
 		return nil, err
@@ -155,24 +158,18 @@ func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit
 		}
 		patch = append(patch, diff.Diff(name, e.Old.Content, name, e.New.Content)...)
 	}
-	return &boundary.Exhibit{Text: secrets.Redact(string(patch))}, nil
+	return &boundary.Preview{Text: secrets.Redact(string(patch))}, nil
 }
 
-// Release writes the files. Each is written whole, and one that is there already is left alone.
-func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
-	for _, a := range admitted {
-		changes, _, err := d.staged(ctx, a.Record)
-		if err != nil {
-			return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
-		}
-		files, err := changes.pending()
-		if err != nil {
-			return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
-		}
-		for name, f := range files {
-			if err := changes.State.putSetting(name, f); err != nil {
-				return err
-			}
+// write makes the changes. Each file is written whole, and one that is there already is left alone.
+func (c *Changes) write() error {
+	files, err := c.pending()
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+	}
+	for name, f := range files {
+		if err := c.State.putSetting(name, f); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -188,7 +185,7 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 	if err != nil || len(files) == len(changes.Edits) {
 		return false, err
 	}
-	return true, d.Release(ctx, []boundary.Admission{a})
+	return true, changes.write()
 }
 
 // Discard has nothing to drop outside the stage.

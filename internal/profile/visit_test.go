@@ -63,7 +63,7 @@ func (u *user) read(name string) string {
 func (u *user) approve(records ...*ledger.Record) {
 	u.Helper()
 	b := u.door.boundary
-	issuer, err := b.IssuerFor(b.Key())
+	issuer, err := b.Approvers().IssuerFor(b.Approvers().Keys.Current)
 	u.must(err)
 	for _, r := range records {
 		unit, err := b.Examine(u.Context(), r.ID)
@@ -141,7 +141,7 @@ func (s stay) all() string {
 func (s stay) leave() ([]*ledger.Record, string) {
 	s.u.Helper()
 	task := &ledger.Task{Task: facts.Task{ID: strings.ToLower(rand.Text()[:16]), Confined: true}, StartedAt: time.Now()}
-	s.u.must(s.u.door.boundary.Ledger().SaveTask(s.u.Context(), task))
+	s.u.must(s.u.door.boundary.Store().SaveTask(s.u.Context(), task))
 	records, lost, err := s.Leave(s.u.Context(), facts.Actor{Name: "agent", Agent: true}, task.ID, "")
 	s.u.must(lost)
 	s.u.must(err)
@@ -237,7 +237,7 @@ func TestStateIsKeptAndSettingsWait(t *testing.T) {
 	u.wantNone(u.read(".claude.json")+u.read(".claude/hooks/new.sh")+u.enter("claude").all(), "planted")
 	u.want(u.read(".claude.json"), `"starts": 2`, "light", "hasTrustDialogAccepted")
 	u.write(".claude/hooks/old.sh", "the user's own edit")
-	if described, err := u.door.Describe(t.Context(), records[0]); err != nil || described.Obstacle == nil {
+	if described, err := u.door.Prepare(t.Context(), records[0]); err != nil || described.Obstacle == nil {
 		t.Errorf("the user's edit is no obstacle: %v", err)
 	}
 }

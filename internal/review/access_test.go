@@ -60,7 +60,7 @@ func TestALinkWorksOnceAndIsInNoLog(t *testing.T) {
 
 func TestSessionsEnd(t *testing.T) {
 	w := newWorld(t, false)
-	key := w.b.Key().Public()
+	key := w.b.Approvers().Keys.Current.Public()
 	old, err := w.site.store(t.Context(), "link", session{Key: key[:]}, -time.Second)
 	w.must(err)
 	w.stranger().post("link", url.Values{"link": {old}}).want(http.StatusForbidden, "5 minutes")
@@ -72,7 +72,7 @@ func TestSessionsEnd(t *testing.T) {
 
 	node, _ := w.serve(New(w.b, Options{}))
 	c.get(node+base.Path).want(http.StatusOK, "Queue")
-	laptop, _ := w.serve(New(w.b, Options{Local: true, Signer: w.b.Key()}))
+	laptop, _ := w.serve(New(w.b, Options{Local: true, Signer: w.b.Approvers().Keys.Current}))
 	c.get(laptop + base.Path).want(http.StatusUnauthorized)
 
 	c.post("sign-out", c.get("").form()).want(http.StatusUnauthorized)

@@ -122,13 +122,13 @@ func (s *Site) showAction(v *visit, id string, problem error) error {
 
 func (s *Site) member(v *visit, r *ledger.Record, at cursor) (*member, error) {
 	ctx, m := v.Context(), &member{Record: r, Picture: pictureOf(r)}
-	exhibit, unseen := s.b.Exhibit(ctx, r)
+	preview, unseen := s.b.Preview(ctx, r)
 	var err error
-	if m.outline, err = s.outline(ctx, r, exhibit); err != nil {
+	if m.outline, err = s.outline(ctx, r, preview); err != nil {
 		return nil, err
 	}
 	if unseen = cmp.Or(unseen, m.unlisted); unseen == nil {
-		m.Diff, unseen = s.diffPage(ctx, r, exhibit, m.outline, at)
+		m.Diff, unseen = s.diffPage(ctx, r, preview, m.outline, at)
 	}
 	if m.Gone = errors.Is(unseen, boundary.ErrNoStage) && !r.IsOpen(); unseen != nil && !m.Gone {
 		m.Broken = unseen.Error()

@@ -91,7 +91,7 @@ func TestAUnitIsShownAndApprovedWhole(t *testing.T) {
 func TestAQuorumSaysWhoIsMissing(t *testing.T) {
 	w := newWorld(t, true)
 	w.configure("[approval.quorum]\n\"*\" = 2\n[[approval.approvers]]\nname = \"admin\"\nkey = %q\n[[approval.approvers]]\nname = \"reviewer\"\nkey = %q\n",
-		w.b.Key().Public().PEM(), attest.NewKey().Public().PEM())
+		w.b.Approvers().Keys.Current.Public().PEM(), attest.NewKey().Public().PEM())
 	r, c := w.hold("topic", testrepos.Risky()), w.signIn()
 	c.post("approve", c.get(r.ID).form()).want(http.StatusOK, "It is still held", "takes 2 approvers", "Approved so far by admin", "admin, reviewer", "!has landed")
 	w.wantState(r, ledger.Held)
@@ -100,7 +100,7 @@ func TestAQuorumSaysWhoIsMissing(t *testing.T) {
 func TestWhatCannotBeShownIsNotOfferedForApproval(t *testing.T) {
 	w := newWorld(t, true)
 	r := w.hold("topic", testrepos.Risky())
-	stage, err := w.b.StageDir(t.Context(), r.Stage)
+	stage, err := w.b.Stages().Dir(t.Context(), r.Stage)
 	w.must(err)
 	w.must(os.RemoveAll(stage))
 	if form := w.signIn().get(r.ID).want(http.StatusOK, "cannot be shown", "Discard").form(); form.Has("shown") {
@@ -166,10 +166,10 @@ func TestAnAttestationIsCheckedAndCanBeFetched(t *testing.T) {
 	w.branch("harmless", testrepos.Files{"notes.txt": "a note\n"})
 	r, c := w.wantState(w.push("HEAD"), ledger.Released), w.signIn()
 	page := c.get(c.get("history").href("attestation")).want(http.StatusOK, "The signature is good", r.Content, "the policy allowed it")
-	if _, err := attest.Verify([]byte(c.get(page.href("Download")).body), w.b.Key().Public()); err != nil {
+	if _, err := attest.Verify([]byte(c.get(page.href("Download")).body), w.b.Approvers().Keys.Current.Public()); err != nil {
 		t.Error(err)
 	}
-	w.must(w.b.Ledger().Update(t.Context(), func(tx *ledger.Tx) error { return tx.ReplaceBundle(t.Context(), r.Receipt, []byte("{}")) }))
+	w.must(w.b.WholeLedger().Update(t.Context(), func(tx *ledger.Tx) error { return tx.ReplaceBundle(t.Context(), r.Receipt, []byte("{}")) }))
 	c.get(page.url).want(http.StatusInternalServerError, "does not verify", "!is good")
 }
 

@@ -36,7 +36,7 @@ func compare(b *testing.B, small, large func() reply) {
 
 // fill adds copies of a held action until the queue has n.
 func (w *world) fill(like *ledger.Record, n int) {
-	w.must(w.b.Ledger().Update(w.Context(), func(tx *ledger.Tx) error {
+	w.must(w.b.WholeLedger().Update(w.Context(), func(tx *ledger.Tx) error {
 		for i := 1; i < n; i++ {
 			r := &ledger.Record{Action: like.Action, State: ledger.Held, Door: like.Door, Decision: like.Decision, ProposedAt: tx.Now}
 			r.Content = fmt.Sprintf("%040x", i)

@@ -23,7 +23,7 @@ func (s *Site) fillDecision(v *visit, view *actionView, unit []*ledger.Record) e
 	view.Approvable, view.Unsigned = waits && whole && v.viewer.issuer != nil, waits && v.viewer.issuer == nil
 	view.Discardable = r.State != ledger.Released && r.State != ledger.Discarded
 	if waits {
-		view.Approvers = s.b.Approvers(r)
+		view.Approvers = s.b.Approvers().Eligible(r)
 		for _, other := range unit {
 			if name := s.b.AllowableDestination(other); name != "" && !slices.Contains(view.Destinations, name) {
 				view.Destinations = append(view.Destinations, name)

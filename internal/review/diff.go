@@ -59,7 +59,7 @@ var errPageFull = errors.New("the page is full")
 
 func (p *diffPage) full() bool { return p.rows >= linesPerPage || p.bytes >= bytesPerPage }
 
-func (s *Site) diffPage(ctx context.Context, r *ledger.Record, exhibit *boundary.Exhibit, o *outline, at cursor) (diffPage, error) {
+func (s *Site) diffPage(ctx context.Context, r *ledger.Record, preview *boundary.Preview, o *outline, at cursor) (diffPage, error) {
 	page := diffPage{anchors: map[string]bool{}}
 	if at.piece >= len(o.pieces) {
 		at = cursor{}
@@ -74,14 +74,14 @@ func (s *Site) diffPage(ctx context.Context, r *ledger.Record, exhibit *boundary
 	}
 	var err error
 	if next.piece < end && o.pieces[next.piece].isText {
-		err = add(change.FileDiff{}, textRows(exhibit.Text))
+		err = add(change.FileDiff{}, textRows(preview.Text))
 	}
 	var files []change.File
 	for _, p := range o.pieces[next.piece:end] {
 		files = append(files, p.File)
 	}
 	if err == nil && len(files) > 0 {
-		err = change.Hunks(ctx, exhibit.Repo, files, s.diffOptions(), func(d change.FileDiff) error {
+		err = change.Hunks(ctx, preview.Repo, files, s.diffOptions(), func(d change.FileDiff) error {
 			if o.pieces[next.piece].withheld {
 				display.Withhold(&d)
 			}

@@ -24,11 +24,11 @@ func (s *Site) filesPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	exhibit, err := s.b.Exhibit(v.Context(), r)
+	preview, err := s.b.Preview(v.Context(), r)
 	if err != nil {
 		return err
 	}
-	o, err := s.outline(v.Context(), r, exhibit)
+	o, err := s.outline(v.Context(), r, preview)
 	if err != nil {
 		return err
 	} else if o.unlisted != nil {

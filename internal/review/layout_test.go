@@ -21,9 +21,9 @@ var screenshots = flag.String("screenshots", "", "write a picture of each page, 
 
 // samplePages fills a world with one of each thing to look at, and returns the pages by name.
 func samplePages(w *world) map[string]string {
-	w.configure("[[approval.approvers]]\nname = \"reviewer\"\nkey = %q\n", w.b.Key().Public().PEM())
+	w.configure("[[approval.approvers]]\nname = \"reviewer\"\nkey = %q\n", w.b.Approvers().Keys.Current.Public().PEM())
 	landed := w.hold("tag-as-latest", testrepos.Risky())
-	issuer, err := w.b.IssuerFor(w.b.Key())
+	issuer, err := w.b.Approvers().IssuerFor(w.b.Approvers().Keys.Current)
 	w.must(err)
 	_, err = w.b.Approve(w.Context(), []*ledger.Record{landed}, issuer)
 	w.must(err)
@@ -46,7 +46,7 @@ func samplePages(w *world) map[string]string {
 		{Time: time.Now(), Kind: facts.EventRead, Source: ".env"},
 		{Time: time.Now(), Kind: facts.EventWrite, Source: "src/index.js"},
 	}
-	w.must(w.b.Ledger().Update(w.Context(), func(tx *ledger.Tx) error {
+	w.must(w.b.WholeLedger().Update(w.Context(), func(tx *ledger.Tx) error {
 		return tx.Save(w.Context(), tricky, ledger.Entry{Event: ledger.Judged})
 	}))
 

@@ -39,7 +39,7 @@ func (s *Site) useLink(v *visit) error {
 	// A stranger's guess must not take the ledger's write lock.
 	found, err := s.b.Ledger().Get(ctx, sessionShelf, id, &proved)
 	if err == nil && s.valid(proved) {
-		err = s.b.Ledger().Update(ctx, func(tx *ledger.Tx) (err error) {
+		err = s.b.Store().Edit(ctx, func(tx *ledger.Edit) (err error) {
 			if found, err = tx.Get(ctx, sessionShelf, id, &proved); err != nil {
 				return err
 			}

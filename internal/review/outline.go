@@ -38,7 +38,7 @@ type outline struct {
 	unlisted error       // why there are no pieces
 }
 
-// A piece is one part of what a person reads: the exhibit's text, or a file.
+// A piece is one part of what a person reads: the preview's text, or a file.
 type piece struct {
 	change.File
 	Commit string // set for a change that the net diff hides
@@ -75,22 +75,22 @@ func (c *outlineCache) put(key string, o *outline) {
 	c.kept[key], c.pieces = o, c.pieces+outlineWeight+len(o.pieces)
 }
 
-// outline returns an action's outline. With no exhibit, it has no pieces.
-func (s *Site) outline(ctx context.Context, r *ledger.Record, exhibit *boundary.Exhibit) (*outline, error) {
-	if exhibit == nil {
-		exhibit = &boundary.Exhibit{}
+// outline returns an action's outline. With no preview, it has no pieces.
+func (s *Site) outline(ctx context.Context, r *ledger.Record, preview *boundary.Preview) (*outline, error) {
+	if preview == nil {
+		preview = &boundary.Preview{}
 	}
-	key := fmt.Sprintln(r.ID, r.Input, r.Findings, exhibit.Repo != nil, exhibit.Base, exhibit.Tip, exhibit.Text != "")
+	key := fmt.Sprintln(r.ID, r.Input, r.Findings, preview.Repo != nil, preview.Base, preview.Tip, preview.Text != "")
 	if o := s.outlines.get(key); o != nil {
 		return o, nil
 	}
 	o := &outline{}
 	var files []change.File
 	var listing sync.WaitGroup
-	if exhibit.Repo != nil {
-		listing.Go(func() { files, o.unlisted = change.Diff(ctx, exhibit.Repo, exhibit.Base, exhibit.Tip, s.diffOptions()) })
+	if preview.Repo != nil {
+		listing.Go(func() { files, o.unlisted = change.Diff(ctx, preview.Repo, preview.Base, preview.Tip, s.diffOptions()) })
 	}
-	in, err := s.b.Input(ctx, r)
+	in, err := s.b.Ledger().Input(ctx, r.Input)
 	if listing.Wait(); err != nil {
 		return nil, err
 	}
@@ -98,10 +98,10 @@ func (s *Site) outline(ctx context.Context, r *ledger.Record, exhibit *boundary.
 	if in.Files != nil {
 		o.Conflicts = in.Files.Conflicts
 	}
-	if exhibit.Text != "" {
+	if preview.Text != "" {
 		o.pieces = []piece{{isText: true}}
 	}
-	if exhibit.Repo != nil && o.unlisted == nil {
+	if preview.Repo != nil && o.unlisted == nil {
 		o.addFiles(in, r.Findings, files)
 		o.placeFindings(in, r.Findings)
 	}

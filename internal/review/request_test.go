@@ -19,8 +19,8 @@ import (
 // agentsWeb returns a client that reaches the network as a new task does.
 func (w *world) agentsWeb() *http.Client {
 	task := &ledger.Task{Task: facts.Task{ID: "5d1c0a7e90b3f211", Confined: true}}
-	w.must(w.b.Ledger().SaveTask(w.Context(), task))
-	tracker, err := lineage.Open(w.Context(), w.b.Ledger(), task.ID)
+	w.must(w.b.Store().SaveTask(w.Context(), task))
+	tracker, err := lineage.Open(w.Context(), w.b.Store(), task.ID)
 	w.must(err)
 	proxy, err := outbox.NewDoor(w.b).Proxy(outbox.Session{Actor: facts.Actor{Name: "bot", Agent: true}, Task: task.ID, Lineage: tracker})
 	w.must(err)

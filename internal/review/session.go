@@ -13,7 +13,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/api"
-	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -47,7 +47,7 @@ func (s *Site) store(ctx context.Context, purpose string, made session, ttl time
 		return "", err
 	}
 	secret := rand.Text()
-	return secret, s.b.Ledger().Update(ctx, func(tx *ledger.Tx) error {
+	return secret, s.b.Store().Edit(ctx, func(tx *ledger.Edit) error {
 		for _, old := range earlier {
 			if old.Expires.Before(tx.Now) {
 				if err := tx.Delete(ctx, sessionShelf, old.ID); err != nil {
@@ -71,27 +71,27 @@ type viewer struct {
 	CSRF string
 
 	session string
-	issuer  *boundary.Issuer // nil if this process has no key that signs for them
+	issuer  *approvers.Issuer // nil if this process has no key that signs for them
 }
 
 func (s *Site) identify(ctx context.Context, found session) (*viewer, error) {
 	signer := s.Signer
 	switch {
 	case len(found.Identities) > 0:
-		issuer, err := s.b.SignedIn(found.Identities...)
+		issuer, err := s.b.Approvers().SignedIn(found.Identities...)
 		return &viewer{Name: issuer.Name, issuer: &issuer}, err
 	case len(found.Key) == len(attest.PublicKey{}):
 		key := attest.PublicKey(found.Key)
-		name, err := s.b.IdentifyApprover(ctx, key)
-		if signer = s.b.Key(); err != nil || key != signer.Public() {
+		name, err := s.b.Approvers().Identify(ctx, key)
+		if signer = s.b.Approvers().Keys.Current; err != nil || key != signer.Public() {
 			return &viewer{Name: name}, err
 		}
 	case !s.Local:
-		return nil, boundary.ErrNotAnApprover
+		return nil, approvers.ErrNotAnApprover
 	case signer == nil:
-		return &viewer{Name: boundary.LocalPerson()}, nil
+		return &viewer{Name: approvers.LocalPerson()}, nil
 	}
-	issuer, err := s.b.IssuerFor(signer)
+	issuer, err := s.b.Approvers().IssuerFor(signer)
 	return &viewer{Name: issuer.Name, issuer: &issuer}, err
 }
 
@@ -100,7 +100,7 @@ func (s *Site) checkScope(v *visit, records ...*ledger.Record) error {
 	if s.Local {
 		return nil
 	}
-	return s.b.CheckScope(v.viewer.Name, records...)
+	return s.b.Approvers().CheckScope(v.viewer.Name, records...)
 }
 
 // secure reports whether the browser reaches us over HTTPS.
@@ -211,7 +211,7 @@ type signInView struct {
 }
 
 func (s *Site) signOut(v *visit) error {
-	if err := s.b.Ledger().Delete(v.Context(), sessionShelf, v.viewer.session); err != nil {
+	if err := s.b.Store().Delete(v.Context(), sessionShelf, v.viewer.session); err != nil {
 		return err
 	}
 	http.SetCookie(v.w, s.cookie(v.Request, sessionCookie, "", v.viewer.Base))

@@ -13,6 +13,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/api"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
 )
@@ -124,7 +125,7 @@ func statusOf(err error) int {
 		return r.status
 	case errors.Is(err, ledger.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, boundary.ErrOutOfScope), errors.Is(err, boundary.ErrNotAnApprover):
+	case errors.Is(err, approvers.ErrOutOfScope), errors.Is(err, approvers.ErrNotAnApprover):
 		return http.StatusForbidden
 	}
 	return http.StatusInternalServerError

@@ -57,12 +57,12 @@ func newWorld(t testing.TB, local bool) *world {
 	w.b.Register(door, outbox.NewDoor(w.b))
 	repo, err := server.NewRepo("lantern", w.origin.Dir, "", "")
 	w.must(err)
-	w.must(server.AddRepo(t.Context(), w.b.Ledger(), repo, "admin"))
-	w.token, _, err = server.AddToken(t.Context(), w.b.Ledger(), "bot", []string{"lantern"}, 0, "admin")
+	w.must(server.AddRepo(t.Context(), w.b.Store(), repo, "admin"))
+	w.token, _, err = server.AddToken(t.Context(), w.b.Store(), "bot", []string{"lantern"}, 0, "admin")
 	w.must(err)
 
 	if w.site = New(w.b, Options{}); local {
-		w.site = New(w.b, Options{Local: true, Signer: w.b.Key()})
+		w.site = New(w.b, Options{Local: true, Signer: w.b.Approvers().Keys.Current})
 	}
 	w.url, w.stop = w.serve(w.site)
 	w.work.Git("remote", "set-url", "origin", strings.Replace(w.url, "://", "://bot:"+w.token+"@", 1)+"/lantern.git")
@@ -142,7 +142,7 @@ func (w *world) wantState(r *ledger.Record, state ledger.State) *ledger.Record {
 func (w *world) link() string {
 	path, err := w.site.Link(w.Context())
 	if !w.site.Local {
-		path, err = w.site.LinkFor(w.Context(), w.b.Key().Public())
+		path, err = w.site.LinkFor(w.Context(), w.b.Approvers().Keys.Current.Public())
 	}
 	w.must(err)
 	return w.url + path

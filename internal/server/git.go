@@ -29,14 +29,14 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, name string) {
 	if bearer, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
 		secret = bearer
 	}
-	token, err := findToken(r.Context(), s.b.Ledger(), secret)
+	token, err := findToken(r.Context(), s.b.Store(), secret)
 	var repo *Repo
 	var revoked bool
 	if err == nil && token != nil {
 		revoked, err = s.b.Ledger().IsRevoked(r.Context(), ledger.AnAgent, token.Agent)
 	}
 	if err == nil && token != nil && slices.Contains(token.Repos, name) {
-		repo, err = findRepo(r.Context(), s.b.Ledger(), name)
+		repo, err = findRepo(r.Context(), s.b.Store(), name)
 	}
 	switch {
 	case err != nil:

@@ -49,7 +49,7 @@ func (s *Server) mountOperations() {
 		}
 		return 0
 	})
-	registry.MustRegister(queueCollector{s.b.Ledger()})
+	registry.MustRegister(queueCollector{s.b.Store()})
 	s.b.Watch(m.observe)
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
 	s.mux.HandleFunc("GET /readyz", s.ready)
@@ -73,7 +73,7 @@ func (m metrics) observe(r ledger.Record) {
 }
 
 // A queueCollector reads the queue from the ledger, so every node reports the same one.
-type queueCollector struct{ ledger *ledger.Ledger }
+type queueCollector struct{ ledger *ledger.Store }
 
 func (queueCollector) Describe(chan<- *prometheus.Desc) {}
 

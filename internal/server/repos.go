@@ -81,8 +81,8 @@ func NewRepo(name, url, credentialFile, sshKey string) (*Repo, error) {
 
 // AddRepo registers a repository. Adding one again, at the same remote, replaces
 // its credentials and keeps its tokens.
-func AddRepo(ctx context.Context, l *ledger.Ledger, repo *Repo, by string) error {
-	return l.Update(ctx, func(tx *ledger.Tx) error {
+func AddRepo(ctx context.Context, l *ledger.Store, repo *Repo, by string) error {
+	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		var earlier Repo
 		found, err := tx.Get(ctx, repoShelf, repo.Name, &earlier)
 		if err != nil {
@@ -100,7 +100,7 @@ func AddRepo(ctx context.Context, l *ledger.Ledger, repo *Repo, by string) error
 }
 
 // findRepo returns nil if there is no repository of that name.
-func findRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
+func findRepo(ctx context.Context, l *ledger.Store, name string) (*Repo, error) {
 	var repo Repo
 	found, err := l.Get(ctx, repoShelf, RepoKey(name), &repo)
 	if err != nil || !found {
@@ -110,13 +110,13 @@ func findRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error)
 }
 
 // Repos lists the repositories by name.
-func Repos(ctx context.Context, l *ledger.Ledger) ([]*Repo, error) {
-	return ledger.List[Repo](ctx, l, repoShelf)
+func Repos(ctx context.Context, l *ledger.Store) ([]*Repo, error) {
+	return ledger.List[Repo](ctx, &l.View, repoShelf)
 }
 
 // RemoveRepo stops serving a repository. Tokens lose it first, so that they do not
 // open whatever gets the name next. Its held pushes stay, and can be approved.
-func RemoveRepo(ctx context.Context, l *ledger.Ledger, name, by string) error {
+func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 	repo, err := needRepo(ctx, l, name)
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func RemoveRepo(ctx context.Context, l *ledger.Ledger, name, by string) error {
 	if err != nil {
 		return err
 	}
-	return l.Update(ctx, func(tx *ledger.Tx) error {
+	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		for _, listed := range tokens {
 			if err := dropScope(ctx, tx, listed.Hash, repo.Name); err != nil {
 				return err
@@ -138,7 +138,7 @@ func RemoveRepo(ctx context.Context, l *ledger.Ledger, name, by string) error {
 	})
 }
 
-func dropScope(ctx context.Context, tx *ledger.Tx, hash, repo string) error {
+func dropScope(ctx context.Context, tx *ledger.Edit, hash, repo string) error {
 	var token Token
 	if found, err := tx.Get(ctx, tokenShelf, hash, &token); err != nil || !found || !slices.Contains(token.Repos, repo) {
 		return err
@@ -149,7 +149,7 @@ func dropScope(ctx context.Context, tx *ledger.Tx, hash, repo string) error {
 	return tx.Put(ctx, tokenShelf, hash, token)
 }
 
-func needRepo(ctx context.Context, l *ledger.Ledger, name string) (*Repo, error) {
+func needRepo(ctx context.Context, l *ledger.Store, name string) (*Repo, error) {
 	repo, err := findRepo(ctx, l, name)
 	if err == nil && repo == nil {
 		err = fmt.Errorf("there is no repository %q; \"git escrow repo list\" shows them, and \"git escrow repo add\" adds one", name)
@@ -164,7 +164,7 @@ func checkVersion(what string, found int) error {
 	return nil
 }
 
-func note(ctx context.Context, tx *ledger.Tx, e ledger.Entry) error {
+func note(ctx context.Context, tx *ledger.Edit, e ledger.Entry) error {
 	_, err := tx.Append(ctx, e)
 	return err
 }

@@ -76,11 +76,11 @@ func start(t *testing.T, endpoint Endpoint, mount func(*Server)) *service {
 func (s *service) add(name string) {
 	repo, err := NewRepo(name, s.origin.Dir, "", "")
 	check(s.T, err)
-	check(s.T, AddRepo(s.Context(), s.b.Ledger(), repo, "admin"))
+	check(s.T, AddRepo(s.Context(), s.b.Store(), repo, "admin"))
 }
 
 func (s *service) token(agent string, ttl time.Duration, repos ...string) string {
-	secret, _, err := AddToken(s.Context(), s.b.Ledger(), agent, repos, ttl, "admin")
+	secret, _, err := AddToken(s.Context(), s.b.Store(), agent, repos, ttl, "admin")
 	check(s.T, err)
 	return secret
 }
@@ -153,7 +153,7 @@ func TestLFSWithAToken(t *testing.T) {
 
 func TestAccessEndsAtOnce(t *testing.T) {
 	s := start(t, Endpoint{}, nil)
-	l := s.b.Ledger()
+	l := s.b.Store()
 	s.add("other")
 	revoked, dismissed := s.url("one", s.token("one", 0, "team/lantern")), s.url("two", s.token("two", 0, "team/lantern"))
 	outlived := s.url("three", s.token("three", 0, "team/lantern", "other"))
@@ -162,7 +162,7 @@ func TestAccessEndsAtOnce(t *testing.T) {
 	check(t, err)
 	s.expect(revoked, false, "not this agent's token")
 
-	check(t, l.Update(t.Context(), func(tx *ledger.Tx) error { return tx.Revoke(t.Context(), ledger.AnAgent, "two", "admin") }))
+	check(t, s.b.Revoke(t.Context(), ledger.AnAgent, "two", "admin"))
 	s.expect(dismissed, false, "revoked")
 
 	s.expect(outlived, true, "refs/heads/main")
@@ -174,7 +174,7 @@ func TestAccessEndsAtOnce(t *testing.T) {
 func TestANewerStoredFormatIsRefused(t *testing.T) {
 	s := start(t, Endpoint{}, nil)
 	url := s.url("bot", s.token("bot", 0, "team/lantern"))
-	check(t, s.b.Ledger().Put(t.Context(), repoShelf, "team/lantern", Repo{Version: version + 1, Name: "team/lantern"}))
+	check(t, s.b.Store().Put(t.Context(), repoShelf, "team/lantern", Repo{Version: version + 1, Name: "team/lantern"}))
 	s.expect(url, false, "its log says why")
 	if log := s.stop(); !strings.Contains(log, "upgrade it") {
 		t.Errorf("the log does not say why:\n%s", log)

@@ -36,7 +36,7 @@ func hashOf(secret string) string {
 
 // AddToken makes a token, and returns its secret, which cannot be read again. A
 // ttl of 0 means that it does not expire.
-func AddToken(ctx context.Context, l *ledger.Ledger, agent string, repos []string, ttl time.Duration, by string) (string, *Token, error) {
+func AddToken(ctx context.Context, l *ledger.Store, agent string, repos []string, ttl time.Duration, by string) (string, *Token, error) {
 	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`, agent); !ok {
 		return "", nil, fmt.Errorf("%q cannot name an agent; use letters, digits, dots and dashes", agent)
 	}
@@ -56,7 +56,7 @@ func AddToken(ctx context.Context, l *ledger.Ledger, agent string, repos []strin
 			token.Repos = append(token.Repos, repo.Name)
 		}
 	}
-	return secret, token, l.Update(ctx, func(tx *ledger.Tx) error {
+	return secret, token, l.Edit(ctx, func(tx *ledger.Edit) error {
 		if err := tx.Put(ctx, tokenShelf, token.Hash, token); err != nil {
 			return err
 		}
@@ -69,15 +69,15 @@ func (t *Token) entry(event, by string) ledger.Entry {
 }
 
 // Tokens lists the tokens, oldest first.
-func Tokens(ctx context.Context, l *ledger.Ledger) ([]*Token, error) {
-	tokens, err := ledger.List[Token](ctx, l, tokenShelf)
+func Tokens(ctx context.Context, l *ledger.Store) ([]*Token, error) {
+	tokens, err := ledger.List[Token](ctx, &l.View, tokenShelf)
 	slices.SortStableFunc(tokens, func(a, b *Token) int { return a.AddedAt.Compare(b.AddedAt) })
 	return tokens, err
 }
 
 // RevokeTokens ends the token with that id or secret, or every token of the agent
 // with that name, and returns them. The next request with one is refused.
-func RevokeTokens(ctx context.Context, l *ledger.Ledger, which, by string) ([]*Token, error) {
+func RevokeTokens(ctx context.Context, l *ledger.Store, which, by string) ([]*Token, error) {
 	tokens, err := Tokens(ctx, l)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func RevokeTokens(ctx context.Context, l *ledger.Ledger, which, by string) ([]*T
 		}
 		return nil, fmt.Errorf("no token has the id or the agent %q; \"git escrow token list\" shows them", which)
 	}
-	return tokens, l.Update(ctx, func(tx *ledger.Tx) error {
+	return tokens, l.Edit(ctx, func(tx *ledger.Edit) error {
 		for _, token := range tokens {
 			if err := tx.Delete(ctx, tokenShelf, token.Hash); err != nil {
 				return err
@@ -105,7 +105,7 @@ func RevokeTokens(ctx context.Context, l *ledger.Ledger, which, by string) ([]*T
 }
 
 // findToken returns nil for a secret that is no token.
-func findToken(ctx context.Context, l *ledger.Ledger, secret string) (*Token, error) {
+func findToken(ctx context.Context, l *ledger.Store, secret string) (*Token, error) {
 	var token Token
 	found, err := l.Get(ctx, tokenShelf, hashOf(secret), &token)
 	if err != nil || !found {

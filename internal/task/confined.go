@@ -68,7 +68,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.atEnd(c.workspace.Close)
-	if c.tracker, err = lineage.Open(ctx, c.Boundary.Ledger(), c.task.ID); err != nil {
+	if c.tracker, err = lineage.Open(ctx, c.Boundary.Store(), c.task.ID); err != nil {
 		return err
 	}
 	if c.base, err = c.baseView(); err != nil {

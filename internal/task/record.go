@@ -24,7 +24,7 @@ import (
 
 // begin puts the task on record, and locks it for as long as it runs.
 func (r *run) begin(ctx context.Context) (err error) {
-	book := r.Boundary.Ledger()
+	book := r.Boundary.Store()
 	if r.Resume == "" {
 		r.task = r.newTask()
 	} else if r.task, err = r.resumed(ctx); err != nil {
@@ -45,7 +45,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 
 // markEnded records that the task will propose nothing more.
 func (r *run) markEnded(ctx context.Context) error {
-	return r.Boundary.Ledger().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
+	return r.Boundary.Store().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
 		t.EndedAt = time.Now().UTC()
 		return nil
 	})

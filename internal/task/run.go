@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
@@ -101,7 +102,7 @@ type run struct {
 func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) {
 	r := &run{
 		Options: o, Boundary: b, Remotes: shadowremote.DoorOf(b),
-		actor: boundary.LocalAgent(), remotes: findRemotes(o.Checkout.repositories),
+		actor: approvers.LocalAgent(), remotes: findRemotes(o.Checkout.repositories),
 	}
 	r.grants = b.Settings().Sandbox.For(o.Checkout.Root, filepath.Dir(o.Checkout.CommonDir))
 	defer func() {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
@@ -34,8 +35,10 @@ type Door struct{ boundary *boundary.Boundary }
 // NewDoor returns the door.
 func NewDoor(b *boundary.Boundary) *Door { return &Door{b} }
 
-// Name returns DoorName.
-func (*Door) Name() string { return DoorName }
+// Properties says how the door's actions behave.
+func (*Door) Properties() boundary.Properties {
+	return boundary.Properties{Name: DoorName, Order: boundary.OrderFiles, Local: true}
+}
 
 type stage struct {
 	Version int               `json:"version"`
@@ -49,11 +52,11 @@ func action(actor facts.Actor, root text.Raw, staged []byte) ledger.Action {
 
 // Propose brings the approval of these files and objects to the boundary, where it waits.
 func (d *Door) Propose(ctx context.Context, checkout *git.Checkout, marks *lineage.Labelled) (*ledger.Record, error) {
-	name, dir, err := d.boundary.NewStage()
+	name, dir, err := d.boundary.Stages().New()
 	if err != nil {
 		return nil, err
 	}
-	defer d.boundary.DropStage(ctx, name)
+	defer d.boundary.Stages().Drop(ctx, name)
 	staged, err := json.Marshal(stage{Version: stageVersion, Marks: marks, Listing: text.Raw(List(ctx, checkout, marks))})
 	if err == nil {
 		err = os.WriteFile(filepath.Join(dir, stageFile), staged, 0o600)
@@ -61,7 +64,7 @@ func (d *Door) Propose(ctx context.Context, checkout *git.Checkout, marks *linea
 	if err != nil {
 		return nil, err
 	}
-	proposal := boundary.Proposal{Action: action(boundary.LocalAgent(), text.Raw(checkout.Root), staged), Slot: checkout.CommonDir, Stage: name}
+	proposal := boundary.Proposal{Action: action(approvers.LocalAgent(), text.Raw(checkout.Root), staged), Slot: checkout.CommonDir, Stage: name}
 	return d.boundary.ProposeOne(ctx, d, "", proposal)
 }
 
@@ -96,7 +99,7 @@ func List(ctx context.Context, checkout *git.Checkout, marks *lineage.Labelled) 
 }
 
 func (d *Door) staged(ctx context.Context, r *ledger.Record) (*stage, ledger.Action, error) {
-	dir, err := d.boundary.StageDir(ctx, r.Stage)
+	dir, err := d.boundary.Stages().Dir(ctx, r.Stage)
 	if err != nil {
 		return nil, ledger.Action{}, err
 	}
@@ -114,42 +117,38 @@ func (d *Door) staged(ctx context.Context, r *ledger.Record) (*stage, ledger.Act
 	return s, action(r.Actor, r.Repo, staged), nil
 }
 
-// Describe says that the action takes labels off.
-func (d *Door) Describe(ctx context.Context, r *ledger.Record) (*boundary.Description, error) {
+// Prepare says that the action takes labels off.
+func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepared, error) {
 	_, action, err := d.staged(ctx, r)
-	return &boundary.Description{Action: action, Input: facts.Input{Files: &facts.Files{Unlabels: true}}}, err
+	release := func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, r) }
+	return &boundary.Prepared{Release: release, Action: action, Input: facts.Input{Files: &facts.Files{Unlabels: true}}}, err
 }
 
-// Exhibit lists what would lose the label.
-func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+// Preview lists what would lose the label.
+func (d *Door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	s, _, err := d.staged(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	return &boundary.Exhibit{Text: string(s.Listing)}, nil
+	return &boundary.Preview{Text: string(s.Listing)}, nil
 }
 
-// Release takes the labels off. To do that twice changes nothing.
-func (d *Door) Release(ctx context.Context, admitted []boundary.Admission) error {
-	for _, a := range admitted {
-		s, _, err := d.staged(ctx, a.Record)
-		if err != nil {
-			return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
-		}
-		checkout, err := git.Find(ctx, string(a.Record.Repo))
-		if err != nil {
-			return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
-		}
-		if err := lineage.Unlabel(ctx, d.boundary.Ledger(), checkout, s.Marks); err != nil {
-			return err
-		}
+// release takes the labels off. To do that twice changes nothing.
+func (d *Door) release(ctx context.Context, r *ledger.Record) error {
+	s, _, err := d.staged(ctx, r)
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
 	}
-	return nil
+	checkout, err := git.Find(ctx, string(r.Repo))
+	if err != nil {
+		return fmt.Errorf("%w: %w", boundary.ErrRefused, err)
+	}
+	return lineage.Unlabel(ctx, d.boundary.Store(), checkout, s.Marks)
 }
 
 // Landed finishes an interrupted release.
 func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
-	err := d.Release(ctx, []boundary.Admission{a})
+	err := d.release(ctx, a.Record)
 	return err == nil, err
 }
 

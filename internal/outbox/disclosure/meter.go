@@ -75,7 +75,7 @@ type count struct {
 
 // A Meter keeps the count of one task, across its runs. It is safe for concurrent use.
 type Meter struct {
-	ledger    *ledger.Ledger
+	ledger    *ledger.Store
 	task      string
 	readFiles func()
 
@@ -98,7 +98,7 @@ type miss struct {
 type Files func(visit func(name string, content []byte))
 
 // Open starts or resumes a task's count. It calls files once, when it first matters.
-func Open(ctx context.Context, l *ledger.Ledger, task string, files Files) (*Meter, error) {
+func Open(ctx context.Context, l *ledger.Store, task string, files Files) (*Meter, error) {
 	m := &Meter{
 		ledger: l, task: task, known: newKnowledge(), released: make(chan struct{}),
 		count: count{Version: countVersion, Told: map[string]bits{}, Failed: map[string]bits{}},

@@ -49,7 +49,7 @@ func Trusted(ctx context.Context, from shelves, checkout string) (Trust, error) 
 }
 
 // Grant trusts a host for the checkout of a read that people have approved, and logs that.
-func Grant(ctx context.Context, l *ledger.Ledger, read *ledger.Record, host string, secrets []string) error {
+func Grant(ctx context.Context, l *ledger.Store, read *ledger.Record, host string, secrets []string) error {
 	entry := ledger.Entry{Event: "trusted", Action: read.ID, Task: read.Task, Repo: read.Repo, By: read.Approvers[0], Reason: host + ", for this checkout's reads"}
 	return change(ctx, l, entry, func(t Trust) error {
 		t.Hosts[host] = TrustedHost{Action: read.ID, Secrets: slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Hosts[host].Secrets, secrets))))}
@@ -58,7 +58,7 @@ func Grant(ctx context.Context, l *ledger.Ledger, read *ledger.Record, host stri
 }
 
 // Revoke makes a host a stranger to a checkout again, and logs that.
-func Revoke(ctx context.Context, l *ledger.Ledger, checkout, host, by string) error {
+func Revoke(ctx context.Context, l *ledger.Store, checkout, host, by string) error {
 	entry := ledger.Entry{Event: "distrusted", Repo: text.Raw(checkout), By: by, Reason: host}
 	return change(ctx, l, entry, func(t Trust) error {
 		if !t.Has(host) {
@@ -69,8 +69,8 @@ func Revoke(ctx context.Context, l *ledger.Ledger, checkout, host, by string) er
 	})
 }
 
-func change(ctx context.Context, l *ledger.Ledger, entry ledger.Entry, edit func(Trust) error) error {
-	return l.Update(ctx, func(tx *ledger.Tx) error {
+func change(ctx context.Context, l *ledger.Store, entry ledger.Entry, edit func(Trust) error) error {
+	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		t, err := Trusted(ctx, tx, string(entry.Repo))
 		if err == nil {
 			err = edit(t)

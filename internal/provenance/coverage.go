@@ -1,6 +1,4 @@
-// Package coverage finds out which commits trusted attestations cover, in any
-// clone. It needs no ledger and no policy, and changes nothing in the clone.
-package coverage
+package provenance
 
 import (
 	"context"
@@ -11,7 +9,6 @@ import (
 	"slices"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -47,13 +44,13 @@ func (e *Evidence) read(ctx context.Context, clone *git.Checkout, remote *git.Up
 		return err
 	}
 	if remote != nil {
-		if err := remote.Mirror(ctx, scratch, git.Fetch{Refs: []string{chain.Prefix + "*"}}); err != nil {
+		if err := remote.Mirror(ctx, scratch, git.Fetch{Refs: []string{ChainPrefix + "*"}}); err != nil {
 			return fmt.Errorf("cannot fetch the attestations: %w; check the remote's address, the connection and your credentials", err)
 		}
 	}
 	var tips []string
 	for _, repo := range []*git.Repo{scratch, clone.Repo()} {
-		chains, err := repo.Refs(ctx, chain.Prefix)
+		chains, err := repo.Refs(ctx, ChainPrefix)
 		if err != nil {
 			return err
 		}
@@ -61,7 +58,7 @@ func (e *Evidence) read(ctx context.Context, clone *git.Checkout, remote *git.Up
 	}
 	objects := e.Repo.Objects(ctx)
 	defer objects.Close()
-	found, err := chain.Read(objects, tips, e.keys)
+	found, err := ReadChains(objects, tips, e.keys)
 	for _, a := range found {
 		e.add(a)
 	}

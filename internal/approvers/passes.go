@@ -1,4 +1,4 @@
-package boundary
+package approvers
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// policyPassTTL is how long recovery may finish an allowed action without a person.
-	policyPassTTL = 10 * time.Minute
+	// PolicyPassTTL is how long recovery may finish an allowed action without a person.
+	PolicyPassTTL = 10 * time.Minute
 	// clockSkew is how far a signer's clock may be ahead of the ledger's.
 	clockSkew = time.Minute
 )
@@ -33,21 +33,14 @@ func Draft(r *ledger.Record, issuer, role string, now time.Time, ttl time.Durati
 	return attest.Pass{
 		Version: attest.PassVersion, Action: r.Digest(), Attempt: r.ID, After: r.Receipt,
 		Issuer: issuer, Role: role, Holder: r.Actor.Name,
-		Repo: passRepo(r.Action), Target: r.Target, State: r.From, Content: r.Content,
+		Repo: r.PassRepo(), Target: r.Target, State: r.From, Content: r.Content,
 		Findings: slices.Compact(keys), Changes: r.Changes, Policy: r.Policy,
-		NotBefore: now.Add(-clockSkew).UnixMilli(), NotAfter: now.Add(ttl).UnixMilli(), Nonce: randomID(),
+		NotBefore: now.Add(-clockSkew).UnixMilli(), NotAfter: now.Add(ttl).UnixMilli(), Nonce: RandomID(),
 	}
 }
 
-// passRepo is how a pass names its repository. That of a push is published, in the attestation.
-func passRepo(a ledger.Action) text.Raw {
-	if a.Kind == facts.KindPush {
-		return PublicName(a.Repo)
-	}
-	return a.Repo
-}
-
-func randomID() string {
+// RandomID returns a nonce, or the id of a receipt.
+func RandomID() string {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // it never fails
 	return hex.EncodeToString(id[:])
@@ -61,53 +54,62 @@ func forAnyActor(a ledger.Action) ledger.Action {
 	return a
 }
 
-// A grant is a pass that is good for an action, with the scopes of its issuer.
-type grant struct {
+// A Grant is a pass that is good for an action, with the scopes of its issuer.
+type Grant struct {
 	attest.Pass
 	entries  []approver
 	accepted map[string]bool
 }
 
-func (g grant) covers(f facts.Finding) bool {
+// Carried returns the grant of a person whose earlier approval covers the findings with these keys.
+func Carried(name string, keys []string) Grant {
+	return Grant{Pass: attest.Pass{Issuer: name, Role: attest.RoleCarried}, entries: []approver{{}}, accepted: setOf(keys)}
+}
+
+// Accepts reports whether the pass names a finding.
+func (g Grant) Accepts(f facts.Finding) bool { return g.accepted[f.Key()] }
+
+// Covers reports whether the issuer has accepted a finding, and may.
+func (g Grant) Covers(f facts.Finding) bool {
 	return g.Role != attest.RolePolicy && g.accepted[f.Key()] && slices.ContainsFunc(g.entries, func(a approver) bool { return within(a.Rules, f.Governing()) })
 }
 
-// checkPass checks all of a pass but whether it was used. An invalidPass error
+// Check checks all of a pass but whether it was used. An invalidPass error
 // means that it is no good for this action now.
-func (b *Boundary) checkPass(ctx context.Context, c *change, r *ledger.Record, p attest.Pass) (grant, error) {
-	entries, key := b.entriesFor(&p)
+func (l *List) Check(ctx context.Context, c *ledger.Tx, r *ledger.Record, p attest.Pass) (Grant, error) {
+	entries, key := l.entriesFor(&p)
 	if len(entries) == 0 {
-		return grant{}, invalidPass{fmt.Errorf("%q with key %.8q is %w", p.Issuer, p.Key, ErrNotAnApprover)}
+		return Grant{}, invalidPass{fmt.Errorf("%q with key %.8q is %w", p.Issuer, p.Key, ErrNotAnApprover)}
 	}
 	if err := p.Verify(key, c.Now); err != nil {
-		return grant{}, invalidPass{err}
+		return Grant{}, invalidPass{err}
 	}
 	action := r.Action
 	if p.Attempt == "" && p.Holder == attest.AnyHolder {
 		action = forAnyActor(action)
 	}
-	repo, content := passRepo(action), action.Content
+	repo, content := action.PassRepo(), action.Content
 	if p.Version == 1 {
 		repo, content = action.Repo, ""
 	}
 	_, badNonce := hex.DecodeString(p.Nonce)
 	if p.Action != action.Digest() || p.Holder != action.Actor.Name || p.Repo != repo || p.Content != content || p.Target != r.Target || p.State != r.From ||
 		p.Attempt != "" && p.Attempt != r.ID || badNonce != nil || len(p.Nonce) != 32 {
-		return grant{}, invalidPass{errors.New("the pass is for another action")}
+		return Grant{}, invalidPass{errors.New("the pass is for another action")}
 	}
 	// Whoever stands behind a carried pass was checked against the change's first proposer.
-	if err := b.mayApprove(p.Issuer, r.Actor); err != nil && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried {
-		return grant{}, invalidPass{err}
+	if err := l.MayApprove(p.Issuer, r.Actor); err != nil && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried {
+		return Grant{}, invalidPass{err}
 	}
-	g := grant{Pass: p, accepted: setOf(p.Findings)}
+	g := Grant{Pass: p, accepted: setOf(p.Findings)}
 	if g.entries = slices.DeleteFunc(entries, func(a approver) bool { return !a.reaches(r.Action) }); len(g.entries) == 0 {
-		return grant{}, invalidPass{fmt.Errorf("%q does not approve for %s in %s; ask another approver", p.Issuer, text.Line(r.Target), text.Line(r.Repo))}
+		return Grant{}, invalidPass{fmt.Errorf("%q does not approve for %s in %s; ask another approver", p.Issuer, text.Line(r.Target), text.Line(r.Repo))}
 	}
 	for kind, name := range map[ledger.Revocable]string{ledger.APass: p.Nonce, ledger.AKey: p.Key} {
 		if revoked, err := c.IsRevoked(ctx, kind, name); err != nil {
-			return grant{}, err
+			return Grant{}, err
 		} else if revoked {
-			return grant{}, invalidPass{fmt.Errorf("%s %.8s is revoked", kind, name)}
+			return Grant{}, invalidPass{fmt.Errorf("%s %.8s is revoked", kind, name)}
 		}
 	}
 	return g, nil
@@ -125,11 +127,11 @@ type invalidPass struct{ error }
 
 func (e invalidPass) Unwrap() error { return e.error }
 
-// grants keeps the passes that are good for an action now.
-func (b *Boundary) grants(ctx context.Context, c *change, r *ledger.Record, passes []attest.Pass) ([]grant, error) {
-	var good []grant
+// Grants keeps the passes that are good for an action now.
+func (l *List) Grants(ctx context.Context, c *ledger.Tx, r *ledger.Record, passes []attest.Pass) ([]Grant, error) {
+	var good []Grant
 	for _, p := range passes {
-		g, err := b.checkPass(ctx, c, r, p)
+		g, err := l.Check(ctx, c, r, p)
 		if err == nil {
 			good = append(good, g)
 		} else if !errors.As(err, &invalidPass{}) {
@@ -139,9 +141,9 @@ func (b *Boundary) grants(ctx context.Context, c *change, r *ledger.Record, pass
 	return good, nil
 }
 
-// storedGrants returns people's unused passes for an action. One that was signed
+// Stored returns people's unused passes for an action. One that was signed
 // before the action's last admission did not know how that ended, and is void.
-func (b *Boundary) storedGrants(ctx context.Context, c *change, r *ledger.Record) ([]grant, error) {
+func (l *List) Stored(ctx context.Context, c *ledger.Tx, r *ledger.Record) ([]Grant, error) {
 	stored, err := c.Passes(ctx, r.Digest(), forAnyActor(r.Action).Digest())
 	if err != nil {
 		return nil, err
@@ -152,18 +154,18 @@ func (b *Boundary) storedGrants(ctx context.Context, c *change, r *ledger.Record
 			unused = append(unused, p.Pass)
 		}
 	}
-	return b.grants(ctx, c, r, unused)
+	return l.Grants(ctx, c, r, unused)
 }
 
-// A shortfall means that an action lacks the passes that it needs.
-type shortfall struct{ reason string }
+// A Shortfall means that an action lacks the passes that it needs.
+type Shortfall struct{ Reason string }
 
-func (s *shortfall) Error() string { return "it needs approval" }
+func (s *Shortfall) Error() string { return "it needs approval" }
 
-// enough returns a shortfall unless the grants cover every finding, each by its quorum.
-func (b *Boundary) enough(r *ledger.Record, grants []grant) error {
+// Enough returns a shortfall unless the grants cover every finding, each by its quorum.
+func (l *List) Enough(r *ledger.Record, grants []Grant) error {
 	if len(grants) == 0 || r.Verdict != facts.Allow && (r.Verdict != facts.Hold || len(r.Findings) == 0) {
-		return &shortfall{}
+		return &Shortfall{}
 	}
 	for _, f := range r.Findings {
 		if f.Verdict == facts.Allow {
@@ -171,7 +173,7 @@ func (b *Boundary) enough(r *ledger.Record, grants []grant) error {
 		}
 		var names []string
 		for _, g := range grants {
-			if g.covers(f) {
+			if g.Covers(f) {
 				names = append(names, g.Issuer)
 			}
 		}
@@ -180,13 +182,13 @@ func (b *Boundary) enough(r *ledger.Record, grants []grant) error {
 		if f.Loosens != "" {
 			what = "loosening " + what
 		}
-		switch need := quorum(b.Settings().Approval, rule); {
+		switch need := l.Quorum(rule); {
 		case len(people) == 0:
-			return &shortfall{"no approval so far covers " + what}
+			return &Shortfall{"no approval so far covers " + what}
 		case len(people) < need && isUnnamed(people[0]):
-			return &shortfall{fmt.Sprintf("%s takes %d approvers with keys on this list, and a trusted key counts as one person at most", what, need)}
+			return &Shortfall{fmt.Sprintf("%s takes %d approvers with keys on this list, and a trusted key counts as one person at most", what, need)}
 		case len(people) < need:
-			return &shortfall{fmt.Sprintf("%s takes %d approvers, and has %s", what, need, strings.Join(people, " and "))}
+			return &Shortfall{fmt.Sprintf("%s takes %d approvers, and has %s", what, need, strings.Join(people, " and "))}
 		}
 	}
 	return nil

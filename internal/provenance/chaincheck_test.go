@@ -1,4 +1,4 @@
-package chain
+package provenance
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
-func newChecker(objects *git.Objects) *Checker {
-	return &Checker{Objects: objects, Limits: config.Limits{AttestationSize: 1 << 20}}
+func newChecker(objects *git.Objects) *ChainChecker {
+	return &ChainChecker{Objects: objects, Limits: config.Limits{AttestationSize: 1 << 20}}
 }
 
 func TestBundlesAreBoundedAndSearched(t *testing.T) {
@@ -27,7 +27,7 @@ func TestBundlesAreBoundedAndSearched(t *testing.T) {
 		p.Ref = ref
 		bundle, _ := attest.Sign(key, &p)
 		bundle = append([]byte("{"+unsigned), bundle[1:]...)
-		tip, err := Append(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
+		tip, err := appendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -62,7 +62,7 @@ func TestBundlesAreBoundedAndSearched(t *testing.T) {
 		"one too large":          {tip: add("", ofCommits(20_000), ""), refusal: "limits.attestation_size"},
 		"too large together":     {tip: add(add("", ofCommits(10_000), ""), ofCommits(10_000), ""), refusal: "limits.attestation_size"},
 	} {
-		added, err := newChecker(objects).Check(Ref(key.Public(), ref), "", c.tip)
+		added, err := newChecker(objects).Check(ChainRef(key.Public(), ref), "", c.tip)
 		found := 0
 		for _, a := range added {
 			found += min(1, len(a.Secrets))

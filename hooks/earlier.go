@@ -7,27 +7,26 @@ import (
 	"strings"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
-// precedents returns the approvals that trusted keys attest for this repository
+// earlierApprovals returns the approvals that trusted keys attest for this repository
 // and that are not spent.
-func (p *push) precedents(ctx context.Context, staged *git.Repo, in *facts.Input) (found boundary.Precedents, err error) {
+func (p *push) earlierApprovals(ctx context.Context, staged *git.Repo, in *facts.Input) (found provenance.EarlierApprovals, err error) {
 	if found.Same, err = p.sameMerges(ctx, staged, in.Update); err != nil {
 		return found, err
 	}
-	keys, err := p.b.TrustedAtForge(ctx)
+	keys, err := p.b.Approvers().TrustedAtForge(ctx)
 	if err != nil || len(keys) == 0 {
 		return found, err
 	}
 	objects := p.repo.Objects(ctx)
 	defer objects.Close()
-	there, err := chain.Read(objects, slices.Sorted(maps.Values(chain.Tips(p.refs.Tips))), keys)
+	there, err := provenance.ReadChains(objects, slices.Sorted(maps.Values(provenance.ChainTips(p.refs.Tips))), keys)
 	if err != nil {
 		return found, err
 	}
@@ -103,6 +102,6 @@ func (p *push) stands(ctx context.Context, staged *git.Repo, a *attest.Attestati
 func (p *push) isAbout(a *attest.Attestation) bool {
 	named := strings.TrimSuffix(strings.ToLower(strings.Replace(string(a.Repository), "local:", "/", 1)), ".git")
 	return slices.ContainsFunc(p.namesAt(a.Time), func(name repoName) bool {
-		return a.Repository == boundary.PublicName(name.Record) || strings.HasSuffix(named, "/"+strings.ToLower(string(name.Forge)))
+		return a.Repository == ledger.PublicName(name.Record) || strings.HasSuffix(named, "/"+strings.ToLower(string(name.Forge)))
 	})
 }

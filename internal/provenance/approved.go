@@ -1,9 +1,4 @@
-// Package guarded answers one question for a release check and for a forge: has
-// each change that the content rules would hold been approved, under these
-// commits or, after a squash or a rebase, byte for byte under others?
-//
-// It believes every attestation that it is given. The caller checks who signed.
-package guarded
+package provenance
 
 import (
 	"slices"
@@ -101,10 +96,10 @@ func placesOf(changes []facts.Change) map[place]facts.Change {
 	return places
 }
 
-// Carried returns, for each finding, the attestations in which people approved
+// approvalsBehind returns, for each finding, the attestations in which people approved
 // its change blob for blob, and saw what that rule had against it. Where there
 // are none, its entry is empty.
-func Carried(changes []facts.Change, findings []facts.Finding, attestations []*attest.Attestation) [][]*attest.Attestation {
+func approvalsBehind(changes []facts.Change, findings []facts.Finding, attestations []*attest.Attestation) [][]*attest.Attestation {
 	approved, places := newApprovals(attestations), placesOf(changes)
 	behind := make([][]*attest.Attestation, len(findings))
 	for i, f := range findings {

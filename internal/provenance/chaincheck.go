@@ -1,4 +1,4 @@
-package chain
+package provenance
 
 import (
 	"bytes"
@@ -12,9 +12,9 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
-// A Checker reads what one push adds to chains. Any writer can make a key and
+// A ChainChecker reads what one push adds to chains. Any writer can make a key and
 // sign with it, so a bundle is bounded and searched like any other content.
-type Checker struct {
+type ChainChecker struct {
 	Objects *git.Objects
 	Limits  config.Limits
 
@@ -31,7 +31,7 @@ type Addition struct {
 // Check reports whether moving the chain called ref from old to tip only adds
 // bundles that the chain's own key signed, and returns them, newest first. It
 // says nothing of whether that key is to be trusted.
-func (c *Checker) Check(ref, old, tip string) (added []Addition, err error) {
+func (c *ChainChecker) Check(ref, old, tip string) (added []Addition, err error) {
 	if tip == "" {
 		return nil, errors.New("attestations cannot be deleted")
 	} else if tip == old {
@@ -74,7 +74,7 @@ func (l *Link) check(ref string) (*attest.Attestation, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case Ref(a.Key, a.Ref) != ref:
+	case ChainRef(a.Key, a.Ref) != ref:
 		return nil, errors.New("it belongs on another chain")
 	case len(entries) != 2 || !bytes.Equal(l.Key, a.Key.PEM()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
 		return nil, errors.New("it carries something besides its bundle and key")

@@ -1,18 +1,18 @@
-package boundary
+package provenance
 
 import (
-	"path/filepath"
 	"slices"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
 
-// newPredicate says what was judged. The caller adds on whose authority it landed.
-func newPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *attest.Predicate {
+// NewPredicate says what was judged. The caller adds on whose authority it landed.
+func NewPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *attest.Predicate {
 	p := &attest.Predicate{
-		Repository: PublicName(repo), Actor: in.Actor, Findings: findings,
+		Repository: ledger.PublicName(repo), Actor: in.Actor, Findings: findings,
 		Commits: []string{}, Guarded: guardedChanges(in, findings), Labels: []string{}, Approvers: []attest.Approver{},
 	}
 	if u := in.Update; u != nil {
@@ -44,9 +44,9 @@ func guardedChanges(in *facts.Input, findings []facts.Finding) []attest.Guarded 
 	return guarded
 }
 
-// changeKeys names the guarded changes of a push, for its passes.
-func changeKeys(in *facts.Input, findings []facts.Finding) (keys []string) {
-	if in.Kind != facts.KindPush {
+// ChangeKeys names the guarded changes of a push, for its passes.
+func ChangeKeys(in *facts.Input, findings []facts.Finding) (keys []string) {
+	if in.Update == nil {
 		return nil
 	}
 	for _, g := range guardedChanges(in, findings) {
@@ -56,20 +56,8 @@ func changeKeys(in *facts.Input, findings []facts.Finding) (keys []string) {
 	return slices.Compact(keys)
 }
 
-// publicPasses keeps the passes that an attestation carries: people's, but for
+// PublicPasses keeps the passes that an attestation carries: people's, but for
 // those of version 1, which may hold a local path and say nothing by themselves.
-func publicPasses(passes []attest.Pass) []attest.Pass {
+func PublicPasses(passes []attest.Pass) []attest.Pass {
 	return slices.DeleteFunc(slices.Clone(passes), func(p attest.Pass) bool { return p.Role == attest.RolePolicy || p.Version == 1 })
-}
-
-// PublicName is a repository's name in an attestation, which gives away no local path.
-func PublicName(repo text.Raw) text.Raw {
-	dir := string(repo)
-	if !filepath.IsAbs(dir) {
-		return repo
-	}
-	if filepath.Base(dir) == ".git" {
-		dir = filepath.Dir(dir)
-	}
-	return text.Raw("local:" + filepath.Base(dir))
 }

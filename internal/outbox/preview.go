@@ -20,8 +20,8 @@ import (
 
 const mostReplyShown = 16 << 10
 
-// Exhibit returns the request, and its reply if one is kept, with secrets masked.
-func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Exhibit, error) {
+// Preview returns the request, and its reply if one is kept, with secrets masked.
+func (d *Door) Preview(ctx context.Context, record *ledger.Record) (*boundary.Preview, error) {
 	var out strings.Builder
 	// The stage goes once its action has ended.
 	if r, err := d.load(ctx, record); err == nil {
@@ -39,7 +39,7 @@ func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Ex
 		defer body.Close()
 		showReply(&out, reply, body)
 	}
-	return &boundary.Exhibit{Text: out.String()}, err
+	return &boundary.Preview{Text: out.String()}, err
 }
 
 // showNeighbours warns of an approval that would do something twice, or out of order.

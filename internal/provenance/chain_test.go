@@ -1,4 +1,4 @@
-package chain
+package provenance
 
 import (
 	"strings"
@@ -15,14 +15,14 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 		repo, main, key := git.At(origin.Dir), origin.Tip("refs/heads/main"), attest.NewKey()
 		add := func(parent string, signer *attest.Key, p attest.Predicate) string {
 			bundle, _ := attest.Sign(signer, &p)
-			tip, err := Append(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
+			tip, err := appendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 			if err != nil {
 				t.Fatal(err)
 			}
 			return tip
 		}
 		p := attest.Predicate{Ref: "refs/heads/main", New: main, Type: "commit"}
-		name, first := Ref(key.Public(), p.Ref), add("", key, p)
+		name, first := ChainRef(key.Public(), p.Ref), add("", key, p)
 		second := add(first, key, p)
 		origin.Git("update-ref", name, second)
 		origin.Git("fsck", "--strict")
@@ -53,7 +53,7 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 			}
 		}
 		forged := add(second, attest.NewKey(), p)
-		if found, err := Read(objects, []string{forged, main, second}, []attest.PublicKey{key.Public()}); err != nil || len(found) != 2 {
+		if found, err := ReadChains(objects, []string{forged, main, second}, []attest.PublicKey{key.Public()}); err != nil || len(found) != 2 {
 			t.Errorf("%s: read %d attestations, %v", format, len(found), err)
 		}
 	}

@@ -1,6 +1,8 @@
-// Package chain keeps attestations in git: one append-only chain of commits for
-// each key and ref, under refs/escrow/. Each commit holds one bundle and its key.
-package chain
+// Package provenance says where commits came from. It keeps attestations in git,
+// as one append-only chain of commits for each key and ref under refs/escrow/, and
+// works out what they prove: which commits they cover, whether every guarded change
+// of a history was approved, and which earlier approvals count for a push.
+package provenance
 
 import (
 	"bytes"
@@ -17,8 +19,8 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
-// Prefix starts the name of every chain.
-const Prefix = "refs/escrow/"
+// ChainPrefix starts the name of every chain.
+const ChainPrefix = "refs/escrow/"
 
 const (
 	bundleFile = "bundle.json"
@@ -28,26 +30,26 @@ const (
 	maxSmall  = 4 << 10 // a key, a tree or a commit
 )
 
-// Ref names the chain of what key attests about ref.
-func Ref(key attest.PublicKey, ref text.Raw) string {
+// ChainRef names the chain of what key attests about ref.
+func ChainRef(key attest.PublicKey, ref text.Raw) string {
 	sum := sha256.Sum256([]byte(key.ID() + "\n" + string(ref)))
-	return Prefix + hex.EncodeToString(sum[:20])
+	return ChainPrefix + hex.EncodeToString(sum[:20])
 }
 
-// Tips picks the chains from a repository's refs.
-func Tips(refs map[string]string) map[string]string {
+// ChainTips picks the chains from a repository's refs.
+func ChainTips(refs map[string]string) map[string]string {
 	tips := map[string]string{}
 	for name, id := range refs {
-		if strings.HasPrefix(name, Prefix) {
+		if strings.HasPrefix(name, ChainPrefix) {
 			tips[name] = id
 		}
 	}
 	return tips
 }
 
-// Append writes the commit that adds an attestation after parent, which is
+// appendLink writes the commit that adds an attestation after parent, which is
 // empty at a chain's start. The same arguments give the same commit.
-func Append(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
+func appendLink(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
 	bundle, err1 := w.Blob(a.Bundle)
 	key, err2 := w.Blob(a.Key.PEM())
 	if err := cmp.Or(err1, err2); err != nil {
@@ -78,9 +80,9 @@ type Link struct {
 	plain    []byte
 }
 
-// Walk visits a chain from its tip back to its start, until visit returns false.
+// walkChain visits a chain from its tip back to its start, until visit returns false.
 // A tip that is not a commit has no links.
-func Walk(objects *git.Objects, tip string, visit func(*Link) bool) error {
+func walkChain(objects *git.Objects, tip string, visit func(*Link) bool) error {
 	return walk(objects, tip, maxBundle, visit)
 }
 
@@ -124,13 +126,13 @@ func readFile(tree git.Tree, name string, limit int64) (content []byte, tooLarge
 	return content, false, err
 }
 
-// Read returns what the keys attest in the chains with these tips. Bundles of
+// ReadChains returns what the keys attest in the chains with these tips. Bundles of
 // other keys, and whatever else a writer put there, count for nothing.
-func Read(objects *git.Objects, tips []string, keys []attest.PublicKey) ([]*attest.Attestation, error) {
+func ReadChains(objects *git.Objects, tips []string, keys []attest.PublicKey) ([]*attest.Attestation, error) {
 	var found []*attest.Attestation
 	seen := map[string]bool{}
 	for _, tip := range tips {
-		err := Walk(objects, tip, func(link *Link) bool {
+		err := walkChain(objects, tip, func(link *Link) bool {
 			if seen[link.Commit] {
 				return false
 			}

@@ -19,11 +19,11 @@ import (
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-// Exhibit shows the change of the work tree, with the ignored files that a
+// Preview shows the change of the work tree, with the ignored files that a
 // rule may object to. What is elsewhere is shown below a folder that names the
 // place: "(refs/heads/topic)" for what only a commit holds, "(beside)" for what
 // is beside the checkout, and "(yours)" for the user's side of a conflict.
-func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+func (d *Door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
 		return nil, err
@@ -62,9 +62,9 @@ func (d *Door) Exhibit(ctx context.Context, r *ledger.Record) (*boundary.Exhibit
 			return nil, err
 		}
 	}
-	exhibit := &boundary.Exhibit{Repo: p.benches[0].repo, Text: secrets.Redact(p.summary(shown))}
-	exhibit.Base, exhibit.Tip, err = p.compose(ctx, p.files(shown), before, after)
-	return exhibit, err
+	preview := &boundary.Preview{Repo: p.benches[0].repo, Text: secrets.Redact(p.summary(shown))}
+	preview.Base, preview.Tip, err = p.compose(ctx, p.files(shown), before, after)
+	return preview, err
 }
 
 // asStaged makes the plan show the work tree's changes as the task made them.
@@ -210,7 +210,7 @@ func describeMoves(moves []git.Move) (lines []string) {
 
 // Edits returns a task's own changes to the files that are not ignored, with
 // no merge and nothing that only a commit holds: what a patch should have.
-func (d *Door) Edits(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, error) {
+func (d *Door) Edits(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
 		return nil, err
@@ -221,7 +221,7 @@ func (d *Door) Edits(ctx context.Context, r *ledger.Record) (*boundary.Exhibit, 
 		return nil, err
 	}
 	p.asStaged()
-	edits := &boundary.Exhibit{Repo: p.benches[0].repo}
+	edits := &boundary.Preview{Repo: p.benches[0].repo}
 	edits.Base, edits.Tip, err = p.compose(ctx, p.files(func(it *item) bool { return !it.Ignored }), nil, nil)
 	return edits, err
 }

@@ -1,4 +1,4 @@
-package boundary
+package approvers
 
 import (
 	"context"
@@ -12,13 +12,13 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-// A signatory is someone whose approval an attestation proves. Their name and
+// A Signatory is someone whose approval an attestation proves. Their name and
 // their scope come from our own list, and never from the attestation.
-type signatory struct {
-	name     string
+type Signatory struct {
+	Name     string
 	entries  []approver
 	accepted map[string]bool // the keys of findings
-	own      []attest.Pass   // the passes that they signed themselves
+	Own      []attest.Pass   // the passes that they signed themselves
 }
 
 // unnamedPrefix starts what records call the holder of a trusted key that is no listed approver's.
@@ -28,16 +28,16 @@ func unnamed(key attest.PublicKey) string { return fmt.Sprintf("%s%.8s", unnamed
 
 func isUnnamed(name string) bool { return strings.HasPrefix(name, unnamedPrefix) }
 
-// accepting returns the different people who approve a rule, and accepted these findings.
-func accepting(people []signatory, rule string, findings ...facts.Finding) (found []signatory) {
+// Accepting returns the different people who approve a rule, and accepted these findings.
+func Accepting(people []Signatory, rule string, findings ...facts.Finding) (found []Signatory) {
 	var names []string
 	for _, s := range people {
 		if slices.ContainsFunc(s.entries, func(a approver) bool { return within(a.Rules, rule) }) &&
 			!slices.ContainsFunc(findings, func(f facts.Finding) bool { return !s.accepted[f.Key()] }) {
-			found, names = append(found, s), append(names, s.name)
+			found, names = append(found, s), append(names, s.Name)
 		}
 	}
-	var distinct []signatory
+	var distinct []Signatory
 	for _, name := range distinctPeople(names) {
 		distinct = append(distinct, found[slices.Index(names, name)])
 	}
@@ -46,7 +46,7 @@ func accepting(people []signatory, rule string, findings ...facts.Finding) (foun
 
 // A signatureCheck finds out whose approval one attestation proves, for one action.
 type signatureCheck struct {
-	b        *Boundary
+	list     *List
 	a        *attest.Attestation
 	action   ledger.Action
 	arriving bool
@@ -55,14 +55,14 @@ type signatureCheck struct {
 	revoked  map[string]bool // key ids and nonces
 }
 
-// signatories returns whose approval of an attested change counts for an action.
+// Signatories returns whose approval of an attested change counts for an action.
 // An arriving attestation must be of the action's own update, with passes that are still good.
-func (b *Boundary) signatories(ctx context.Context, a *attest.Attestation, action ledger.Action, arriving bool) (people []signatory, err error) {
-	c := &signatureCheck{b: b, a: a, action: action, arriving: arriving, ours: slices.Contains(b.localKeys(), a.Key)}
-	if c.revoked, err = b.revokedIn(ctx, a); err != nil {
+func (l *List) Signatories(ctx context.Context, a *attest.Attestation, action ledger.Action, arriving bool) (people []Signatory, err error) {
+	c := &signatureCheck{list: l, a: a, action: action, arriving: arriving, ours: slices.Contains(l.localKeys(), a.Key)}
+	if c.revoked, err = l.revokedIn(ctx, a); err != nil {
 		return nil, err
 	}
-	if c.trusted, err = b.TrustedAtForge(ctx); err != nil {
+	if c.trusted, err = l.TrustedAtForge(ctx); err != nil {
 		return nil, err
 	}
 	for _, p := range a.Passes {
@@ -79,16 +79,16 @@ func (b *Boundary) signatories(ctx context.Context, a *attest.Attestation, actio
 	return people, nil
 }
 
-func (b *Boundary) localKeys() []attest.PublicKey {
-	if b.keys == nil {
+func (l *List) localKeys() []attest.PublicKey {
+	if l.Keys == nil {
 		return nil // it is stateless
 	}
-	return b.keys.Trusted()
+	return l.Keys.Trusted()
 }
 
 // revokedIn returns those of an attestation's keys and passes that are revoked here.
-func (b *Boundary) revokedIn(ctx context.Context, a *attest.Attestation) (revoked map[string]bool, err error) {
-	if b.ledger == nil {
+func (l *List) revokedIn(ctx context.Context, a *attest.Attestation) (revoked map[string]bool, err error) {
+	if l.records == nil {
 		return nil, nil
 	}
 	named := map[ledger.Revocable][]string{}
@@ -101,7 +101,7 @@ func (b *Boundary) revokedIn(ctx context.Context, a *attest.Attestation) (revoke
 	revoked = map[string]bool{}
 	for kind, names := range named {
 		for _, name := range names {
-			if is, err := b.ledger.IsRevoked(ctx, kind, name); err != nil {
+			if is, err := l.records.IsRevoked(ctx, kind, name); err != nil {
 				return nil, err
 			} else if is {
 				revoked[name] = true
@@ -116,7 +116,7 @@ func (b *Boundary) revokedIn(ctx context.Context, a *attest.Attestation) (revoke
 func (c *signatureCheck) sawProposer() bool { return c.ours && !c.arriving && !c.a.ReviewedAfterwards }
 
 // byPass returns the person behind a pass, if it is good for the attested change.
-func (c *signatureCheck) byPass(p attest.Pass) (s signatory, ok bool) {
+func (c *signatureCheck) byPass(p attest.Pass) (s Signatory, ok bool) {
 	// This gate has tied a pass for its own action to that action's changes.
 	admittedHere := c.ours && p.Action == c.a.Action
 	switch {
@@ -129,41 +129,41 @@ func (c *signatureCheck) byPass(p attest.Pass) (s signatory, ok bool) {
 	case p.Role == attest.RoleCarried:
 		return c.byCarriedPass(p)
 	}
-	if s, ok = c.signer(p); !ok || c.b.mayApprove(s.name, facts.Actor{Name: p.Holder}) != nil {
+	if s, ok = c.signer(p); !ok || c.list.MayApprove(s.Name, facts.Actor{Name: p.Holder}) != nil {
 		return s, false
 	}
-	return s, c.sawProposer() || c.b.mayApprove(s.name, c.action.Actor) == nil
+	return s, c.sawProposer() || c.list.MayApprove(s.Name, c.action.Actor) == nil
 }
 
 // byCarriedPass returns the person whose approval this gate has counted before,
 // as long as the key that they signed with is still listed or trusted.
-func (c *signatureCheck) byCarriedPass(p attest.Pass) (signatory, bool) {
-	if !c.sawProposer() || !c.signedByOneOf(p, c.b.localKeys()) {
-		return signatory{}, false
+func (c *signatureCheck) byCarriedPass(p attest.Pass) (Signatory, bool) {
+	if !c.sawProposer() || !c.signedByOneOf(p, c.list.localKeys()) {
+		return Signatory{}, false
 	}
 	if slices.ContainsFunc(c.trusted, func(key attest.PublicKey) bool { return unnamed(key) == p.Issuer }) {
-		return signatory{name: p.Issuer, entries: []approver{{}}, accepted: setOf(p.Findings)}, true
+		return Signatory{Name: p.Issuer, entries: []approver{{}}, accepted: setOf(p.Findings)}, true
 	}
 	for _, own := range c.a.Passes {
-		if s, ok := c.signer(own); ok && s.name == p.Issuer {
+		if s, ok := c.signer(own); ok && s.Name == p.Issuer {
 			s.accepted = setOf(p.Findings)
 			return s, true
 		}
 	}
-	return signatory{}, false
+	return Signatory{}, false
 }
 
 // signer returns the person who signed a pass, or for whom this gate signed it.
-func (c *signatureCheck) signer(p attest.Pass) (signatory, bool) {
-	s := signatory{accepted: setOf(p.Findings), own: []attest.Pass{p}}
-	listed, local := c.b.rules.Load().approvers, c.signedByOneOf(p, c.b.localKeys())
+func (c *signatureCheck) signer(p attest.Pass) (Signatory, bool) {
+	s := Signatory{accepted: setOf(p.Findings), Own: []attest.Pass{p}}
+	listed, local := c.list.entries, c.signedByOneOf(p, c.list.localKeys())
 	if len(listed) == 0 && local && p.Role == attest.RolePerson {
-		s.name, s.entries = p.Issuer, []approver{{}}
+		s.Name, s.entries = p.Issuer, []approver{{}}
 	}
 	for _, entry := range listed {
 		if p.Role == attest.RolePerson && c.signedByOneOf(p, entry.keys) ||
 			p.Role == attest.RoleSignedIn && local && entry.Identity != "" && entry.Name == p.Issuer {
-			s.name, s.entries = entry.Name, append(s.entries, entry)
+			s.Name, s.entries = entry.Name, append(s.entries, entry)
 		}
 	}
 	return s, len(s.entries) > 0
@@ -176,7 +176,7 @@ func (c *signatureCheck) signedByOneOf(p attest.Pass, keys []attest.PublicKey) b
 
 // byAttestingKey returns the one person that the attestation's key counts as,
 // if it says that someone approved whose own signature we cannot check.
-func (c *signatureCheck) byAttestingKey() (s signatory, ok bool) {
+func (c *signatureCheck) byAttestingKey() (s Signatory, ok bool) {
 	if !slices.ContainsFunc(c.a.Approvers, c.isHearsay) {
 		return s, false
 	}
@@ -188,22 +188,22 @@ func (c *signatureCheck) byAttestingKey() (s signatory, ok bool) {
 	if c.sawProposer() {
 		proposer = c.a.Actor
 	}
-	for _, entry := range c.b.rules.Load().approvers {
+	for _, entry := range c.list.entries {
 		if slices.Contains(entry.keys, c.a.Key) {
-			s.name, s.entries = entry.Name, append(s.entries, entry)
+			s.Name, s.entries = entry.Name, append(s.entries, entry)
 		}
 	}
-	if s.name != "" {
-		return s, c.b.mayApprove(s.name, proposer) == nil
+	if s.Name != "" {
+		return s, c.list.MayApprove(s.Name, proposer) == nil
 	}
 	// Nothing shows that the key's holder is not the proposer.
-	s.name, s.entries = unnamed(c.a.Key), []approver{{}}
-	return s, c.b.Settings().Approval.SelfApproval || proposer.Agent
+	s.Name, s.entries = unnamed(c.a.Key), []approver{{}}
+	return s, c.list.settings.Approval.SelfApproval || proposer.Agent
 }
 
 // isHearsay reports whether only the attestation's key vouches for an approver.
 func (c *signatureCheck) isHearsay(named attest.Approver) bool {
-	checkable := c.ours || slices.ContainsFunc(c.b.rules.Load().approvers, func(entry approver) bool {
+	checkable := c.ours || slices.ContainsFunc(c.list.entries, func(entry approver) bool {
 		return slices.ContainsFunc(entry.keys, func(key attest.PublicKey) bool { return key.ID() == named.Key })
 	})
 	hasPass := slices.ContainsFunc(c.a.Passes, func(p attest.Pass) bool { return p.Key == named.Key && p.Issuer == named.Name })

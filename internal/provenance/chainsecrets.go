@@ -1,4 +1,4 @@
-package chain
+package provenance
 
 import (
 	"bytes"

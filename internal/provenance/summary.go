@@ -1,4 +1,4 @@
-package guarded
+package provenance
 
 import (
 	"encoding/json"

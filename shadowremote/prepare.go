@@ -8,20 +8,25 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/chain"
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 )
 
-// Describe reads the push from its stage, against the real remote as it is now.
-func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.Description, error) {
+// Prepare reads the push from its stage, against the real remote as it is now.
+func (d *Door) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
+	return d.prepare(ctx, record, nil)
+}
+
+// prepare is Prepare for a pusher who waits, if that is not nil.
+func (d *Door) prepare(ctx context.Context, record *ledger.Record, pusher *push) (*boundary.Prepared, error) {
 	note, r, err := d.about(ctx, record)
 	if err != nil {
 		return nil, err
 	}
-	s, err := d.expect(ctx, r, record)
+	s, err := d.expect(ctx, r, record, pusher != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,19 +43,22 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 	}
 	mirror := r.mirror(s.format)
 	repo, options := st.over(mirror), change.Options{Limits: d.b.Settings().Limits, Known: d.known(record.Task)}
-	described := &boundary.Description{Action: record.Action, Remote: mirror, Chains: chain.Tips(s.IDs)}
-	described.Action.Repo = text.Raw(git.RepoName(string(note.Source.URL))) // a path may lead elsewhere by now
-	described.Input, err = change.Push(ctx, repo, change.Update{
+	prepared := &boundary.Prepared{Action: record.Action, Remote: mirror, Chains: provenance.ChainTips(s.IDs)}
+	prepared.Action.Repo = text.Raw(git.RepoName(string(note.Source.URL))) // a path may lead elsewhere by now
+	prepared.Input, err = change.Push(ctx, repo, change.Update{
 		Ref: update.Ref, Old: update.Old, New: update.New, DefaultRef: s.defaultRef(update.Ref), Options: record.With,
 	}, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.describeLFS(ctx, st, repo, record, described.Input.Changes, options); err != nil {
+	if err := r.describeLFS(ctx, pusher, st, repo, record, prepared.Input.Changes, options); err != nil {
 		return nil, err
 	}
-	described.PatchID = func(ctx context.Context) (string, error) {
-		if described.Input.Update.Peeled != "commit" {
+	prepared.Release = func(ctx context.Context, admitted []boundary.Admission) error {
+		return d.release(ctx, admitted, pusher)
+	}
+	prepared.PatchID = func(ctx context.Context) (string, error) {
+		if prepared.Input.Update.Peeled != "commit" {
 			return "", nil
 		}
 		base, err := patchBase(ctx, repo, update, s)
@@ -59,13 +67,13 @@ func (d *Door) Describe(ctx context.Context, record *ledger.Record) (*boundary.D
 		}
 		return repo.PatchID(ctx, base, update.New)
 	}
-	described.RepoPolicy, err = r.repoPolicy(ctx, s)
-	return described, err
+	prepared.RepoPolicy, err = r.repoPolicy(ctx, s)
+	return prepared, err
 }
 
 // expect returns the real remote's refs, or ErrStale unless the record's ref is
 // where the push starts from.
-func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record) (*snapshot, error) {
+func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record, justListed bool) (*snapshot, error) {
 	// Another process may have just released this very push. The compare-and-swap
 	// would not notice, since git takes a ref that is already there for a success.
 	attempts, err := d.b.Ledger().Records(ctx, ledger.Filter{Digest: record.Digest(), Door: record.Door})
@@ -74,7 +82,7 @@ func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record) (*s
 	}
 	released := slices.ContainsFunc(attempts, func(earlier *ledger.Record) bool { return earlier.State == ledger.Released })
 	ref := string(record.Target)
-	if pusher(ctx) != nil && !released {
+	if justListed && !released {
 		if s, err := r.recent(ctx, time.Now().Add(-reuse)); err != nil || s.IDs[ref] == record.From {
 			return s, err
 		}
@@ -122,9 +130,9 @@ func (r *remote) repoPolicy(ctx context.Context, s *snapshot) (map[string][]byte
 	return files, err
 }
 
-// Exhibit returns the push's net change. It needs neither the network nor the
+// Preview returns the push's net change. It needs neither the network nor the
 // mirror. Once a push has landed and its stage is gone, the mirror serves.
-func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Exhibit, error) {
+func (d *Door) Preview(ctx context.Context, record *ledger.Record) (*boundary.Preview, error) {
 	note, r, err := d.about(ctx, record)
 	if err != nil {
 		return nil, err
@@ -133,8 +141,8 @@ func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Ex
 	if len(record.With) > 0 {
 		notes = append(notes, fmt.Sprintf("push options: %q", record.With))
 	}
-	textOnly := func(line string) *boundary.Exhibit {
-		return &boundary.Exhibit{Text: strings.Join(append(notes, line), "\n")}
+	textOnly := func(line string) *boundary.Preview {
+		return &boundary.Preview{Text: strings.Join(append(notes, line), "\n")}
 	}
 	if record.Content == "" {
 		return textOnly(fmt.Sprintf("deletes %s, which is at %s", text.Line(record.Target), text.Short(record.From))), nil
@@ -159,12 +167,12 @@ func (d *Door) Exhibit(ctx context.Context, record *ledger.Record) (*boundary.Ex
 	case tip.Type == "blob":
 		return textOnly(fmt.Sprintf("names the file %s, of %d bytes, and no commit", text.Short(tip.ID), tip.Size)), nil
 	}
-	exhibit := &boundary.Exhibit{Repo: repo, Tip: tip.ID, Text: strings.Join(notes, "\n")}
+	preview := &boundary.Preview{Repo: repo, Tip: tip.ID, Text: strings.Join(notes, "\n")}
 	if old, err := objects.Stat(record.From + "^{commit}"); record.From != "" && err == nil {
-		exhibit.Base = old.ID
+		preview.Base = old.ID
 	} else if _, err := objects.Stat(note.DefaultTip); err == nil && tip.Type == "commit" {
-		exhibit.Base, err = repo.ForkPoint(ctx, tip.ID, note.DefaultTip)
-		return exhibit, err
+		preview.Base, err = repo.ForkPoint(ctx, tip.ID, note.DefaultTip)
+		return preview, err
 	}
-	return exhibit, nil
+	return preview, nil
 }

@@ -1,0 +1,87 @@
+package approvers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// Keys are the local signing key, and the public halves of those before it.
+type Keys struct {
+	Current *attest.Key
+	Retired []attest.PublicKey
+}
+
+// OpenKeys reads the local keys. At first use it makes one.
+func OpenKeys(home config.Home) (*Keys, error) {
+	if _, err := home.Dir(); err != nil {
+		return nil, err
+	}
+	current, err := attest.OpenKey(home.KeyFile())
+	if err != nil {
+		return nil, err
+	}
+	keys := &Keys{Current: current}
+	file, err := os.ReadFile(home.RetiredKeysFile())
+	if err == nil && len(file) > 0 {
+		keys.Retired, err = attest.ParsePublicKeys(file)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot read %s: %w", home.RetiredKeysFile(), err)
+	}
+	return keys, nil
+}
+
+// Trusted returns every key whose attestations count as ours, the current one first.
+func (k *Keys) Trusted() []attest.PublicKey {
+	return append([]attest.PublicKey{k.Current.Public()}, k.Retired...)
+}
+
+// WriteRetired replaces the list of earlier keys.
+func WriteRetired(home config.Home, keys []attest.PublicKey) error {
+	var file []byte
+	for _, key := range keys {
+		file = append(file, key.PEM()...)
+	}
+	return durable.Replace(home.RetiredKeysFile(), file)
+}
+
+// KnownKeys returns the local keys and those of the approvers.
+func (l *List) KnownKeys() []attest.PublicKey {
+	keys := l.Keys.Trusted()
+	for _, a := range l.entries {
+		keys = append(keys, a.keys...)
+	}
+	return keys
+}
+
+// TrustedAtForge returns the keys whose attestations of an approval count at a
+// forge: the local ones and forge.trusted_keys, unless they are revoked.
+func (l *List) TrustedAtForge(ctx context.Context) ([]attest.PublicKey, error) {
+	var listed, trusted []attest.PublicKey
+	for i, entry := range l.settings.Forge.TrustedKeys {
+		keys, err := attest.ParsePublicKeys([]byte(entry))
+		if err != nil {
+			return nil, fmt.Errorf("%s: entry %d of forge.trusted_keys: %w; \"git escrow key\" prints an installation's key", l.file, i+1, err)
+		}
+		listed = append(listed, keys...)
+	}
+	if l.records == nil {
+		return listed, nil
+	}
+	for _, key := range append(listed, l.Keys.Trusted()...) {
+		if revoked, err := l.records.IsRevoked(ctx, ledger.AKey, key.ID()); err != nil {
+			return nil, err
+		} else if !revoked {
+			trusted = append(trusted, key)
+		}
+	}
+	return trusted, nil
+}
