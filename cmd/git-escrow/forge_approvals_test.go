@@ -112,7 +112,7 @@ func TestAForgeRefusesASecretInAStrangersAttestation(t *testing.T) {
 		p := attest.Predicate{Ref: "refs/heads/main", New: main, Type: "commit", Time: time.Now(), Findings: []facts.Finding{{Message: message}}}
 		bundle, err := attest.Sign(key, &p)
 		must(t, err)
-		tip, err := chain.Append(git.At(filepath.Join(work.Dir, ".git")).Writer(main), "", &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
+		tip, err := provenance.AppendLink(git.At(filepath.Join(work.Dir, ".git")).Writer(main), "", &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 		must(t, err)
 		return tip + ":" + provenance.ChainRef(key.Public(), p.Ref)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
 )
 
@@ -85,7 +86,7 @@ func freezeState(t *testing.T, dir string) {
 	w.mustPush(t, ledger.Denied, 1, odd)
 	ahead := *held
 	ahead.ID, ahead.Content = "", commitID(9)
-	_, err = w.b.IssueAhead(ctx, &ahead, Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.keys.Current}, time.Hour)
+	_, err = w.b.IssueAhead(ctx, &ahead, approvers.Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.keys.Current}, time.Hour)
 	check(t, err)
 	receipt, err := w.b.ledger.Receipt(ctx, released.Receipt)
 	check(t, errors.Join(err, w.b.Close(), os.Remove(key)))

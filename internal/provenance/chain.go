@@ -47,9 +47,9 @@ func ChainTips(refs map[string]string) map[string]string {
 	return tips
 }
 
-// appendLink writes the commit that adds an attestation after parent, which is
+// AppendLink writes the commit that adds an attestation after parent, which is
 // empty at a chain's start. The same arguments give the same commit.
-func appendLink(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
+func AppendLink(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
 	bundle, err1 := w.Blob(a.Bundle)
 	key, err2 := w.Blob(a.Key.PEM())
 	if err := cmp.Or(err1, err2); err != nil {

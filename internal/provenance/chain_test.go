@@ -15,7 +15,7 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 		repo, main, key := git.At(origin.Dir), origin.Tip("refs/heads/main"), attest.NewKey()
 		add := func(parent string, signer *attest.Key, p attest.Predicate) string {
 			bundle, _ := attest.Sign(signer, &p)
-			tip, err := appendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
+			tip, err := AppendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 			if err != nil {
 				t.Fatal(err)
 			}

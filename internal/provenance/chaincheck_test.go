@@ -27,7 +27,7 @@ func TestBundlesAreBoundedAndSearched(t *testing.T) {
 		p.Ref = ref
 		bundle, _ := attest.Sign(key, &p)
 		bundle = append([]byte("{"+unsigned), bundle[1:]...)
-		tip, err := appendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
+		tip, err := AppendLink(repo.Writer(main), parent, &attest.Attestation{Predicate: p, Key: key.Public(), Bundle: bundle})
 		if err != nil {
 			t.Fatal(err)
 		}

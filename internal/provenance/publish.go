@@ -230,7 +230,7 @@ func (c *Chains) appendAll(ctx context.Context, repo *git.Repo, tip string, bund
 		if w == nil {
 			w = repo.Writer(cmp.Or(a.New, a.Old))
 		}
-		if tip, err = appendLink(w, tip, a); err != nil {
+		if tip, err = AppendLink(w, tip, a); err != nil {
 			return "", err
 		}
 	}
