@@ -134,7 +134,7 @@ func TestEveryApprovalIsTheApproversOwn(t *testing.T) {
 	}
 
 	honest := provenance.EarlierApprovals{Arriving: all{p.attested(p.laptop, first, second)}}
-	check(t, two.RevokeKey(t.Context(), p.second.Public().ID(), "admin"))
+	check(t, two.Revoke(t.Context(), ledger.AKey, p.second.Public().ID(), "admin"))
 	if p.passes(two, "dev", honest) {
 		t.Error("a revoked key counted")
 	}
