@@ -27,24 +27,24 @@ linters:
         doors:
           files: ["**/shadowremote/**", "**/overlay/**", "**/hooks/**", "**/internal/outbox/**", "!$test"]
           deny:
-            - {pkg: example.com/git-escrow/internal/task, desc: a door knows nothing of who serves it}
-            - {pkg: example.com/git-escrow/internal/server, desc: a door knows nothing of who serves it}
-            - {pkg: example.com/git-escrow/internal/review, desc: a door knows nothing of who serves it}
+            - {pkg: example.com/git-escrow/internal/task$, desc: a door knows nothing of who serves it}
+            - {pkg: example.com/git-escrow/internal/service/server, desc: a door knows nothing of who serves it}
+            - {pkg: example.com/git-escrow/internal/service/review, desc: a door knows nothing of who serves it}
             - {pkg: github.com/open-policy-agent/opa, desc: only the boundary asks the policy}
         boundary-and-below:
-          files: ["**/internal/boundary/**", "**/internal/approvers/**", "**/internal/provenance/**", "**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
+          files: ["**/internal/boundary/**", "**/internal/approvers/**", "**/internal/provenance/**", "**/policies/**", "**/internal/ledger/*.go", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/shadowremote, desc: the boundary knows no door}
             - {pkg: example.com/git-escrow/overlay, desc: the boundary knows no door}
             - {pkg: example.com/git-escrow/hooks, desc: the boundary knows no door}
             - {pkg: example.com/git-escrow/internal/outbox, desc: the boundary knows no door}
-            - {pkg: example.com/git-escrow/internal/task, desc: imports run one way}
-            - {pkg: example.com/git-escrow/internal/server, desc: imports run one way}
-            - {pkg: example.com/git-escrow/internal/review, desc: imports run one way}
+            - {pkg: example.com/git-escrow/internal/task$, desc: imports run one way}
+            - {pkg: example.com/git-escrow/internal/service/server, desc: imports run one way}
+            - {pkg: example.com/git-escrow/internal/service/review, desc: imports run one way}
             - {pkg: os/exec, desc: only internal/git starts git}
-            - {pkg: example.com/git-escrow/internal/child, desc: only internal/git starts git}
+            - {pkg: example.com/git-escrow/internal/process/child, desc: only internal/git starts git}
         below-the-boundary:
-          files: ["**/policies/**", "**/internal/ledger/**", "**/attest/**", "**/internal/facts/change/**", "!$test"]
+          files: ["**/policies/**", "**/internal/ledger/*.go", "**/attest/**", "**/internal/facts/change/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/internal/boundary, desc: imports run one way}
         attest:
@@ -56,9 +56,9 @@ linters:
           files: ["**/internal/git/**", "!$test"]
           allow:
             - $gostd
-            - example.com/git-escrow/internal/child
+            - example.com/git-escrow/internal/process/child
             - example.com/git-escrow/internal/text
-            - example.com/git-escrow/internal/waiting
+            - example.com/git-escrow/internal/process/waiting
             - github.com/go-git/go-git/v5/plumbing
             - golang.org/x
         data:

@@ -17,8 +17,8 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/handover"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )

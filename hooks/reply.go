@@ -14,8 +14,8 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
-	"example.com/git-escrow/internal/handover"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/handover"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/handover"
+	"example.com/git-escrow/internal/process/waiting"
+	"example.com/git-escrow/internal/service/handover"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/internal/waiting"
 )
 
 // Serve takes over the work of the hooks of b's home, hooks the repositories that

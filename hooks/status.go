@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/process/child"
+	"example.com/git-escrow/internal/process/waiting"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/internal/waiting"
 )
 
 // probeAnswer is what a hook that is ready prints when it is run with --probe.

@@ -13,7 +13,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/git"
 )
 

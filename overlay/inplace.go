@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"

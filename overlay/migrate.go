@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/policies/data"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 )
 
 // idlePeriod is how long a workspace that no task uses is kept.

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 

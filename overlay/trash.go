@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // undoPeriod is how long what a task replaced is kept for undo.

@@ -15,10 +15,10 @@ import (
 
 	"example.com/git-escrow/internal/checkouts"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"

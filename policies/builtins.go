@@ -11,7 +11,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/types"
 
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 )
 
 // allowedBuiltins lists what a rule may call. None of them reads the network,

@@ -8,8 +8,8 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/glob"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/text/glob"
 )
 
 // A loosening is a change to the repository's policy after which a rule may find less.

@@ -9,7 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 )
 
 // declared returns the rules that METADATA blocks name, and whether each is

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/provenance"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/git"
 )
 

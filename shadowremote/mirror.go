@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/git"
 )
 

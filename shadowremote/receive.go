@@ -14,7 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 // A push is one request to receive-pack, on its way to an answer for each ref.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/demo"
+	"example.com/git-escrow/cmd/git-escrow/internal/demo"
 )
 
 func demoCommands() []*cli.Command {

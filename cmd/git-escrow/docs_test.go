@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/testrepos"
 )
 

@@ -11,7 +11,7 @@ import (
 	"example.com/git-escrow/cmd/git-escrow/internal/early"
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/handover"
+	"example.com/git-escrow/internal/service/handover"
 )
 
 func switchFlag(name, usage string) *cli.BoolFlag {

@@ -7,8 +7,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/lineage"
-	"example.com/git-escrow/internal/lineage/unlabel"
+	"example.com/git-escrow/internal/task/lineage"
+	"example.com/git-escrow/internal/task/lineage/unlabel"
 )
 
 func labelsCommands() []*cli.Command {

@@ -11,9 +11,9 @@ import (
 
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/approvers"
-	"example.com/git-escrow/internal/backup"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/ledger/backup"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/child"
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/child"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 // version is set by the release build.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/manual"
+	"example.com/git-escrow/cmd/git-escrow/internal/manual"
 )
 
 func manualCommands() []*cli.Command {

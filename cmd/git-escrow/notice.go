@@ -11,7 +11,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/notice"
+	"example.com/git-escrow/internal/service/notice"
 )
 
 const noticeCommand = "__notice"

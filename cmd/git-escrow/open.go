@@ -6,10 +6,10 @@ import (
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/lineage/unlabel"
+	"example.com/git-escrow/internal/fsutil/reserve"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/internal/profile"
-	"example.com/git-escrow/internal/reserve"
+	"example.com/git-escrow/internal/task/lineage/unlabel"
+	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )

@@ -6,8 +6,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/fsutil/reserve"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/reserve"
 )
 
 // recoveryWait is how long a command waits for a release that is not its own.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/git-escrow/internal/manual"
+	"example.com/git-escrow/cmd/git-escrow/internal/manual"
 )
 
 var update = flag.Bool("update", false, "write the pages that are made from the code")

@@ -10,7 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/server"
+	"example.com/git-escrow/internal/service/server"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/shadowremote"
 )

@@ -19,11 +19,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/api"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/review"
-	"example.com/git-escrow/internal/server"
+	"example.com/git-escrow/internal/service/api"
+	"example.com/git-escrow/internal/service/review"
+	"example.com/git-escrow/internal/service/server"
 	"example.com/git-escrow/internal/text"
 )
 

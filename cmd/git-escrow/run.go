@@ -18,12 +18,12 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/glob"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/profile"
-	"example.com/git-escrow/internal/sandbox"
 	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/overlay"
 )
 

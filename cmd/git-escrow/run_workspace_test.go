@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"example.com/git-escrow/internal/filelock"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/fsutil/filelock"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/testrepos"
 )
 

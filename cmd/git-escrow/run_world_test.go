@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/testrepos"
 )
 

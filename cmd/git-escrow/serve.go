@@ -13,8 +13,8 @@ import (
 	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/server"
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
+	"example.com/git-escrow/internal/service/server"
 	"example.com/git-escrow/shadowremote"
 )
 

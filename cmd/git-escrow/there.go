@@ -8,10 +8,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/api"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/api"
 )
 
 // This file holds the commands as they work with --server. None opens a ledger here.

@@ -11,7 +11,7 @@ import (
 
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/server"
+	"example.com/git-escrow/internal/service/server"
 )
 
 func tokenCommands() []*cli.Command {

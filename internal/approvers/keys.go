@@ -9,7 +9,7 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/ledger"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/git-escrow/internal/durable"
 	"example.com/git-escrow/internal/facts/secrets"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/policies"

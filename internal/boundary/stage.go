@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/ledger"
 )
 

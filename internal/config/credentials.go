@@ -11,7 +11,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/net/http/httpguts"
 
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 )
 
 // Policy holds the operator's settings that tune the rules. Rego reads them as

@@ -11,7 +11,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
 

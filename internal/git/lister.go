@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 // ErrNoLister means that a remote is not reached over HTTP in protocol version 2.

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"syscall"
 
-	"example.com/git-escrow/internal/child"
+	"example.com/git-escrow/internal/process/child"
+	"example.com/git-escrow/internal/process/waiting"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/internal/waiting"
 )
 
 // ownEnv is the whole environment of a git that reads pushed content. No

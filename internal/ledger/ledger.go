@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 // Options say which ledger to open.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/process/waiting"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/internal/waiting"
 )
 
 // ErrBusy means that somebody else holds a lock.

@@ -15,7 +15,7 @@ import (
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 )
 
 // FileName is the SQLite ledger's name in the state folder.

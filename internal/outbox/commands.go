@@ -13,7 +13,7 @@ import (
 	"github.com/vektah/gqlparser/v2/lexer"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/policies/data"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/standin"
+	"example.com/git-escrow/internal/process/child"
+	"example.com/git-escrow/internal/process/waiting"
 	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/internal/waiting"
 )
 
 // A helper's token may expire, so it is asked again after this long.

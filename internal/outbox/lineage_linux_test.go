@@ -12,7 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/testrepos"
 )
 

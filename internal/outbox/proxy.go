@@ -15,10 +15,10 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox/disclosure"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 const (

@@ -30,7 +30,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
 

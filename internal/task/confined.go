@@ -9,10 +9,10 @@ import (
 	"sync"
 	"syscall"
 
-	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/internal/profile"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/lineage"
+	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 var anyPort = netip.AddrPortFrom(loopbacks[0], 0)

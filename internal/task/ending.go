@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )

@@ -13,8 +13,8 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/profile"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // A Need is one thing that a task needs, as it was found.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/profile"
+	"example.com/git-escrow/internal/task/profile"
 )
 
 // enterProfile adds the agent's state and variables.

@@ -15,9 +15,9 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )

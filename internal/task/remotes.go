@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // A remote is one real repository that a task's git is routed away from.

@@ -20,8 +20,8 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/profile"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )

@@ -11,9 +11,9 @@ import (
 	"regexp"
 	"strings"
 
-	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/internal/text"
 )
 

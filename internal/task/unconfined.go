@@ -11,9 +11,9 @@ import (
 	"os/exec"
 	"syscall"
 
-	"example.com/git-escrow/internal/child"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/process/child"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // unconfined runs the command as the user, with only its git sent to the shadow remotes.

@@ -10,7 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // Escrow's own files inside.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts/secrets"
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 )
 
 // The two comparators are our own renderings of published descriptions. Each is

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // version is that of results and summaries.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/testrepos"
 )
 

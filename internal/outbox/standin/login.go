@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
-	"example.com/git-escrow/internal/filelock"
+	"example.com/git-escrow/internal/fsutil/durable"
+	"example.com/git-escrow/internal/fsutil/filelock"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"os"
 	"slices"
 
-	"example.com/git-escrow/internal/handover"
+	"example.com/git-escrow/internal/service/handover"
 )
 
 // Unanswered is the call, if it was read here and no serve took it.

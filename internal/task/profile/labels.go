@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
 

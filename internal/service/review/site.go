@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/api"
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/api"
 )
 
 // Prefix starts the path of every page. An action's page is Prefix and its id.

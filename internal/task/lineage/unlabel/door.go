@@ -17,7 +17,7 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
 

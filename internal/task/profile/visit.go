@@ -20,7 +20,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // saveEvery bounds how much of a conversation is lost if escrow is killed.

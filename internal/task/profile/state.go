@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 )
 
 // mostBytes bounds a file that is read from a task's copy.

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // Plain returns what a command with no profile sees: the instructions that

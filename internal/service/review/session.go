@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/api"
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/api"
 )
 
 const (

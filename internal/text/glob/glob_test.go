@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/testrepos"
 )
 

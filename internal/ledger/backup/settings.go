@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
+	"example.com/git-escrow/internal/fsutil/durable"
 )
 
 // settingsIn is where a backup keeps the settings. At its top they could name

@@ -13,7 +13,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/testrepos"
 )
 

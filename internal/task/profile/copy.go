@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // A folderCopy is one of an agent's folders as a task has it.

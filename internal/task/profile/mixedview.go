@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 const (

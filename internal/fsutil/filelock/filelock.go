@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/git-escrow/internal/waiting"
+	"example.com/git-escrow/internal/process/waiting"
 )
 
 // A Mode says whom a lock keeps out.

@@ -17,7 +17,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage/unlabel"
+	"example.com/git-escrow/internal/task/lineage/unlabel"
 	"example.com/git-escrow/internal/text"
 )
 

@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/testrepos"
 )

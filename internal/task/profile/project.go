@@ -15,7 +15,7 @@ import (
 	"unicode/utf16"
 
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 const projectName = "{project}"

@@ -15,7 +15,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
-	"example.com/git-escrow/internal/api"
+	"example.com/git-escrow/internal/service/api"
 	"example.com/git-escrow/internal/text"
 )
 

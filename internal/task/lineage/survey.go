@@ -14,7 +14,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/glob"
+	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/policies/data"
 )
 

@@ -13,7 +13,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/sandbox"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 // keys collects an agent's model hosts and keys from the user's own variables

@@ -13,8 +13,8 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/durable"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/ledger"
 )
 

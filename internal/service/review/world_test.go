@@ -21,7 +21,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/internal/server"
+	"example.com/git-escrow/internal/service/server"
 	"example.com/git-escrow/shadowremote"
 	"example.com/git-escrow/testrepos"
 )

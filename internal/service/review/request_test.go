@@ -12,8 +12,8 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/lineage"
 	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/internal/task/lineage"
 )
 
 // agentsWeb returns a client that reaches the network as a new task does.
