@@ -196,16 +196,16 @@ func TestACarriedApprovalStandsWhileItsKeyIsListed(t *testing.T) {
 	carried := func(pass *attest.Pass) { pass.Role = attest.RoleCarried }
 	earlier := func(pass *attest.Pass) { pass.Changes, pass.Content = []string{"another"}, commitID(9) }
 	a := p.attested(b.keys.Current, p.pass("first", b.keys.Current, carried), p.pass("second", b.keys.Current, carried))
-	earlier := provenance.EarlierApprovals{Standing: []*attest.Attestation{a}}
-	if p.passes(b, "dev", earlier) {
+	found := provenance.EarlierApprovals{Standing: []*attest.Attestation{a}}
+	if p.passes(b, "dev", found) {
 		t.Error("the forge's key counted for people whose passes it lacks")
 	}
 	a.Passes = append(a.Passes, p.pass("first", p.first, earlier), p.pass("second", p.second, earlier))
-	if !p.passes(b, "dev", earlier) {
+	if !p.passes(b, "dev", found) {
 		t.Error("the approval is asked for again")
 	}
 	check(t, b.Revoke(t.Context(), ledger.AKey, p.first.Public().ID(), "admin"))
-	if p.passes(b, "dev", earlier) {
+	if p.passes(b, "dev", found) {
 		t.Error("a revoked key counted")
 	}
 }
