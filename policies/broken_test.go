@@ -21,9 +21,10 @@ var brokenRules = map[string]string{
 	`deny contains "no"`:     "no rule called findings",
 	`findings := true`:       "not a set",
 	`findings contains "no"`: "must be an object",
-	`findings contains {"rule": "r", "verdict": "hold"}`:                              "needs a rule and a message",
-	`findings contains {"rule": "r", "verdict": "allow", "message": "m"}`:             "can only hold or deny",
-	`findings contains {"rule": "r", "verdict": "hold", "message": "m", "file": "f"}`: `cannot have "file"`,
+	`findings contains {"rule": "r", "verdict": "hold"}`:                                "needs a rule and a message",
+	`findings contains {"rule": "r", "verdict": "hold", "message": "m", "when": "tag"}`: `only be "push" or "merge"`,
+	`findings contains {"rule": "r", "verdict": "allow", "message": "m"}`:               "can only hold or deny",
+	`findings contains {"rule": "r", "verdict": "hold", "message": "m", "file": "f"}`:   `cannot have "file"`,
 }
 
 func TestABrokenRuleRefusesAndSaysWhy(t *testing.T) {

@@ -188,7 +188,7 @@ func (e *evaluation) ask(ctx context.Context, rule string, findings []*ast.Term,
 
 // readFinding refuses a finding of the wrong form, which must not pass for none.
 func readFinding(term *ast.Term) (facts.Finding, error) {
-	var f facts.Finding
+	f := facts.Finding{When: facts.AtPush}
 	var path string
 	object, ok := term.Value.(ast.Object)
 	if !ok {
@@ -197,7 +197,7 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 	texts := map[ast.Value]*string{
 		ast.String("rule"): &f.Rule, ast.String("verdict"): (*string)(&f.Verdict), ast.String("message"): &f.Message,
 		ast.String("path"): &path, ast.String("job"): &f.Job, ast.String("commit"): &f.Commit, ast.String("next"): &f.Next,
-		ast.String("loosens"): &f.Loosens,
+		ast.String("loosens"): &f.Loosens, ast.String("when"): &f.When,
 	}
 	err := object.Iter(func(key, value *ast.Term) error {
 		name, _ := key.Value.(ast.String)
@@ -209,7 +209,7 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 			f.Line, _ = n.Int()
 			return nil
 		}
-		return fmt.Errorf("a finding cannot have %s: %s; it has rule, verdict, message, path, job, commit and next as strings, and line as a number", key, value)
+		return fmt.Errorf("a finding cannot have %s: %s; it has rule, verdict, message, path, job, commit, next and when as strings, and line as a number", key, value)
 	})
 	switch {
 	case err != nil:
@@ -218,6 +218,8 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 		return f, fmt.Errorf("a finding needs a rule and a message, and is %s", term)
 	case f.Verdict != facts.Hold && f.Verdict != facts.Deny && f.Verdict != "off":
 		return f, fmt.Errorf("the rule %q has the verdict %q; a rule can only hold or deny", f.Rule, f.Verdict)
+	case f.When != facts.AtPush && f.When != facts.AtMerge:
+		return f, fmt.Errorf("the rule %q has %q for when; it can only be \"push\" or \"merge\"", f.Rule, f.When)
 	}
 	return f, f.Path.UnmarshalText([]byte(path))
 }
@@ -227,7 +229,8 @@ func sortFindings(findings []facts.Finding) []facts.Finding {
 	same := func(a, b facts.Finding) int {
 		// "deny" sorts before "hold".
 		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Path, b.Path),
-			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Job, b.Job), strings.Compare(a.Message, b.Message))
+			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Job, b.Job), strings.Compare(a.Message, b.Message),
+			strings.Compare(b.When, a.When))
 	}
 	slices.SortFunc(findings, func(a, b facts.Finding) int {
 		return cmp.Or(same(a, b), strings.Compare(b.Commit, a.Commit), cmp.Compare(a.Line, b.Line), strings.Compare(a.Next, b.Next))

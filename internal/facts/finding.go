@@ -30,7 +30,14 @@ type Finding struct {
 	Commit  string   `json:"commit,omitempty"`
 	Next    string   `json:"next,omitempty"`    // what the proposer can do about it
 	Loosens string   `json:"loosens,omitempty"` // the rule that a change to the policy weakens, or AnyRule
+	When    string   `json:"when,omitempty"`    // AtPush or AtMerge; empty in older records, where it means AtPush
 }
+
+// When a finding's danger starts.
+const (
+	AtPush  = "push"  // as soon as a branch has the change, or a pull request is opened from it
+	AtMerge = "merge" // only once it reaches a protected branch or a tag
+)
 
 // AnyRule stands for rules whose names cannot be told.
 const AnyRule = "*"
@@ -40,6 +47,7 @@ func (f Finding) Governing() string { return cmp.Or(f.Loosens, f.Rule) }
 
 // Key identifies a finding in a pass. It leaves out the commit, which the
 // action's digest binds, and which a forge makes anew at each retry of a merge.
+// It leaves out When too, so that an approval outlives a change of that.
 func (f Finding) Key() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", f.Rule, f.Path, f.Job, f.Message))
 	return hex.EncodeToString(sum[:16])

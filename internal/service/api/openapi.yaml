@@ -194,6 +194,7 @@ components:
         commit: {type: string}
         next: {type: string, description: What the proposer can do about it.}
         loosens: {type: string, description: "The rule that a change to the policy weakens, or `*` for any."}
+        when: {enum: [push, merge], description: When its danger starts.}
     Line:
       type: object
       required: [text]
