@@ -27,7 +27,7 @@ type override struct {
 }
 
 // align sets b.aligned to the moves that are still the task's to make.
-func (p *plan) align(ctx context.Context, b *bench) error {
+func (p *plan) align(ctx context.Context, b *stagedRepo) error {
 	b.aligned, b.reflog = nil, b.Reflog
 	for _, m := range b.Moves {
 		key, now := string(m.Key), b.now[string(m.Key)]
@@ -66,7 +66,7 @@ func (p *plan) align(ctx context.Context, b *bench) error {
 }
 
 // isInOrder reports whether each commit leads to the next. An empty first one is the start of time.
-func (b *bench) isInOrder(ctx context.Context, first, second, third string) (ordered bool, err error) {
+func (b *stagedRepo) isInOrder(ctx context.Context, first, second, third string) (ordered bool, err error) {
 	if ordered, err = b.repo.Covered(ctx, second, []string{third}); ordered && first != "" {
 		return b.repo.Covered(ctx, first, []string{second})
 	}
@@ -74,7 +74,7 @@ func (b *bench) isInOrder(ctx context.Context, first, second, third string) (ord
 }
 
 // changedPaths returns what the later of two commits has at each path where they differ.
-func (b *bench) changedPaths(ctx context.Context, from, to string) (map[string]git.Entry, error) {
+func (b *stagedRepo) changedPaths(ctx context.Context, from, to string) (map[string]git.Entry, error) {
 	objects := b.repo.Objects(ctx)
 	defer objects.Close()
 	before, beforeErr := objects.Tree(from)
@@ -102,7 +102,7 @@ func indexValue(e git.Entry) string {
 
 // catchUp is for a task that has taken in the commits that the checkout has
 // gained, as by a pull. Its files may replace those that they changed.
-func (p *plan) catchUp(ctx context.Context, b *bench, commit string) error {
+func (p *plan) catchUp(ctx context.Context, b *stagedRepo, commit string) error {
 	gained, gainedErr := b.changedPaths(ctx, b.HeadCommit, commit)
 	further, furtherErr := b.changedPaths(ctx, commit, b.EndCommit)
 	if err := errors.Join(gainedErr, furtherErr); err != nil {
@@ -126,7 +126,7 @@ func (p *plan) catchUp(ctx context.Context, b *bench, commit string) error {
 // stayPut is for a checkout that is on another branch than the task's last, or
 // further along it. The task's commits only move their branch. What it has not
 // committed is carried over, as "git switch" would.
-func (p *plan) stayPut(ctx context.Context, b *bench) error {
+func (p *plan) stayPut(ctx context.Context, b *stagedRepo) error {
 	committed, err := b.changedPaths(ctx, b.HeadCommit, b.EndCommit)
 	if err != nil {
 		return err

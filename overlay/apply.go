@@ -21,8 +21,8 @@ func (d *Door) apply(ctx context.Context, p *plan, record string) error {
 	for _, a := range p.stage.Areas {
 		j.Roots = append(j.Roots, a.Root)
 	}
-	return j.carryOut(ctx, func(ctx context.Context, at *site) error {
-		for _, b := range p.benches {
+	return j.carryOut(ctx, func(ctx context.Context, at *openedRoots) error {
+		for _, b := range p.repos {
 			if b.isNew() || len(b.moves)+len(b.reflog)+len(b.Trees) == 0 {
 				continue
 			}
@@ -48,7 +48,7 @@ type piece struct {
 }
 
 // prepare lists an area's steps and makes their new files.
-func (p *plan) prepare(ctx context.Context, at *site, root int) error {
+func (p *plan) prepare(ctx context.Context, at *openedRoots, root int) error {
 	first, items := len(at.Steps), p.areas[root]
 	names := map[*item]string{}
 	var pieces []piece
@@ -171,7 +171,7 @@ func (p *plan) buildOne(ctx context.Context, scratch *nofollow.Folder, next piec
 // buildRepo makes a nested repository anew from its objects and state, so that
 // it has none of the task's hooks, and of its settings only the remotes.
 func (p *plan) buildRepo(ctx context.Context, scratch *nofollow.Folder, next piece) error {
-	b := p.benches[p.stage.repoOf(next.prefix+string(next.Path))]
+	b := p.repos[p.stage.repoOf(next.prefix+string(next.Path))]
 	holder := "repo-" + nofollow.SumOf([]byte(next.Path))[:12]
 	if err := scratch.Mkdir(holder); err != nil {
 		return err

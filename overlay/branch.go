@@ -32,7 +32,7 @@ func (d *Door) toBranch(ctx context.Context, s *stage, branch string) error {
 		if len(edits[i]) == 0 && repo.EndCommit == repo.HeadCommit && i > 0 {
 			continue
 		}
-		b, err := openBench(ctx, s, repo)
+		b, err := openStagedRepo(ctx, s, repo)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (s *stage) hasSubmodule(ctx context.Context, parent, inner *repoChange) boo
 
 // commitTo commits edits, and has a new branch take the place of the task's
 // moves of the index, HEAD and the branch that it began on.
-func (b *bench) commitTo(ctx context.Context, ref, task string, edits []git.Edit) (string, error) {
+func (b *stagedRepo) commitTo(ctx context.Context, ref, task string, edits []git.Edit) (string, error) {
 	now, err := b.checkout().LocalRefs(ctx)
 	if err != nil {
 		return "", err
@@ -105,7 +105,7 @@ func (b *bench) commitTo(ctx context.Context, ref, task string, edits []git.Edit
 	return commit, nil
 }
 
-func (b *bench) commit(ctx context.Context, task string, edits []git.Edit) (string, error) {
+func (b *stagedRepo) commit(ctx context.Context, task string, edits []git.Edit) (string, error) {
 	identity, err := b.checkout().Identity(ctx)
 	if err == nil {
 		err = b.convert(ctx, edits)
@@ -129,7 +129,7 @@ func (b *bench) commit(ctx context.Context, task string, edits []git.Edit) (stri
 
 // convert stores as the user's "git add" would the files that it may change:
 // those with a filter, and those with a carriage return.
-func (b *bench) convert(ctx context.Context, edits []git.Edit) error {
+func (b *stagedRepo) convert(ctx context.Context, edits []git.Edit) error {
 	var names []string
 	for _, edit := range edits {
 		names = append(names, edit.Path)

@@ -31,7 +31,7 @@ func (p *plan) compose(ctx context.Context, items []*item, before, after []git.E
 		before = append(before, p.stage.edit(string(it.Path), old, it.users))
 		after = append(after, p.stage.edit(string(it.Path), it.New, it.merged))
 	}
-	root := p.benches[0]
+	root := p.repos[0]
 	if base, err = root.repo.Compose(ctx, git.Draft{Parent: root.now.HeadCommit(), Edits: before}); err != nil {
 		return "", "", err
 	}

@@ -183,7 +183,7 @@ func isProgram(content []byte, e *entry) bool {
 func (c *lossCheck) readKept() error {
 	c.kept, c.committed = map[string]string{}, map[string]bool{}
 	i := slices.IndexFunc(c.stage.Repos, func(r *repoChange) bool { return string(r.Path) == c.found.path })
-	b, err := openBench(c.ctx, c.stage, c.stage.Repos[i])
+	b, err := openStagedRepo(c.ctx, c.stage, c.stage.Repos[i])
 	if err != nil || c.found.now == nil {
 		return err
 	}

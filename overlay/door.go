@@ -108,12 +108,12 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 		return nil, err
 	}
 	prepared := &boundary.Prepared{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
-	for _, b := range p.benches {
+	for _, b := range p.repos {
 		if err := b.noteLosses(ctx, prepared.Input.Files); err != nil {
 			return nil, err
 		}
 	}
-	if root := p.benches[0]; root.policy != "" {
+	if root := p.repos[0]; root.policy != "" {
 		if prepared.RepoPolicy, err = change.RepoPolicy(ctx, root.repo, root.policy); err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ import (
 func (v *survey) facts() *facts.Files {
 	s := v.stage
 	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
-	named := gitFiles(v.benches[0].checkout(), v.benches[0].settings)
+	named := gitFiles(v.repos[0].checkout(), v.repos[0].settings)
 	judged := map[text.Raw]bool{}
 	for _, c := range v.changes {
 		judged[c.Path] = true
@@ -30,11 +30,11 @@ func (v *survey) facts() *facts.Files {
 		}
 	}
 	for _, dir := range s.Nested {
-		if !slices.ContainsFunc(v.benches, func(b *bench) bool { return b.Path == dir && b.isPinned() }) {
+		if !slices.ContainsFunc(v.repos, func(b *stagedRepo) bool { return b.Path == dir && b.isPinned() }) {
 			f.Repositories = append(f.Repositories, dir)
 		}
 	}
-	for _, b := range v.benches {
+	for _, b := range v.repos {
 		b.noteRefs(f)
 		if !b.isNew() {
 			b.noteSettings(f)
@@ -64,11 +64,11 @@ func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
 
 // isPinned reports whether a new repository is a submodule, checked out at a
 // commit that its parent had recorded before the task.
-func (b *bench) isPinned() bool {
+func (b *stagedRepo) isPinned() bool {
 	return b.isNew() && slices.Contains(b.realTips, b.EndCommit) && !slices.ContainsFunc(b.Moves, func(m git.Move) bool { return isSetting(string(m.Key)) })
 }
 
-func (b *bench) noteRefs(f *facts.Files) {
+func (b *stagedRepo) noteRefs(f *facts.Files) {
 	dir := b.Path
 	if dir == "." {
 		dir = ""
@@ -85,7 +85,7 @@ func (b *bench) noteRefs(f *facts.Files) {
 
 // isAmbiguous reports whether git would resolve to this ref a name that means
 // another: tags come before branches, and both before remote-tracking branches.
-func (b *bench) isAmbiguous(ref string) bool {
+func (b *stagedRepo) isAmbiguous(ref string) bool {
 	name := strings.SplitN(ref, "/", 3)[2]
 	if !isBranch(ref) && (b.now["refs/heads/"+name] != "" || b.now["refs/"+name] != "") || name == "stash" && !isBranch(ref) {
 		return true

@@ -29,7 +29,7 @@ func (d *Door) Diverged(ctx context.Context, r *ledger.Record) (names []string, 
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range p.benches {
+	for _, b := range p.repos {
 		for _, m := range b.diverged {
 			names = append(names, text.Line(strings.TrimPrefix(string(m.Key), "refs/heads/")))
 		}
@@ -45,7 +45,7 @@ func (d *Door) joinCommits(ctx context.Context, s *stage, markers bool) error {
 	if err != nil {
 		return err
 	}
-	for _, b := range p.benches {
+	for _, b := range p.repos {
 		for _, m := range b.diverged {
 			name := strings.TrimPrefix(string(m.Key), "refs/heads/")
 			switch joined, err := b.join(ctx, m); {
@@ -67,7 +67,7 @@ func (d *Door) joinCommits(ctx context.Context, s *stage, markers bool) error {
 
 // join returns a commit that has both the user's and the task's. It rewrites no
 // merge and no commit that a remote has: then it is a merge of the two.
-func (b *bench) join(ctx context.Context, m git.Move) (string, error) {
+func (b *stagedRepo) join(ctx context.Context, m git.Move) (string, error) {
 	now := b.now[string(m.Key)]
 	commits, err := b.repo.Lacking(ctx, string(m.New), []string{now, string(m.Old)}, 10_000)
 	if err != nil {
@@ -89,7 +89,7 @@ func (b *bench) join(ctx context.Context, m git.Move) (string, error) {
 }
 
 // moveOnTop has a branch move from where the user has it to the joined commit, and the index with it.
-func (b *bench) moveOnTop(ctx context.Context, m git.Move, joined string) error {
+func (b *stagedRepo) moveOnTop(ctx context.Context, m git.Move, joined string) error {
 	now := b.now[string(m.Key)]
 	b.Moves[slices.IndexFunc(b.Moves, func(own git.Move) bool { return own.Key == m.Key })] = newMove(string(m.Key), now, joined)
 	if m.Key != b.EndHead || b.now[git.KeyHead] != string(m.Key) {
@@ -113,7 +113,7 @@ func (b *bench) moveOnTop(ctx context.Context, m git.Move, joined string) error 
 }
 
 // dropCommits leaves a branch, HEAD and the index as the user has them.
-func (b *bench) dropCommits(m git.Move) {
+func (b *stagedRepo) dropCommits(m git.Move) {
 	b.Moves = slices.DeleteFunc(b.Moves, func(own git.Move) bool {
 		return own.Key == m.Key || own.Key == git.KeyHead || strings.HasPrefix(string(own.Key), git.KeyIndex)
 	})
@@ -151,7 +151,7 @@ func (d *Door) markConflicts(ctx context.Context, s *stage) error {
 		}
 	}
 	s.Areas[0].Entries = entries
-	for _, b := range p.benches {
+	for _, b := range p.repos {
 		_, contested := rebase(b.aligned, b.now)
 		b.Moves = slices.DeleteFunc(b.Moves, func(m git.Move) bool {
 			return strings.HasPrefix(string(m.Key), git.KeyIndex) && slices.Contains(contested, string(m.Key))

@@ -156,7 +156,7 @@ func Recover(ctx context.Context, home config.Home) error {
 // carryOut makes a change to a checkout, wholly or not at all. Prepare fills
 // the scratch folders and lists the steps. An error that is a refusal leaves
 // the checkout as it was.
-func (j *journal) carryOut(ctx context.Context, prepare func(context.Context, *site) error) error {
+func (j *journal) carryOut(ctx context.Context, prepare func(context.Context, *openedRoots) error) error {
 	lock, err := lockJournal(ctx, j.home, j.file(), lockPatience)
 	if err != nil {
 		return refusal{err}
@@ -187,11 +187,11 @@ func (j *journal) hasReceipt() bool {
 	return (err == nil) != j.Undo
 }
 
-func (j *journal) forward(ctx context.Context, prepare func(context.Context, *site) error) error {
+func (j *journal) forward(ctx context.Context, prepare func(context.Context, *openedRoots) error) error {
 	if err := j.enter(phasePreparing); err != nil {
 		return err
 	}
-	at, err := j.openSite(true)
+	at, err := j.openRoots(true)
 	if err != nil {
 		return err
 	}

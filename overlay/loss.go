@@ -13,7 +13,7 @@ import (
 
 // noteLosses adds the branches, tags and stashes whose work would be left in no
 // ref of the checkout and no branch of a real remote.
-func (b *bench) noteLosses(ctx context.Context, f *facts.Files) error {
+func (b *stagedRepo) noteLosses(ctx context.Context, f *facts.Files) error {
 	after := maps.Clone(b.now)
 	for _, m := range b.moves {
 		after[string(m.Key)] = string(m.New)

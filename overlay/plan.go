@@ -23,7 +23,7 @@ import (
 type plan struct {
 	stage     *stage
 	areas     [][]*item
-	benches   []*bench
+	repos     []*stagedRepo
 	conflicts []facts.Conflict
 	overrides map[string]override // by path of the work tree
 	remarks   []string            // what the user is told once it has been applied
@@ -59,10 +59,10 @@ func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
 			if len(repo.Moves) > 0 {
 				p.conflict(path.Join(string(repo.Path), ".git"), "the repository was removed outside the task")
 			}
-			p.benches = append(p.benches, &bench{repoChange: &repoChange{Path: repo.Path}, repo: p.benches[0].repo})
+			p.repos = append(p.repos, &stagedRepo{repoChange: &repoChange{Path: repo.Path}, repo: p.repos[0].repo})
 			continue
 		}
-		b, err := openBench(ctx, s, repo)
+		b, err := openStagedRepo(ctx, s, repo)
 		if err == nil {
 			err = d.readHost(ctx, b, fetch && i == 0)
 		}
@@ -75,7 +75,7 @@ func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the repository %q: %w", path.Join(s.root(), string(repo.Path)), err)
 		}
-		p.benches = append(p.benches, b)
+		p.repos = append(p.repos, b)
 	}
 	p.skipEmptied(s.Areas[0].Entries)
 	for i, a := range s.Areas {
@@ -263,7 +263,7 @@ func (p *plan) merge(ctx context.Context, tree *nofollow.Folder, it *item) (reas
 	return "", nil
 }
 
-func (p *plan) resolveRepo(ctx context.Context, b *bench) error {
+func (p *plan) resolveRepo(ctx context.Context, b *stagedRepo) error {
 	repo := string(b.Path)
 	if b.Problem != "" {
 		p.conflict(path.Join(repo, ".git"), "the task's git state cannot be read: "+b.Problem)

@@ -62,7 +62,7 @@ func (d *Door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview
 			return nil, err
 		}
 	}
-	preview := &boundary.Preview{Repo: p.benches[0].repo, Text: secrets.Redact(p.summary(shown))}
+	preview := &boundary.Preview{Repo: p.repos[0].repo, Text: secrets.Redact(p.summary(shown))}
 	preview.Base, preview.Tip, err = p.compose(ctx, p.files(shown), before, after)
 	return preview, err
 }
@@ -76,11 +76,11 @@ func (p *plan) asStaged() {
 
 // elsewhere returns the changes that are not in the work tree, as edits.
 func (v *survey) elsewhere() (before, after []git.Edit, err error) {
-	readers := map[*bench]*git.Objects{}
+	readers := map[*stagedRepo]*git.Objects{}
 	side := func(c facts.Change, mode, id string) git.Edit {
 		edit := git.Edit{Path: fmt.Sprintf("(%s)/%s", c.Local.Place, c.Path), Mode: mode, ID: id}
-		b := v.benches[v.stage.repoOf(string(c.Path))]
-		if b == v.benches[0] || mode == "" || mode == git.ModeSubmodule || err != nil {
+		b := v.repos[v.stage.repoOf(string(c.Path))]
+		if b == v.repos[0] || mode == "" || mode == git.ModeSubmodule || err != nil {
 			return edit
 		}
 		// The checkout's own repository lacks a nested one's objects.
@@ -107,7 +107,7 @@ func (v *survey) elsewhere() (before, after []git.Edit, err error) {
 func (p *plan) beside(ctx context.Context) (before, after []git.Edit, err error) {
 	for _, tree := range p.stage.Repos[0].Trees {
 		if name, beside := strings.CutPrefix(string(tree.Path), "../"); beside {
-			id, err := p.benches[0].repo.Resolve(ctx, tree.Commit+"^{tree}")
+			id, err := p.repos[0].repo.Resolve(ctx, tree.Commit+"^{tree}")
 			if err != nil {
 				return nil, nil, err
 			}
@@ -221,7 +221,7 @@ func (d *Door) Edits(ctx context.Context, r *ledger.Record) (*boundary.Preview, 
 		return nil, err
 	}
 	p.asStaged()
-	edits := &boundary.Preview{Repo: p.benches[0].repo}
+	edits := &boundary.Preview{Repo: p.repos[0].repo}
 	edits.Base, edits.Tip, err = p.compose(ctx, p.files(func(it *item) bool { return !it.Ignored }), nil, nil)
 	return edits, err
 }

@@ -17,7 +17,7 @@ import (
 // withoutReal drops the changes whose content a branch of the real remote has
 // at that path: it has been judged, or was a person's, when it got there.
 // Forms has the other ids that the remote may have a file under.
-func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms map[version][]string, base, tip string) ([]facts.Change, error) {
+func (b *stagedRepo) withoutReal(ctx context.Context, changes []facts.Change, forms map[version][]string, base, tip string) ([]facts.Change, error) {
 	if len(changes) == 0 || len(b.realTips) == 0 {
 		return changes, nil
 	}
@@ -53,7 +53,7 @@ func (b *bench) withoutReal(ctx context.Context, changes []facts.Change, forms m
 
 // findRealDeletions marks the deletions that came with commits of the real
 // remote. That some branch lacks a path is not enough: most paths are missing somewhere.
-func (b *bench) findRealDeletions(ctx context.Context, objects *git.Objects, changes []facts.Change, own git.Span, base string, real map[string]bool) error {
+func (b *stagedRepo) findRealDeletions(ctx context.Context, objects *git.Objects, changes []facts.Change, own git.Span, base string, real map[string]bool) error {
 	own.Haves = b.realTips
 	commits, err := b.repo.SpanCommits(ctx, own)
 	if err != nil {
@@ -92,7 +92,7 @@ func (b *bench) findRealDeletions(ctx context.Context, objects *git.Objects, cha
 }
 
 // takenIn returns the parents outside a set of commits that base does not reach.
-func (b *bench) takenIn(ctx context.Context, commits map[string][]string, base string) ([]string, error) {
+func (b *stagedRepo) takenIn(ctx context.Context, commits map[string][]string, base string) ([]string, error) {
 	var edge git.Span
 	for _, parents := range commits {
 		for _, parent := range parents {
@@ -160,8 +160,8 @@ func (s *search) in(objects *git.Objects, tree string, found map[string]bool) er
 
 // pin counts as a nested repository's real commits those that its parent's
 // real branches, or the user's own HEAD, record for it as a submodule.
-func (v *survey) pin(b *bench) error {
-	parent := v.benches[v.stage.repoOf(string(b.Path))]
+func (v *survey) pin(b *stagedRepo) error {
+	parent := v.repos[v.stage.repoOf(string(b.Path))]
 	objects := parent.repo.Objects(v.ctx)
 	defer objects.Close()
 	var pinned []string

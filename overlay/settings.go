@@ -104,7 +104,7 @@ func (w *Workspace) proposeSettings(ctx context.Context, repos []*repoChange, en
 }
 
 // noteSettings adds the changes of git's settings to the facts.
-func (b *bench) noteSettings(f *facts.Files) {
+func (b *stagedRepo) noteSettings(f *facts.Files) {
 	for _, m := range b.moves {
 		key, isSetting := strings.CutPrefix(string(m.Key), git.KeySetting)
 		if !isSetting && !needsRemote(m, b.settings) {

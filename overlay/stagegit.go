@@ -90,7 +90,7 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 	for _, key := range []string{keyFormat, keyShallow, keyOther} {
 		delete(found.state, key)
 	}
-	b, err := openBench(g.ctx, g.stage, repo)
+	b, err := openStagedRepo(g.ctx, g.stage, repo)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 	return nil
 }
 
-func (g *stager) acceptPack(found *foundRepo, b *bench) error {
+func (g *stager) acceptPack(found *foundRepo, b *stagedRepo) error {
 	if found.pack == "" {
 		return nil
 	}
@@ -132,7 +132,7 @@ func (g *stager) acceptPack(found *foundRepo, b *bench) error {
 }
 
 // takeReflog keeps the new entries of the reflogs. Those of other work trees go to HEAD's.
-func (g *stager) takeReflog(found *foundRepo, b *bench) error {
+func (g *stager) takeReflog(found *foundRepo, b *stagedRepo) error {
 	var moves []git.Move
 	for _, entry := range found.log {
 		if tree, other := strings.CutPrefix(string(entry.Ref), "worktrees/"); other {

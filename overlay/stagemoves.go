@@ -13,7 +13,7 @@ import (
 )
 
 // chooseMoves keeps the differences between the state that the task found and the one that it left.
-func (g *stager) chooseMoves(found *foundRepo, b *bench) error {
+func (g *stager) chooseMoves(found *foundRepo, b *stagedRepo) error {
 	start := git.LocalState{}
 	if found.start != nil {
 		start = found.start.state
@@ -72,7 +72,7 @@ func (g *stager) chooseMoves(found *foundRepo, b *bench) error {
 	return nil
 }
 
-func (g *stager) checkMoves(b *bench, moves []git.Move) error {
+func (g *stager) checkMoves(b *stagedRepo, moves []git.Move) error {
 	objects := b.repo.Objects(g.ctx)
 	defer objects.Close()
 	for _, m := range moves {

@@ -29,7 +29,7 @@ type survey struct {
 	ctx     context.Context
 	options change.Options
 
-	base, tip string // the work tree's change, as two commits of the checkout's bench
+	base, tip string // the work tree's change, as two commits of the checkout's repository
 	changes   []facts.Change
 	seen      map[version]bool
 	forms     map[version][]string // the other blobs that git may store a file as
@@ -43,7 +43,7 @@ func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*surv
 	if p.stage.InPlace {
 		return v, nil // its files are in the checkout already
 	}
-	for _, b := range p.benches[1:] {
+	for _, b := range p.repos[1:] {
 		if err := v.pin(b); err != nil {
 			return nil, err
 		}
@@ -51,7 +51,7 @@ func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*surv
 	if err := v.addFiles(); err != nil {
 		return nil, err
 	}
-	for _, b := range p.benches {
+	for _, b := range p.repos {
 		if b.isNew() {
 			continue // all its files are new, and have been seen
 		}
@@ -84,17 +84,17 @@ func (v *survey) addFiles() (err error) {
 	if v.base, v.tip, err = v.compose(v.ctx, items, nil, nil); err != nil {
 		return err
 	}
-	changes, err := change.Trees(v.ctx, v.benches[0].repo, v.base, v.tip, v.options)
+	changes, err := change.Trees(v.ctx, v.repos[0].repo, v.base, v.tip, v.options)
 	if err != nil {
 		return err
 	}
-	byRepo := make([][]facts.Change, len(v.benches))
+	byRepo := make([][]facts.Change, len(v.repos))
 	for _, c := range changes {
 		i := v.stage.repoOf(string(c.Path))
 		byRepo[i] = append(byRepo[i], c)
 	}
 	v.forms = map[version][]string{}
-	for i, b := range v.benches {
+	for i, b := range v.repos {
 		v.noteForms(b, items, byRepo[i])
 		if err := v.add(b, byRepo[i], placeFiles, b.HeadCommit, b.EndCommit); err != nil {
 			return err
@@ -106,7 +106,7 @@ func (v *survey) addFiles() (err error) {
 // noteForms takes a file for its LFS pointer only where the user's own attributes
 // filter it. Anywhere else, a task could push a pointer, which shows no rule its
 // content, and then write that content unjudged.
-func (v *survey) noteForms(b *bench, items []*item, changes []facts.Change) {
+func (v *survey) noteForms(b *stagedRepo, items []*item, changes []facts.Change) {
 	if len(changes) == 0 || len(b.realTips) == 0 {
 		return
 	}
@@ -128,7 +128,7 @@ func (v *survey) noteForms(b *bench, items []*item, changes []facts.Change) {
 
 // add keeps the changes that are neither seen yet nor the real remote's own.
 // They came about while HEAD or a ref went from base to tip.
-func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) error {
+func (v *survey) add(b *stagedRepo, changes []facts.Change, place, base, tip string) error {
 	changes = slices.DeleteFunc(changes, func(c facts.Change) bool {
 		key := versionOf(c)
 		seen := v.seen[key]
@@ -145,7 +145,7 @@ func (v *survey) add(b *bench, changes []facts.Change, place, base, tip string) 
 
 // between returns the changes between two commits of a repository, with their
 // paths as the checkout has them, less what the user's files hold already.
-func (v *survey) between(b *bench, base, tip string) ([]facts.Change, error) {
+func (v *survey) between(b *stagedRepo, base, tip string) ([]facts.Change, error) {
 	changes, err := change.Trees(v.ctx, b.repo, base, tip, v.options)
 	if err != nil {
 		return nil, err
@@ -165,7 +165,7 @@ func (v *survey) between(b *bench, base, tip string) ([]facts.Change, error) {
 
 // addRefs adds what the task's commits change beyond its files. Without it, a
 // commit could carry an edit into a branch while the work tree looks harmless.
-func (v *survey) addRefs(b *bench) error {
+func (v *survey) addRefs(b *stagedRepo) error {
 	tips, err := v.movedTips(b)
 	if err != nil || len(tips) == 0 {
 		return err
@@ -199,7 +199,7 @@ func (v *survey) addRefs(b *bench) error {
 }
 
 // movedTips returns the commits that the task's moves point to, each with a place.
-func (v *survey) movedTips(b *bench) (map[string]string, error) {
+func (v *survey) movedTips(b *stagedRepo) (map[string]string, error) {
 	objects := b.repo.Objects(v.ctx)
 	defer objects.Close()
 	tips := map[string]string{}
@@ -239,7 +239,7 @@ func firstKnown(fresh map[string][]string, commit string) string {
 }
 
 // addIndex adds what is staged and is neither in the files nor committed.
-func (v *survey) addIndex(b *bench, commit string, moves []git.Move) error {
+func (v *survey) addIndex(b *stagedRepo, commit string, moves []git.Move) error {
 	var edits []git.Edit
 	for _, m := range moves {
 		if edit, ok := indexEdit(m); ok && !v.seen[version{path.Join(string(b.Path), edit.Path), edit.Mode, edit.ID}] {

@@ -59,7 +59,7 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 
 // An undoing works out the steps that lead back from a receipt.
 type undoing struct {
-	*site
+	*openedRoots
 	ctx     context.Context
 	receipt *journal
 	// The stage has the task's own versions, for merging. It is nil after gc.
@@ -102,8 +102,8 @@ func (d *Door) undo(ctx context.Context, receipt *journal, record *ledger.Record
 
 func (u *undoing) suffix() string { return fmt.Sprintf(".before-%.8s", u.receipt.Task) }
 
-func (u *undoing) prepare(ctx context.Context, at *site) error {
-	u.site, u.ctx = at, ctx
+func (u *undoing) prepare(ctx context.Context, at *openedRoots) error {
+	u.openedRoots, u.ctx = at, ctx
 	// What makes a folder a work tree goes only if nothing of such a folder stays.
 	isTreeStep := func(s step) bool { return s.Root > 0 && nofollow.Under(string(s.Path), "worktrees") }
 	treesGo := false

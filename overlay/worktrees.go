@@ -22,7 +22,7 @@ func (g *stager) storeWorkTree(found *foundRepo) error {
 	if found.problem != "" || repo.Problem != "" || found.state[keyCommon] != string(repo.CommonDir) {
 		return errors.New("it is a work tree of another repository")
 	}
-	b, err := openBench(g.ctx, g.stage, repo)
+	b, err := openStagedRepo(g.ctx, g.stage, repo)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (g *stager) storeWorkTree(found *foundRepo) error {
 }
 
 // stagedIn returns, checked, how an index differs from a commit.
-func (g *stager) stagedIn(b *bench, state git.LocalState, commit string) ([]git.Move, error) {
+func (g *stager) stagedIn(b *stagedRepo, state git.LocalState, commit string) ([]git.Move, error) {
 	objects := b.repo.Objects(g.ctx)
 	defer objects.Close()
 	committed, index := git.LocalState{}, git.LocalState{}

@@ -87,8 +87,8 @@ func (m *mirror) run(ctx context.Context, root *Entry) error {
 	return m.workers.Wait()
 }
 
-// A visit is the work on one folder.
-type visit struct {
+// A folderSync is the work on one folder.
+type folderSync struct {
 	*mirror
 	dir      string
 	from, to int // "to" is -1 until something is to be done there
@@ -100,7 +100,7 @@ type visit struct {
 
 // folder takes over the descriptor from, which is -1 if the original cannot be read.
 func (m *mirror) folder(from int, dir string, e *Entry) error {
-	v := &visit{mirror: m, dir: dir, from: from, to: -1, suspect: m.suspect != nil && m.suspect(dir)}
+	v := &folderSync{mirror: m, dir: dir, from: from, to: -1, suspect: m.suspect != nil && m.suspect(dir)}
 	defer v.close()
 	var st unix.Stat_t
 	names, same := namesOf(e), true
@@ -166,14 +166,14 @@ func (m *mirror) note(e *Entry, st *unix.Stat_t) {
 	}
 }
 
-func (v *visit) path(base string) string {
+func (v *folderSync) path(base string) string {
 	if v.dir == "." {
 		return base
 	}
 	return v.dir + "/" + base
 }
 
-func (v *visit) fault(base string, err error) error {
+func (v *folderSync) fault(base string, err error) error {
 	return fmt.Errorf("cannot copy %q: %w", filepath.Join(v.mirror.from, v.dir, base), err)
 }
 
@@ -191,7 +191,7 @@ func (k Kept) Add(name string) {
 
 // kept reports whether a name of the copy stays as it is. A folder above a kept
 // path does too, if the original is no longer a folder.
-func (v *visit) kept(base string) bool {
+func (v *folderSync) kept(base string) bool {
 	if v.keep == nil {
 		return false
 	}
@@ -200,7 +200,7 @@ func (v *visit) kept(base string) bool {
 	return whole || above && (unix.Fstatat(v.from, base, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || nofollow.KindOf(&st) != nofollow.Dir)
 }
 
-func (v *visit) list() ([]string, error) {
+func (v *folderSync) list() ([]string, error) {
 	names, err := readNames(v.from)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil // it has just been removed
@@ -228,7 +228,7 @@ func readNames(dir int) (names []string, err error) {
 }
 
 // open makes the folder of the copy ready to be changed.
-func (v *visit) open() (err error) {
+func (v *folderSync) open() (err error) {
 	if v.to >= 0 {
 		return nil
 	}
@@ -242,7 +242,7 @@ func (v *visit) open() (err error) {
 	return unix.Fchmod(v.to, 0o700)
 }
 
-func (v *visit) close() {
+func (v *folderSync) close() {
 	_, _ = unix.Close(v.from), unix.Close(v.to)
 	if v.changed {
 		v.mu.Lock()
@@ -251,7 +251,7 @@ func (v *visit) close() {
 	}
 }
 
-func (v *visit) remove(base string) error {
+func (v *folderSync) remove(base string) error {
 	if v.changed = true; v.mirror.to == "" {
 		return nil
 	}
@@ -265,7 +265,7 @@ func (v *visit) remove(base string) error {
 }
 
 // removeStrays removes what the copy has and should not have.
-func (v *visit) removeStrays(e *Entry, names []string) error {
+func (v *folderSync) removeStrays(e *Entry, names []string) error {
 	present := namesOf(e)
 	if v.suspect {
 		err := v.open()
@@ -288,7 +288,7 @@ func (v *visit) removeStrays(e *Entry, names []string) error {
 
 // update returns the entry of one name, once the copy has it. Listed means that
 // the folder of the original still has the files that it had.
-func (v *visit) update(base string, old *Entry, listed bool) (*Entry, error) {
+func (v *folderSync) update(base string, old *Entry, listed bool) (*Entry, error) {
 	if v.kept(base) {
 		v.partial = true
 		return old, nil
@@ -326,7 +326,7 @@ func (v *visit) update(base string, old *Entry, listed bool) (*Entry, error) {
 	e := &Entry{Name: base, kind: kind}
 	v.changed, v.newest = true, max(v.newest, st.Ctim.Nano())
 	if v.note(e, &st); kind == nofollow.Dir {
-		e.original = stamp{} // its own visit fills it
+		e.original = stamp{} // its own turn fills it
 	}
 	err := v.make(e)
 	if errors.Is(err, errGone) {
@@ -336,8 +336,8 @@ func (v *visit) update(base string, old *Entry, listed bool) (*Entry, error) {
 	return e, err
 }
 
-// isIntact reports whether the copy still has what old describes. A folder's own visit looks at the rest.
-func (v *visit) isIntact(base string, old *Entry) bool {
+// isIntact reports whether the copy still has what old describes. A folder's own turn looks at the rest.
+func (v *folderSync) isIntact(base string, old *Entry) bool {
 	var st unix.Stat_t
 	if unix.Fstatat(v.to, base, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return false
@@ -351,7 +351,7 @@ func (v *visit) isIntact(base string, old *Entry) bool {
 // errGone means that the original went away while it was being copied.
 var errGone = errors.New("it is gone")
 
-func (v *visit) make(e *Entry) (err error) {
+func (v *folderSync) make(e *Entry) (err error) {
 	if e.kind == nofollow.Link {
 		target := make([]byte, unix.PathMax)
 		n, err := unix.Readlinkat(v.from, e.Name, target)
@@ -395,7 +395,7 @@ func (e *Entry) seal(dir int, name string, dated bool) error {
 }
 
 // finish gives a folder that was opened the original's mode and time, and nothing else.
-func (v *visit) finish(e *Entry, moved bool) error {
+func (v *folderSync) finish(e *Entry, moved bool) error {
 	if v.changed = v.changed || moved; v.mirror.to == "" || v.to < 0 && !moved {
 		return nil
 	}
@@ -415,7 +415,7 @@ func (v *visit) finish(e *Entry, moved bool) error {
 	return err
 }
 
-func (v *visit) descend(e *Entry) error {
+func (v *folderSync) descend(e *Entry) error {
 	for _, child := range e.Children {
 		if child.Name == ".git" {
 			v.mu.Lock()

@@ -16,16 +16,16 @@ import (
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
-// A site is a journal's roots and their scratch folders, opened.
-type site struct {
+// openedRoots are a journal's roots and their scratch folders, opened.
+type openedRoots struct {
 	*journal
 	trees, scratches []*nofollow.Folder
 }
 
-// openSite opens the roots, and makes their scratch folders if asked. Otherwise
+// openRoots opens the roots, and makes their scratch folders if asked. Otherwise
 // a root or scratch folder that is gone is nil.
-func (j *journal) openSite(create bool) (*site, error) {
-	at := &site{journal: j, trees: make([]*nofollow.Folder, len(j.Roots)), scratches: make([]*nofollow.Folder, len(j.Roots))}
+func (j *journal) openRoots(create bool) (*openedRoots, error) {
+	at := &openedRoots{journal: j, trees: make([]*nofollow.Folder, len(j.Roots)), scratches: make([]*nofollow.Folder, len(j.Roots))}
 	for i := range j.Roots {
 		err := at.open(i, create)
 		if err != nil && (create || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, nofollow.ErrNoFolder)) {
@@ -36,7 +36,7 @@ func (j *journal) openSite(create bool) (*site, error) {
 	return at, nil
 }
 
-func (at *site) open(i int, create bool) (err error) {
+func (at *openedRoots) open(i int, create bool) (err error) {
 	if at.trees[i], err = nofollow.Open(string(at.Roots[i])); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (at *site) open(i int, create bool) (err error) {
 	return at.scratches[i].Create(".gitignore", &nofollow.Node{Perm: 0o600, Size: 2}, strings.NewReader("*\n"))
 }
 
-func (at *site) close() {
+func (at *openedRoots) close() {
 	for _, f := range slices.Concat(at.trees, at.scratches) {
 		if f != nil {
 			f.Close()
@@ -61,7 +61,7 @@ func (at *site) close() {
 
 // make takes one step. The old is moved aside before it is checked, so that an
 // edit made at the last moment is seen and not overwritten.
-func (at *site) make(ctx context.Context, n int) error {
+func (at *openedRoots) make(ctx context.Context, n int) error {
 	s := at.Steps[n]
 	name, tree, scratch := string(s.Path), at.trees[s.Root], at.scratches[s.Root]
 	if err := ctx.Err(); err != nil {
@@ -96,7 +96,7 @@ func justChanged(name string) error {
 }
 
 // sync makes the renames durable.
-func (at *site) sync() error {
+func (at *openedRoots) sync() error {
 	folders := make([][]string, len(at.Roots))
 	for _, s := range at.Steps {
 		folders[s.Root] = append(folders[s.Root], path.Dir(string(s.Path)))
@@ -130,7 +130,7 @@ func (j *journal) takeBack(ctx context.Context) error {
 			return err
 		}
 	}
-	at, err := j.openSite(false)
+	at, err := j.openRoots(false)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (j *journal) takeBack(ctx context.Context) error {
 	return at.sync()
 }
 
-func (at *site) unmake(n int) error {
+func (at *openedRoots) unmake(n int) error {
 	s := at.Steps[n]
 	name, tree, scratch := string(s.Path), at.trees[s.Root], at.scratches[s.Root]
 	if tree.Forget(); s.Modes != nil {

@@ -23,8 +23,8 @@ const (
 	fetchPause = 2 * time.Second
 )
 
-// A bench is one repository of a stage, opened against the host as it is now.
-type bench struct {
+// A stagedRepo is one repository of a stage, opened against the host as it is now.
+type stagedRepo struct {
 	*repoChange
 	repo     *git.Repo // the host's, the mirrors' and the stage's objects; new ones go to the stage
 	staged   string    // the stage's object folder
@@ -42,8 +42,8 @@ type bench struct {
 	policy    string            // the tip of the real default branch
 }
 
-func openBench(ctx context.Context, s *stage, repo *repoChange) (b *bench, err error) {
-	b = &bench{repoChange: repo, staged: filepath.Join(s.repoDir(repo), "objects"), now: git.LocalState{}, mirrored: map[string]string{}}
+func openStagedRepo(ctx context.Context, s *stage, repo *repoChange) (b *stagedRepo, err error) {
+	b = &stagedRepo{repoChange: repo, staged: filepath.Join(s.repoDir(repo), "objects"), now: git.LocalState{}, mirrored: map[string]string{}}
 	if repo.isNew() {
 		b.repo = git.At(s.repoDir(repo))
 		return b, nil
@@ -53,19 +53,19 @@ func openBench(ctx context.Context, s *stage, repo *repoChange) (b *bench, err e
 	return b, err
 }
 
-func (b *bench) isPartial() bool {
+func (b *stagedRepo) isPartial() bool {
 	return slices.ContainsFunc(b.settings, func(s git.Setting) bool {
 		return s.Key == "extensions.partialclone" || strings.HasSuffix(s.Key, ".promisor")
 	})
 }
 
-func (b *bench) isShallow() bool {
+func (b *stagedRepo) isShallow() bool {
 	_, err := os.Stat(filepath.Join(string(b.CommonDir), "shallow"))
 	return err == nil
 }
 
 // remotes returns the names of the repository's remotes, the main one first.
-func (b *bench) remotes() []string {
+func (b *stagedRepo) remotes() []string {
 	var names []string
 	for _, s := range b.settings {
 		name, isRemote := strings.CutPrefix(s.Key, "remote.")
@@ -80,7 +80,7 @@ func (b *bench) remotes() []string {
 }
 
 // readHost fills in the host's state and what is known of its real remotes.
-func (d *Door) readHost(ctx context.Context, b *bench, fetch bool) (err error) {
+func (d *Door) readHost(ctx context.Context, b *stagedRepo, fetch bool) (err error) {
 	if b.isNew() {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (d *Door) readHost(ctx context.Context, b *bench, fetch bool) (err error) {
 	return ctx.Err()
 }
 
-func (d *Door) mirror(ctx context.Context, b *bench, name string, fetch bool) *git.Repo {
+func (d *Door) mirror(ctx context.Context, b *stagedRepo, name string, fetch bool) *git.Repo {
 	if d.mirrors == nil {
 		return nil
 	}
@@ -140,7 +140,7 @@ func (d *Door) mirror(ctx context.Context, b *bench, name string, fetch bool) *g
 	return mirror
 }
 
-func (b *bench) readMirror(ctx context.Context, mirror *git.Repo, remote string, main bool) error {
+func (b *stagedRepo) readMirror(ctx context.Context, mirror *git.Repo, remote string, main bool) error {
 	refs, err := mirror.Refs(ctx, "refs/heads/", "refs/tags/")
 	if err != nil || len(refs) == 0 {
 		return err
@@ -163,7 +163,7 @@ func (b *bench) readMirror(ctx context.Context, mirror *git.Repo, remote string,
 }
 
 // supply gives the host the wanted objects and what they need, and nothing else.
-func (b *bench) supply(ctx context.Context, to *git.Repo, wanted []string) error {
+func (b *stagedRepo) supply(ctx context.Context, to *git.Repo, wanted []string) error {
 	present, err := to.PresentObjects(ctx, wanted)
 	if err != nil || len(present) == len(wanted) {
 		return err
@@ -180,7 +180,7 @@ func (d *Door) followRemotes(ctx context.Context, s *stage) {
 		if len(repo.Tracking) == 0 {
 			continue
 		}
-		b, err := openBench(ctx, s, repo)
+		b, err := openStagedRepo(ctx, s, repo)
 		if err != nil || d.readHost(ctx, b, false) != nil {
 			continue
 		}
