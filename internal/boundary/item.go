@@ -19,6 +19,8 @@ type item struct {
 	*ledger.Record
 	Properties
 	door Door
+	// prepare is the door's, unless that has just answered under the same lock.
+	prepare func(context.Context, *ledger.Record) (*Prepared, error)
 
 	prepared *Prepared
 	input    []byte // the document that was judged
@@ -40,7 +42,7 @@ type item struct {
 }
 
 func (b *Boundary) itemOf(r *ledger.Record, door Door) *item {
-	return &item{Record: r, Properties: door.Properties(), door: door, chains: b.chains(r.Repo)}
+	return &item{Record: r, Properties: door.Properties(), door: door, prepare: door.Prepare, chains: b.chains(r.Repo)}
 }
 
 func recordsOf(items []*item) []*ledger.Record {

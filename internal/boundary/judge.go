@@ -27,7 +27,7 @@ func (e evaluationError) Unwrap() error { return e.error }
 // judge rebuilds an action from its stage, reads its target, and asks today's
 // policy. It writes nothing. The caller holds the target's lock.
 func (b *Boundary) judge(ctx context.Context, it *item) error {
-	prepared, err := it.door.Prepare(ctx, it.Record)
+	prepared, err := it.prepare(ctx, it.Record)
 	if err != nil {
 		return err
 	}

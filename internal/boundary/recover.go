@@ -138,7 +138,10 @@ func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
 	if errors.Is(err, ErrNoStage) || err == nil && prepared.AwaitsPusher {
 		return b.awaitPusher(ctx, items)
 	}
+	// Preparing reads the target, and may fetch. The lock has been held since.
+	first.prepare = func(context.Context, *ledger.Record) (*Prepared, error) { return prepared, err }
 	err = b.judgeAgain(ctx, items)
+	first.prepare = first.door.Prepare
 	if errors.As(err, new(*Ended)) {
 		// The rest of an atomic push has ended with it; the rest of a task has not.
 		rest := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.interrupted() || !ofTask(it.Record) })
