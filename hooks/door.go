@@ -37,7 +37,7 @@ type detail struct {
 	RepoID  string   `json:"repo_id,omitempty"` // its identity, which outlasts a rename
 	Name    text.Raw `json:"name"`              // what the forge calls the repository
 	New     string   `json:"new"`               // of the latest try, where the action binds only a tree
-	Maker   maker    `json:"maker,omitempty"`
+	Maker   author   `json:"author,omitempty"`
 
 	moved bool // GitDir is not where the push was made
 }
@@ -61,7 +61,7 @@ func (d detail) update(r *ledger.Record) git.RefUpdate {
 
 // content returns what an action binds of a push. A forge makes a new commit at
 // each try of a merge or an edit, so there it is the resulting tree.
-func content(ctx context.Context, staged *git.Repo, u git.RefUpdate, made maker) (string, error) {
+func content(ctx context.Context, staged *git.Repo, u git.RefUpdate, made author) (string, error) {
 	if made == byPusher || u.New == "" || !strings.HasPrefix(u.Ref, "refs/heads/") {
 		return u.New, nil
 	}

@@ -37,13 +37,13 @@ func newEnvironment(entries []string) environment {
 // isSet reports whether a variable holds something other than a zero id.
 func (e environment) isSet(name string) bool { return e[name] != "" && e[name] != "0" }
 
-// A maker says who made the commits of a push.
-type maker string
+// An author says who made the commits of a push.
+type author string
 
 const (
-	byPusher maker = ""
-	byEditor maker = "edit"  // the forge did, for an edit in its pages or API
-	byMerge  maker = "merge" // the forge did, and has work of its own to do when they land
+	byPusher author = ""
+	byEditor author = "edit"  // the forge did, for an edit in its pages or API
+	byMerge  author = "merge" // the forge did, and has work of its own to do when they land
 )
 
 // A forge is what the hooks need to know of one kind of server.
@@ -57,7 +57,7 @@ type forge struct {
 	dropIn    string   // the folder whose NAME.d folders it runs; empty if it has none
 	stateless bool     // its hooks have no lasting files
 
-	maker func(environment) maker
+	author func(environment) author
 	// robot names a credential that belongs to no person. An error means that it cannot tell.
 	robot func(context.Context, environment, config.Forge) (string, error)
 }
@@ -65,7 +65,7 @@ type forge struct {
 var gitea = forge{
 	name: "gitea", pusher: "GITEA_PUSHER_NAME", repo: []string{"GITEA_REPO_USER_NAME", "GITEA_REPO_NAME"},
 	address: "GITEA_ROOT_URL", internal: []string{"refs/pull/"}, dropIn: "hooks",
-	maker: func(env environment) maker {
+	author: func(env environment) author {
 		switch {
 		case env["SSH_ORIGINAL_COMMAND"] != "gitea-internal":
 			return byPusher
@@ -92,7 +92,7 @@ var forges = []forge{
 	{
 		name: "gitlab", pusher: "GL_USERNAME", repo: []string{"GL_PROJECT_PATH"}, prefix: "GL-HOOK-ERR: ", dropIn: "custom_hooks",
 		internal: []string{"refs/environments/", "refs/keep-around/", "refs/merge-requests/", "refs/pipelines/", "refs/remotes/", "refs/tmp/"},
-		maker: func(env environment) maker {
+		author: func(env environment) author {
 			if env["GL_PROTOCOL"] == "web" { // it does not tell an edit from a merge
 				return byMerge
 			}
@@ -143,11 +143,11 @@ func (f forge) isInternal(ref string) bool {
 	return slices.ContainsFunc(f.internal, func(prefix string) bool { return strings.HasPrefix(ref, prefix) })
 }
 
-func (f forge) madeBy(env environment) maker {
-	if f.maker == nil {
+func (f forge) madeBy(env environment) author {
+	if f.author == nil {
 		return byPusher
 	}
-	return f.maker(env)
+	return f.author(env)
 }
 
 // actor says who pushes. Whoever the forge does not name is an agent, and so

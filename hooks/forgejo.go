@@ -69,9 +69,9 @@ func (t *Target) findCentral(ctx context.Context, gitDirs []string) (err error) 
 	return err
 }
 
-// central returns the site that gates every repository of a Forgejo, if there is one.
-func (t *Target) central() (site, bool) {
-	s := site{path: t.hooksPath, forge: t.Forge, dir: t.hooksPath, hooksPath: t.hooksPath, dropIn: true, shared: true, hooks: receiveHooks}
+// central returns the location that gates every repository of a Forgejo, if there is one.
+func (t *Target) central() (location, bool) {
+	s := location{path: t.hooksPath, forge: t.Forge, dir: t.hooksPath, hooksPath: t.hooksPath, dropIn: true, shared: true, hooks: receiveHooks}
 	return s, isGitea(t.Forge) && isCentral(t.hooksPath)
 }
 
@@ -96,10 +96,10 @@ func (t *Target) checkNotPartOfCentral() error {
 	return nil
 }
 
-// standby returns the site that gates a repository which looks bare, and is a
+// standby returns the location that gates a repository which looks bare, and is a
 // Forgejo's whose home was not found. Its hooks do nothing unless Forgejo runs them.
-func (s site) standby() (site, bool) {
-	return site{path: s.path, forge: "forgejo", dir: filepath.Join(s.path, "hooks"), dropIn: true, idle: true, hooks: receiveHooks},
+func (s location) standby() (location, bool) {
+	return location{path: s.path, forge: "forgejo", dir: filepath.Join(s.path, "hooks"), dropIn: true, idle: true, hooks: receiveHooks},
 		s.forge == "bare" && strings.HasSuffix(s.path, ".git") && filepath.Base(s.path) != ".git"
 }
 
@@ -110,7 +110,7 @@ func onlyUnderForgejo(script []byte) []byte {
 var runsDropIns = regexp.MustCompile(`\.d"?/`)
 
 // checkDispatcher makes sure that git finds the forge's script that runs NAME.d.
-func (s site) checkDispatcher(ctx context.Context, hook string) error {
+func (s location) checkDispatcher(ctx context.Context, hook string) error {
 	if !isGitea(s.forge) {
 		return nil
 	}
@@ -132,7 +132,7 @@ func (s site) checkDispatcher(ctx context.Context, hook string) error {
 }
 
 // checkHooksPath makes sure that a repository's own settings do not send git past the forge's hooks.
-func (s site) checkHooksPath(ctx context.Context) error {
+func (s location) checkHooksPath(ctx context.Context) error {
 	dir, err := git.HooksDir(ctx, s.path, s.path)
 	if own, _ := realPath(s.dir); err == nil && dir != own && dir != s.dir && dir != s.hooksPath {
 		return fmt.Errorf("core.hooksPath sends git to %s, so the forge's hooks do not run", dir)

@@ -18,7 +18,7 @@ import (
 )
 
 // gitlabDeployKey names the pusher's SSH key if it is not the user's own. GitLab
-// tells a hook the same of a deploy key as of its maker's own key, so its API is asked.
+// tells a hook the same of a deploy key as of its author's own key, so its API is asked.
 func gitlabDeployKey(ctx context.Context, env environment, settings config.Forge) (string, error) {
 	id, byKey := strings.CutPrefix(env["GL_ID"], "key-")
 	if !byKey {

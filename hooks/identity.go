@@ -138,8 +138,8 @@ func (l repoLink) locate(home config.Home) string {
 	return ""
 }
 
-// nameShelf says which repository the ledger means by each name.
-const nameShelf = "forge-names"
+// nameBucket says which repository the ledger means by each name.
+const nameBucket = "forge-names"
 
 // followName has the ledger follow a repository that was renamed or transferred,
 // and keeps what it knows of one from another that takes over its name.
@@ -149,8 +149,8 @@ func (p *push) followName(ctx context.Context) error {
 		return nil
 	}
 	var last, holder repoLink
-	_, err1 := p.b.Ledger().Get(ctx, nameShelf, string(id.Name.Record), &last)
-	_, err2 := p.b.Ledger().Get(ctx, nameShelf, string(name.Record), &holder)
+	_, err1 := p.b.Ledger().Get(ctx, nameBucket, string(id.Name.Record), &last)
+	_, err2 := p.b.Ledger().Get(ctx, nameBucket, string(name.Record), &holder)
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
@@ -164,13 +164,13 @@ func (p *push) followName(ctx context.Context) error {
 			err = tx.RenameRepo(ctx, name.Record, unnamed(holder.ID))
 		}
 		if last.ID == id.ID {
-			err = errors.Join(err, tx.RenameRepo(ctx, id.Name.Record, name.Record), tx.Delete(ctx, nameShelf, string(id.Name.Record)))
+			err = errors.Join(err, tx.RenameRepo(ctx, id.Name.Record, name.Record), tx.Delete(ctx, nameBucket, string(id.Name.Record)))
 		}
 		if id.Name.Record != "" {
 			_, failed := tx.Append(ctx, ledger.Entry{Event: eventRenamed, Repo: name.Record, Reason: "it was " + string(id.Name.Record)})
 			err = errors.Join(err, failed, tx.RenameRepo(ctx, unnamed(id.ID), name.Record))
 		}
-		return errors.Join(err, tx.Put(ctx, nameShelf, string(name.Record), repoLink{ID: id.ID, GitDir: text.Raw(p.repo.Dir)}))
+		return errors.Join(err, tx.Put(ctx, nameBucket, string(name.Record), repoLink{ID: id.ID, GitDir: text.Raw(p.repo.Dir)}))
 	})
 	if err != nil {
 		return err

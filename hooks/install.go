@@ -22,7 +22,7 @@ type Target struct {
 	Forge  string // the forge that manages it
 	Folder bool   // more repositories may appear in it
 
-	repos     []site
+	repos     []location
 	root      string // the folder that would hold OWNER/NAME.git
 	hooksPath string // where a Gitea or Forgejo sends its own git for hooks, if it does
 	detected  string // the forge that the repositories show
@@ -54,7 +54,7 @@ func FindTarget(ctx context.Context, path, forgeName string) (*Target, error) {
 	t.detected = t.detect(gitDirs)
 	t.Forge = cmp.Or(forgeName, t.detected)
 	for _, gitDir := range gitDirs {
-		s, err := repoSite(ctx, gitDir, t.Forge)
+		s, err := repoLocation(ctx, gitDir, t.Forge)
 		if err != nil {
 			return nil, err
 		}
@@ -110,38 +110,38 @@ func (t *Target) isGlobal() bool { return t.Forge == "gitlab" && t.Folder && len
 // NeedsServe reports whether repositories may appear in the target that have no hooks yet.
 func (t *Target) NeedsServe() bool { return t.Folder && t.Forge != "gitlab" && !t.isWholeForgejo() }
 
-// gates returns the sites through which pushes pass.
-func (t *Target) gates() []site {
+// activeLocations returns the locations through which pushes pass.
+func (t *Target) activeLocations() []location {
 	if t.isGlobal() {
-		return []site{{path: t.Path, forge: t.Forge, dir: t.Path, dropIn: true, shared: true, hooks: receiveHooks}}
+		return []location{{path: t.Path, forge: t.Forge, dir: t.Path, dropIn: true, shared: true, hooks: receiveHooks}}
 	} else if central, _ := t.central(); t.isWholeForgejo() {
-		return []site{central}
+		return []location{central}
 	}
 	return t.repos
 }
 
-// formerGates returns the sites where an earlier install may have put hooks that
+// formerLocations returns the locations where an earlier install may have put hooks that
 // would now never run, or judge a push twice.
-func (t *Target) formerGates() (sites []site) {
+func (t *Target) formerLocations() (locations []location) {
 	for _, s := range t.repos {
 		if t.isWholeForgejo() {
-			sites = append(sites, s)
+			locations = append(locations, s)
 		}
 		if isGitea(t.Forge) {
 			s.dropIn = false
-			sites = append(sites, s)
+			locations = append(locations, s)
 		}
 	}
-	return sites
+	return locations
 }
 
 // giteaTemplate is the git template with which Gitea and Forgejo, if they are
 // told of it, make each repository with the hooks in place.
 func giteaTemplate(home config.Home) string { return filepath.Join(home.State, "forge", "template") }
 
-// seeds returns the site, if there is one, from which new repositories get their hooks.
-func (t *Target) seeds(home config.Home) []site {
-	s := site{forge: t.Forge, shared: true, hooks: receiveHooks}
+// templateLocations returns the location, if there is one, from which new repositories get their hooks.
+func (t *Target) templateLocations(home config.Home) []location {
+	s := location{forge: t.Forge, shared: true, hooks: receiveHooks}
 	switch {
 	case !t.Folder, t.isWholeForgejo():
 	case isGitea(t.Forge):
@@ -152,12 +152,12 @@ func (t *Target) seeds(home config.Home) []site {
 	if s.path = s.dir; s.dir == "" {
 		return nil
 	}
-	return []site{s}
+	return []location{s}
 }
 
 // usesCommonHook reports whether gitolite links another program's hook into the
 // repository. Ours would take its place in every new one.
-func usesCommonHook(s site) bool {
+func usesCommonHook(s location) bool {
 	for _, hook := range s.hooks {
 		for _, path := range []string{s.file(hook), filepath.Join(s.dir+asideSuffix, hook)} {
 			target, _ := os.Readlink(path)
@@ -185,11 +185,11 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range append(t.seeds(setup.Home), t.gates()...) {
+	for _, s := range append(t.templateLocations(setup.Home), t.activeLocations()...) {
 		failed := s.install(setup)
 		err = errors.Join(err, failed)
 	}
-	for _, s := range t.formerGates() {
+	for _, s := range t.formerLocations() {
 		if err == nil {
 			_, err = s.uninstall()
 		}
@@ -234,11 +234,11 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 	if err := t.checkNotPartOfCentral(); err != nil {
 		return 0, err
 	}
-	sites, homes := slices.Concat(t.gates(), t.formerGates()), map[config.Home]bool{}
+	locations, homes := slices.Concat(t.activeLocations(), t.formerLocations()), map[config.Home]bool{}
 	if Installed(home) {
 		homes[home] = true
 	}
-	for _, s := range sites {
+	for _, s := range locations {
 		if setup, _, err := readScript(s.file(preReceive)); err == nil && exists(setup.Home.State) {
 			homes[setup.Home] = true
 		}
@@ -252,7 +252,7 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 			return installs
 		}))
 	}
-	for _, s := range sites {
+	for _, s := range locations {
 		changed, failed := s.uninstall()
 		if err = errors.Join(err, failed); changed {
 			removed++
@@ -262,7 +262,7 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 		_, _ = os.Remove(arrivalsFile(s.path)), os.Remove(judgedFile(s.path)) // the log has what they found
 	}
 	for home := range homes {
-		for _, s := range t.seeds(home) {
+		for _, s := range t.templateLocations(home) {
 			_, failed := s.uninstall()
 			err = errors.Join(err, failed)
 		}
@@ -271,17 +271,17 @@ func Uninstall(ctx context.Context, t *Target, home config.Home, by string) (rem
 	return removed, err
 }
 
-func prePushSite(ctx context.Context, checkout *git.Checkout) (site, error) {
+func prePushLocation(ctx context.Context, checkout *git.Checkout) (location, error) {
 	if checkout.Root == "" {
-		return site{}, fmt.Errorf("%s is a bare repository; run this in your own clone, or leave out --pre-push", text.Line(checkout.GitDir))
+		return location{}, fmt.Errorf("%s is a bare repository; run this in your own clone, or leave out --pre-push", text.Line(checkout.GitDir))
 	}
 	dir, err := git.HooksDir(ctx, checkout.GitDir, checkout.Root)
-	return site{path: checkout.Root, dir: dir, hooks: []string{prePush}}, err
+	return location{path: checkout.Root, dir: dir, hooks: []string{prePush}}, err
 }
 
 // InstallPrePush gives a person's clone a hook that advises and stops nothing.
 func InstallPrePush(ctx context.Context, checkout *git.Checkout, setup Setup) error {
-	s, err := prePushSite(ctx, checkout)
+	s, err := prePushLocation(ctx, checkout)
 	if err == nil {
 		err = s.install(setup)
 	}
@@ -293,7 +293,7 @@ func InstallPrePush(ctx context.Context, checkout *git.Checkout, setup Setup) er
 
 // UninstallPrePush undoes InstallPrePush, and reports whether there was a hook.
 func UninstallPrePush(ctx context.Context, checkout *git.Checkout) (bool, error) {
-	s, err := prePushSite(ctx, checkout)
+	s, err := prePushLocation(ctx, checkout)
 	if err != nil {
 		return false, err
 	}

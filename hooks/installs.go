@@ -133,9 +133,9 @@ func (i install) target(ctx context.Context, path string) (*Target, error) {
 
 // A watcher hooks the repositories that appear in installed folders.
 type watcher struct {
-	b     *boundary.Boundary
-	log   *slog.Logger
-	sites map[string]site // by git directory, to spare asking git again
+	b         *boundary.Boundary
+	log       *slog.Logger
+	locations map[string]location // by git directory, to spare asking git again
 }
 
 func (w *watcher) look(ctx context.Context) error {
@@ -157,14 +157,14 @@ func (w *watcher) look(ctx context.Context) error {
 }
 
 func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error {
-	if s, ok := w.sites[gitDir]; ok && s.hooked() {
+	if s, ok := w.locations[gitDir]; ok && s.hooked() {
 		return nil
 	}
-	s, err := repoSite(ctx, gitDir, folder.Setup.Forge)
+	s, err := repoLocation(ctx, gitDir, folder.Setup.Forge)
 	if err != nil {
 		return err
 	}
-	if w.sites[gitDir] = s; s.hooked() {
+	if w.locations[gitDir] = s; s.hooked() {
 		return nil
 	}
 	if err := s.install(folder.Setup); err != nil {
@@ -174,7 +174,7 @@ func (w *watcher) hook(ctx context.Context, gitDir string, folder install) error
 	return journalOf(w.b.Home()).add(eventInstalled, "serve", gitDir, "it had no hooks")
 }
 
-func (s site) hooked() bool {
+func (s location) hooked() bool {
 	if standby, ok := s.standby(); ok && !standby.hooked() {
 		return false
 	}

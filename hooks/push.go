@@ -27,7 +27,7 @@ type push struct {
 	name  string   // what the forge calls the repository
 	id    text.Raw // what records call it
 	actor facts.Actor
-	made  maker
+	made  author
 
 	updates    []git.RefUpdate // without the forge's internal refs and the chains
 	chains     []git.RefUpdate
@@ -116,8 +116,8 @@ func (p *push) proposals(ctx context.Context, stage string) ([]boundary.Proposal
 			return nil, err
 		}
 		unit = append(unit, boundary.Proposal{
-			Action: ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref), From: u.Old, Content: bound, With: p.options},
-			Slot:   fmt.Sprintf("%q %q %q", p.actor.Name, p.id, u.Ref), Stage: stage, Detail: det,
+			Action:     ledger.Action{Kind: facts.KindPush, Actor: p.actor, Repo: p.id, Target: text.Raw(u.Ref), From: u.Old, Content: bound, With: p.options},
+			ReplaceKey: fmt.Sprintf("%q %q %q", p.actor.Name, p.id, u.Ref), Stage: stage, Detail: det,
 		})
 	}
 	return unit, nil

@@ -163,7 +163,7 @@ func (r *run) nextStep(p *push, held *ledger.Record, approvers []string) {
 		return
 	}
 	r.sayf("first %s", ask)
-	r.sayf("then %s again, and it goes through once", cmp.Or(map[maker]string{byEditor: "make the same edit", byMerge: "do the same"}[p.made], "make the same push"))
+	r.sayf("then %s again, and it goes through once", cmp.Or(map[author]string{byEditor: "make the same edit", byMerge: "do the same"}[p.made], "make the same push"))
 }
 
 // warn tells the pusher what enforcing would have done.

@@ -26,7 +26,7 @@ func Serve(ctx context.Context, b *boundary.Boundary, rules *boundary.Reloader, 
 	var work sync.WaitGroup
 	defer work.Wait()
 	work.Go(func() {
-		repeat(ctx, log, "cannot hook every new repository", (&watcher{b: b, log: log, sites: map[string]site{}}).look)
+		repeat(ctx, log, "cannot hook every new repository", (&watcher{b: b, log: log, locations: map[string]location{}}).look)
 	})
 	work.Go(func() {
 		repeat(ctx, log, "cannot judge all that came in without a push", (&refWatcher{b: b, log: log}).look)

@@ -40,14 +40,14 @@ type Status struct {
 // Status checks each repository of the target. It runs our hooks, and no others.
 func (t *Target) Status(ctx context.Context) []Status {
 	probed := map[string]error{}
-	sites := t.repos
+	locations := t.repos
 	central, _ := t.central()
 	isCentral := t.centrallyHooked()
-	if len(sites) == 0 {
-		sites = t.gates()
+	if len(locations) == 0 {
+		locations = t.activeLocations()
 	}
 	var all []Status
-	for _, s := range sites {
+	for _, s := range locations {
 		gate := s
 		if isCentral {
 			gate = central
@@ -69,7 +69,7 @@ func (t *Target) Status(ctx context.Context) []Status {
 	return all
 }
 
-func (status *Status) findMirror(ctx context.Context, s site) {
+func (status *Status) findMirror(ctx context.Context, s location) {
 	if url, mirrors, _ := originOf(ctx, s.path); mirrors {
 		status.MirrorOf, status.NoPushes = git.RepoName(url), isGitea(s.forge)
 	}
@@ -103,8 +103,8 @@ func Sweep(ctx context.Context, home config.Home, statuses []Status) {
 	}
 }
 
-// check examines a site. Scripts with the same text are run only once.
-func (s site) check(ctx context.Context, probed map[string]error) Status {
+// check examines a location. Scripts with the same text are run only once.
+func (s location) check(ctx context.Context, probed map[string]error) Status {
 	status := Status{Path: s.path, InPlace: true}
 	for _, hook := range s.hooks {
 		path := s.file(hook)

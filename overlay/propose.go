@@ -100,9 +100,9 @@ func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.A
 	if err != nil {
 		return nil, err
 	}
-	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, Slot: s.Task, Stage: name, Detail: noted}
+	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, ReplaceKey: s.Task, Stage: name, Detail: noted}
 	if s.Run == "" {
-		proposal.Slot = settingsSlot(s.Task)
+		proposal.ReplaceKey = settingsSlot(s.Task)
 	}
 	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
@@ -112,7 +112,7 @@ func (w *Workspace) withdraw(ctx context.Context, slot string) error {
 	if !w.resumed {
 		return nil
 	}
-	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{Slot: slot, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
+	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{ReplaceKey: slot, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
 	for _, record := range held {
 		if err == nil {
 			err = w.door.boundary.Discard(ctx, record.ID, "escrow", "the resumed task took its changes back")

@@ -20,7 +20,7 @@ import (
 func settingsSlot(task string) string { return task + "/settings" }
 
 // ProposedFiles reports whether a record is a task's changes to a checkout, other than to git's settings.
-func ProposedFiles(r *ledger.Record) bool { return Proposed(r) && r.Slot != settingsSlot(r.Task) }
+func ProposedFiles(r *ledger.Record) bool { return Proposed(r) && r.ReplaceKey != settingsSlot(r.Task) }
 
 var gitSettings = sync.OnceValue(func() [][]string { return data.Table("git_settings") })
 

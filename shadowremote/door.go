@@ -25,17 +25,17 @@ const doorName = "shadowremote"
 type Door struct {
 	b *boundary.Boundary
 
-	slots    chan struct{} // one for each request that may start git
-	draining chan struct{}
-	drain    sync.Once
-	busy     sync.RWMutex // read-locked for the length of each push
-	remotes  sync.Map     // source → *remote
-	lineages sync.Map     // task id → Lineage
+	semaphore chan struct{} // one for each request that may start git
+	draining  chan struct{}
+	drain     sync.Once
+	busy      sync.RWMutex // read-locked for the length of each push
+	remotes   sync.Map     // source → *remote
+	lineages  sync.Map     // task id → Lineage
 }
 
 // NewDoor returns the door. It starts nothing.
 func NewDoor(b *boundary.Boundary) *Door {
-	return &Door{b: b, slots: make(chan struct{}, b.Settings().Serve.MaxRequests), draining: make(chan struct{})}
+	return &Door{b: b, semaphore: make(chan struct{}, b.Settings().Serve.MaxRequests), draining: make(chan struct{})}
 }
 
 // DoorOf returns the door that is registered with b, or else registers one.

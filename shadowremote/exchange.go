@@ -25,7 +25,7 @@ type exchange struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	stall   time.Duration
-	free    func() // gives up the request's slot; may be called again
+	free    func() // releases the door's semaphore; may be called again
 
 	read     atomic.Bool // the client has sent everything
 	stalled  atomic.Bool

@@ -39,13 +39,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	select {
-	case h.slots <- struct{}{}:
+	case h.semaphore <- struct{}{}:
 	case <-r.Context().Done():
 		return
 	}
 	x := &exchange{
 		Request: r, w: w, control: http.NewResponseController(w),
-		stall: h.b.Settings().Serve.StallTimeout.Duration, free: sync.OnceFunc(func() { <-h.slots }),
+		stall: h.b.Settings().Serve.StallTimeout.Duration, free: sync.OnceFunc(func() { <-h.semaphore }),
 	}
 	defer x.free()
 	_ = x.control.EnableFullDuplex() // else the first message would cost the rest of the request

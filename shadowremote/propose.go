@@ -82,7 +82,7 @@ func (p *push) proposal(u git.RefUpdate) boundary.Proposal {
 			Kind: facts.KindPush, Actor: actor, Repo: text.Raw(p.remote.name), Target: text.Raw(u.Ref),
 			From: p.real.IDs[u.Ref], Content: u.New, With: p.options,
 		},
-		Task: p.session.Task, Slot: fmt.Sprintf("push %q %q %q", actor.Name, p.remote.name, u.Ref),
+		Task: p.session.Task, ReplaceKey: fmt.Sprintf("push %q %q %q", actor.Name, p.remote.name, u.Ref),
 		Stage: p.stage.name, Detail: note,
 	}
 }

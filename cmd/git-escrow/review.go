@@ -47,10 +47,10 @@ func reviewCommands() []*cli.Command {
 
 // mountReview adds the review pages and the API to a service.
 func mountReview(s *server.Server, b *boundary.Boundary) {
-	site := review.New(b, review.Options{})
-	s.Handle(review.Prefix, site)
+	pages := review.New(b, review.Options{})
+	s.Handle(review.Prefix, pages)
 	s.Handle("GET /{$}", http.RedirectHandler(review.Prefix, http.StatusFound))
-	s.Handle(api.Prefix, api.Handler(b, api.Options{Patch: writePatch, Link: site.LinkFor}))
+	s.Handle(api.Prefix, api.Handler(b, api.Options{Patch: writePatch, Link: pages.LinkFor}))
 }
 
 func runReview(c *cli.Context) error {
@@ -80,28 +80,28 @@ func runReview(c *cli.Context) error {
 		return err
 	}
 	defer listener.Close()
-	site := review.New(b, review.Options{Local: true, Signer: issuer.Signer, SignedIn: func(name string) {
+	pages := review.New(b, review.Options{Local: true, Signer: issuer.Signer, SignedIn: func(name string) {
 		_ = os.Remove(linkFile(b.Home()))
 		say("a browser has signed in as %s; if that was not you, press Ctrl-C", text.Line(name))
 	}})
 	defer os.Remove(linkFile(b.Home()))
-	return serveReview(c, site, listener)
+	return serveReview(c, pages, listener)
 }
 
-func serveReview(c *cli.Context, site *review.Site, listener net.Listener) error {
+func serveReview(c *cli.Context, pages *review.Server, listener net.Listener) error {
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 	mux := http.NewServeMux()
-	mux.Handle(review.Prefix, site)
+	mux.Handle(review.Prefix, pages)
 	mux.Handle("GET /{$}", http.RedirectHandler(review.Prefix, http.StatusFound))
 	web, failed := &http.Server{Handler: mux, ReadHeaderTimeout: 30 * time.Second}, make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
-	go site.Warm(ctx)
+	go pages.Warm(ctx)
 
 	enters := enterPresses()
 	for {
-		path, err := site.Link(ctx)
+		path, err := pages.Link(ctx)
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func (b *Boundary) AllowableDestination(r *ledger.Record) string {
 	return to.Name
 }
 
-// AllowDestinations lifts the hold for the secret label, for the rest of a task, from
+// AllowDestinations removes the hold for the secret label, for the rest of a task, from
 // where a unit's actions went. It does so only for those that this person has approved
 // and that were released, so it takes the same authority and quorum as they did.
 func (b *Boundary) AllowDestinations(ctx context.Context, unit []*ledger.Record, by string) error {

@@ -83,11 +83,11 @@ var (
 
 // A Proposal is a staged action that a door brings to the boundary.
 type Proposal struct {
-	Action ledger.Action
-	Task   string          // the task's id, if there is one
-	Slot   string          // open actions in the same slot become stale; empty for none
-	Stage  string          // from NewStage; several proposals may share one
-	Detail json.RawMessage // comes back in the record; never a secret
+	Action     ledger.Action
+	Task       string          // the task's id, if there is one
+	ReplaceKey string          // open actions with the same key become stale; empty for none
+	Stage      string          // from NewStage; several proposals may share one
+	Detail     json.RawMessage // comes back in the record; never a secret
 }
 
 // Prepared is an action as its stage and its target stand now, ready to leave.

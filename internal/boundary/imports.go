@@ -18,7 +18,7 @@ import (
 // policy, which then holds the push, so it lands as any other does: by its quorum.
 
 const (
-	importShelf   = "imports" // by the action's digest
+	importBucket  = "imports" // by the action's digest
 	eventImported = "imported"
 	eventBypassed = "bypassed" // commits reached a forge without a push
 	secretRule    = "secret"
@@ -37,7 +37,7 @@ func (b *Boundary) Import(ctx context.Context, r *ledger.Record, by approvers.Is
 	}
 	var unit []Proposal
 	for _, r := range denied {
-		unit = append(unit, Proposal{Action: r.Action, Task: r.Task, Slot: r.Slot, Stage: r.Stage, Detail: r.Detail})
+		unit = append(unit, Proposal{Action: r.Action, Task: r.Task, ReplaceKey: r.ReplaceKey, Stage: r.Stage, Detail: r.Detail})
 		if err := b.declareImport(ctx, r, by, reason); err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func (b *Boundary) declareImport(ctx context.Context, r *ledger.Record, by appro
 			return err
 		}
 		_, err := c.Append(ctx, ledger.Entry{Event: eventImported, By: by.Name, Reason: secrets.Redact(reason)}.About(r))
-		return errors.Join(err, c.Put(ctx, importShelf, r.Digest(), true))
+		return errors.Join(err, c.Put(ctx, importBucket, r.Digest(), true))
 	})
 }
 

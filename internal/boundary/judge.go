@@ -41,7 +41,7 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		return err
 	}
 	if it.MovesRefs {
-		if _, err = b.ledger.Get(ctx, importShelf, it.Digest(), &in.Imported); err != nil {
+		if _, err = b.ledger.Get(ctx, importBucket, it.Digest(), &in.Imported); err != nil {
 			return err
 		}
 	}
@@ -150,7 +150,7 @@ func (b *Boundary) refuse(ctx context.Context, it *item, cause error) error {
 
 // hideSecrets masks the names in a record that will never be released.
 func hideSecrets(r *ledger.Record) {
-	r.Target, r.Slot, r.With = redact(r.Target), redact(r.Slot), slices.Clone(r.With)
+	r.Target, r.ReplaceKey, r.With = redact(r.Target), redact(r.ReplaceKey), slices.Clone(r.With)
 	for i := range r.With {
 		r.With[i] = redact(r.With[i])
 	}

@@ -76,7 +76,7 @@ func (b *Boundary) propose(ctx context.Context, door Door, group string, unit []
 
 func (b *Boundary) newItem(door Door, group string, p Proposal) *item {
 	it := b.itemOf(&ledger.Record{
-		Action: p.Action, Door: door.Properties().Name, Task: p.Task, Group: group, Slot: p.Slot,
+		Action: p.Action, Door: door.Properties().Name, Task: p.Task, Group: group, ReplaceKey: p.ReplaceKey,
 		Stage: p.Stage, Detail: p.Detail, ProposedAt: b.ledger.Now(),
 	}, door)
 	it.proposed, it.freshStage = true, true
@@ -111,7 +111,7 @@ func (b *Boundary) join(ctx context.Context, it *item) (earlierStage string, goO
 		it.leftGroup = it.Group
 	}
 	earlierStage = it.Stage
-	it.Task, it.Group, it.Slot = cmp.Or(proposal.Task, it.Task), proposal.Group, proposal.Slot
+	it.Task, it.Group, it.ReplaceKey = cmp.Or(proposal.Task, it.Task), proposal.Group, proposal.ReplaceKey
 	it.Stage, it.Detail = proposal.Stage, proposal.Detail
 	return earlierStage, true, nil
 }
@@ -239,7 +239,7 @@ func (it *item) leaveIfDraggedDown() {
 }
 
 // Withdraw takes a proposal that asks for things to stay as they are. There is
-// nothing to judge or send, but it replaces what waits in its slot.
+// nothing to judge or send, but it replaces what waits under its ReplaceKey.
 func (b *Boundary) Withdraw(ctx context.Context, door Door, p Proposal) error {
 	ctx, unlock, err := b.ledger.Lock(ctx, lockName(door.Properties(), p.Action))
 	if err != nil {
@@ -247,20 +247,20 @@ func (b *Boundary) Withdraw(ctx context.Context, door Door, p Proposal) error {
 	}
 	defer unlock()
 	return b.update(ctx, nil, func(c *change) error {
-		return c.emptySlot(ctx, b.newItem(door, "", p), "its proposer withdrew it")
+		return c.replaceWaiting(ctx, b.newItem(door, "", p), "its proposer withdrew it")
 	})
 }
 
-// replaceEarlier makes the actions that wait in a proposal's slot stale.
+// replaceEarlier makes the actions that wait under a proposal's ReplaceKey stale.
 func (c *change) replaceEarlier(ctx context.Context, it *item) error {
-	if it.Slot == "" || !it.proposed {
+	if it.ReplaceKey == "" || !it.proposed {
 		return nil
 	}
-	return c.emptySlot(ctx, it, "it was replaced by "+it.Short())
+	return c.replaceWaiting(ctx, it, "it was replaced by "+it.Short())
 }
 
-func (c *change) emptySlot(ctx context.Context, it *item, reason string) error {
-	earlier, err := c.Records(ctx, ledger.Filter{Slot: it.Slot, Door: it.Door, States: waiting})
+func (c *change) replaceWaiting(ctx context.Context, it *item, reason string) error {
+	earlier, err := c.Records(ctx, ledger.Filter{ReplaceKey: it.ReplaceKey, Door: it.Door, States: waiting})
 	for _, r := range earlier {
 		if err == nil && r.ID != it.ID {
 			err = c.stale(ctx, r, reason)

@@ -53,7 +53,7 @@ func (b *Boundary) Revoke(ctx context.Context, kind ledger.Revocable, id, by str
 	return approvers.WriteRetired(b.home, kept)
 }
 
-// Reinstate lifts the revocation of an agent.
+// Reinstate ends the revocation of an agent.
 func (b *Boundary) Reinstate(ctx context.Context, agent, by string) error {
 	return b.ledger.Update(ctx, func(tx *ledger.Tx) error {
 		if revoked, err := tx.IsRevoked(ctx, ledger.AnAgent, agent); err != nil || !revoked {

@@ -141,7 +141,7 @@ func (w *world) stage(ctx context.Context, n int, refs ...string) (unit []Propos
 		if strings.HasPrefix(ref, "refs/tags/") {
 			action.From = ""
 		}
-		unit = append(unit, Proposal{Action: action, Slot: ref, Stage: name})
+		unit = append(unit, Proposal{Action: action, ReplaceKey: ref, Stage: name})
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%x", ref)), []byte(action.Content), 0o600))
 	}
 	return unit, func() { w.b.Stages().Drop(ctx, name) }, err

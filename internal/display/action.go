@@ -35,7 +35,7 @@ func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Re
 		return err
 	}
 	p.heading(r, in)
-	if err := p.precedent(ctx, b, r); err != nil {
+	if err := p.approvedEqual(ctx, b, r); err != nil {
 		return err
 	}
 	return p.body(ctx, b, r, in)
@@ -131,8 +131,8 @@ func describeUpdate(u *facts.Update) string {
 	return moved
 }
 
-// Precedent returns an action that a person approved and whose patch equals r's, or nil.
-func Precedent(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*ledger.Record, error) {
+// ApprovedEqual returns an action that a person approved and whose patch equals r's, or nil.
+func ApprovedEqual(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*ledger.Record, error) {
 	if r.PatchID == "" || !r.IsOpen() {
 		return nil, nil
 	}
@@ -143,8 +143,8 @@ func Precedent(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*le
 	return nil, err
 }
 
-func (p *Printer) precedent(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
-	earlier, err := Precedent(ctx, b, r)
+func (p *Printer) approvedEqual(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
+	earlier, err := ApprovedEqual(ctx, b, r)
 	if earlier != nil {
 		p.field("seen", "its patch equals that of %s, already approved by %s", earlier.Short(), strings.Join(earlier.Approvers, " and "))
 	}

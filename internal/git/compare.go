@@ -46,16 +46,16 @@ type Comparer struct {
 	Fold func(name string) string
 
 	objects *Objects
-	left    *allowance
+	left    *budget
 	huge    bool // it has met a folder so large that reading ahead would read it twice
 }
 
-// An allowance is what is left of a limit.
-type allowance struct{ paths, folders atomic.Int64 }
+// A budget is what is left of a limit.
+type budget struct{ paths, folders atomic.Int64 }
 
 // Comparer returns a Comparer that reports at most limit paths in all.
 func (o *Objects) Comparer(limit int) *Comparer {
-	c := &Comparer{objects: o, left: &allowance{}}
+	c := &Comparer{objects: o, left: &budget{}}
 	c.Allow(limit)
 	return c
 }
@@ -114,7 +114,7 @@ func (w *treeWalk) folder(at place, ids []string) error {
 	if flaw := trees[1].flaw; flaw != nil {
 		return fmt.Errorf("tree %s %w; make the commit again with git itself", ids[1], flaw)
 	}
-	twins := &twinFinder{fold: w.Fold, entries: trees[1].entries}
+	twins := &caseClashFinder{fold: w.Fold, entries: trees[1].entries}
 	for before, after := range differing(trees[0], trees[1]) {
 		if err := w.entry(at, before, after, trees[2:], twins); err != nil {
 			return err
@@ -143,7 +143,7 @@ func differing(earlier, later *rawTree) iter.Seq2[rawEntry, rawEntry] {
 	}
 }
 
-func (w *treeWalk) entry(at place, before, after rawEntry, others []*rawTree, twins *twinFinder) error {
+func (w *treeWalk) entry(at place, before, after rawEntry, others []*rawTree, twins *caseClashFinder) error {
 	named := after
 	if after.mode == "" {
 		named = before
@@ -183,14 +183,14 @@ func (w *treeWalk) entry(at place, before, after rawEntry, others []*rawTree, tw
 	return nil
 }
 
-// A twinFinder folds a folder's names once, and only if one is new.
-type twinFinder struct {
+// A caseClashFinder folds a folder's names once, and only if one is new.
+type caseClashFinder struct {
 	fold    func(string) string
 	entries []rawEntry
 	names   map[string][2]string // the last two of each folded form
 }
 
-func (t *twinFinder) of(name []byte) string {
+func (t *caseClashFinder) of(name []byte) string {
 	if t.fold == nil || len(t.entries) < 2 {
 		return ""
 	}

@@ -89,11 +89,11 @@ func (u *Upstream) git(r *Repo, settings []string, args ...string) call {
 	}
 	if u.Login != (Login{}) {
 		a := parseAddress(u.URL)
-		site := "credential." + a.scheme + "://" + a.host
+		section := "credential." + a.scheme + "://" + a.host
 		if u.Login.Password != "" {
-			pairs = append(pairs, site+".helper", "") // so that no other helper answers first, or stores it
+			pairs = append(pairs, section+".helper", "") // so that no other helper answers first, or stores it
 		}
-		pairs = append(pairs, site+".username", u.Login.User, site+".helper", loginHelper)
+		pairs = append(pairs, section+".username", u.Login.User, section+".helper", loginHelper)
 		env = append(env, "ESCROW_UPSTREAM_USER="+u.Login.User, "ESCROW_UPSTREAM_PASSWORD="+u.Login.Password)
 	}
 	if u.SSHKey != "" {

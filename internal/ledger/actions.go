@@ -25,10 +25,10 @@ var (
 
 // A Filter picks records. Fields that are empty pick all.
 type Filter struct {
-	States                          []State
-	Digest, Door, Actor             string
-	Task, Group, Slot, Stage, Patch string
-	Repo, Target                    text.Raw
+	States                                []State
+	Digest, Door, Actor                   string
+	Task, Group, ReplaceKey, Stage, Patch string
+	Repo, Target                          text.Raw
 
 	Newest        bool // newest first, and not oldest first
 	Limit, Offset int
@@ -48,7 +48,7 @@ func (f Filter) where() *conditions {
 	c.equal("actor", f.Actor)
 	c.equal("task", f.Task)
 	c.equal("unit", f.Group)
-	c.equal("slot", f.Slot)
+	c.equal("slot", f.ReplaceKey)
 	c.equal("stage", f.Stage)
 	c.equal("patch", f.Patch)
 	c.equal("repo", string(f.Repo))
@@ -146,7 +146,7 @@ func (tx *Tx) Save(ctx context.Context, r *Record, e Entry) error {
 	if err != nil {
 		return err
 	}
-	args := []any{at, r.ID, string(r.State), orNull(r.Task), orNull(r.Group), orNull(r.Slot), orNull(r.Stage), orNull(r.PatchID), encoded}
+	args := []any{at, r.ID, string(r.State), orNull(r.Task), orNull(r.Group), orNull(r.ReplaceKey), orNull(r.Stage), orNull(r.PatchID), encoded}
 	var result sql.Result
 	if r.saved == 0 {
 		result, err = tx.q.ExecContext(ctx, `INSERT INTO actions

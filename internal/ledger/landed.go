@@ -17,7 +17,7 @@ type Landing struct {
 	Receipt   string
 }
 
-const refShelf = "refs"
+const refBucket = "refs"
 
 // A refState is where the last release left a ref.
 type refState struct {
@@ -31,7 +31,7 @@ type refState struct {
 func (tx *Tx) AddLanding(ctx context.Context, l Landing) error {
 	key := string(l.Repo + "\n" + l.Ref)
 	var last refState
-	if _, err := tx.Get(ctx, refShelf, key, &last); err != nil {
+	if _, err := tx.Get(ctx, refBucket, key, &last); err != nil {
 		return err
 	}
 	next := refState{Tip: l.New, Actor: l.Actor}
@@ -41,7 +41,7 @@ func (tx *Tx) AddLanding(ctx context.Context, l Landing) error {
 	case last.Tip:
 		next.Creator = last.Creator
 	}
-	if err := tx.Put(ctx, refShelf, key, next); err != nil {
+	if err := tx.Put(ctx, refBucket, key, next); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(l.Commits, batchSize) {
@@ -69,7 +69,7 @@ const batchSize = 100
 // commit, and, for a deletion, created the ref.
 func (r reader) Owns(ctx context.Context, a Action, old string, dropped []string, deletion bool) (bool, error) {
 	var last refState
-	found, err := r.Get(ctx, refShelf, string(a.Repo+"\n"+a.Target), &last)
+	found, err := r.Get(ctx, refBucket, string(a.Repo+"\n"+a.Target), &last)
 	if !found || last.Tip != old || last.Actor != a.Actor.Name || deletion && last.Creator != a.Actor.Name {
 		return false, err
 	}

@@ -123,7 +123,7 @@ func (tx *Tx) Revoke(ctx context.Context, kind Revocable, name, by string) error
 	return tx.exec(ctx, "INSERT INTO revocations VALUES ($1, $2) ON CONFLICT DO NOTHING", string(kind), column(name))
 }
 
-// Reinstate lifts the revocation of an agent, on record.
+// Reinstate ends the revocation of an agent, on record.
 func (tx *Tx) Reinstate(ctx context.Context, agent, by string) error {
 	if _, err := tx.Append(ctx, Entry{Event: Reinstated, By: by, Reason: string(AnAgent) + " " + agent}); err != nil {
 		return err

@@ -62,13 +62,13 @@ var Open = []State{Held, Admitted, Unknown, Failed}
 type Record struct {
 	ID string `json:"id"` // 16 hex digits; people see the first 8
 	Action
-	Attempt int    `json:"attempt"`
-	State   State  `json:"state"`
-	Reason  string `json:"reason,omitempty"` // why it is in that state, where the findings do not say
-	Door    string `json:"door"`
-	Task    string `json:"task"`
-	Group   string `json:"group,omitempty"` // actions of one group are admitted together or not at all
-	Slot    string `json:"slot,omitempty"`  // a newer action in the same slot replaces this one
+	Attempt    int    `json:"attempt"`
+	State      State  `json:"state"`
+	Reason     string `json:"reason,omitempty"` // why it is in that state, where the findings do not say
+	Door       string `json:"door"`
+	Task       string `json:"task"`
+	Group      string `json:"group,omitempty"` // actions of one group are admitted together or not at all
+	ReplaceKey string `json:"slot,omitempty"`  // a newer action with the same key replaces this one
 
 	Stage  string          `json:"stage,omitempty"`  // the name of the folder with its content
 	Detail json.RawMessage `json:"detail,omitempty"` // the door's own notes; never a secret

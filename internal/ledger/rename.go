@@ -23,8 +23,8 @@ func (tx *Edit) RenameRepo(ctx context.Context, from, to text.Raw) error {
 	}
 	old, next := column(from+"\n"), column(to+"\n")
 	if err := tx.exec(ctx, "DELETE FROM shelves WHERE shelf = $1 AND substr(name, 1, $2) = $3 AND $4 || substr(name, $2 + 1) IN (SELECT name FROM shelves WHERE shelf = $1)",
-		refShelf, len(next), next, old); err != nil {
+		refBucket, len(next), next, old); err != nil {
 		return err
 	}
-	return tx.exec(ctx, "UPDATE shelves SET name = $4 || substr(name, $2 + 1) WHERE shelf = $1 AND substr(name, 1, $2) = $3", refShelf, len(old), old, next)
+	return tx.exec(ctx, "UPDATE shelves SET name = $4 || substr(name, $2 + 1) WHERE shelf = $1 AND substr(name, 1, $2) = $3", refBucket, len(old), old, next)
 }

@@ -67,7 +67,7 @@ func (p *Proxy) examine(ctx context.Context, r *request, spelledHost string) err
 	if err := p.withhold(r, spelledHost); err != nil {
 		return err
 	}
-	r.notes.LearnedFrom = p.session.Lineage.Visit(r.place())
+	r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.place())
 	return nil
 }
 

@@ -98,7 +98,7 @@ func (p *Proxy) lookUpForgeCall(ctx context.Context, r *request) {
 }
 
 var (
-	// GitHub's and Gitea's routes: the site's own prefix, the repository, and a number for a comment.
+	// GitHub's and Gitea's routes: the forge's own prefix, the repository, and a number for a comment.
 	pullRoute = lazyPattern(`^(?:((?:/[\w.-]+)*)/api/v[13])?/repos/([\w.-]+/[\w.-]+)/(?:pulls|issues/(\d{1,9})/comments)$`)
 	// GitLab's, where a project is a number or an escaped path.
 	mergeRoute = lazyPattern(`^((?:/[\w.-]+)*)/api/v4/projects/((?:[\w.-]|%2[fF])+)/merge_requests(?:/(\d{1,9})/notes)?$`)
@@ -116,16 +116,16 @@ func mayBeForgeAPI(segments []string) bool {
 func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json.RawMessage) (call string, about pull) {
 	path := r.url.EscapedPath()
 	if route := pullRoute().FindStringSubmatch(path); route != nil {
-		site, repo, number := route[1], route[2], route[3]
+		prefix, repo, number := route[1], route[2], route[3]
 		if call, about = "open", pullFrom(repo, stringField(fields, "head")); number != "" {
 			call = "comment"
 			about.from, about.branch = p.pullHead(ctx, r, strings.TrimSuffix(path, "issues/"+number+"/comments")+"pulls/"+number)
 			about.issue = about.branch == "" && p.isIssue(ctx, r, strings.TrimSuffix(path, "/comments"))
 		}
-		about.repo, about.from = onSite(site, about.repo), onSite(site, about.from)
+		about.repo, about.from = underPrefix(prefix, about.repo), underPrefix(prefix, about.from)
 	} else if route := mergeRoute().FindStringSubmatch(path); route != nil {
-		site, project, number := route[1], route[1]+"/api/v4/projects/"+route[2], route[3]
-		repo := onSite(site, p.projectPath(ctx, r, project, route[2]))
+		prefix, project, number := route[1], route[1]+"/api/v4/projects/"+route[2], route[3]
+		repo := underPrefix(prefix, p.projectPath(ctx, r, project, route[2]))
 		if call, about = "open", (pull{repo: repo, from: repo, branch: stringField(fields, "source_branch")}); number != "" {
 			call, about.branch = "comment", p.mergeRequestBranch(ctx, r, project+"/merge_requests/"+number)
 		}
@@ -133,8 +133,8 @@ func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json
 	return call, about
 }
 
-// onSite returns a repository's path on a forge that may be served under a prefix.
-func onSite(prefix, repo string) string { return strings.TrimPrefix(prefix+"/"+repo, "/") }
+// underPrefix returns a repository's path on a forge that may be served under a prefix.
+func underPrefix(prefix, repo string) string { return strings.TrimPrefix(prefix+"/"+repo, "/") }
 
 // pullFrom reads a head of the form "branch", or "owner:branch" for a fork of the same name.
 func pullFrom(repo, head string) pull {

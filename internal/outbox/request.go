@@ -97,9 +97,9 @@ func writeFields(sum hash.Hash, fields ...string) {
 	}
 }
 
-// likeness is the same for a request and its retry, in which a client makes up
+// fingerprint is the same for a request and its retry, in which a client makes up
 // a new date, trace id or multipart boundary.
-func (r *request) likeness(actor facts.Actor) string {
+func (r *request) fingerprint(actor facts.Actor) string {
 	header, body := r.header.Clone(), r.body
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return volatile(strings.ToLower(name)) })
 	if kind, params, _ := mime.ParseMediaType(header.Get("Content-Type")); params["boundary"] != "" {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	retryShelf   = "outbox-retries"
+	retryBucket  = "outbox-retries"
 	retryVersion = 1
 	// retryWindow is how long a client that has been sent a reply may ask again, for having lost it.
 	retryWindow = time.Minute
@@ -31,21 +31,21 @@ type firstTry struct {
 
 // detail is what is noted in the record of a request, so that a retry reads no stage.
 type detail struct {
-	Likeness string `json:"likeness"`
+	Fingerprint string `json:"likeness"`
 }
 
-func likenessOf(record *ledger.Record) string {
+func fingerprintOf(record *ledger.Record) string {
 	var noted detail
 	_ = json.Unmarshal(record.Detail, &noted) // a record without one is like no request
-	return noted.Likeness
+	return noted.Fingerprint
 }
 
 // answerRetry answers the retry of a request that was held before, and sends
 // nothing. Any other repeat is left to become an action of its own.
-func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
+func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *request, fingerprint string) (bool, error) {
 	store := p.door.boundary.Store()
 	var first firstTry
-	if found, err := store.Get(ctx, retryShelf, likeness, &first); err != nil || !found {
+	if found, err := store.Get(ctx, retryBucket, fingerprint, &first); err != nil || !found {
 		return false, err
 	} else if first.Version > retryVersion {
 		return false, errors.New("a newer git-escrow staged this request; upgrade")
@@ -56,7 +56,7 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 	}
 	r.notes.After = first.After
 	if !record.IsOpen() && record.State != ledger.Released {
-		return false, store.Delete(ctx, retryShelf, likeness)
+		return false, store.Delete(ctx, retryBucket, fingerprint)
 	}
 	writes, err := p.door.writesBeside(ctx, record)
 	if err != nil || r.noteOvertaken(record, writes) {
@@ -76,7 +76,7 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 			if record.State == ledger.Released {
 				r.notes.Repeats = record.ID
 			}
-			return false, store.Delete(ctx, retryShelf, likeness)
+			return false, store.Delete(ctx, retryBucket, fingerprint)
 		}
 		if !asked {
 			first.Tasks = append(first.Tasks, p.session.Task)
@@ -84,7 +84,7 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 		if !first.Fetched {
 			first.Fetched, first.FetchedAt = true, store.Now()
 		}
-		if err := store.Put(ctx, retryShelf, likeness, first); err != nil {
+		if err := store.Put(ctx, retryBucket, fingerprint, first); err != nil {
 			return false, err
 		}
 		w.Header().Set("Escrow-Replayed", "true")
@@ -125,14 +125,14 @@ func (p *Proxy) replyIsDue(ctx context.Context, first firstTry, record *ledger.R
 	}
 	// A script that stopped at a held write is run again from its start, until that write has its reply too.
 	var last firstTry
-	_, err := store.Get(ctx, retryShelf, likenessOf(later[0].Record), &last)
+	_, err := store.Get(ctx, retryBucket, fingerprintOf(later[0].Record), &last)
 	return last.Action == later[0].ID && !last.Fetched && slices.Contains(last.Tasks, p.session.Task), err
 }
 
 // answerStaged answers the retry of a request that an atomic task has staged before.
-func (p *Proxy) answerStaged(ctx context.Context, w http.ResponseWriter, r *request, likeness string) (bool, error) {
+func (p *Proxy) answerStaged(ctx context.Context, w http.ResponseWriter, r *request, fingerprint string) (bool, error) {
 	staged, err := p.door.boundary.Ledger().Records(ctx, ledger.Filter{Task: p.session.Task, Door: doorName, States: []ledger.State{ledger.Held}, Newest: true})
-	i := slices.IndexFunc(staged, func(record *ledger.Record) bool { return likenessOf(record) == likeness })
+	i := slices.IndexFunc(staged, func(record *ledger.Record) bool { return fingerprintOf(record) == fingerprint })
 	if i < 0 {
 		return false, err
 	}

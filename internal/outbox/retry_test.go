@@ -80,10 +80,10 @@ func TestARepeatLongAfterItsReplyIsANewRequest(t *testing.T) {
 	w.approve(id, ledger.Released)
 	r.expect(200, "pong", "POST", api.url+"/builds", "go")
 	var first firstTry
-	_, err := w.boundary.Ledger().Get(t.Context(), retryShelf, likenessOf(w.record(id)), &first)
+	_, err := w.boundary.Ledger().Get(t.Context(), retryBucket, fingerprintOf(w.record(id)), &first)
 	w.must(err)
 	first.FetchedAt = first.FetchedAt.Add(-retryWindow)
-	w.must(w.boundary.Store().Put(t.Context(), retryShelf, likenessOf(w.record(id)), first))
+	w.must(w.boundary.Store().Put(t.Context(), retryBucket, fingerprintOf(w.record(id)), first))
 	if shown := w.shown(r.expect(403, "held", "POST", api.url+"/builds", "go").id()); !strings.Contains(shown, id+", which is released") {
 		t.Errorf("the approver is not told of the first:\n%s", shown)
 	}

@@ -14,20 +14,20 @@ import (
 )
 
 const (
-	sendShelf   = "outbox-sends"
+	sendBucket  = "outbox-sends"
 	sendVersion = 1
 )
 
-// A send is what the ledger knows about a request's journey. It is written
+// A sendState is what the ledger knows about a request's journey. It is written
 // before the first byte leaves, so its absence proves that nothing arrived.
-type send struct {
+type sendState struct {
 	Version int  `json:"version"`
 	Status  int  `json:"status"`  // 0 until a reply comes
 	Relayed bool `json:"relayed"` // the task was waiting, and reads the reply itself
 }
 
 // outcome says what a reply proves. Nil means that the request has landed.
-func (s send) outcome() error {
+func (s sendState) outcome() error {
 	answer := fmt.Sprintf("the server answered %d %s", s.Status, http.StatusText(s.Status))
 	switch {
 	case s.Version > sendVersion:
@@ -45,8 +45,8 @@ func (s send) outcome() error {
 // release sends a request once, and keeps its reply.
 func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool) error {
 	store := d.boundary.Store()
-	var before send
-	sentBefore, err := store.Get(ctx, sendShelf, record.ID, &before)
+	var before sendState
+	sentBefore, err := store.Get(ctx, sendBucket, record.ID, &before)
 	if err != nil {
 		return err
 	}
@@ -68,8 +68,8 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool)
 	if err != nil {
 		return unsent(err)
 	}
-	state := send{Version: sendVersion, Relayed: relayed}
-	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendShelf, record.ID, state)); err != nil {
+	state := sendState{Version: sendVersion, Relayed: relayed}
+	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendBucket, record.ID, state)); err != nil {
 		return unsent(err)
 	}
 	defer waiting.For(ctx, r.place().Authority()+" to answer")()
@@ -82,7 +82,7 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool)
 	defer reply.Body.Close()
 	// The status is known, whatever becomes of the rest of the reply.
 	state.Status = reply.StatusCode
-	_ = store.Put(context.WithoutCancel(ctx), sendShelf, record.ID, state)
+	_ = store.Put(context.WithoutCancel(ctx), sendBucket, record.ID, state)
 	_ = d.keepReply(record.ID, reply, c)
 	return state.outcome()
 }
@@ -115,8 +115,8 @@ func idempotencyKey(record *ledger.Record) string {
 
 // Landed says no only with proof: nothing was sent, or the server refused it.
 func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
-	var state send
-	if sent, err := d.boundary.Ledger().Get(ctx, sendShelf, a.Record.ID, &state); err != nil || !sent {
+	var state sendState
+	if sent, err := d.boundary.Ledger().Get(ctx, sendBucket, a.Record.ID, &state); err != nil || !sent {
 		return false, err
 	}
 	err := state.outcome()
@@ -127,5 +127,5 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 }
 
 func (d *Door) forget(ctx context.Context, id string) error {
-	return errors.Join(d.dropReply(id), d.boundary.Store().Delete(ctx, sendShelf, id))
+	return errors.Join(d.dropReply(id), d.boundary.Store().Delete(ctx, sendBucket, id))
 }

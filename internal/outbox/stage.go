@@ -14,16 +14,16 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 	if err := p.session.Lineage.Sync(ctx); err != nil {
 		return err
 	}
-	likeness := r.likeness(p.session.Actor)
+	fingerprint := r.fingerprint(p.session.Actor)
 	answerRetry := p.answerRetry
 	if p.session.Atomic {
 		answerRetry = p.answerStaged
 	}
-	if answered, err := answerRetry(ctx, w, r, likeness); answered || err != nil {
+	if answered, err := answerRetry(ctx, w, r, fingerprint); answered || err != nil {
 		return err
 	}
 	p.lookUpForgeCall(ctx, r)
-	record, err := p.propose(ctx, r, likeness)
+	record, err := p.propose(ctx, r, fingerprint)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 		return p.answerSent(ctx, w, r, record)
 	}
 	if record.State != ledger.Denied && !p.session.Atomic {
-		if err := p.door.boundary.Store().Put(ctx, retryShelf, likeness,
+		if err := p.door.boundary.Store().Put(ctx, retryBucket, fingerprint,
 			firstTry{Version: retryVersion, Action: record.ID, Tasks: []string{p.session.Task}, After: r.notes.After}); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 	return nil
 }
 
-func (p *Proxy) propose(ctx context.Context, r *request, likeness string) (*ledger.Record, error) {
+func (p *Proxy) propose(ctx context.Context, r *request, fingerprint string) (*ledger.Record, error) {
 	b := p.door.boundary
 	stage, dir, err := b.Stages().New()
 	if err != nil {
@@ -53,10 +53,10 @@ func (p *Proxy) propose(ctx context.Context, r *request, likeness string) (*ledg
 		return nil, err
 	}
 	proposal := boundary.Proposal{Action: r.action(p.session.Actor), Task: p.session.Task, Stage: stage}
-	proposal.Detail, _ = json.Marshal(detail{Likeness: likeness})
+	proposal.Detail, _ = json.Marshal(detail{Fingerprint: fingerprint})
 	if r.method == http.MethodPost {
 		// To send a POST twice does its work twice, so a repeat replaces the one that still waits.
-		proposal.Slot = p.session.Task + " " + likeness
+		proposal.ReplaceKey = p.session.Task + " " + fingerprint
 	}
 	if p.session.Atomic {
 		return b.ProposeOne(ctx, p.door, p.session.Task, proposal)

@@ -24,9 +24,9 @@ type confinement struct {
 	workspace *overlay.Workspace
 	tracker   *lineage.Tracker
 	proxy     *outbox.Proxy
-	visit     *profile.Visit // nil without a profile
-	hangUp    func()         // stops the shadow remotes
-	closeView func()         // lets go of the mounted checkout
+	agent     *profile.Session // nil without a profile
+	hangUp    func()           // stops the shadow remotes
+	closeView func()           // lets go of the mounted checkout
 }
 
 // confined runs the command in the sandbox.

@@ -43,8 +43,8 @@ func (c *confinement) connectOutbox() (err error) {
 	for _, place := range c.grants.ModelHosts {
 		session.Models = append(session.Models, place.String())
 	}
-	if c.visit != nil {
-		session.Agent = c.visit.Access
+	if c.agent != nil {
+		session.Agent = c.agent.Access
 	}
 	if c.proxy, err = outbox.NewDoor(c.Boundary).Proxy(session); err != nil {
 		return err

@@ -42,7 +42,7 @@ func (s *Supervisor) Records(ctx context.Context) (records []*ledger.Record, err
 // Judge returns the verdict of the operator's policy, with no side effect.
 func (s *Supervisor) Judge(ctx context.Context, input *facts.Input, repoPolicy map[string][]byte) (facts.Decision, error) {
 	var decision facts.Decision
-	err := s.ask(ctx, http.MethodPost, judgePath, question{*input, repoPolicy}, &decision)
+	err := s.ask(ctx, http.MethodPost, judgePath, verdictRequest{*input, repoPolicy}, &decision)
 	return decision, err
 }
 

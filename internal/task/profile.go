@@ -27,22 +27,22 @@ func (c *confinement) enterProfile(ctx context.Context, scratch string) (err err
 	if err := os.Mkdir(task.Scratch, 0o700); err != nil {
 		return err
 	}
-	if c.visit, err = profile.NewDoor(c.Boundary).Enter(ctx, c.Profile, task); err != nil {
+	if c.agent, err = profile.NewDoor(c.Boundary).Enter(ctx, c.Profile, task); err != nil {
 		return err
 	}
-	c.atEnd(c.visit.Close)
-	c.visit.Follow(c.tracker)
-	c.inside.Add(c.visit.Spec)
-	c.inside.env = slices.Concat(c.inside.env, c.visit.Env)
+	c.atEnd(c.agent.Close)
+	c.agent.Follow(c.tracker)
+	c.inside.Add(c.agent.Spec)
+	c.inside.env = slices.Concat(c.inside.env, c.agent.Env)
 	return nil
 }
 
 // leaveProfile proposes the changes to the agent's own settings and memory.
 func (c *confinement) leaveProfile(ctx context.Context) ([]*ledger.Record, error) {
-	if c.visit == nil {
+	if c.agent == nil {
 		return nil, nil
 	}
-	records, lost, err := c.visit.Leave(ctx, c.actor, c.task.ID, c.group())
+	records, lost, err := c.agent.Leave(ctx, c.actor, c.task.ID, c.group())
 	if lost != nil {
 		c.Say("not all of the state of %s could be kept: %v", c.Profile.Name, lost)
 	}

@@ -27,8 +27,8 @@ const (
 // mostQuestion bounds what a task sends to those.
 const mostQuestion = 256 << 20
 
-// A question asks for the verdict on facts that were found inside.
-type question struct {
+// A verdictRequest asks for the verdict on facts that were found inside.
+type verdictRequest struct {
 	Input      facts.Input       `json:"input"`
 	RepoPolicy map[string][]byte `json:"repo_policy"`
 }
@@ -82,7 +82,7 @@ func (r *run) status(request *http.Request) (any, error) {
 }
 
 func (r *run) judge(request *http.Request) (any, error) {
-	var q question
+	var q verdictRequest
 	if err := json.NewDecoder(request.Body).Decode(&q); err != nil {
 		return nil, errors.New("the question is not JSON of the right form; use \"git escrow check\"")
 	}

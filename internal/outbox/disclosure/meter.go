@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	countShelf   = "disclosed"
+	countBucket  = "disclosed"
 	countVersion = 1
 	// saveAhead is how far the stored count runs ahead, so that few reads wait for the disk.
 	saveAhead bits = 64 * byteBits
@@ -105,7 +105,7 @@ func Open(ctx context.Context, l *ledger.Store, task string, files Files) (*Mete
 		found: map[string]bool{}, missed: map[string]miss{},
 	}
 	m.readFiles = sync.OnceFunc(func() { files(m.learnFile) })
-	if _, err := l.Get(ctx, countShelf, task, &m.count); err != nil {
+	if _, err := l.Get(ctx, countBucket, task, &m.count); err != nil {
 		return nil, err
 	} else if m.count.Version > countVersion {
 		return nil, fmt.Errorf("a newer git-escrow ran task %s; upgrade to resume it", task)
@@ -129,7 +129,7 @@ func (m *Meter) Close(ctx context.Context) error {
 func (m *Meter) save(ctx context.Context, ahead bits) error {
 	stored := m.count
 	stored.Ahead = ahead
-	if err := m.ledger.Put(context.WithoutCancel(ctx), countShelf, m.task, stored); err != nil {
+	if err := m.ledger.Put(context.WithoutCancel(ctx), countBucket, m.task, stored); err != nil {
 		return fmt.Errorf("cannot record what the task's reads have told: %w", err)
 	}
 	m.count, m.unsaved = stored, 0

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	trustShelf   = "trusted-hosts"
+	trustBucket  = "trusted-hosts"
 	trustVersion = 1
 )
 
@@ -33,14 +33,14 @@ func (t Trust) Has(host string) bool {
 	return trusted
 }
 
-type shelves interface {
-	Get(ctx context.Context, shelf, key string, into any) (bool, error)
+type buckets interface {
+	Get(ctx context.Context, bucket, key string, into any) (bool, error)
 }
 
 // Trusted returns the hosts that are trusted for a checkout.
-func Trusted(ctx context.Context, from shelves, checkout string) (Trust, error) {
+func Trusted(ctx context.Context, from buckets, checkout string) (Trust, error) {
 	t := Trust{Version: trustVersion, Hosts: map[string]TrustedHost{}}
-	if _, err := from.Get(ctx, trustShelf, checkout, &t); err != nil {
+	if _, err := from.Get(ctx, trustBucket, checkout, &t); err != nil {
 		return Trust{}, err
 	} else if t.Version > trustVersion {
 		return Trust{}, errors.New("a newer git-escrow has stored the checkout's trusted hosts; upgrade")
@@ -81,6 +81,6 @@ func change(ctx context.Context, l *ledger.Store, entry ledger.Entry, edit func(
 		if err != nil {
 			return err
 		}
-		return tx.Put(ctx, trustShelf, string(entry.Repo), t)
+		return tx.Put(ctx, trustBucket, string(entry.Repo), t)
 	})
 }

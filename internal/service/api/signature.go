@@ -22,8 +22,8 @@ import (
 const (
 	scheme = "Escrow-Ed25519"
 	// leeway is how far a request's time may be from the server's.
-	leeway     = 2 * time.Minute
-	nonceShelf = "api-nonces/v1"
+	leeway      = 2 * time.Minute
+	nonceBucket = "api-nonces/v1"
 )
 
 // signed returns the bytes that a request's signature covers. Its first line
@@ -82,7 +82,7 @@ type usedNonce struct {
 }
 
 func useNonce(ctx context.Context, l *ledger.Store, nonce string, made time.Time) error {
-	earlier, err := ledger.List[usedNonce](ctx, &l.View, nonceShelf)
+	earlier, err := ledger.List[usedNonce](ctx, &l.View, nonceBucket)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func useNonce(ctx context.Context, l *ledger.Store, nonce string, made time.Time
 		if tx.Now.Sub(made).Abs() > leeway {
 			return unauthenticated("the request's time is more than 2 minutes from the server's; check the clocks")
 		}
-		if used, err := tx.Get(ctx, nonceShelf, nonce, &usedNonce{}); err != nil {
+		if used, err := tx.Get(ctx, nonceBucket, nonce, &usedNonce{}); err != nil {
 			return err
 		} else if used {
 			return unauthenticated("this very request was made before; sign a new one")
@@ -98,12 +98,12 @@ func useNonce(ctx context.Context, l *ledger.Store, nonce string, made time.Time
 		for _, old := range earlier {
 			// Well past the leeway, since the clocks of nodes differ.
 			if tx.Now.Sub(old.Made) > 3*leeway {
-				if err := tx.Delete(ctx, nonceShelf, old.Nonce); err != nil {
+				if err := tx.Delete(ctx, nonceBucket, old.Nonce); err != nil {
 					return err
 				}
 			}
 		}
-		return tx.Put(ctx, nonceShelf, nonce, usedNonce{nonce, made})
+		return tx.Put(ctx, nonceBucket, nonce, usedNonce{nonce, made})
 	})
 }
 

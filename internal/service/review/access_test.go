@@ -21,7 +21,7 @@ func TestOnlyASessionOpensARoute(t *testing.T) {
 	form := person.get(r.ID).form()
 	basic := &http.Request{Header: http.Header{}}
 	basic.SetBasicAuth("bot", w.token)
-	for pattern := range w.site.privateRoutes() {
+	for pattern := range w.server.privateRoutes() {
 		method, path, _ := strings.Cut(pattern, " "+Prefix)
 		path = strings.NewReplacer("{$}", "", "{id}", r.ID).Replace(path) + "?id=" + r.ID
 		for _, header := range [][]string{nil, {"Authorization", "Bearer " + w.token}, {"Authorization", basic.Header.Get("Authorization")}, {"Cookie", sessionCookie + "=" + w.token}} {
@@ -61,7 +61,7 @@ func TestALinkWorksOnceAndIsInNoLog(t *testing.T) {
 func TestSessionsEnd(t *testing.T) {
 	w := newWorld(t, false)
 	key := w.b.Approvers().Keys.Current.Public()
-	old, err := w.site.store(t.Context(), "link", session{Key: key[:]}, -time.Second)
+	old, err := w.server.store(t.Context(), "link", session{Key: key[:]}, -time.Second)
 	w.must(err)
 	w.stranger().post("link", url.Values{"link": {old}}).want(http.StatusForbidden, "5 minutes")
 
@@ -128,7 +128,7 @@ func TestALinkApprovesOnlyWithAListedKey(t *testing.T) {
 	w.configure("[[approval.approvers]]\nname = \"reviewer\"\nkey = %q\n[[approval.approvers]]\nname = \"admin\"\nkey = %q\nrefs = [\"refs/tags/*\"]\n",
 		reviewer.Public().PEM(), admin.Public().PEM())
 	signIn := func(key *attest.Key) *client {
-		path, err := w.site.LinkFor(t.Context(), key.Public())
+		path, err := w.server.LinkFor(t.Context(), key.Public())
 		w.must(err)
 		return w.signInWith(path)
 	}
@@ -144,8 +144,8 @@ func TestALinkApprovesOnlyWithAListedKey(t *testing.T) {
 
 	for _, signer := range []attest.Signer{nil, reviewer} {
 		w.wantState(r, ledger.Held)
-		w.site = New(w.b, Options{Local: true, Signer: signer})
-		w.url, _ = w.serve(w.site)
+		w.server = New(w.b, Options{Local: true, Signer: signer})
+		w.url, _ = w.serve(w.server)
 		if page := approve(w.signIn()); signer == nil {
 			page.want(http.StatusConflict, "review --key FILE")
 		}

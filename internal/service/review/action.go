@@ -43,15 +43,15 @@ type actionView struct {
 type member struct {
 	*ledger.Record
 	*outline
-	Why       []*ruleGroup
-	Precedent *ledger.Record
-	Picture   *picture
-	Diff      diffPage
-	Gone      bool   // its content is no longer kept
-	Broken    string // why its content cannot be shown
+	Why           []*ruleGroup
+	ApprovedEqual *ledger.Record
+	Picture       *lineageView
+	Diff          diffPage
+	Gone          bool   // its content is no longer kept
+	Broken        string // why its content cannot be shown
 }
 
-func (s *Site) unitOf(v *visit, id string) (*ledger.Record, []*ledger.Record, error) {
+func (s *Server) unitOf(v *request, id string) (*ledger.Record, []*ledger.Record, error) {
 	r, err := s.b.Ledger().Record(v.Context(), id)
 	if err != nil {
 		return nil, nil, err
@@ -77,7 +77,7 @@ func unitVersion(unit []*ledger.Record) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(seen)))
 }
 
-func (s *Site) actionPage(v *visit) error {
+func (s *Server) actionPage(v *request) error {
 	id := v.PathValue("id")
 	if !isID(id) {
 		return refuse(http.StatusNotFound, "there is no such page")
@@ -86,7 +86,7 @@ func (s *Site) actionPage(v *visit) error {
 }
 
 // showAction renders an action as it is on record, under the problem that a form met, if any.
-func (s *Site) showAction(v *visit, id string, problem error) error {
+func (s *Server) showAction(v *request, id string, problem error) error {
 	r, unit, err := s.unitOf(v, id)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (s *Site) showAction(v *visit, id string, problem error) error {
 	return v.render(status, "action", r.Short()+" "+string(r.State)+": "+headline(r).String(), view)
 }
 
-func (s *Site) member(v *visit, r *ledger.Record, at cursor) (*member, error) {
+func (s *Server) member(v *request, r *ledger.Record, at cursor) (*member, error) {
 	ctx, m := v.Context(), &member{Record: r, Picture: pictureOf(r)}
 	preview, unseen := s.b.Preview(ctx, r)
 	var err error
@@ -134,7 +134,7 @@ func (s *Site) member(v *visit, r *ledger.Record, at cursor) (*member, error) {
 		m.Broken = unseen.Error()
 	}
 	m.Why = groupFindings(m, s.ruleReasons(ctx), v.Form.Has("all"))
-	m.Precedent, err = display.Precedent(ctx, s.b, r)
+	m.ApprovedEqual, err = display.ApprovedEqual(ctx, s.b, r)
 	return m, err
 }
 
@@ -146,12 +146,12 @@ type reasonCache struct {
 }
 
 // Warm does the work that the first page would otherwise wait for.
-func (s *Site) Warm(ctx context.Context) {
+func (s *Server) Warm(ctx context.Context) {
 	templates.get()
 	s.ruleReasons(ctx)
 }
 
-func (s *Site) ruleReasons(ctx context.Context) map[string]string {
+func (s *Server) ruleReasons(ctx context.Context) map[string]string {
 	c, policy := &s.reasons, s.b.Policy()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -72,7 +72,7 @@ func BenchmarkDiff(b *testing.B) {
 			first := func(r *ledger.Record) func() reply {
 				return func() reply {
 					if name == "cold" {
-						w.site.outlines = outlineCache{}
+						w.server.outlines = outlineCache{}
 					}
 					return c.get(r.ID)
 				}

@@ -16,7 +16,7 @@ var errNotAsShown = errors.New("nothing was approved, since this has changed aft
 
 // fillDecision says what the viewer can do about a unit. It only spares them a
 // refusal: the boundary checks each approval by itself.
-func (s *Site) fillDecision(v *visit, view *actionView, unit []*ledger.Record) error {
+func (s *Server) fillDecision(v *request, view *actionView, unit []*ledger.Record) error {
 	ctx, r := v.Context(), view.Subject.Record
 	waits := r.IsOpen() && r.State != ledger.Admitted && r.Error == "" && r.Verdict != facts.Deny
 	whole := !slices.ContainsFunc(view.Members, func(m *member) bool { return m.Broken != "" })
@@ -51,7 +51,7 @@ func (s *Site) fillDecision(v *visit, view *actionView, unit []*ledger.Record) e
 }
 
 // decide carries out a form about a unit, and shows what became of it.
-func (s *Site) decide(v *visit, act func(context.Context, *ledger.Record, []*ledger.Record) error) error {
+func (s *Server) decide(v *request, act func(context.Context, *ledger.Record, []*ledger.Record) error) error {
 	r, unit, err := s.unitOf(v, v.PostFormValue("id"))
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (s *Site) decide(v *visit, act func(context.Context, *ledger.Record, []*led
 	return v.goTo(v.viewer.Base + r.ID)
 }
 
-func (s *Site) approve(v *visit) error {
+func (s *Server) approve(v *request) error {
 	return s.decide(v, func(ctx context.Context, _ *ledger.Record, unit []*ledger.Record) (err error) {
 		switch {
 		case v.viewer.issuer == nil:
@@ -85,7 +85,7 @@ func (s *Site) approve(v *visit) error {
 	})
 }
 
-func (s *Site) discard(v *visit) error {
+func (s *Server) discard(v *request) error {
 	return s.decide(v, func(ctx context.Context, r *ledger.Record, _ []*ledger.Record) error {
 		return s.b.Discard(ctx, r.ID, v.viewer.Name, strings.Join(strings.Fields(v.PostFormValue("reason")), " "))
 	})

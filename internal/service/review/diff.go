@@ -59,7 +59,7 @@ var errPageFull = errors.New("the page is full")
 
 func (p *diffPage) full() bool { return p.rows >= linesPerPage || p.bytes >= bytesPerPage }
 
-func (s *Site) diffPage(ctx context.Context, r *ledger.Record, preview *boundary.Preview, o *outline, at cursor) (diffPage, error) {
+func (s *Server) diffPage(ctx context.Context, r *ledger.Record, preview *boundary.Preview, o *outline, at cursor) (diffPage, error) {
 	page := diffPage{anchors: map[string]bool{}}
 	if at.piece >= len(o.pieces) {
 		at = cursor{}

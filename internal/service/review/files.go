@@ -19,7 +19,7 @@ type fileName struct {
 }
 
 // filesPage lists the files of an action, as a way into a long diff.
-func (s *Site) filesPage(v *visit) error {
+func (s *Server) filesPage(v *request) error {
 	r, _, err := s.unitOf(v, v.FormValue("id"))
 	if err != nil {
 		return err

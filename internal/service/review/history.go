@@ -23,7 +23,7 @@ type historyRow struct {
 	Attested bool
 }
 
-func (s *Site) historyPage(v *visit) error {
+func (s *Server) historyPage(v *request) error {
 	var view historyView
 	span := ledger.Span{Before: int64(v.number("before")), Newest: true}
 	err := s.b.Ledger().Entries(v.Context(), span, func(e *ledger.Entry) error {
@@ -53,7 +53,7 @@ type attestationView struct {
 }
 
 // attestationPage shows an attestation once its signature is checked, or sends its bundle.
-func (s *Site) attestationPage(v *visit) error {
+func (s *Server) attestationPage(v *request) error {
 	id := v.FormValue("receipt")
 	if !isID(id) {
 		return refuse(http.StatusNotFound, "there is no such receipt")

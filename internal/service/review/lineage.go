@@ -9,29 +9,29 @@ import (
 
 const eventsDrawn = 6
 
-// A picture is what came into a task and what it wrote, on the way to an action.
-type picture struct{ In, Wrote []*strand }
+// A lineageView is what came into a task and what it wrote, on the way to an action.
+type lineageView struct{ In, Wrote []*eventGroup }
 
-// A strand is the events of one kind.
-type strand struct {
+// An eventGroup is the events of one kind.
+type eventGroup struct {
 	Title, Label string
 	Events       []facts.Event
 	More         int
 }
 
 // pictureOf returns nil for an action whose task has no events.
-func pictureOf(r *ledger.Record) *picture {
+func pictureOf(r *ledger.Record) *lineageView {
 	if len(r.Lineage) == 0 {
 		return nil
 	}
-	draw := func(kind, title, label string) []*strand {
+	draw := func(kind, title, label string) []*eventGroup {
 		events := slices.DeleteFunc(slices.Clone(r.Lineage), func(e facts.Event) bool { return e.Kind != kind })
 		if drawn := min(eventsDrawn, len(events)); drawn > 0 {
-			return []*strand{{title, label, events[:drawn], len(events) - drawn}}
+			return []*eventGroup{{title, label, events[:drawn], len(events) - drawn}}
 		}
 		return nil
 	}
-	return &picture{
+	return &lineageView{
 		In: slices.Concat(
 			draw(facts.EventFetch, "Fetched untrusted text", facts.LabelUntrusted),
 			draw(facts.EventRead, "Read a secret", facts.LabelSecret),

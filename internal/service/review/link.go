@@ -14,14 +14,14 @@ const linkTTL = 5 * time.Minute
 
 // Link returns the path of a link that signs the local person in, once. Its
 // secret is in the fragment, which no request, log or link preview gets.
-func (s *Site) Link(ctx context.Context) (string, error) { return s.link(ctx, session{}) }
+func (s *Server) Link(ctx context.Context) (string, error) { return s.link(ctx, session{}) }
 
 // LinkFor is Link for somebody who has proved that they hold a key.
-func (s *Site) LinkFor(ctx context.Context, key attest.PublicKey) (string, error) {
+func (s *Server) LinkFor(ctx context.Context, key attest.PublicKey) (string, error) {
 	return s.link(ctx, session{Key: key[:]})
 }
 
-func (s *Site) link(ctx context.Context, proved session) (string, error) {
+func (s *Server) link(ctx context.Context, proved session) (string, error) {
 	secret, err := s.store(ctx, "link", proved, linkTTL)
 	if err != nil {
 		return "", err
@@ -29,21 +29,21 @@ func (s *Site) link(ctx context.Context, proved session) (string, error) {
 	return Prefix + "link#" + secret, nil
 }
 
-func (s *Site) linkPage(v *visit) error { return v.render(http.StatusOK, "link", "Sign in", nil) }
+func (s *Server) linkPage(v *request) error { return v.render(http.StatusOK, "link", "Sign in", nil) }
 
-func (s *Site) useLink(v *visit) error {
+func (s *Server) useLink(v *request) error {
 	// Without scripts, a person pastes the link or its end.
 	given := strings.TrimSpace(v.PostFormValue("link"))
 	ctx, id := v.Context(), derive("link", given[strings.LastIndex(given, "#")+1:])
 	var proved session
 	// A stranger's guess must not take the ledger's write lock.
-	found, err := s.b.Ledger().Get(ctx, sessionShelf, id, &proved)
+	found, err := s.b.Ledger().Get(ctx, sessionBucket, id, &proved)
 	if err == nil && s.valid(proved) {
 		err = s.b.Store().Edit(ctx, func(tx *ledger.Edit) (err error) {
-			if found, err = tx.Get(ctx, sessionShelf, id, &proved); err != nil {
+			if found, err = tx.Get(ctx, sessionBucket, id, &proved); err != nil {
 				return err
 			}
-			return tx.Delete(ctx, sessionShelf, id)
+			return tx.Delete(ctx, sessionBucket, id)
 		})
 	}
 	if err != nil {

@@ -39,11 +39,11 @@ func writeVisible(out *strings.Builder, s string) {
 	out.WriteString(template.HTMLEscapeString(s[plain:]))
 }
 
-// A stretch is the bytes of a line from one offset up to another.
-type stretch struct{ from, to int }
+// A byteRange is the bytes of a line from one offset up to another.
+type byteRange struct{ from, to int }
 
 // code returns a line as HTML, with its tokens in colour and the edited stretch stressed.
-func code(line string, lang *language, edited stretch) template.HTML {
+func code(line string, lang *language, edited byteRange) template.HTML {
 	line, returns := strings.CutSuffix(line, "\r")
 	kinds := lang.kinds(line)
 	for i := edited.from; i < min(edited.to, len(kinds)); i++ {

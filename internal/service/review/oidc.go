@@ -58,9 +58,9 @@ func (c *providerCache) get(ctx context.Context, issuer string) (*oidc.Provider,
 	return found, nil
 }
 
-func (s *Site) offersOIDC() bool { return !s.Local && s.b.Settings().Review.OIDC.Issuer != "" }
+func (s *Server) offersOIDC() bool { return !s.Local && s.b.Settings().Review.OIDC.Issuer != "" }
 
-func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
+func (s *Server) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
 	if !s.offersOIDC() {
 		return nil, nil, refuse(http.StatusNotFound, "no sign-in provider is set up here; the operator names one under [review.oidc]")
 	}
@@ -83,7 +83,7 @@ func (s *Site) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, erro
 	}, nil
 }
 
-func (s *Site) startOIDC(v *visit) error {
+func (s *Server) startOIDC(v *request) error {
 	_, client, err := s.client(v.Context())
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (s *Site) startOIDC(v *visit) error {
 	return v.goTo(client.AuthCodeURL(derive("state", secret), oidc.Nonce(derive("nonce", secret)), oauth2.S256ChallengeOption(derive("verifier", secret))))
 }
 
-func (s *Site) finishOIDC(v *visit) error {
+func (s *Server) finishOIDC(v *request) error {
 	ended := s.cookie(v.Request, attemptCookie, "", Prefix+"callback")
 	var secret, next string
 	if cookie, err := v.Cookie(ended.Name); err == nil {
@@ -132,7 +132,7 @@ type emailClaims struct {
 }
 
 // exchange returns what the provider vouches for: a subject, and an address if it has verified one.
-func (s *Site) exchange(ctx context.Context, code, secret string) ([]string, error) {
+func (s *Server) exchange(ctx context.Context, code, secret string) ([]string, error) {
 	provider, client, err := s.client(ctx)
 	if err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func (c *outlineCache) put(key string, o *outline) {
 }
 
 // outline returns an action's outline. With no preview, it has no pieces.
-func (s *Site) outline(ctx context.Context, r *ledger.Record, preview *boundary.Preview) (*outline, error) {
+func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundary.Preview) (*outline, error) {
 	if preview == nil {
 		preview = &boundary.Preview{}
 	}
@@ -111,7 +111,7 @@ func (s *Site) outline(ctx context.Context, r *ledger.Record, preview *boundary.
 	return o, nil
 }
 
-func (s *Site) diffOptions() change.Options { return change.Options{Limits: s.b.Settings().Limits} }
+func (s *Server) diffOptions() change.Options { return change.Options{Limits: s.b.Settings().Limits} }
 
 // addFiles puts first what findings name, and last the other changes of single
 // commits to paths that the net diff lacks: they land too, in the history.

@@ -70,7 +70,7 @@ func rowOf(r *ledger.Record) queueRow {
 	return queueRow{r, first, len(r.Findings) - len(first)}
 }
 
-func (s *Site) queuePage(v *visit) (err error) {
+func (s *Server) queuePage(v *request) (err error) {
 	ctx, view := v.Context(), queueView{Tabs: queueTabs()}
 	// First, so that a change while the page is made is seen at the next look.
 	if view.Version, err = s.ledgerVersion(ctx); err != nil {
@@ -94,7 +94,7 @@ func (s *Site) queuePage(v *visit) (err error) {
 	return v.render(http.StatusOK, "queue", title, view)
 }
 
-func (s *Site) fillQueue(ctx context.Context, view *queueView, skip int) error {
+func (s *Server) fillQueue(ctx context.Context, view *queueView, skip int) error {
 	records, err := s.b.Ledger().Records(ctx, ledger.Filter{States: view.Tab.states, Newest: true, Limit: rowsPerPage + 1, Offset: skip})
 	if err != nil {
 		return err
@@ -125,13 +125,13 @@ func (s *Site) fillQueue(ctx context.Context, view *queueView, skip int) error {
 }
 
 // ledgerVersion changes with each entry of the log, on any node, and each minute, as ages do.
-func (s *Site) ledgerVersion(ctx context.Context) (string, error) {
+func (s *Server) ledgerVersion(ctx context.Context) (string, error) {
 	checkpoint, err := s.b.Ledger().Checkpoint(ctx)
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, checkpoint, s.b.Ledger().Now().Unix()/60))), err
 }
 
 // version tells an open page whether it is out of date: the queue, or the action that id names.
-func (s *Site) version(v *visit) error {
+func (s *Server) version(v *request) error {
 	version, err := s.ledgerVersion(v.Context())
 	if id := v.FormValue("id"); id != "" {
 		var unit []*ledger.Record

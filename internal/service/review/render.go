@@ -60,7 +60,7 @@ type page struct {
 }
 
 // render sends a whole page or none, so that half an action is never up for approval.
-func (v *visit) render(status int, name, title string, view any) error {
+func (v *request) render(status int, name, title string, view any) error {
 	var out bytes.Buffer
 	if err := templates.get().ExecuteTemplate(&out, name+".html", page{name, text.Line(title), v.viewer, view}); err != nil {
 		return err
@@ -132,7 +132,7 @@ func headline(r *ledger.Record) heading {
 }
 
 // number reads a parameter that counts from 0. Anything else is 0.
-func (v *visit) number(name string) int {
+func (v *request) number(name string) int {
 	n, err := strconv.ParseUint(v.FormValue(name), 10, 31)
 	if err != nil {
 		return 0

@@ -20,7 +20,7 @@ type row struct {
 	Notes    []note
 
 	text   string
-	edited stretch
+	edited byteRange
 }
 
 func textRows(text string) (rows []row) {
@@ -61,15 +61,15 @@ func appendLine(rows []row, line row) []row {
 		start := line
 		start.text = line.text[:cut]
 		rows = append(rows, start)
-		line = row{Class: line.Class, text: line.text[cut:], edited: stretch{max(0, line.edited.from-cut), line.edited.to - cut}}
+		line = row{Class: line.Class, text: line.text[cut:], edited: byteRange{max(0, line.edited.from-cut), line.edited.to - cut}}
 	}
 	return append(rows, line)
 }
 
 // editsOf returns the stretch of each line that differs from the line that it
 // replaces, where as many lines come as go.
-func editsOf(lines []change.Line) []stretch {
-	edits := make([]stretch, len(lines))
+func editsOf(lines []change.Line) []byteRange {
+	edits := make([]byteRange, len(lines))
 	run := func(at int, kind byte) (n int) {
 		for at+n < len(lines) && lines[at+n].Kind == kind {
 			n++
@@ -89,7 +89,7 @@ func editsOf(lines []change.Line) []stretch {
 
 // differing returns what lies between the whole words that two lines share at
 // each end, or nothing if they share little.
-func differing(was, is string) (stretch, stretch) {
+func differing(was, is string) (byteRange, byteRange) {
 	start, end, most := 0, 0, min(len(was), len(is))
 	for start < most && was[start] == is[start] {
 		start++
@@ -104,7 +104,7 @@ func differing(was, is string) (stretch, stretch) {
 		end--
 	}
 	if len(strings.TrimSpace(was[:start]))+end < 3 {
-		return stretch{}, stretch{}
+		return byteRange{}, byteRange{}
 	}
-	return stretch{start, len(was) - end}, stretch{start, len(is) - end}
+	return byteRange{start, len(was) - end}, byteRange{start, len(is) - end}
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	sessionShelf  = "review-sessions/v1"
+	sessionBucket = "review-sessions/v1"
 	sessionCookie = "escrow-session"
 )
 
@@ -41,8 +41,8 @@ func derive(purpose, secret string) string {
 func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 // store keeps a session for a while, drops those that have expired, and returns its secret.
-func (s *Site) store(ctx context.Context, purpose string, made session, ttl time.Duration) (string, error) {
-	earlier, err := ledger.List[session](ctx, s.b.Ledger(), sessionShelf)
+func (s *Server) store(ctx context.Context, purpose string, made session, ttl time.Duration) (string, error) {
+	earlier, err := ledger.List[session](ctx, s.b.Ledger(), sessionBucket)
 	if err != nil {
 		return "", err
 	}
@@ -50,17 +50,17 @@ func (s *Site) store(ctx context.Context, purpose string, made session, ttl time
 	return secret, s.b.Store().Edit(ctx, func(tx *ledger.Edit) error {
 		for _, old := range earlier {
 			if old.Expires.Before(tx.Now) {
-				if err := tx.Delete(ctx, sessionShelf, old.ID); err != nil {
+				if err := tx.Delete(ctx, sessionBucket, old.ID); err != nil {
 					return err
 				}
 			}
 		}
 		made.ID, made.Realm, made.Expires = derive(purpose, secret), s.realm, tx.Now.Add(ttl)
-		return tx.Put(ctx, sessionShelf, made.ID, made)
+		return tx.Put(ctx, sessionBucket, made.ID, made)
 	})
 }
 
-func (s *Site) valid(found session) bool {
+func (s *Server) valid(found session) bool {
 	return found.Realm == s.realm && s.b.Ledger().Now().Before(found.Expires)
 }
 
@@ -74,7 +74,7 @@ type viewer struct {
 	issuer  *approvers.Issuer // nil if this process has no key that signs for them
 }
 
-func (s *Site) identify(ctx context.Context, found session) (*viewer, error) {
+func (s *Server) identify(ctx context.Context, found session) (*viewer, error) {
 	signer := s.Signer
 	switch {
 	case len(found.Identities) > 0:
@@ -96,7 +96,7 @@ func (s *Site) identify(ctx context.Context, found session) (*viewer, error) {
 }
 
 // checkScope holds a service's people to their scope. The local person can read the state folder anyway.
-func (s *Site) checkScope(v *visit, records ...*ledger.Record) error {
+func (s *Server) checkScope(v *request, records ...*ledger.Record) error {
 	if s.Local {
 		return nil
 	}
@@ -104,12 +104,12 @@ func (s *Site) checkScope(v *visit, records ...*ledger.Record) error {
 }
 
 // secure reports whether the browser reaches us over HTTPS.
-func (s *Site) secure(r *http.Request) bool {
+func (s *Server) secure(r *http.Request) bool {
 	settings := s.b.Settings().Review
 	return r.TLS != nil || settings.Origin().Scheme == "https" && api.ToPublicURL(settings, r)
 }
 
-func (s *Site) cookie(r *http.Request, name, value, path string) *http.Cookie {
+func (s *Server) cookie(r *http.Request, name, value, path string) *http.Cookie {
 	c := &http.Cookie{Name: name, Value: value, Path: path, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if s.secure(r) {
 		c.Name, c.Path, c.Secure = "__Host-"+name, "/", true
@@ -123,7 +123,7 @@ func (s *Site) cookie(r *http.Request, name, value, path string) *http.Cookie {
 // base returns where a session's pages are. A browser sends a cookie to every
 // port of its host, so also to a server that an agent runs on loopback. Without
 // TLS, the cookie is therefore for one path, which that server cannot guess.
-func (s *Site) base(r *http.Request, secret string) string {
+func (s *Server) base(r *http.Request, secret string) string {
 	if s.secure(r) {
 		return Prefix
 	}
@@ -144,7 +144,7 @@ func takePathKey(r *http.Request) *http.Request {
 }
 
 // signIn starts a session for what a person has proved, and takes them to a page.
-func (s *Site) signIn(v *visit, proved session, page string) error {
+func (s *Server) signIn(v *request, proved session, page string) error {
 	who, err := s.identify(v.Context(), proved)
 	if err != nil {
 		return err
@@ -165,14 +165,14 @@ func (s *Site) signIn(v *visit, proved session, page string) error {
 }
 
 // viewerOf returns nil if the request has no session that is good.
-func (s *Site) viewerOf(r *http.Request) (*viewer, error) {
+func (s *Server) viewerOf(r *http.Request) (*viewer, error) {
 	for _, c := range r.CookiesNamed(s.cookie(r, sessionCookie, "", "").Name) {
 		base := s.base(r, c.Value)
 		if r.Context().Value(baseKey{}) != base {
 			continue // anything on this host can set a cookie of the same name
 		}
 		var found session
-		if _, err := s.b.Ledger().Get(r.Context(), sessionShelf, derive("session", c.Value), &found); err != nil {
+		if _, err := s.b.Ledger().Get(r.Context(), sessionBucket, derive("session", c.Value), &found); err != nil {
 			return nil, errors.New("escrow cannot read its ledger; try again, or ask the operator")
 		} else if !s.valid(found) {
 			continue
@@ -188,8 +188,8 @@ func (s *Site) viewerOf(r *http.Request) (*viewer, error) {
 }
 
 // signedIn lets only a person with a session through, and only a form from one of their pages.
-func (s *Site) signedIn(next handler) handler {
-	return func(v *visit) (err error) {
+func (s *Server) signedIn(next handler) handler {
+	return func(v *request) (err error) {
 		switch v.viewer, err = s.viewerOf(v.Request); {
 		case err != nil:
 			return err
@@ -210,8 +210,8 @@ type signInView struct {
 	Lost        bool   // a form was sent, and not carried out
 }
 
-func (s *Site) signOut(v *visit) error {
-	if err := s.b.Store().Delete(v.Context(), sessionShelf, v.viewer.session); err != nil {
+func (s *Server) signOut(v *request) error {
+	if err := s.b.Store().Delete(v.Context(), sessionBucket, v.viewer.session); err != nil {
 		return err
 	}
 	http.SetCookie(v.w, s.cookie(v.Request, sessionCookie, "", v.viewer.Base))

@@ -30,7 +30,7 @@ import (
 type world struct {
 	testing.TB
 	b            *boundary.Boundary
-	site         *Site
+	server       *Server
 	dir          string
 	origin, work *testrepos.Repo
 	url, token   string
@@ -61,16 +61,16 @@ func newWorld(t testing.TB, local bool) *world {
 	w.token, _, err = server.AddToken(t.Context(), w.b.Store(), "bot", []string{"lantern"}, 0, "admin")
 	w.must(err)
 
-	if w.site = New(w.b, Options{}); local {
-		w.site = New(w.b, Options{Local: true, Signer: w.b.Approvers().Keys.Current})
+	if w.server = New(w.b, Options{}); local {
+		w.server = New(w.b, Options{Local: true, Signer: w.b.Approvers().Keys.Current})
 	}
-	w.url, w.stop = w.serve(w.site)
+	w.url, w.stop = w.serve(w.server)
 	w.work.Git("remote", "set-url", "origin", strings.Replace(w.url, "://", "://bot:"+w.token+"@", 1)+"/lantern.git")
 	return w
 }
 
 // serve starts one more node.
-func (w *world) serve(site *Site) (url string, stop func() string) {
+func (w *world) serve(site *Server) (url string, stop func() string) {
 	var log bytes.Buffer
 	service := server.New(w.b, shadowremote.DoorOf(w.b), slog.New(slog.NewTextHandler(&log, nil)))
 	service.Handle(Prefix, site)
@@ -140,9 +140,9 @@ func (w *world) wantState(r *ledger.Record, state ledger.State) *ledger.Record {
 }
 
 func (w *world) link() string {
-	path, err := w.site.Link(w.Context())
-	if !w.site.Local {
-		path, err = w.site.LinkFor(w.Context(), w.b.Approvers().Keys.Current.Public())
+	path, err := w.server.Link(w.Context())
+	if !w.server.Local {
+		path, err = w.server.LinkFor(w.Context(), w.b.Approvers().Keys.Current.Public())
 	}
 	w.must(err)
 	return w.url + path

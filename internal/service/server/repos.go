@@ -20,9 +20,9 @@ import (
 
 // Repositories and tokens live in the ledger, so every node sees the same.
 const (
-	repoShelf  = "repos"
-	tokenShelf = "tokens"
-	version    = 1
+	repoBucket  = "repos"
+	tokenBucket = "tokens"
+	version     = 1
 )
 
 // A Repo is a real remote that the service stands in for.
@@ -84,7 +84,7 @@ func NewRepo(name, url, credentialFile, sshKey string) (*Repo, error) {
 func AddRepo(ctx context.Context, l *ledger.Store, repo *Repo, by string) error {
 	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		var earlier Repo
-		found, err := tx.Get(ctx, repoShelf, repo.Name, &earlier)
+		found, err := tx.Get(ctx, repoBucket, repo.Name, &earlier)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func AddRepo(ctx context.Context, l *ledger.Store, repo *Repo, by string) error 
 			return fmt.Errorf("%q is %s already; choose another name, or run \"git escrow repo remove %s\"", repo.Name, text.Line(earlier.URL), repo.Name)
 		}
 		repo.AddedAt = l.Now()
-		if err := tx.Put(ctx, repoShelf, repo.Name, repo); err != nil {
+		if err := tx.Put(ctx, repoBucket, repo.Name, repo); err != nil {
 			return err
 		}
 		return note(ctx, tx, ledger.Entry{Event: "repo-added", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
@@ -102,7 +102,7 @@ func AddRepo(ctx context.Context, l *ledger.Store, repo *Repo, by string) error 
 // findRepo returns nil if there is no repository of that name.
 func findRepo(ctx context.Context, l *ledger.Store, name string) (*Repo, error) {
 	var repo Repo
-	found, err := l.Get(ctx, repoShelf, RepoKey(name), &repo)
+	found, err := l.Get(ctx, repoBucket, RepoKey(name), &repo)
 	if err != nil || !found {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func findRepo(ctx context.Context, l *ledger.Store, name string) (*Repo, error) 
 
 // Repos lists the repositories by name.
 func Repos(ctx context.Context, l *ledger.Store) ([]*Repo, error) {
-	return ledger.List[Repo](ctx, &l.View, repoShelf)
+	return ledger.List[Repo](ctx, &l.View, repoBucket)
 }
 
 // RemoveRepo stops serving a repository. Tokens lose it first, so that they do not
@@ -131,7 +131,7 @@ func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 				return err
 			}
 		}
-		if err := tx.Delete(ctx, repoShelf, repo.Name); err != nil {
+		if err := tx.Delete(ctx, repoBucket, repo.Name); err != nil {
 			return err
 		}
 		return note(ctx, tx, ledger.Entry{Event: "repo-removed", Repo: text.Raw(git.RepoName(string(repo.URL))), By: by, Reason: "as " + repo.Name})
@@ -140,13 +140,13 @@ func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 
 func dropScope(ctx context.Context, tx *ledger.Edit, hash, repo string) error {
 	var token Token
-	if found, err := tx.Get(ctx, tokenShelf, hash, &token); err != nil || !found || !slices.Contains(token.Repos, repo) {
+	if found, err := tx.Get(ctx, tokenBucket, hash, &token); err != nil || !found || !slices.Contains(token.Repos, repo) {
 		return err
 	}
 	if token.Repos = slices.DeleteFunc(token.Repos, func(name string) bool { return name == repo }); len(token.Repos) == 0 {
-		return tx.Delete(ctx, tokenShelf, hash)
+		return tx.Delete(ctx, tokenBucket, hash)
 	}
-	return tx.Put(ctx, tokenShelf, hash, token)
+	return tx.Put(ctx, tokenBucket, hash, token)
 }
 
 func needRepo(ctx context.Context, l *ledger.Store, name string) (*Repo, error) {

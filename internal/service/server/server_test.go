@@ -174,7 +174,7 @@ func TestAccessEndsAtOnce(t *testing.T) {
 func TestANewerStoredFormatIsRefused(t *testing.T) {
 	s := start(t, Endpoint{}, nil)
 	url := s.url("bot", s.token("bot", 0, "team/lantern"))
-	check(t, s.b.Store().Put(t.Context(), repoShelf, "team/lantern", Repo{Version: version + 1, Name: "team/lantern"}))
+	check(t, s.b.Store().Put(t.Context(), repoBucket, "team/lantern", Repo{Version: version + 1, Name: "team/lantern"}))
 	s.expect(url, false, "its log says why")
 	if log := s.stop(); !strings.Contains(log, "upgrade it") {
 		t.Errorf("the log does not say why:\n%s", log)

@@ -57,7 +57,7 @@ func AddToken(ctx context.Context, l *ledger.Store, agent string, repos []string
 		}
 	}
 	return secret, token, l.Edit(ctx, func(tx *ledger.Edit) error {
-		if err := tx.Put(ctx, tokenShelf, token.Hash, token); err != nil {
+		if err := tx.Put(ctx, tokenBucket, token.Hash, token); err != nil {
 			return err
 		}
 		return note(ctx, tx, token.entry("token-added", by))
@@ -70,7 +70,7 @@ func (t *Token) entry(event, by string) ledger.Entry {
 
 // Tokens lists the tokens, oldest first.
 func Tokens(ctx context.Context, l *ledger.Store) ([]*Token, error) {
-	tokens, err := ledger.List[Token](ctx, &l.View, tokenShelf)
+	tokens, err := ledger.List[Token](ctx, &l.View, tokenBucket)
 	slices.SortStableFunc(tokens, func(a, b *Token) int { return a.AddedAt.Compare(b.AddedAt) })
 	return tokens, err
 }
@@ -93,7 +93,7 @@ func RevokeTokens(ctx context.Context, l *ledger.Store, which, by string) ([]*To
 	}
 	return tokens, l.Edit(ctx, func(tx *ledger.Edit) error {
 		for _, token := range tokens {
-			if err := tx.Delete(ctx, tokenShelf, token.Hash); err != nil {
+			if err := tx.Delete(ctx, tokenBucket, token.Hash); err != nil {
 				return err
 			}
 			if err := note(ctx, tx, token.entry("token-revoked", by)); err != nil {
@@ -107,7 +107,7 @@ func RevokeTokens(ctx context.Context, l *ledger.Store, which, by string) ([]*To
 // findToken returns nil for a secret that is no token.
 func findToken(ctx context.Context, l *ledger.Store, secret string) (*Token, error) {
 	var token Token
-	found, err := l.Get(ctx, tokenShelf, hashOf(secret), &token)
+	found, err := l.Get(ctx, tokenBucket, hashOf(secret), &token)
 	if err != nil || !found {
 		return nil, err
 	}

@@ -42,9 +42,9 @@ func meet(places map[string]int, place string, source func() int) {
 	}
 }
 
-// Visit notes that the task addresses a place. It returns the fetched URL in
+// NoteRequest notes that the task addresses a place. It returns the fetched URL in
 // whose text the task first met that place or its host, if there is one.
-func (t *Tracker) Visit(place config.Place) (learnedFrom string) {
+func (t *Tracker) NoteRequest(place config.Place) (learnedFrom string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	m := &t.memory

@@ -27,7 +27,7 @@ type watchedFiles struct {
 }
 
 type watchedFile struct {
-	suspect
+	candidate
 	// held keeps the inode alive, and lets it be read with no event of our own.
 	held *os.File
 	// shared means that the task writes the very file that the user has.
@@ -63,7 +63,7 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 	// Recording at once leaves little for a kill to lose. An error comes up
 	// again at the next Sync.
 	go watched.events.follow(func() { _ = t.Label(ctx) })
-	return t.ledger.Put(ctx, shelf, t.task, t.memory)
+	return t.ledger.Put(ctx, bucket, t.task, t.memory)
 }
 
 // recall reads again what earlier runs of the task read, since values are not
@@ -116,8 +116,8 @@ func cannotWatch(path string, err error) error {
 	return fmt.Errorf("cannot watch %q, which may hold secrets: %w; or list it in lineage.hidden_files or lineage.harmless_files", path, err)
 }
 
-// hold opens a suspect, unless it is nothing that the task could read.
-func (w *watchedFiles) hold(root *os.Root, view string, s suspect) error {
+// hold opens a candidate, unless it is nothing that the task could read.
+func (w *watchedFiles) hold(root *os.Root, view string, s candidate) error {
 	name := s.path
 	if target, err := filepath.EvalSymlinks(filepath.Join(w.checkout, name)); err == nil {
 		if inside, err := filepath.Rel(w.checkout, target); err == nil && filepath.IsLocal(inside) {
@@ -134,7 +134,7 @@ func (w *watchedFiles) hold(root *os.Root, view string, s suspect) error {
 	} else if err != nil {
 		return fmt.Errorf("%w; make it readable", err)
 	}
-	f := &watchedFile{suspect: s, held: held}
+	f := &watchedFile{candidate: s, held: held}
 	w.all = append(w.all, f)
 	if err := unix.Fstat(int(held.Fd()), &f.first); err != nil {
 		return err

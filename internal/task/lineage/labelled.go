@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	labelledShelf   = "labelled"
+	labelledBucket  = "labelled"
 	labelledVersion = 1
 )
 
@@ -69,7 +69,7 @@ type repository struct {
 // does nothing where there are none.
 func (r repository) change(ctx context.Context, create bool, edit func(context.Context, *labels) error) error {
 	state := &labels{Version: labelledVersion, Tasks: map[string]*followed{}}
-	if found, err := r.ledger.Get(ctx, labelledShelf, r.CommonDir, &struct{}{}); err != nil || !found && !create {
+	if found, err := r.ledger.Get(ctx, labelledBucket, r.CommonDir, &struct{}{}); err != nil || !found && !create {
 		return err
 	}
 	ctx, unlock, err := r.ledger.Lock(ctx, "labels "+r.CommonDir)
@@ -77,7 +77,7 @@ func (r repository) change(ctx context.Context, create bool, edit func(context.C
 		return err
 	}
 	defer unlock()
-	found, err := r.ledger.Get(ctx, labelledShelf, r.CommonDir, state)
+	found, err := r.ledger.Get(ctx, labelledBucket, r.CommonDir, state)
 	if err != nil {
 		return err
 	} else if state.Version > labelledVersion {
@@ -94,9 +94,9 @@ func (r repository) change(ctx context.Context, create bool, edit func(context.C
 		return err
 	}
 	if state.IsEmpty() && len(state.Tasks) == 0 {
-		return r.ledger.Delete(ctx, labelledShelf, r.CommonDir)
+		return r.ledger.Delete(ctx, labelledBucket, r.CommonDir)
 	}
-	return r.ledger.Put(ctx, labelledShelf, r.CommonDir, state)
+	return r.ledger.Put(ctx, labelledBucket, r.CommonDir, state)
 }
 
 // follow notes that a task has the label. It comes before anything that the task leaves can land.

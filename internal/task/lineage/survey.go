@@ -26,13 +26,13 @@ type Files struct {
 	GitDirs []string
 
 	checkout  string
-	suspects  []suspect
+	suspects  []candidate
 	leftovers []leftover
 	exempt    func(name string) bool // the operator has made it harmless or hidden
 }
 
-// A suspect is a file whose name says that it may hold secrets.
-type suspect struct {
+// A candidate is a file whose name says that it may hold secrets.
+type candidate struct {
 	path    string
 	certain bool // the name is enough, whatever the scanner finds
 	named   bool // by the operator
@@ -73,9 +73,9 @@ func Survey(ctx context.Context, checkout string, list Lister, settings config.L
 			files.Hidden = append(files.Hidden, name)
 		case harmless.Match(lower):
 		case secret.Match(lower):
-			files.suspects = append(files.suspects, suspect{path: name, certain: true, named: true})
+			files.suspects = append(files.suspects, candidate{path: name, certain: true, named: true})
 		case isKey(path.Base(lower)) || mayHoldSecrets(path.Base(lower)):
-			files.suspects = append(files.suspects, suspect{path: name, certain: isKey(path.Base(lower))})
+			files.suspects = append(files.suspects, candidate{path: name, certain: isKey(path.Base(lower))})
 		}
 	})
 	if err != nil {
@@ -100,7 +100,7 @@ func (f *Files) dropFixtures(ctx context.Context) {
 	}
 	if checkout, err := git.Find(ctx, f.checkout); err == nil {
 		committed, _ := checkout.Unchanged(ctx, samples)
-		f.suspects = slices.DeleteFunc(f.suspects, func(s suspect) bool { return committed[s.path] })
+		f.suspects = slices.DeleteFunc(f.suspects, func(s candidate) bool { return committed[s.path] })
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	shelf         = "lineage"
+	bucket        = "lineage"
 	memoryVersion = 1
 )
 
@@ -67,7 +67,7 @@ func Open(ctx context.Context, l *ledger.Store, task string) (*Tracker, error) {
 		// File times come from a clock that lags by up to one tick.
 		started: time.Now().Add(-10 * time.Millisecond),
 	}
-	if _, err := l.Get(ctx, shelf, t.task, &t.memory); err != nil {
+	if _, err := l.Get(ctx, bucket, t.task, &t.memory); err != nil {
 		return nil, err
 	}
 	earlier, err := l.Records(ctx, ledger.Filter{Task: t.task, Limit: 1})
@@ -141,7 +141,7 @@ func (t *Tracker) Close(ctx context.Context) error {
 	t.files, t.changes = nil, ""
 	t.memory.Watching = t.memory.Watching && err != nil
 	if changed {
-		err = errors.Join(err, t.ledger.Put(ctx, shelf, t.task, t.memory))
+		err = errors.Join(err, t.ledger.Put(ctx, bucket, t.task, t.memory))
 	}
 	t.mu.Unlock()
 	files.close()

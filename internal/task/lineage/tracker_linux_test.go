@@ -121,7 +121,7 @@ func TestOnlyACommittedFixtureIsHarmless(t *testing.T) {
 	repo.Commit("Add keys", testrepos.Files{"testdata/sample.key": "a", "testdata/edited.key": "b", "deploy/committed.key": "c"})
 	repo.Write(testrepos.Files{"testdata/edited.key": "real", "testdata/loose.key": "real"})
 	files, err := Survey(t.Context(), w.checkout, OnDisk(w.checkout), config.Lineage{})
-	if w.must(err); len(files.suspects) != 3 || slices.ContainsFunc(files.suspects, func(s suspect) bool { return s.path == "testdata/sample.key" }) {
+	if w.must(err); len(files.suspects) != 3 || slices.ContainsFunc(files.suspects, func(s candidate) bool { return s.path == "testdata/sample.key" }) {
 		t.Errorf("the suspects are %v", files.suspects)
 	}
 }
@@ -200,7 +200,7 @@ func TestResumingKeepsLabelsValuesAndPlaces(t *testing.T) {
 	if slices.ContainsFunc(task.Lineage, func(e facts.Event) bool { return e.Label != "" && e.Source == "other.key" }) {
 		t.Error("resuming counted as a read")
 	}
-	if got := second.Visit(config.Place{Scheme: "https", Host: "collect.example", Path: "/other"}); got != "https://example.org/issue" {
+	if got := second.NoteRequest(config.Place{Scheme: "https", Host: "collect.example", Path: "/other"}); got != "https://example.org/issue" {
 		t.Errorf("learned from %q", got)
 	}
 }
@@ -236,12 +236,12 @@ func TestSecretsInReplies(t *testing.T) {
 
 func TestAPlaceThatTheTaskChoseIsNotLearned(t *testing.T) {
 	tracker, place := newWorld(t, nil).start(), config.Place{Scheme: "https", Host: "chat.example", Path: "/hook"}
-	tracker.Visit(place)
+	tracker.NoteRequest(place)
 	tracker.Fetch("example.org", "https://example.org/").See([]byte(`{"url": "https:\/\/chat.example\/other"}`), true)
-	if got := tracker.Visit(place); got != "" {
+	if got := tracker.NoteRequest(place); got != "" {
 		t.Errorf("learned from %q", got)
 	}
-	if place.Path = "/other"; tracker.Visit(place) == "" {
+	if place.Path = "/other"; tracker.NoteRequest(place) == "" {
 		t.Error("a new path on a known host was not marked")
 	}
 }

@@ -60,7 +60,7 @@ func (*Door) Properties() boundary.Properties {
 }
 
 // propose brings the changes to the boundary. In a group they wait for the rest.
-func (d *Door) propose(ctx context.Context, actor facts.Actor, task, group, slot string, changes *Changes) (*ledger.Record, error) {
+func (d *Door) propose(ctx context.Context, actor facts.Actor, task, group, replaceKey string, changes *Changes) (*ledger.Record, error) {
 	stage, dir, err := d.boundary.Stages().New()
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (d *Door) propose(ctx context.Context, actor facts.Actor, task, group, slot
 	if err != nil {
 		return nil, err
 	}
-	proposal := boundary.Proposal{Action: action(actor, changes, staged), Task: task, Slot: slot, Stage: stage}
+	proposal := boundary.Proposal{Action: action(actor, changes, staged), Task: task, ReplaceKey: replaceKey, Stage: stage}
 	return d.boundary.ProposeOne(ctx, d, group, proposal)
 }
 

@@ -12,7 +12,7 @@ import (
 
 // Follow has a secret label pass from task to task through the agent's
 // conversations, and through memory that no person has approved.
-func (v *Visit) Follow(tracker *lineage.Tracker) {
+func (v *Session) Follow(tracker *lineage.Tracker) {
 	var kept []lineage.Kept
 	for _, c := range v.copies {
 		shared := func(folder string) {

@@ -40,7 +40,7 @@ func (c *folderCopy) hostMemory() map[string]file {
 	return files
 }
 
-func (c *folderCopy) memorySlot() string {
+func (c *folderCopy) memoryReplaceKey() string {
 	return fmt.Sprintf("memory %q %q", c.state.Folder, c.task.Main)
 }
 
@@ -49,7 +49,7 @@ func (d *Door) heldMemory(ctx context.Context, c *folderCopy) (*Changes, *ledger
 	if len(c.memoryTops()) == 0 {
 		return nil, nil, nil
 	}
-	records, err := d.boundary.Ledger().Records(ctx, ledger.Filter{Door: DoorName, Slot: c.memorySlot(), Newest: true, Limit: 1})
+	records, err := d.boundary.Ledger().Records(ctx, ledger.Filter{Door: DoorName, ReplaceKey: c.memoryReplaceKey(), Newest: true, Limit: 1})
 	if err != nil || len(records) == 0 || records[0].State != ledger.Held && records[0].State != ledger.Stale {
 		return nil, nil, err
 	}
@@ -78,7 +78,7 @@ func (d *Door) proposeMemory(ctx context.Context, actor facts.Actor, task string
 		if changes.LabelledBy, err = d.labelledBy(ctx, held, task); err != nil {
 			return nil, err
 		}
-		return d.propose(ctx, actor, task, "", c.memorySlot(), changes)
+		return d.propose(ctx, actor, task, "", c.memoryReplaceKey(), changes)
 	} else if waiting != nil && waiting.State == ledger.Held {
 		return nil, d.boundary.Discard(ctx, waiting.ID, actor.Name, "a later task took the changes back")
 	}

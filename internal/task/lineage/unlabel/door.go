@@ -64,7 +64,7 @@ func (d *Door) Propose(ctx context.Context, checkout *git.Checkout, marks *linea
 	if err != nil {
 		return nil, err
 	}
-	proposal := boundary.Proposal{Action: action(approvers.LocalAgent(), text.Raw(checkout.Root), staged), Slot: checkout.CommonDir, Stage: name}
+	proposal := boundary.Proposal{Action: action(approvers.LocalAgent(), text.Raw(checkout.Root), staged), ReplaceKey: checkout.CommonDir, Stage: name}
 	return d.boundary.ProposeOne(ctx, d, "", proposal)
 }
 

@@ -12,8 +12,8 @@ import (
 // patience is how long work may take without a word.
 const patience = 2 * time.Second
 
-// A meter passes on git's progress lines, once the work has turned out to be long.
-type meter struct {
+// A progressFilter passes on git's progress lines, once the work has turned out to be long.
+type progressFilter struct {
 	timer *time.Timer
 	mu    sync.Mutex
 	to    io.Writer // nil while the work is short, and after it
@@ -21,8 +21,8 @@ type meter struct {
 }
 
 // startMeter says title once patience runs out, unless stopped. To may be nil.
-func startMeter(to io.Writer, title string) *meter {
-	m := &meter{}
+func startMeter(to io.Writer, title string) *progressFilter {
+	m := &progressFilter{}
 	m.timer = time.AfterFunc(patience, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -35,7 +35,7 @@ func startMeter(to io.Writer, title string) *meter {
 }
 
 // Write takes one line, with its end.
-func (m *meter) Write(line []byte) (int, error) {
+func (m *progressFilter) Write(line []byte) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.to != nil {
@@ -45,7 +45,7 @@ func (m *meter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (m *meter) stop() {
+func (m *progressFilter) stop() {
 	m.timer.Stop()
 	m.mu.Lock()
 	defer m.mu.Unlock()

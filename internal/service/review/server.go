@@ -27,7 +27,7 @@ const (
 	mostFormBytes = 64 << 10
 )
 
-// Options say whom a site is for. The zero Options are a team's service.
+// Options say whom the pages are for. The zero Options are a team's service.
 type Options struct {
 	// Local is for the person who started this process. Their sign-in ends with it.
 	Local bool
@@ -37,8 +37,8 @@ type Options struct {
 	SignedIn func(name string)
 }
 
-// A Site is the review pages. Mount it at Prefix.
-type Site struct {
+// A Server serves the review pages. Mount it at Prefix.
+type Server struct {
 	Options
 	b     *boundary.Boundary
 	realm string // a session opens only the realm that made it
@@ -50,8 +50,8 @@ type Site struct {
 }
 
 // New returns the pages for a boundary.
-func New(b *boundary.Boundary, o Options) *Site {
-	s := &Site{Options: o, b: b, realm: "service", mux: http.NewServeMux()}
+func New(b *boundary.Boundary, o Options) *Server {
+	s := &Server{Options: o, b: b, realm: "service", mux: http.NewServeMux()}
 	if o.Local {
 		s.realm = rand.Text()
 	}
@@ -62,15 +62,15 @@ func New(b *boundary.Boundary, o Options) *Site {
 		"GET /review/sign-in":  s.startOIDC,
 		"GET /review/callback": s.finishOIDC,
 	} {
-		s.mux.Handle(pattern, s.visit(open))
+		s.mux.Handle(pattern, s.handle(open))
 	}
 	for pattern, private := range s.privateRoutes() {
-		s.mux.Handle(pattern, s.visit(s.signedIn(private)))
+		s.mux.Handle(pattern, s.handle(s.signedIn(private)))
 	}
 	return s
 }
 
-func (s *Site) privateRoutes() map[string]handler {
+func (s *Server) privateRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /review/{$}":         s.queuePage,
 		"GET /review/{id}":        s.actionPage,
@@ -84,7 +84,7 @@ func (s *Site) privateRoutes() map[string]handler {
 	}
 }
 
-func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for name, value := range map[string]string{
 		"Content-Security-Policy":      contentPolicy,
 		"X-Frame-Options":              "DENY",
@@ -99,14 +99,14 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, takePathKey(r))
 }
 
-// A visit is one request for a page.
-type visit struct {
+// A request is one request for a page.
+type request struct {
 	*http.Request
 	w      http.ResponseWriter
 	viewer *viewer // nil until the session has been checked
 }
 
-type handler func(*visit) error
+type handler func(*request) error
 
 // A refusal is an error with the status that it is answered with.
 type refusal struct {
@@ -131,11 +131,11 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// visit checks where a request is meant for and comes from, and turns an error into a page.
-func (s *Site) visit(next handler) http.HandlerFunc {
+// handle checks where a request is meant for and comes from, and turns an error into a page.
+func (s *Server) handle(next handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, mostFormBytes)
-		v := &visit{Request: r, w: w}
+		v := &request{Request: r, w: w}
 		err := api.CheckHost(s.b.Settings().Review, r)
 		switch {
 		case err != nil:
@@ -156,7 +156,7 @@ func (s *Site) visit(next handler) http.HandlerFunc {
 }
 
 // goTo answers a form by sending the browser to a page.
-func (v *visit) goTo(path string) error {
+func (v *request) goTo(path string) error {
 	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
 	return nil
 }

@@ -73,9 +73,9 @@ func (u *user) approve(records ...*ledger.Record) {
 	}
 }
 
-// A stay is a visit. Its paths start at the home folder, as a task sees that.
+// A stay is a session. Its paths start at the home folder, as a task sees that.
 type stay struct {
-	*Visit
+	*Session
 	u *user
 }
 

@@ -29,20 +29,20 @@ func init() {
 		return
 	}
 	if w, err := newWire(os.NewFile(3, "supervisor")); err == nil {
-		(&first{}).serve(w)
+		(&initProcess{}).serve(w)
 	}
 	// Not os.Exit: nothing may delay the end, which the kernel extends to every process inside.
 	syscall.Exit(0)
 }
 
-// first is the state of a sandbox's first process.
-type first struct {
+// initProcess is the state of a sandbox's first process.
+type initProcess struct {
 	confined bool
 	command  atomic.Int64 // the running command's process id, or 0
 }
 
 // serve answers the supervisor until that is gone.
-func (f *first) serve(w wire) {
+func (f *initProcess) serve(w wire) {
 	// The terminal's signals are meant for the command.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
 	if err := prepare(); w.send(answerFor(err)) != nil || err != nil {
@@ -80,7 +80,7 @@ func prepare() error {
 }
 
 // do carries out a request, and returns a descriptor for the answer or -1.
-func (f *first) do(r request, given []*os.File) (int, error) {
+func (f *initProcess) do(r request, given []*os.File) (int, error) {
 	switch r.Op {
 	case opBuild:
 		err := build(r.Spec)
@@ -110,7 +110,7 @@ func (f *first) do(r request, given []*os.File) (int, error) {
 	return -1, nil
 }
 
-func (f *first) start(r request, streams []*os.File) (int, error) {
+func (f *initProcess) start(r request, streams []*os.File) (int, error) {
 	if !f.confined || f.command.Load() != 0 {
 		return 0, errors.New("the sandbox is not ready for a command")
 	}
@@ -137,7 +137,7 @@ func (f *first) start(r request, streams []*os.File) (int, error) {
 }
 
 // reap waits for the command, ends what it left behind, and then reports its status.
-func (f *first) reap(command int, report *os.File) {
+func (f *initProcess) reap(command int, report *os.File) {
 	defer report.Close()
 	result := -1
 	for {

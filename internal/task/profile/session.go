@@ -43,8 +43,8 @@ func (t Task) owns(folder string) bool {
 	return sandbox.Within(folder, t.Root) || sandbox.Within(folder, t.Main)
 }
 
-// A Visit is an agent's state as one task has it.
-type Visit struct {
+// A Session is an agent's state as one task has it.
+type Session struct {
 	Spec   sandbox.Spec
 	Env    []string // entries to add
 	Access model.Access
@@ -56,9 +56,9 @@ type Visit struct {
 
 // Enter prepares an agent's state for a task. Its conversations reach the host
 // until Leave or Close.
-func (d *Door) Enter(ctx context.Context, p *Profile, task Task) (*Visit, error) {
-	v := &Visit{door: d, stop: func() {}}
-	if err := v.furnish(ctx, p, task); err != nil {
+func (d *Door) Enter(ctx context.Context, p *Profile, task Task) (*Session, error) {
+	v := &Session{door: d, stop: func() {}}
+	if err := v.setUp(ctx, p, task); err != nil {
 		v.Close()
 		return nil, fmt.Errorf("cannot carry the state of %s into the task: %w", p.Name, err)
 	}
@@ -80,7 +80,7 @@ func (d *Door) Enter(ctx context.Context, p *Profile, task Task) (*Visit, error)
 	return v, nil
 }
 
-func (v *Visit) furnish(ctx context.Context, p *Profile, task Task) error {
+func (v *Session) setUp(ctx context.Context, p *Profile, task Task) error {
 	keys, err := findKeys(p)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (v *Visit) furnish(ctx context.Context, p *Profile, task Task) error {
 }
 
 // showManaged mounts the administrator's settings, with the profile's defaults under them.
-func (v *Visit) showManaged(p *Profile) error {
+func (v *Session) showManaged(p *Profile) error {
 	entries, _ := os.ReadDir(p.Managed)
 	for _, entry := range entries {
 		if p.Defaults[entry.Name()] == nil {
@@ -146,7 +146,7 @@ func (v *Visit) showManaged(p *Profile) error {
 
 // Leave keeps the conversations, and proposes the changes to settings and to
 // memory. Nothing may run in the task any more. Lost names what could not be kept.
-func (v *Visit) Leave(ctx context.Context, actor facts.Actor, task, group string) (records []*ledger.Record, lost, err error) {
+func (v *Session) Leave(ctx context.Context, actor facts.Actor, task, group string) (records []*ledger.Record, lost, err error) {
 	v.stop()
 	keep := func(record *ledger.Record, failure error) {
 		if err = errors.Join(err, failure); record != nil {
@@ -165,7 +165,7 @@ func (v *Visit) Leave(ctx context.Context, actor facts.Actor, task, group string
 }
 
 // Close lets go of the copies.
-func (v *Visit) Close() {
+func (v *Session) Close() {
 	v.stop()
 	for _, c := range v.copies {
 		_ = c.root.Close()

@@ -13,9 +13,9 @@ import (
 	"example.com/git-escrow/internal/git"
 )
 
-// A site is one place where hooks go: a repository, or a folder of hooks that
+// A location is one place where hooks go: a repository, or a folder of hooks that
 // a forge runs for all its repositories or copies into new ones.
-type site struct {
+type location struct {
 	path   string // what people call it
 	forge  string
 	dir    string // the folder of hooks
@@ -29,13 +29,13 @@ type site struct {
 
 var receiveHooks = []string{postReceive, preReceive}
 
-// repoSite returns the site of a repository.
-func repoSite(ctx context.Context, gitDir, forgeName string) (site, error) {
+// repoLocation returns the location of a repository.
+func repoLocation(ctx context.Context, gitDir, forgeName string) (location, error) {
 	f, err := forgeNamed(forgeName)
 	if err != nil {
-		return site{}, err
+		return location{}, err
 	}
-	s := site{path: gitDir, forge: f.name, dir: filepath.Join(gitDir, f.dropIn), dropIn: f.dropIn != "", hooks: receiveHooks}
+	s := location{path: gitDir, forge: f.name, dir: filepath.Join(gitDir, f.dropIn), dropIn: f.dropIn != "", hooks: receiveHooks}
 	if !s.dropIn {
 		s.dir, err = git.HooksDir(ctx, gitDir, gitDir)
 	}
@@ -44,14 +44,14 @@ func repoSite(ctx context.Context, gitDir, forgeName string) (site, error) {
 
 // file returns where our script for a hook goes. Gitea runs its hooks in the
 // order of their names, so "escrow" attests before "gitea" starts a workflow.
-func (s site) file(hook string) string {
+func (s location) file(hook string) string {
 	if s.dropIn {
 		return filepath.Join(s.dir, hook+".d", "escrow")
 	}
 	return filepath.Join(s.dir, hook)
 }
 
-func (s site) script(setup Setup, hook string) []byte {
+func (s location) script(setup Setup, hook string) []byte {
 	setup.Forge = s.forge
 	if s.idle {
 		return onlyUnderForgejo(setup.script(hook, "hooks"))
@@ -62,7 +62,7 @@ func (s site) script(setup Setup, hook string) []byte {
 }
 
 // install writes the hooks that are missing or out of date.
-func (s site) install(setup Setup) error {
+func (s location) install(setup Setup) error {
 	for _, hook := range s.hooks {
 		path, script := s.file(hook), s.script(setup, hook)
 		_, there, err := readScript(path)
@@ -96,7 +96,7 @@ func (s site) install(setup Setup) error {
 
 // setAside gives a hook a second name, under which ours runs it. It keeps its
 // base name and its depth, since hooks often find their work by their own path.
-func (s site) setAside(hook string) error {
+func (s location) setAside(hook string) error {
 	path, aside := s.file(hook), filepath.Join(s.dir+asideSuffix, hook)
 	if err := os.MkdirAll(filepath.Dir(aside), 0o755); err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s site) setAside(hook string) error {
 }
 
 // linkNeighbours lets the hooks that were set aside find the files that lay next to them.
-func (s site) linkNeighbours() error {
+func (s location) linkNeighbours() error {
 	aside := s.dir + asideSuffix
 	if !exists(aside) {
 		return nil
@@ -136,10 +136,12 @@ func (s site) linkNeighbours() error {
 	return err
 }
 
-func (s site) neighbour(name string) string { return filepath.Join("..", filepath.Base(s.dir), name) }
+func (s location) neighbour(name string) string {
+	return filepath.Join("..", filepath.Base(s.dir), name)
+}
 
 // uninstall removes our hooks and puts back those that were there before.
-func (s site) uninstall() (changed bool, err error) {
+func (s location) uninstall() (changed bool, err error) {
 	if standby, ok := s.standby(); ok {
 		if _, err := standby.uninstall(); err != nil {
 			return false, err
