@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -49,11 +48,11 @@ func askGitLab(ctx context.Context, settings config.Forge, path string, answer a
 		return errors.New("forge.url is not a URL")
 	}
 	if settings.TokenFile != "" {
-		token, err := os.ReadFile(settings.TokenFile)
+		token, err := text.ReadFile(settings.TokenFile)
 		if err != nil {
 			return fmt.Errorf("cannot read forge.token_file: %w", err)
 		}
-		request.Header.Set("Private-Token", strings.TrimSpace(string(text.Normalize(token))))
+		request.Header.Set("Private-Token", strings.TrimSpace(string(token)))
 	}
 	// A redirect could take the token elsewhere.
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}

@@ -114,11 +114,11 @@ func trustedKeys(c *cli.Context) (keys []attest.PublicKey, err error) {
 // addBundles adds those of --bundles, and the ledger's where it alone keeps them.
 func addBundles(c *cli.Context, evidence *provenance.Evidence) error {
 	for _, path := range c.StringSlice("bundles") {
-		file, err := os.ReadFile(path)
+		file, err := text.ReadFile(path)
 		if err != nil {
 			return fmt.Errorf("cannot read the bundles: %w", err)
 		}
-		for i, line := range bytes.Split(text.Normalize(file), []byte("\n")) {
+		for i, line := range bytes.Split(file, []byte("\n")) {
 			if len(bytes.TrimSpace(line)) == 0 {
 				continue
 			}

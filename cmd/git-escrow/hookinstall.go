@@ -135,14 +135,14 @@ func approversGiven(c *cli.Context) (listed []config.Approver, err error) {
 		if rest, ok := strings.CutPrefix(path, "~/"); ok { // a shell leaves it alone after "="
 			path = filepath.Join(os.Getenv("HOME"), rest)
 		}
-		file, err := os.ReadFile(path)
+		file, err := text.ReadFile(path)
 		if err == nil {
 			_, err = attest.ParsePublicKeys(file)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the key of approver %q: %w", name, err)
 		}
-		listed = append(listed, config.Approver{Name: name, Key: strings.TrimSpace(string(text.Normalize(file)))})
+		listed = append(listed, config.Approver{Name: name, Key: strings.TrimSpace(string(file))})
 	}
 	return listed, nil
 }

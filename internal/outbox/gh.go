@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/policies/data"
 )
 
 // ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
@@ -29,7 +30,7 @@ func (p *Proxy) ghEnv() []string {
 
 // mayBeGitHub rules out SSH aliases and other forges, so that gh keeps its default host.
 func mayBeGitHub(host string) bool {
-	return strings.Contains(host, ".") && !slices.ContainsFunc([]string{"gitlab", "gitea", "bitbucket", "codeberg", "sr.ht"},
+	return strings.Contains(host, ".") && !slices.ContainsFunc(data.Of("publishers", "other-forge"),
 		func(forge string) bool { return strings.Contains(host, forge) })
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -112,7 +111,7 @@ func (m *mirrors) addCargo(home string) {
 			Source     map[string]struct{ Registry string }
 			Registries map[string]struct{ Index string }
 		}
-		if file, err := os.ReadFile(filepath.Join(home, name)); err != nil || toml.Unmarshal(text.Normalize(file), &settings) != nil {
+		if file, err := text.ReadFile(filepath.Join(home, name)); err != nil || toml.Unmarshal(file, &settings) != nil {
 			continue
 		}
 		for _, source := range settings.Source {
@@ -157,9 +156,9 @@ func (m *mirrors) noteStorage(u *url.URL, body io.Reader) io.Reader {
 func readSettings(files ...string) map[string]string {
 	settings := map[string]string{}
 	for _, name := range files {
-		file, _ := os.ReadFile(name)
+		file, _ := text.ReadFile(name)
 		last := ""
-		for raw := range strings.Lines(string(text.Normalize(file))) {
+		for raw := range strings.Lines(string(file)) {
 			line := strings.TrimSpace(raw)
 			end := strings.IndexAny(line, "= \t")
 			switch {

@@ -19,9 +19,9 @@ func unreachableSubmodules(top repository) (names []string) {
 	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
 		return nil
 	}
-	content, _ := os.ReadFile(file)
+	content, _ := text.ReadFile(file)
 	listed := gitconfig.New()
-	if gitconfig.NewDecoder(bytes.NewReader(text.Normalize(content))).Decode(listed) != nil {
+	if gitconfig.NewDecoder(bytes.NewReader(content)).Decode(listed) != nil {
 		return nil
 	}
 	for _, module := range listed.Section("submodule").Subsections {

@@ -11,6 +11,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/policies/data"
 )
 
 // Escrow's own files inside.
@@ -22,11 +23,7 @@ const (
 )
 
 // keyFolders hold credentials. They stay hidden even below a folder that is granted.
-var keyFolders = []string{
-	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".pypirc",
-	".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials", ".cargo/credentials.toml", ".cargo/credentials",
-	".m2/settings.xml", ".gradle/gradle.properties", ".local/share/keyrings",
-}
+var keyFolders = data.Of("sandbox_paths", "hidden")
 
 // userHome is the path of the home folder, outside and inside.
 func userHome() string {

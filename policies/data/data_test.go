@@ -39,8 +39,8 @@ func TestEveryKindIsKnown(t *testing.T) {
 		"tools":         "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
 		"actions":       "publishes signs scanner agent cache runs",
 		"key_files":     "key suspect sample suspect-stem upload",
-		"sandbox_paths": "system usr-link etc manager variable beside-bin marker",
-		"publishers":    "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix",
+		"sandbox_paths": "system usr-link etc manager variable beside-bin marker hidden xdg-cache home-cache",
+		"publishers":    "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix other-forge",
 	} {
 		for _, row := range Table(name) {
 			if len(row) < 2 || !slices.Contains(strings.Fields(kinds), row[0]) {

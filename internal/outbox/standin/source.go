@@ -44,11 +44,11 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 		}
 		value = fields.Text(s.Field...)
 	default:
-		content, err := os.ReadFile(s.File)
+		content, err := text.ReadFile(s.File)
 		if err != nil {
 			return "", err
 		}
-		value = string(text.Normalize(content))
+		value = string(content)
 	}
 	if s.Header != "" {
 		value = HeaderLines(value).Text(s.Header)

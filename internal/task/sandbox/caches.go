@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"example.com/git-escrow/policies/data"
 )
 
 // Caches returns overlays on the build caches that this user has, and on more
@@ -67,10 +69,10 @@ func usualCaches(home string) []cache {
 		{at: in(home, ".gradle/caches"), from: in(gradle, "caches")},
 		{at: in(home, ".gradle/wrapper"), from: in(gradle, "wrapper")},
 	}
-	for _, name := range []string{"pip", "uv", "yarn", "pnpm", "node/corepack", "node-gyp", "ms-playwright", "ccache", "golangci-lint"} {
+	for _, name := range data.Of("sandbox_paths", "xdg-cache") {
 		caches = append(caches, cache{at: in(home, ".cache", name), from: in(xdg, name)})
 	}
-	for _, name := range []string{".m2/repository", ".nuget/packages", ".bun/install/cache", ".local/share/pnpm/store", ".yarn/berry/cache"} {
+	for _, name := range data.Of("sandbox_paths", "home-cache") {
 		caches = append(caches, cache{at: in(home, name)})
 	}
 	return caches
