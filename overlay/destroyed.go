@@ -176,7 +176,7 @@ func (c *lossCheck) oldContent(e *entry, small []byte) io.Reader {
 
 // isProgram reports whether an ignored file is a compiled program.
 func isProgram(content []byte, e *entry) bool {
-	return e.Ignored && e.Old.Perm&0o100 != 0 && (content == nil || bytes.IndexByte(content[:min(len(content), 64)], 0) >= 0)
+	return e.Ignored && e.Old.Perm&0o100 != 0 && (content == nil || text.IsBinary(content[:min(len(content), 64)]))
 }
 
 // readKept finds out what git has of the task's work.

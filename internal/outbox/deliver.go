@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"maps"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"example.com/git-escrow/internal/text"
 )
 
 const pieceSize = 256 << 10
@@ -38,7 +39,7 @@ func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, 
 	}
 	fetch.See([]byte(header.Get("Location")+"\n"), true)
 	stream(w, status, header, body, func(piece []byte) error {
-		if !isText(kind) && bytes.IndexByte(piece[:min(len(piece), 1024)], 0) >= 0 {
+		if !isText(kind) && text.IsBinary(piece[:min(len(piece), 1024)]) {
 			budget = 0
 		}
 		if budget <= 0 {

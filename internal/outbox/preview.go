@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
 )
 
 const mostReplyShown = 16 << 10
@@ -119,7 +120,7 @@ func showHeader(out io.Writer, header http.Header) {
 func showBody(out io.Writer, content []byte) {
 	switch {
 	case len(content) == 0:
-	case utf8.Valid(content) && bytes.IndexByte(content, 0) < 0:
+	case utf8.Valid(content) && !text.IsBinary(content):
 		fmt.Fprintf(out, "\n%s\n", strings.TrimSuffix(secrets.Redact(string(content)), "\n"))
 	default:
 		fmt.Fprintf(out, "\n(%s that is not text, SHA-256 %x; its readable lines follow)\n", config.Size(len(content)), sha256.Sum256(content))

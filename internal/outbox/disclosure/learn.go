@@ -1,7 +1,6 @@
 package disclosure
 
 import (
-	"bytes"
 	"io"
 	"iter"
 	"mime"
@@ -9,6 +8,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"example.com/git-escrow/internal/text"
 )
 
 const (
@@ -89,7 +90,7 @@ func (r *reply) extra(l Link) bits {
 func (r *reply) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
 	isGit := strings.HasPrefix(r.kind, "application/x-git-upload-pack-")
-	if r.size == 0 && !isGit && bytes.IndexByte(p[:min(n, 1024)], 0) >= 0 {
+	if r.size == 0 && !isGit && text.IsBinary(p[:min(n, 1024)]) {
 		r.size = linkScan
 	}
 	if n == 0 || r.size >= linkScan {

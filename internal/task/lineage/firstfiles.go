@@ -1,7 +1,6 @@
 package lineage
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
 )
 
 const (
@@ -74,7 +74,7 @@ func readText(root *os.Root, name string, skip periods) []byte {
 	defer file.Close()
 	start := make([]byte, 1024)
 	n, _ := file.Read(start)
-	if n == 0 || bytes.IndexByte(start[:n], 0) >= 0 {
+	if n == 0 || text.IsBinary(start[:n]) {
 		return nil
 	}
 	rest, err := io.ReadAll(io.LimitReader(file, largestFirstFile))
