@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -8,11 +9,42 @@ import (
 	"testing"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/service/handover"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/testrepos"
+	"example.com/git-escrow/testrepos/doortest"
 )
+
+func TestDoorContract(t *testing.T) {
+	doortest.Run(t, func(t *testing.T) doortest.Held {
+		origin, mate := testrepos.NewProject(t, t.TempDir())
+		home, work := config.HomeAt(t.TempDir()), mate.Clone(origin.Dir, t.TempDir())
+		if err := os.WriteFile(home.File(), fmt.Appendf(nil, "[forge]\npush_url = %q\n", origin.Dir), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		b, err := boundary.Open(t.Context(), home)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { b.Close() })
+		b.Register(NewDoor(b))
+		id := work.Commit("Tag the release", testrepos.Risky())
+		reply := answer(t.Context(), b, handover.Call{
+			Hook: preReceive, Forge: "bare", Dir: origin.Dir, UID: os.Getuid(), Env: []string{"GIT_OBJECT_DIRECTORY=" + work.Dir + "/.git/objects"},
+			Input: origin.Tip("refs/heads/main") + " " + id + " refs/heads/main\n",
+		}, true)
+		records, err := b.Ledger().Records(t.Context(), ledger.Filter{})
+		if len(records) != 1 {
+			t.Fatalf("the hook said %v, and left %d records: %v", reply, len(records), err)
+		}
+		return doortest.Push(b, records[0], origin, mate, id)
+	})
+}
 
 func TestWhoPushes(t *testing.T) {
 	settings := config.Forge{Agents: []string{"Bot-*", "renovate[bot]"}}

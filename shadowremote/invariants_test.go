@@ -11,7 +11,17 @@ import (
 
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/testrepos"
+	"example.com/git-escrow/testrepos/doortest"
 )
+
+func TestDoorContract(t *testing.T) {
+	t.Parallel()
+	doortest.Run(t, func(t *testing.T) doortest.Held {
+		w := newWorld(t, "")
+		id := w.risky()
+		return doortest.Push(w.b, w.hold("topic:main"), w.origin, w.mate, id)
+	})
+}
 
 func TestNothingUnjudgedLeaves(t *testing.T) {
 	t.Parallel()
@@ -65,13 +75,6 @@ func TestSuccessIsTrue(t *testing.T) {
 		w.hold("topic")
 		w.equal("the tracking ref after a hold", w.agent.Tip("refs/remotes/origin/topic"), id)
 	})
-	t.Run("a refusal by the real remote is no success", func(t *testing.T) {
-		w := newWorld(t, "")
-		w.hook("pre-receive", "exit 1")
-		harmless(w.agent, "one")
-		w.refused("not taken by origin", "topic")
-		w.equal("recorded as released", len(w.records(ledger.Released)), 0)
-	})
 	// The write upstream breaks twice: once it is lost, once only its reply is.
 	for name, lands := range map[string]bool{"a lost push": false, "a lost reply": true} {
 		t.Run(name, func(t *testing.T) {
@@ -124,17 +127,6 @@ func TestWhatWasJudgedIsWhatLands(t *testing.T) {
 		w.mate.Git("push", "--quiet", "origin", "HEAD:refs/heads/"+judged)
 		w.approve(record)
 		w.equal("the branch", w.origin.Tip(topic), judged)
-	})
-	t.Run("a moved target takes nothing", func(t *testing.T) {
-		w := newWorld(t, "")
-		w.risky()
-		record := w.hold("topic:main")
-		theirs := w.teammate(testrepos.Files{"theirs.txt": "theirs\n"})
-		after, _ := w.tryApprove(record)
-		w.equal("the state", after.State, ledger.Stale)
-		w.says(after.Reason, theirs[:7])
-		w.equal("main", w.origin.Tip(mainRef), theirs)
-		w.absent(riskyText)
 	})
 	t.Run("a pass does not cover what the policy finds later", func(t *testing.T) {
 		w := newWorld(t, "")

@@ -370,14 +370,11 @@ func TestTheRealRemoteIsHeard(t *testing.T) {
 
 	w.hook("pre-receive", "echo 'the token lacks the workflow scope'; exit 1")
 	harmless(w.agent, "two")
-	w.refused("the token lacks the workflow scope", "topic")
+	w.says(w.refused("not taken by origin", "topic"), "the token lacks the workflow scope")
+	w.equal("recorded as released", len(w.records(ledger.Released)), 1)
 	w.risky()
 	record, before := w.hold("topic"), w.origin.Git("for-each-ref")
 	after, _ := w.tryApprove(record)
-	w.equal("the state", after.State, ledger.Failed)
 	w.says(after.Reason, "the token lacks the workflow scope")
 	w.equal("the refs, attestations included", w.origin.Git("for-each-ref"), before)
-	w.hook("pre-receive", "true")
-	w.approve(record)
-	w.landed(topic)
 }

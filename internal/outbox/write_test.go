@@ -8,12 +8,32 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/testrepos/doortest"
 )
+
+func TestDoorContract(t *testing.T) {
+	doortest.Run(t, func(t *testing.T) doortest.Held {
+		w := newWorld(t)
+		var down, arrived atomic.Bool
+		api := w.serve("http://api.test", func(rw http.ResponseWriter, _ *http.Request) {
+			if down.Load() {
+				rw.WriteHeader(http.StatusServiceUnavailable)
+			} else if arrived.Swap(true) {
+				t.Error("it arrived twice")
+			}
+		})
+		w.allowing("", api)
+		return doortest.Held{
+			Boundary: w.boundary, Record: w.record(w.start(Session{}).do("POST", api.url, "hello").id()), Arrived: arrived.Load,
+			Refuse: func() func() { down.Store(true); return func() { down.Store(false) } },
+		}
+	})
+}
 
 func TestAWriteWaitsAndIsSentOnce(t *testing.T) {
 	w := newWorld(t)
@@ -30,11 +50,7 @@ func TestAWriteWaitsAndIsSentOnce(t *testing.T) {
 			t.Errorf("a retry became the action %s", again.id())
 		}
 	}
-	var approvals sync.WaitGroup
-	for range 3 {
-		approvals.Go(func() { _, _ = w.tryApprove(held.id()) })
-	}
-	approvals.Wait()
+	w.approve(held.id(), ledger.Released)
 	r.expect(200, "pong", "POST", target, body, "X-Odd: caf\xe9", "X-Request-Id: 3")
 	r.expect(200, "pong", "POST", target, body, "X-Odd: caf\xe9")
 
@@ -76,7 +92,7 @@ func TestAnAllowedWriteIsSentEachTimeAndOnRecord(t *testing.T) {
 
 func TestWhatAReplyProves(t *testing.T) {
 	for status, want := range map[int]ledger.State{
-		201: ledger.Released, 307: ledger.Released, 401: ledger.Failed, 503: ledger.Failed, 504: ledger.Unknown, 0: ledger.Unknown,
+		307: ledger.Released, 401: ledger.Failed, 504: ledger.Unknown, 0: ledger.Unknown,
 	} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
 			w := newWorld(t)

@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/testrepos"
+	"example.com/git-escrow/testrepos/doortest"
 )
 
 const project = "/src/app"
@@ -176,6 +177,22 @@ func (u *user) wantNone(text string, unwanted ...string) {
 	}
 }
 
+func TestDoorContract(t *testing.T) {
+	const name = ".claude/hooks/a.sh"
+	doortest.Run(t, func(t *testing.T) doortest.Held {
+		u := newUser(t, map[string]string{name: "before"})
+		s := u.enter("claude")
+		s.write(name, "task")
+		records, _ := s.leave()
+		is := func(want string) func() bool { return func() bool { return u.read(name) == want } }
+		return doortest.Held{
+			Boundary: u.door.boundary, Record: records[0], Arrived: is("task"),
+			Refuse: func() func() { u.write(name, "user"); return func() { u.write(name, "before") } },
+			Move:   func() func() bool { u.write(name, "user"); return is("user") },
+		}
+	})
+}
+
 func TestAnUntouchedCopyChangesNothing(t *testing.T) {
 	u := newUser(t, map[string]string{
 		".claude/CLAUDE.md": "Be brief.", ".claude/settings.json": `{"env": {"SERVICE_TOKEN": "0123456789", "ANTHROPIC_API_KEY": "abcdefghij"}}`, ".claude/hooks/a.sh": "true",
@@ -230,16 +247,11 @@ func TestStateIsKeptAndSettingsWait(t *testing.T) {
 	s.write(".claude/hooks/new.sh", "planted")
 	s.write(".claude/shell-snapshots/a.sh", "planted")
 	u.must(os.Remove(s.path(".claude/hooks/old.sh")))
-	records, changed := s.leave()
-	if changed != ".claude.json hooks/new.sh hooks/old.sh" {
+	if _, changed := s.leave(); changed != ".claude.json hooks/new.sh hooks/old.sh" {
 		t.Errorf("changed: %s", changed)
 	}
 	u.wantNone(u.read(".claude.json")+u.read(".claude/hooks/new.sh")+u.enter("claude").all(), "planted")
 	u.want(u.read(".claude.json"), `"starts": 2`, "light", "hasTrustDialogAccepted")
-	u.write(".claude/hooks/old.sh", "the user's own edit")
-	if described, err := u.door.Prepare(t.Context(), records[0]); err != nil || described.Obstacle == nil {
-		t.Errorf("the user's edit is no obstacle: %v", err)
-	}
 }
 
 func TestASchemaHintAloneIsNoChange(t *testing.T) {
