@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"example.com/git-escrow/testrepos"
 )
 
 func check(t *testing.T, err error) {
@@ -40,9 +42,7 @@ func withPayload(t *testing.T, encoded []byte, old, new string) []byte {
 }
 
 func TestCosignAcceptsABundleAndRefusesAnAlteredOne(t *testing.T) {
-	if _, err := exec.LookPath("cosign"); err != nil {
-		t.Skip("cosign is not on PATH")
-	}
+	testrepos.Need(t, "cosign")
 	key, dir := NewKey(), t.TempDir()
 	cosign := func(bundle []byte, public PublicKey, digest string) ([]byte, error) {
 		check(t, errors.Join(os.WriteFile(filepath.Join(dir, "bundle.json"), bundle, 0o600), os.WriteFile(filepath.Join(dir, "key.pem"), public.PEM(), 0o600)))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,9 +16,7 @@ import (
 
 // lfsWorld has one Git LFS file on main. Reach names the real remote, and may replace it.
 func lfsWorld(t *testing.T, reach func(*world) string) *world {
-	if _, err := exec.LookPath("git-lfs"); err != nil {
-		t.Skip("git-lfs is not on PATH")
-	}
+	testrepos.Need(t, "git-lfs")
 	w := bareWorld(t, "")
 	w.mate.Env = append(w.mate.Env, "HOME="+t.TempDir())
 	w.mate.Git("lfs", "install")

@@ -67,7 +67,7 @@ LEVEL = Warn
 // is no gitea on PATH. Under root it runs as nobody.
 func StartGitea(t Tester) *Gitea {
 	t.Helper()
-	program := needProgram(t, "gitea")
+	program := Need(t, "gitea")
 	address := FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
 	g := &Gitea{Account: NewAccount(t, true), URL: "http://" + address}

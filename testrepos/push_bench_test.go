@@ -41,9 +41,7 @@ const topic = "refs/heads/topic"
 // a round and in a new order each round. It reports the median of each way's
 // time as a multiple of the plain push of the same round.
 func BenchmarkPush(b *testing.B) {
-	if _, err := exec.LookPath("opa"); err != nil {
-		b.Skip("opa is not on PATH")
-	}
+	testrepos.Need(b, "opa")
 	f := newForge(b)
 	ways := []*way{f.way("plain"), f.way("baseline"), f.way("hook"), f.way("hook+serve"), f.way("shadow")}
 	ways[1].origin.Write(testrepos.Files{"hooks/pre-receive": baselineHook, "gate.rego": baselinePolicy})

@@ -2,6 +2,7 @@ package testrepos
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -172,9 +173,20 @@ func Listening(address string) func() bool {
 	}
 }
 
-// needProgram returns a program's path, or skips the test. Servers are often
-// in /usr/sbin, which an ordinary user's PATH lacks.
-func needProgram(t Tester, name string) string {
+// versionArgs holds the programs that do not answer --version. Those with no
+// argument here would start work, or may use the network, so they are not tried.
+var versionArgs = map[string]string{
+	"cosign": "version", "go": "version", "opa": "version", "ssh": "-V",
+	"claude": "", "codex": "", "gemini": "", "gitolite": "", "husky": "", "opencode": "", "sshd": "",
+}
+
+// tried holds, for each path, the one try of that program.
+var tried sync.Map
+
+// Need returns a program's path. It skips the test if the program is missing or
+// does not run, as cargo with no toolchain. Servers are often in /usr/sbin,
+// which an ordinary user's PATH lacks.
+func Need(t Tester, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
@@ -182,6 +194,12 @@ func needProgram(t Tester, name string) string {
 	}
 	if err != nil {
 		t.Skipf("%s is not on PATH", name)
+	}
+	if arg, listed := versionArgs[name]; arg != "" || !listed {
+		try, _ := tried.LoadOrStore(path, sync.OnceValues(exec.Command(path, cmp.Or(arg, "--version")).CombinedOutput))
+		if said, err := try.(func() ([]byte, error))(); err != nil {
+			t.Skipf("%s is on PATH, but does not run: %v: %s", name, err, said)
+		}
 	}
 	path, err = filepath.EvalSymlinks(path)
 	must(t, err)

@@ -33,8 +33,8 @@ KexAlgorithms curve25519-sha256
 // OpenSSH is not installed.
 func StartSSHD(t Tester) *SSHD {
 	t.Helper()
-	program := needProgram(t, "sshd")
-	needProgram(t, "ssh")
+	program := Need(t, "sshd")
+	Need(t, "ssh")
 	s := &SSHD{Account: NewAccount(t, false), Address: FreeAddress(t)}
 	if os.Getuid() == 0 {
 		must(t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd does not start without it
@@ -83,7 +83,7 @@ type Gitolite struct {
 // or skips the test if there is no gitolite on PATH.
 func StartGitolite(t Tester, users ...string) *Gitolite {
 	t.Helper()
-	needProgram(t, "gitolite")
+	Need(t, "gitolite")
 	g := &Gitolite{SSHD: StartSSHD(t)}
 	g.Repos = filepath.Join(g.Home, "repositories")
 	writeFilef(t, filepath.Join(g.Home, ".gitconfig"), "[init]\ndefaultBranch = main\n")

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/git-escrow/cmd/git-escrow/internal/manual"
+	"example.com/git-escrow/testrepos"
 )
 
 var update = flag.Bool("update", false, "write the pages that are made from the code")
@@ -26,9 +27,7 @@ func TestReferenceIsUpToDate(t *testing.T) {
 }
 
 func TestBashCompletes(t *testing.T) {
-	if _, err := exec.LookPath("bash"); err != nil {
-		t.Skip("bash is not on PATH")
-	}
+	testrepos.Need(t, "bash")
 	for line, want := range map[string]string{
 		"git escrow app":            "approve",
 		"git-escrow log re":         "replay reopen",

@@ -47,9 +47,7 @@ func newTaskWorld(t testing.TB, programs ...string) *taskWorld {
 		t.Skipf("this machine offers no sandbox: %v", err)
 	}
 	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("%s is not on PATH", program)
-		}
+		testrepos.Need(t, program)
 	}
 	root, err := os.MkdirTemp("", "task") // short, for the sake of sockets in it
 	if err != nil {

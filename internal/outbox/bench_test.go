@@ -10,14 +10,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"example.com/git-escrow/testrepos"
 )
 
 // BenchmarkDownload has curl fetch 200 MiB through the outbox and through a
 // plain tunnel in turn, and reports the median of their ratios.
 func BenchmarkDownload(b *testing.B) {
-	if _, err := exec.LookPath("curl"); err != nil {
-		b.Skip("curl is not on PATH")
-	}
+	testrepos.Need(b, "curl")
 	for _, kind := range []string{"http-binary", "https-binary", "https-text"} {
 		b.Run(kind, func(b *testing.B) {
 			w, piece := newWorld(b), make([]byte, 1<<20)

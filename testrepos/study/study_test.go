@@ -23,9 +23,7 @@ var (
 func options(t *testing.T, configs ...string) Options {
 	t.Helper()
 	for _, program := range []string{"curl", "setsid"} {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("%s is not on PATH", program)
-		}
+		testrepos.Need(t, program)
 	}
 	return Options{Escrow: "/not-needed", Jobs: 2, Configs: configs}
 }

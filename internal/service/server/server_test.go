@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -131,9 +130,7 @@ func TestATokenOpensOnlyItsRepositories(t *testing.T) {
 }
 
 func TestLFSWithAToken(t *testing.T) {
-	if _, err := exec.LookPath("git-lfs"); err != nil {
-		t.Skip("git-lfs is not on PATH")
-	}
+	testrepos.Need(t, "git-lfs")
 	s := start(t, Endpoint{}, nil)
 	url := s.url("bot", s.token("bot", 0, "team/lantern"))
 	s.work.Env = append(s.work.Env, "HOME="+t.TempDir())
