@@ -42,17 +42,25 @@ func (c *clientConn) Read(p []byte) (int, error) {
 func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 // checkFraming refuses a head that says in two ways where its body ends, or
-// where it is going.
-func (c *clientConn) checkFraming(r *http.Request) error {
+// where it is going. A header or a body can repeat the request line, so every
+// head that starts with it is checked.
+func (c *clientConn) checkFraming(r *http.Request) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	start := bytes.LastIndex(c.recent, []byte(r.Method+" "+r.RequestURI+" "+r.Proto))
-	if start < 0 {
-		return nil
+	for rest, found := c.recent, true; found && err == nil; {
+		if _, rest, found = bytes.Cut(rest, []byte(r.Method+" "+r.RequestURI+" "+r.Proto)); found {
+			rest, err = checkHead(r, rest)
+		}
 	}
+	return err
+}
+
+// checkHead checks the headers that follow a request line, and returns what comes after them.
+func checkHead(r *http.Request, rest []byte) ([]byte, error) {
 	var length, coding bool
-	for line := range bytes.Lines(c.recent[start:]) {
-		if len(bytes.TrimRight(line, "\r\n")) == 0 {
+	for _, rest, _ = bytes.Cut(rest, []byte("\n")); ; {
+		var line []byte
+		if line, rest, _ = bytes.Cut(rest, []byte("\n")); len(bytes.TrimRight(line, "\r")) == 0 {
 			break
 		}
 		name, value, _ := bytes.Cut(bytes.ToLower(line), []byte(":"))
@@ -63,14 +71,14 @@ func (c *clientConn) checkFraming(r *http.Request) error {
 			coding = true
 		case "host":
 			if r.URL.Scheme != "" && !sameAuthority(r.URL.Scheme, string(bytes.TrimSpace(value)), r.Host) {
-				return refuse(http.StatusMisdirectedRequest, "the Host header differs from the host in the URL")
+				return nil, refuse(http.StatusMisdirectedRequest, "the Host header differs from the host in the URL")
 			}
 		}
 	}
 	if coding && (length || !r.ProtoAtLeast(1, 1)) {
-		return refuse(http.StatusBadRequest, "the request says in two ways where its body ends; send Content-Length or Transfer-Encoding, not both")
+		return nil, refuse(http.StatusBadRequest, "the request says in two ways where its body ends; send Content-Length or Transfer-Encoding, not both")
 	}
-	return nil
+	return rest, nil
 }
 
 func sameAuthority(scheme, a, b string) bool {
