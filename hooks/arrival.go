@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/provenance"
+
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
@@ -74,8 +76,8 @@ func (a *Arrival) judge(ctx context.Context, b *boundary.Boundary, repo *git.Rep
 	return b.NoteBypass(ctx, review, fmt.Sprintf("%s came in without a push, up to %s", text.Count(len(review.Input.Commits), "commit"), text.Short(a.Tip)))
 }
 
-func (a *Arrival) review(ctx context.Context, b *boundary.Boundary, repo *git.Repo, imported bool) (boundary.Review, error) {
-	review := boundary.Review{Ref: a.Ref, New: a.Tip, Type: "commit"}
+func (a *Arrival) review(ctx context.Context, b *boundary.Boundary, repo *git.Repo, imported bool) (provenance.Review, error) {
+	review := provenance.Review{Ref: a.Ref, New: a.Tip, Type: "commit"}
 	if len(a.Bases) > 0 {
 		review.Old = a.Bases[0]
 	}
@@ -116,7 +118,7 @@ func recordName(ctx context.Context, b *boundary.Boundary, gitDir string) (text.
 // An Import is an approver's review of what has reached a repository without a push.
 type Import struct {
 	Repo    *git.Repo
-	Reviews []boundary.Review // judged as an old history, so a secret is no denial
+	Reviews []provenance.Review // judged as an old history, so a secret is no denial
 
 	b *boundary.Boundary
 }
@@ -147,7 +149,7 @@ func FindImport(ctx context.Context, b *boundary.Boundary, path string) (*Import
 
 // Accept signs one of the reviews. Once that makes its quorum, it is attested and
 // waits no longer; until then the error is boundary.ErrMoreApprovers.
-func (im *Import) Accept(ctx context.Context, review boundary.Review, by approvers.Issuer, reason string) error {
+func (im *Import) Accept(ctx context.Context, review provenance.Review, by approvers.Issuer, reason string) error {
 	admission, err := im.b.ImportReview(ctx, review, by, reason)
 	if err != nil {
 		return err

@@ -107,8 +107,8 @@ func (t *Target) Check() error {
 // isGlobal reports whether the target is GitLab's folder of global hooks.
 func (t *Target) isGlobal() bool { return t.Forge == "gitlab" && t.Folder && len(t.repos) == 0 }
 
-// NeedsServe reports whether repositories may appear in the target that have no hooks yet.
-func (t *Target) NeedsServe() bool { return t.Folder && t.Forge != "gitlab" && !t.isWholeForgejo() }
+// needsServe reports whether repositories may appear in the target that have no hooks yet.
+func (t *Target) needsServe() bool { return t.Folder && t.Forge != "gitlab" && !t.isWholeForgejo() }
 
 // activeLocations returns the locations through which pushes pass.
 func (t *Target) activeLocations() []location {
@@ -180,7 +180,7 @@ func Install(ctx context.Context, t *Target, setup Setup, by string) error {
 	// A repository that cannot be read now is judged whole once it can, and status names it.
 	_ = takeAsTheyAre(ctx, setup.Home, t.unswept(setup.Home))
 	err := updateInstalls(setup.Home, func(installs []install) []install {
-		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.NeedsServe(), Swept: true, Setup: setup})
+		return append(withoutInstallsIn(installs, t.Path), install{Path: t.Path, Folder: t.needsServe(), Swept: true, Setup: setup})
 	})
 	if err != nil {
 		return err

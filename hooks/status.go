@@ -151,3 +151,29 @@ func probe(ctx context.Context, path string) error {
 	}
 	return errors.New(text.Line(first))
 }
+
+// Audits reports whether the hooks refuse nothing.
+func (s Status) Audits() bool { return s.Setup.Audit || config.AsksForAudit(s.Setup.Home) }
+
+// Warnings names what the hooks of a target leave open.
+func (t *Target) Warnings(home config.Home) (warnings []string) {
+	if settings, err := config.Load(home); err == nil {
+		if t.Forge != "bare" && len(settings.Approval.Approvers) == 0 {
+			warnings = append(warnings, "nobody is listed as an approver, so the hooks' own key approves; add one with \"git escrow hook install --approver NAME=FILE\"")
+		}
+		if t.Forge != "bare" && len(settings.Forge.Agents) == 0 {
+			warnings = append(warnings, "no user is listed as an agent, so all get the content rules alone; add one with \"git escrow hook install --agent NAME\"")
+		}
+		if settings.Forge.WarnsPeople() {
+			warnings = append(warnings, "forge.people is \"warn\", so only agents are stopped")
+		}
+	}
+	if t.needsServe() && !Served(home) {
+		warnings = append(warnings, "keep \"git escrow serve\" running on this ESCROW_HOME: it hooks new repositories and forks")
+	}
+	tags := "tags need the forge's own protection too: its API makes and deletes them without running any hook"
+	if t.Forge == "bare" || t.Forge == "gitolite" {
+		tags = "if a forge has these repositories as well, " + tags
+	}
+	return append(warnings, tags)
+}

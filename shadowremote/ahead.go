@@ -4,9 +4,14 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/text"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
@@ -58,4 +63,20 @@ func (st stage) fillFrom(ctx context.Context, mirror, checkout *git.Repo, tip st
 		}
 	}
 	return err
+}
+
+// CheckWithinRange refuses a pass for more commits than the person named.
+func CheckWithinRange(ctx context.Context, repo *git.Repo, in *facts.Input, base, tip, written string) error {
+	named, err := repo.Lacking(ctx, tip, []string{base}, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	within := map[string]bool{}
+	for _, node := range named {
+		within[node.ID] = true
+	}
+	if i := slices.IndexFunc(in.Commits, func(commit facts.Commit) bool { return !within[commit.ID] }); i >= 0 {
+		return fmt.Errorf("the push would also bring commit %s, which is outside %s; start the range from what the remote has", text.Short(in.Commits[i].ID), text.Line(written))
+	}
+	return nil
 }

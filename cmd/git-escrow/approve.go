@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"example.com/git-escrow/overlay"
+
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/approvers"
@@ -60,7 +62,7 @@ func runApprove(c *cli.Context) error {
 	if err := checkAllowable(c, b, subjects); err != nil {
 		return err
 	}
-	issuer, err := findIssuer(b, signer)
+	issuer, err := b.Approvers().FindIssuer(signer)
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func approveEach(subjects []subject, approve func(*ledger.Record) ([]*ledger.Rec
 	status := exitDone
 	tried := map[string]bool{}
 	for _, s := range subjects {
-		records, err := toApprove(s)
+		records, err := boundary.ToApprove(s.task, s.records)
 		status = worse(status, report(err))
 		for _, r := range records {
 			if tried[r.ID] || tried[unitID(r)] {
@@ -104,20 +106,6 @@ func unitID(r *ledger.Record) string {
 	return r.ID
 }
 
-// toApprove returns the action, or what the task has waiting.
-func toApprove(s subject) ([]*ledger.Record, error) {
-	if s.task == nil {
-		return s.records, nil
-	}
-	if open := slices.DeleteFunc(slices.Clone(s.records), func(r *ledger.Record) bool { return !r.IsOpen() }); len(open) > 0 {
-		return open, nil
-	}
-	if i := slices.IndexFunc(s.records, func(r *ledger.Record) bool { return r.State == ledger.Denied }); i >= 0 {
-		return s.records[i : i+1], nil
-	}
-	return nil, fmt.Errorf("task %.8s has nothing that waits for approval", s.task.ID)
-}
-
 // agreeTo returns an action's unit once the person has seen it and said yes.
 func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Record) error) ([]*ledger.Record, error) {
 	// With --yes, the person approves what "show" printed. Submit refuses if more is found now.
@@ -125,7 +113,7 @@ func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Reco
 	if err == nil && !c.Bool(yesFlag.Name) {
 		unit, err = b.Examine(c.Context, r.ID)
 	} else if err == nil {
-		unit, err = withMerges(c.Context, b, unit)
+		unit, err = overlay.WithMerges(c.Context, unit, b.Examine)
 	}
 	if err == nil {
 		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return show(unit) })

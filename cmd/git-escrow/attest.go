@@ -53,24 +53,15 @@ func runAttest(c *cli.Context) error {
 	if err := wantArgs(c, least, 1); err != nil {
 		return err
 	}
-	signer, err := chosenSigner(c)
-	if err != nil {
-		return err
-	}
-	a := &attester{c: c}
-	if a.b, err = openAsItIs(c); err != nil {
-		return err
-	}
-	defer a.b.Close()
-	if a.issuer, err = findIssuer(a.b, signer); err != nil {
-		return err
-	}
-	done, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer done()
-	return a.review()
+	return asApprover(c, openAsItIs, func(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {
+		a := &attester{c: c, b: b, issuer: issuer}
+		done, err := a.open()
+		if err != nil {
+			return err
+		}
+		defer done()
+		return a.review()
+	})
 }
 
 // open reads the clone, and the attestations at the place where the new ones will go.
@@ -108,29 +99,29 @@ func (a *attester) review() error {
 	if err != nil {
 		return err
 	}
-	if a.c.NArg() == 0 && subject.base == "" {
+	if a.c.NArg() == 0 && subject.Base == "" {
 		// All of history may be past what can be judged, and a project has to start somewhere.
-		subject.base = subject.tip
+		subject.Base = subject.Tip
 		say("no earlier tag verifies, so later checks will start at this one; the history before it is not looked at")
 	}
-	checked, err := a.checker.Range(ctx, subject.base, subject.tip)
+	checked, err := a.checker.Range(ctx, subject.Base, subject.Tip)
 	if err != nil {
 		return err
 	}
-	var reviews []boundary.Review
+	var reviews []provenance.Review
 	var names []string
 	if a.c.NArg() == 1 {
 		if len(checked.Input.Commits) == 0 {
 			return fmt.Errorf("%q has no commits; check the order of BASE..TIP", a.c.Args().First())
 		}
-		reviews, names = append(reviews, a.rangeReview(checked)), append(names, text.Count(len(checked.Input.Commits), "commit")+subject.since())
+		reviews, names = append(reviews, checked.Review(a.repo)), append(names, text.Count(len(checked.Input.Commits), "commit")+subject.Since())
 	}
-	if subject.tag.Ref != "" {
-		review, err := a.tagReview(subject.tag, checked)
+	if subject.Tag.Ref != "" {
+		review, err := a.checker.TagReview(ctx, a.repo, subject.Tag, checked)
 		if err != nil {
 			return err
 		}
-		reviews, names = append(reviews, review), append(names, fmt.Sprintf("the tag %q at commit %s", subject.tag.Name(), text.Short(checked.Tip)))
+		reviews, names = append(reviews, review), append(names, fmt.Sprintf("the tag %q at commit %s", subject.Tag.Name(), text.Short(checked.Tip)))
 	}
 	if err := a.ask(strings.Join(names, " and "), reviews, checked, subject); err != nil {
 		return err
@@ -144,37 +135,8 @@ func (a *attester) review() error {
 	return nil
 }
 
-func (a *attester) rangeReview(checked *provenance.Range) boundary.Review {
-	// A denial that an attestation answers was no denial under the policy of its day.
-	findings := slices.DeleteFunc(slices.Clone(checked.Findings), func(f facts.Finding) bool {
-		return f.Verdict == facts.Deny && !slices.Contains(checked.Open, f)
-	})
-	decision := facts.Decision{Verdict: facts.Allow, Findings: findings}
-	for _, f := range findings {
-		if decision.Verdict != facts.Deny {
-			decision.Verdict = f.Verdict
-		}
-	}
-	return boundary.Review{
-		Repo: a.repo, Ref: "history", Old: checked.Base, New: checked.Tip, Type: "commit",
-		Input: &checked.Input, Policy: checked.Policy, Decision: decision,
-	}
-}
-
-// tagReview judges a tag as if an agent had pushed it, since nothing says who did.
-func (a *attester) tagReview(tag provenance.Tag, checked *provenance.Range) (boundary.Review, error) {
-	in, err := a.checker.TagInput(a.c.Context, tag)
-	if err != nil {
-		return boundary.Review{}, err
-	}
-	decision, err := checked.Policy.Evaluate(a.c.Context, in)
-	return boundary.Review{
-		Repo: a.repo, Ref: text.Raw(tag.Ref), New: tag.ID, Type: in.Update.Type, Input: in, Policy: checked.Policy, Decision: decision,
-	}, err
-}
-
 // ask shows what is to be attested, also with --yes, and refuses a denial.
-func (a *attester) ask(what string, reviews []boundary.Review, checked *provenance.Range, subject history) error {
+func (a *attester) ask(what string, reviews []provenance.Review, checked *provenance.Range, subject provenance.Span) error {
 	var findings []facts.Finding
 	for _, review := range reviews {
 		findings = append(findings, review.Decision.Findings...)
@@ -184,7 +146,7 @@ func (a *attester) ask(what string, reviews []boundary.Review, checked *provenan
 		if err := p.Landed(a.c.Context, repo, what, &checked.Input, findings, limits); err != nil || a.c.NArg() == 1 || len(checked.Open) == 0 {
 			return err
 		}
-		title := fmt.Sprintf("not attested%s; this stays so, and later checks start at this tag", subject.since())
+		title := fmt.Sprintf("not attested%s; this stays so, and later checks start at this tag", subject.Since())
 		return p.Landed(a.c.Context, repo, title, &checked.Input, checked.Open, limits)
 	}
 	denied := slices.ContainsFunc(findings, func(f facts.Finding) bool { return f.Verdict == facts.Deny })
@@ -194,14 +156,12 @@ func (a *attester) ask(what string, reviews []boundary.Review, checked *provenan
 		}
 	}
 	if denied {
-		return exitError{status: exitDenied, err: errors.New("a denial cannot be attested; " + pastADenial)}
+		return exitError{status: exitDenied, err: provenance.ErrDenial}
 	}
 	return confirm(a.c, "Attest "+what+"?", func() error { return paged(write) })
 }
 
-const pastADenial = "undo its harm, such as by replacing a leaked key, and have checks start after it with \"git escrow attest --tag NAME\""
-
-func (a *attester) publish(review boundary.Review) error {
+func (a *attester) publish(review provenance.Review) error {
 	ctx := a.c.Context
 	admission, err := a.b.AttestReview(ctx, review, a.issuer)
 	if errors.Is(err, boundary.ErrMoreApprovers) {

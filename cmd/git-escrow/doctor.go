@@ -29,10 +29,8 @@ func doctor(c *cli.Context) error {
 		_, err := fmt.Print(apparmor.Profile)
 		return err
 	}
-	if home, err := config.FindHome(); err == nil && hooks.Installed(home) {
-		if _, foreign := otherOwner(home.State); foreign {
-			return fmt.Errorf("doctor tries what run needs, and %s is a forge's state; check that with \"git escrow hook status\"", home.State)
-		}
+	if home, err := config.FindHome(); err == nil && hooks.ActsForForge(home) {
+		return fmt.Errorf("doctor tries what run needs, and %s is a forge's state; check that with \"git escrow hook status\"", home.State)
 	}
 	failed := 0
 	for need := range task.Needs(c.Context) {

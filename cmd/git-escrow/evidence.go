@@ -1,21 +1,17 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/shadowremote"
@@ -62,69 +58,15 @@ func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, 
 		evidence.Close()
 		return nil, err
 	}
-	if urls := c.StringSlice("repository"); len(urls) > 0 {
-		evidence.Only(func(a *attest.Attestation) bool {
-			return slices.ContainsFunc(urls, func(url string) bool {
-				return strings.EqualFold(repositoryPath(a.Repository), repositoryPath(ledger.PublicName(text.Raw(git.RepoName(url)))))
-			})
-		})
-	}
+	evidence.OnlyOf(c.StringSlice("repository"))
 	return evidence, nil
-}
-
-// repositoryPath leaves out the scheme and the host, since one forge has many:
-// SSH and HTTPS, and whatever alias a user's SSH settings give it.
-func repositoryPath(name text.Raw) string {
-	if _, rest, ok := strings.Cut(string(name), "://"); ok {
-		_, path, _ := strings.Cut(rest, "/")
-		return strings.TrimPrefix(path, "~/")
-	}
-	return string(name)
-}
-
-func trustedKeys(c *cli.Context) (keys []attest.PublicKey, err error) {
-	for _, path := range c.StringSlice("key") {
-		file, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the key: %w", err)
-		}
-		found, err := attest.ParsePublicKeys(file)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; \"git escrow key\" prints one", path, err)
-		}
-		keys = append(keys, found...)
-	}
-	if len(keys) > 0 {
-		return keys, nil
-	}
-	home, err := config.FindHome()
-	if err == nil {
-		_, err = os.Stat(home.KeyFile())
-	}
-	if err != nil {
-		return nil, errors.New("there is no key to trust; give --key FILE, with what \"git escrow key\" prints where the commits were judged")
-	}
-	local, err := approvers.OpenKeys(home)
-	if err != nil {
-		return nil, err
-	}
-	return local.Trusted(), nil
 }
 
 // addBundles adds those of --bundles, and the ledger's where it alone keeps them.
 func addBundles(c *cli.Context, evidence *provenance.Evidence) error {
 	for _, path := range c.StringSlice("bundles") {
-		file, err := text.ReadFile(path)
-		if err != nil {
-			return fmt.Errorf("cannot read the bundles: %w", err)
-		}
-		for i, line := range bytes.Split(file, []byte("\n")) {
-			if len(bytes.TrimSpace(line)) == 0 {
-				continue
-			}
-			if err := evidence.AddBundle(line); err != nil && !errors.Is(err, attest.ErrUntrusted) {
-				return fmt.Errorf("%s:%d: %w", path, i+1, err)
-			}
+		if err := evidence.AddFile(path); err != nil {
+			return err
 		}
 	}
 	home, err := config.FindHome()
@@ -156,4 +98,28 @@ func addBundles(c *cli.Context, evidence *provenance.Evidence) error {
 		}
 	}
 	return nil
+}
+
+// findHistory reads BASE..TIP and --tag. TIP defaults to the tag, else to HEAD.
+// With findBase, BASE defaults to the last tag that verifies.
+func findHistory(c *cli.Context, checker *provenance.Checker, findBase bool) (h provenance.Span, err error) {
+	written := c.Args().First()
+	if c.IsSet("tag") {
+		if h.Tag, err = checker.Tag(c.Context, c.String("tag")); err != nil {
+			return h, err
+		}
+	}
+	if strings.Contains(written, "..") || written != "" && !findBase {
+		h.Base, h.Tip, err = resolveRange(c, checker.Repo, written)
+		findBase = false
+	} else {
+		h.Tip, err = checker.Commit(c.Context, cmp.Or(written, h.Tag.ID, "HEAD"))
+	}
+	if err != nil {
+		return h, err
+	}
+	if h, err = checker.Complete(c.Context, h, findBase); errors.Is(err, provenance.ErrOtherCommit) {
+		err = exitError{status: exitDenied, err: err}
+	}
+	return h, err
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -14,7 +12,6 @@ import (
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay"
 )
@@ -72,9 +69,9 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 	if len(subjects) != 1 || c.IsSet(toBranchFlag.Name) && c.String(toBranchFlag.Name) == "" {
 		return usagef(c, "--except PATH, --to-branch NAME and --markers take one id")
 	}
-	r, err := filesOf(subjects[0])
-	if err != nil {
-		return err
+	r := overlay.LatestFiles(subjects[0].records, subjects[0].task != nil)
+	if r == nil {
+		return errors.New("--except, --to-branch and --markers are for a task's file changes, and none wait under that id")
 	}
 	if !c.Bool(yesFlag.Name) && !isTerminal(os.Stdin) {
 		return confirm(c, "", nil) // it says that there is nobody to ask
@@ -87,18 +84,14 @@ func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, is
 		}
 		amendment.Except = append(amendment.Except, inside)
 	}
-	_, err = amendAndApprove(c, b, r, amendment, issuer)
+	_, err := amendAndApprove(c, b, r, amendment, issuer)
 	return err
 }
 
 // approveOrJoin is approveOne. Where the user and a task have both committed to a
 // branch, it offers to put the task's commits on top, as a new action.
 func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
-	door, err := overlay.DoorOf(b)
-	if err != nil || !overlay.ProposedFiles(r) || r.State != ledger.Held && r.State != ledger.Failed {
-		return approveOne(c, b, r, issuer)
-	}
-	branches, _ := door.Diverged(c.Context, r) // the approval names an error
+	branches := overlay.ToJoin(c.Context, b, r)
 	if len(branches) == 0 {
 		return approveOne(c, b, r, issuer)
 	}
@@ -122,48 +115,10 @@ func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, ame
 	switch unit := []*ledger.Record{amended}; {
 	case amended.State == ledger.Released:
 		return unit, reportApproval(c, unit)
-	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && !onlyMergesAreNew(r, amended):
+	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && overlay.NeedsSecondLook(r, amended):
 		return unit, approvalError(c, boundary.ErrNewFindings, amended)
 	}
 	return approveOne(c, b, amended, issuer)
-}
-
-// withMerges returns a unit as "approve --yes" approves it. The person's own
-// edits since they looked are no news to them, so merging those needs no second look.
-func withMerges(ctx context.Context, b queue, shown []*ledger.Record) ([]*ledger.Record, error) {
-	i := slices.IndexFunc(shown, overlay.ProposedFiles)
-	if i < 0 || shown[i].State != ledger.Held {
-		return shown, nil
-	}
-	examined, err := b.Examine(ctx, shown[i].ID)
-	for _, r := range examined {
-		if r.ID == shown[i].ID && onlyMergesAreNew(shown[i], r) {
-			shown[i] = r
-		}
-	}
-	return shown, err
-}
-
-// onlyMergesAreNew reports whether a later judgement has found nothing more
-// than conflicts. One that does not merge stops the approval by itself.
-func onlyMergesAreNew(shown, later *ledger.Record) bool {
-	return !slices.ContainsFunc(later.Findings, func(f facts.Finding) bool {
-		return f.Rule != "edit-conflict" && !slices.ContainsFunc(shown.Findings, func(seen facts.Finding) bool { return seen.Key() == f.Key() })
-	})
-}
-
-// filesOf returns the latest changes to a checkout that a subject has waiting.
-func filesOf(s subject) (*ledger.Record, error) {
-	var latest *ledger.Record
-	for _, r := range s.records {
-		if overlay.ProposedFiles(r) && (s.task == nil || r.IsOpen() || r.State == ledger.Denied) && (latest == nil || r.ProposedAt.After(latest.ProposedAt)) {
-			latest = r
-		}
-	}
-	if latest == nil {
-		return nil, errors.New("--except, --to-branch and --markers are for a task's file changes, and none wait under that id")
-	}
-	return latest, nil
 }
 
 // inCheckout returns a path that a person typed as the checkout has it. As in
@@ -182,16 +137,4 @@ func inCheckout(root, name string) (string, error) {
 		return "", fmt.Errorf("%q is not a path in or beside the checkout %q", name, root)
 	}
 	return inside, nil
-}
-
-// patchSource returns the change that "show --patch" prints for a record.
-func patchSource(ctx context.Context, b *boundary.Boundary, r *ledger.Record) (*boundary.Preview, error) {
-	if !overlay.Proposed(r) {
-		return b.Preview(ctx, r)
-	}
-	door, err := overlay.DoorOf(b)
-	if err != nil {
-		return nil, err
-	}
-	return door.Edits(ctx, r)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/hooks"
-	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
@@ -54,21 +52,18 @@ func runHookInstall(c *cli.Context) error {
 			return usagef(c, "--agent: %v", err)
 		}
 	}
-	by := whoAsks()
-	target, listed, err := prepareInstall(c, setup)
+	target, err := findHookTarget(c, setup.Home)
+	if err == nil {
+		err = target.Check()
+	}
 	if err != nil {
 		return err
 	}
-	if _, err := exec.LookPath(setup.Program); err != nil {
-		return fmt.Errorf("the forge's user cannot run %s; install it where they can, such as /usr/local/bin, and run it from there", setup.Program)
+	listed, err := approversGiven(c)
+	if err != nil {
+		return err
 	}
-	// An enforcing hook that cannot work would lock everybody out. One that audits is the way back in.
-	if err := prepareHome(c, setup.Home, listed); err != nil && (!setup.Audit || c.IsSet("approver") || c.IsSet("agent")) {
-		return fmt.Errorf("%w; no hook was changed", err)
-	}
-	if err := hooks.Install(c.Context, target, setup, by); errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w; run this as the repositories' owner, or as root", err)
-	} else if err != nil {
+	if target, err = hooks.SetUp(c.Context, target, setup, listed, c.StringSlice("agent"), say); err != nil {
 		return err
 	}
 	err = reportHooks(c, setup.Home, []*hooks.Target{target}, false)
@@ -77,43 +72,6 @@ func runHookInstall(c *cli.Context) error {
 		return nil
 	}
 	return err
-}
-
-// prepareInstall does what needs the rights of whoever asks, and then becomes
-// the user that the hooks will run as.
-func prepareInstall(c *cli.Context, setup hooks.Setup) (*hooks.Target, []config.Approver, error) {
-	target, err := findHookTarget(c, setup.Home)
-	if err == nil {
-		err = target.Check()
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	listed, err := approversGiven(c)
-	if err != nil {
-		return nil, nil, err
-	}
-	owner, foreign := otherOwner(target.Path)
-	if foreign {
-		if err := owner.giveHome(setup.Home); err != nil {
-			return nil, nil, err
-		}
-	}
-	settings, unreadable := config.Load(setup.Home)
-	if target.Forge != "bare" && unreadable == nil && len(settings.Approval.Approvers)+len(listed) == 0 {
-		if foreign {
-			listed, err = makeApprover()
-		} else if !setup.Audit && !settings.Forge.Audits() {
-			err = errors.New("the hooks' own key must not approve, since the forge's user can read it; " +
-				"name an approver with --approver NAME=PUBLIC-KEY-FILE, or run this as root, which makes one")
-		}
-	}
-	if err == nil && foreign {
-		if err = owner.become(); err == nil { // and look again, with that user's git settings
-			target, err = hooks.FindTarget(c.Context, target.Path, target.Forge)
-		}
-	}
-	return target, listed, err
 }
 
 func findHookTarget(c *cli.Context, home config.Home) (*hooks.Target, error) {
@@ -145,48 +103,6 @@ func approversGiven(c *cli.Context) (listed []config.Approver, err error) {
 		listed = append(listed, config.Approver{Name: name, Key: strings.TrimSpace(string(file))})
 	}
 	return listed, nil
-}
-
-// approverKeyFile is where root keeps the key that it approves with at a forge.
-func approverKeyFile() string {
-	return filepath.Join(os.Getenv("HOME"), ".config", "git-escrow", "approver.pem")
-}
-
-func makeApprover() ([]config.Approver, error) {
-	path := approverKeyFile()
-	if !filepath.IsAbs(path) {
-		return nil, errors.New("there is no home folder for an approver's key; set HOME, or give --approver")
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	key, err := attest.OpenKey(path)
-	if err != nil {
-		return nil, err
-	}
-	say("%s approves with the key in %s, which the forge's user cannot read", whoAsks(), path)
-	return []config.Approver{{Name: whoAsks(), Key: strings.TrimSpace(string(key.Public().PEM()))}}, nil
-}
-
-// prepareHome makes what is missing of the state, and checks that a hook could use it.
-func prepareHome(c *cli.Context, home config.Home, listed []config.Approver) error {
-	keys, err := approvers.OpenKeys(home)
-	if err != nil {
-		return err
-	}
-	for _, a := range listed {
-		if given, _ := attest.ParsePublicKeys([]byte(a.Key)); given[0] == keys.Current.Public() {
-			return fmt.Errorf("the key of approver %q is the hooks' own, which the forge's user can read; give that person's key", a.Name)
-		}
-	}
-	if err := os.MkdirAll(home.Config, 0o700); err != nil {
-		return err
-	}
-	if err := hooks.Enrol(home, listed, c.StringSlice("agent")); err != nil {
-		return err
-	}
-	_, err = hooks.Probe(c.Context, home, "pre-receive")
-	return err
 }
 
 func ownClone(c *cli.Context) (*git.Checkout, error) {
@@ -223,8 +139,8 @@ func runHookUninstall(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	by := whoAsks()
-	if err := becomeOwnerOf(c.Args().First()); err != nil {
+	by := hooks.WhoAsks()
+	if err := hooks.BecomeOwnerOf(c.Args().First()); err != nil {
 		return err
 	}
 	target, err := findHookTarget(c, home)

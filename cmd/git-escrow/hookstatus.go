@@ -19,9 +19,9 @@ func runHookStatus(c *cli.Context) error {
 	}
 	home, err := config.FindHome()
 	if err == nil && c.NArg() == 1 {
-		err = becomeOwnerOf(c.Args().First())
+		err = hooks.BecomeOwnerOf(c.Args().First())
 	} else if err == nil {
-		err = becomeForgeUser(home)
+		err = hooks.BecomeForgeUser(home)
 	}
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func reportHooks(c *cli.Context, home config.Home, targets []*hooks.Target, swee
 		}
 		for _, status := range statuses {
 			report := reportOf(target, status)
-			if (len(report.Findings) > 0 || report.Unjudged != "") && !audits(status) {
+			if (len(report.Findings) > 0 || report.Unjudged != "") && !status.Audits() {
 				unreviewed++
 			}
 			if reports = append(reports, report); status.Fault != nil {
@@ -76,7 +76,7 @@ func reportHooks(c *cli.Context, home config.Home, targets []*hooks.Target, swee
 				used = cmp.Or(status.Setup.Home, used)
 			}
 		}
-		warnings = append(warnings, hookWarnings(target, used)...)
+		warnings = append(warnings, target.Warnings(used)...)
 	}
 	if err := printHookReports(c, reports); err != nil {
 		return err
@@ -92,10 +92,6 @@ func reportHooks(c *cli.Context, home config.Home, targets []*hooks.Target, swee
 		return fmt.Errorf("what came in without a push is not approved in %d of %s; see above", unreviewed, text.Count(len(reports), "place"))
 	}
 	return nil
-}
-
-func audits(status hooks.Status) bool {
-	return status.Setup.Audit || config.AsksForAudit(status.Setup.Home)
 }
 
 func reportOf(target *hooks.Target, status hooks.Status) hookReport {
@@ -114,7 +110,7 @@ func reportOf(target *hooks.Target, status hooks.Status) hookReport {
 		report.State, report.Fault = "ungated", status.Fault.Error()
 	case status.NoPushes:
 		report.State = "mirror"
-	case audits(status):
+	case status.Audits():
 		report.State = "auditing"
 	}
 	return report
@@ -159,27 +155,4 @@ func (r hookReport) bypasses() (lines []string) {
 		lines = append(lines, fmt.Sprintf("  and %d more", len(r.Findings)-most))
 	}
 	return append(lines, "take those commits out, or an approver runs: git escrow import --reason TEXT "+text.ShellQuote(string(r.Path)))
-}
-
-// hookWarnings names what the hooks of a target leave open.
-func hookWarnings(target *hooks.Target, home config.Home) (warnings []string) {
-	if settings, err := config.Load(home); err == nil {
-		if target.Forge != "bare" && len(settings.Approval.Approvers) == 0 {
-			warnings = append(warnings, "nobody is listed as an approver, so the hooks' own key approves; add one with \"git escrow hook install --approver NAME=FILE\"")
-		}
-		if target.Forge != "bare" && len(settings.Forge.Agents) == 0 {
-			warnings = append(warnings, "no user is listed as an agent, so all get the content rules alone; add one with \"git escrow hook install --agent NAME\"")
-		}
-		if settings.Forge.WarnsPeople() {
-			warnings = append(warnings, "forge.people is \"warn\", so only agents are stopped")
-		}
-	}
-	if target.NeedsServe() && !hooks.Served(home) {
-		warnings = append(warnings, "keep \"git escrow serve\" running on this ESCROW_HOME: it hooks new repositories and forks")
-	}
-	tags := "tags need the forge's own protection too: its API makes and deletes them without running any hook"
-	if target.Forge == "bare" || target.Forge == "gitolite" {
-		tags = "if a forge has these repositories as well, " + tags
-	}
-	return append(warnings, tags)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/provenance"
+
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/hooks"
@@ -41,23 +43,10 @@ func runImport(c *cli.Context) error {
 	if strings.TrimSpace(c.String("reason")) == "" {
 		return usagef(c, "say with --reason why this history is safe, such as when each secret was replaced")
 	}
-	signer, err := chosenSigner(c)
-	if err != nil {
-		return err
-	}
-	b, err := open(c)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	issuer, err := findIssuer(b, signer)
-	if err != nil {
-		return err
-	}
 	if _, err := os.Stat(c.Args().First()); err == nil || strings.Contains(c.Args().First(), "/") {
-		return importArrivals(c, b, issuer)
+		return asApprover(c, open, importArrivals)
 	}
-	return importPush(c, b, issuer)
+	return asApprover(c, open, importPush)
 }
 
 func importPush(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {
@@ -84,7 +73,7 @@ func importArrivals(c *cli.Context, b *boundary.Boundary, issuer approvers.Issue
 	} else if len(found.Reviews) == 0 {
 		return fmt.Errorf("nothing in %s waits for an approver", text.Line(found.Repo.Dir))
 	}
-	name := func(review boundary.Review) string {
+	name := func(review provenance.Review) string {
 		return fmt.Sprintf("%s of %s", text.Count(len(review.Input.Commits), "commit"), text.Line(review.Ref))
 	}
 	write := func(p *display.Printer) error {

@@ -46,7 +46,7 @@ func runLabels(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	issuer, err := findIssuer(b, signer)
+	issuer, err := b.Approvers().FindIssuer(signer)
 	if err != nil {
 		return err
 	}

@@ -67,10 +67,7 @@ func backupFolder(name string) (string, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("cannot make the backup's folder: %w; name a new folder in one that you can write", err)
 	}
-	if o, foreign := otherOwner(home.State); foreign && hooks.Installed(home) {
-		return dir, os.Lchown(dir, o.uid, o.gid)
-	}
-	return dir, nil
+	return dir, hooks.GiveToForgeUser(home, dir)
 }
 
 func runRestore(c *cli.Context) error {
@@ -82,15 +79,7 @@ func runRestore(c *cli.Context) error {
 	if err := errors.Join(noPath, noHome); err != nil {
 		return err
 	}
-	// Root gives a new state folder to the user whose backup this is.
-	if o, foreign := otherOwner(dir); foreign && os.Getenv("ESCROW_HOME") != "" {
-		if _, there := ownerOf(home.State); !there {
-			if err := o.giveHome(home); err != nil {
-				return err
-			}
-		}
-	}
-	if err := becomeOwnerOf(home.State); err != nil {
+	if err := hooks.BecomeRestorer(home, dir); err != nil {
 		return err
 	}
 	entries, err := backup.Restore(c.Context, home, dir, approvers.LocalPerson())

@@ -54,8 +54,10 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
-	warnOfOtherHome(home)
-	if err := becomeForgeUser(home); err != nil {
+	if hooks.InstalledElsewhere(home) {
+		say("ESCROW_HOME is not set, so this is not the forge's queue; set it as you did for \"git escrow hook install\"")
+	}
+	if err := hooks.BecomeForgeUser(home); err != nil {
 		return nil, err
 	}
 	b, err := boundary.Open(c.Context, home)
@@ -77,4 +79,14 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		unlabel.NewDoor(b),
 	)
 	return b, nil
+}
+
+// homeToWrite finds the home for a command that may write files there. Root
+// becomes the state folder's owner, who could not read a key or settings of root's.
+func homeToWrite() (config.Home, error) {
+	home, err := config.FindHome()
+	if err != nil {
+		return home, err
+	}
+	return home, hooks.BecomeOwnerOf(home.State)
 }

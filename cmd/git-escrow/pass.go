@@ -28,36 +28,20 @@ func passCommands() []*cli.Command {
 	}}
 }
 
-func passState(c *cli.Context, b *boundary.Boundary, p ledger.StoredPass) string {
-	l := b.Ledger()
-	switch keyRevoked, _ := l.IsRevoked(c.Context, ledger.AKey, p.Key); {
-	case p.UsedBy != "":
-		return "used"
-	case p.Revoked || keyRevoked:
-		return "revoked"
-	case !l.Now().Before(p.Expiry()):
-		return "expired"
-	case !b.Approvers().Recognizes(p.Pass):
-		return "void" // its key was rotated, or taken off the list of approvers
-	}
-	if r, err := l.Record(c.Context, p.Attempt); err == nil && (!r.IsOpen() || r.Receipt != p.After) {
-		return "void" // the attempt that it was for is over
-	}
-	return "good"
-}
-
 func runPassList(c *cli.Context, b *boundary.Boundary) error {
 	passes, err := b.Ledger().Passes(c.Context)
 	if err != nil {
 		return err
 	}
-	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool { return !c.Bool("all") && passState(c, b, p) != "good" })
+	passes = slices.DeleteFunc(passes, func(p ledger.StoredPass) bool {
+		return !c.Bool("all") && b.Approvers().PassState(c.Context, p) != "good"
+	})
 	if c.Bool(jsonFlag.Name) {
 		return printJSON(passes)
 	}
 	for _, p := range passes {
 		fmt.Println(text.Line(fmt.Sprintf("%.8s  %-7s %s in %s (by %s for %s, until %s)",
-			p.Nonce, passState(c, b, p), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
+			p.Nonce, b.Approvers().PassState(c.Context, p), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
 	}
 	if len(passes) == 0 {
 		say("no pass waits to be used")
@@ -70,7 +54,7 @@ func showPass(c *cli.Context, b *boundary.Boundary, id string) error {
 	if err != nil {
 		return err
 	}
-	say("pass %.8s is %s", p.Nonce, passState(c, b, p))
+	say("pass %.8s is %s", p.Nonce, b.Approvers().PassState(c.Context, p))
 	return printJSON(p.Pass)
 }
 

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -64,7 +62,7 @@ func runPassIssue(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
-	issuer, err := findIssuer(b, signer)
+	issuer, err := b.Approvers().FindIssuer(signer)
 	if err != nil {
 		return err
 	}
@@ -77,7 +75,7 @@ func runPassIssue(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkWithinRange(c, checkout.Repo(), in, base, tip); err != nil {
+	if err := shadowremote.CheckWithinRange(c.Context, checkout.Repo(), in, base, tip, c.Args().First()); err != nil {
 		return err
 	}
 	if r.Verdict == facts.Deny {
@@ -132,20 +130,4 @@ func fullRef(c *cli.Context, repo *git.Repo, name string) (string, error) {
 		return tag, err
 	}
 	return branch, err
-}
-
-// checkWithinRange refuses a pass for more commits than the person named.
-func checkWithinRange(c *cli.Context, repo *git.Repo, in *facts.Input, base, tip string) error {
-	named, err := repo.Lacking(c.Context, tip, []string{base}, math.MaxInt32)
-	if err != nil {
-		return err
-	}
-	within := map[string]bool{}
-	for _, node := range named {
-		within[node.ID] = true
-	}
-	if i := slices.IndexFunc(in.Commits, func(commit facts.Commit) bool { return !within[commit.ID] }); i >= 0 {
-		return fmt.Errorf("the push would also bring commit %s, which is outside %s; start the range from what the remote has", text.Short(in.Commits[i].ID), text.Line(c.Args().First()))
-	}
-	return nil
 }

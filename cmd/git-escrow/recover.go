@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"example.com/git-escrow/hooks"
+
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/fsutil/reserve"
@@ -40,7 +42,7 @@ func recoverInterrupted(ctx context.Context, b *boundary.Boundary) {
 // is wrong with the state folder, opening it says so.
 func makeRoom() (done func()) {
 	home, err := config.FindHome()
-	if err != nil || becomeForgeUser(home) != nil {
+	if err != nil || hooks.BecomeForgeUser(home) != nil {
 		return func() {}
 	}
 	return reserve.Borrow(home.State)

@@ -69,7 +69,7 @@ func runReview(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
-	issuer, err := findIssuer(b, signer)
+	issuer, err := b.Approvers().FindIssuer(signer)
 	if err != nil && signer != nil {
 		return err
 	} else if err != nil {

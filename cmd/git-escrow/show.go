@@ -2,12 +2,15 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+
+	"example.com/git-escrow/overlay"
 
 	"github.com/urfave/cli/v2"
 
@@ -66,11 +69,7 @@ func showSubject(c *cli.Context, s subject, show func([]*ledger.Record) error, p
 		say("task %.8s has proposed nothing", s.task.ID)
 		return nil
 	case c.Bool("patch"):
-		r, err := filesOf(s)
-		if err != nil {
-			r = records[len(records)-1]
-		}
-		return printPatch(r, patch)
+		return printPatch(cmp.Or(overlay.LatestFiles(records, s.task != nil), records[len(records)-1]), patch)
 	}
 	return show(records)
 }
@@ -90,7 +89,7 @@ func writePatch(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w i
 	if len(display.Unmaskable(in)) > 0 {
 		return nil, errors.New("the patch would print a secret that the task read; resume the task and take it out")
 	}
-	preview, err := patchSource(ctx, b, r)
+	preview, err := overlay.PatchOf(ctx, b, r)
 	if err != nil {
 		return nil, err
 	}

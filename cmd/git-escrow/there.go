@@ -5,6 +5,8 @@ import (
 	"math"
 	"os"
 
+	"example.com/git-escrow/internal/approvers"
+
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/attest"
@@ -55,7 +57,7 @@ func connect(c *cli.Context) (*api.Client, error) {
 			signers = append(signers, key)
 		}
 	}
-	return api.Connect(c.Context, service, append(signers, agentSigners()...)...)
+	return api.Connect(c.Context, service, append(signers, approvers.AgentSigners()...)...)
 }
 
 // subjectsThere connects, and looks up a command's ids, of which it takes up to most.

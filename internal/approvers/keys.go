@@ -85,3 +85,34 @@ func (l *List) TrustedAtForge(ctx context.Context) ([]attest.PublicKey, error) {
 	}
 	return trusted, nil
 }
+
+// KeysToVerify returns the keys that verify trusts: those in the files, else the
+// local ones. It never makes a key, and never takes one from a repository.
+func KeysToVerify(files []string) (keys []attest.PublicKey, err error) {
+	for _, path := range files {
+		file, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the key: %w", err)
+		}
+		found, err := attest.ParsePublicKeys(file)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w; \"git escrow key\" prints one", path, err)
+		}
+		keys = append(keys, found...)
+	}
+	if len(keys) > 0 {
+		return keys, nil
+	}
+	home, err := config.FindHome()
+	if err == nil {
+		_, err = os.Stat(home.KeyFile())
+	}
+	if err != nil {
+		return nil, errors.New("there is no key to trust; give --key FILE, with what \"git escrow key\" prints where the commits were judged")
+	}
+	local, err := OpenKeys(home)
+	if err != nil {
+		return nil, err
+	}
+	return local.Trusted(), nil
+}

@@ -196,8 +196,8 @@ func (l *List) MayApprove(name string, actor facts.Actor) error {
 	return nil
 }
 
-// Recognizes reports whether the key that signed a pass still approves.
-func (l *List) Recognizes(p attest.Pass) bool {
+// recognizes reports whether the key that signed a pass still approves.
+func (l *List) recognizes(p attest.Pass) bool {
 	entries, key := l.entriesFor(&p)
 	return len(entries) > 0 && key.ID() == p.Key
 }

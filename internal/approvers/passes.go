@@ -207,3 +207,21 @@ func distinctPeople(names []string) (people []string) {
 	}
 	return people
 }
+
+// PassState says whether a pass is good, used, revoked, expired or void.
+func (l *List) PassState(ctx context.Context, p ledger.StoredPass) string {
+	switch keyRevoked, _ := l.records.IsRevoked(ctx, ledger.AKey, p.Key); {
+	case p.UsedBy != "":
+		return "used"
+	case p.Revoked || keyRevoked:
+		return "revoked"
+	case !l.records.Now().Before(p.Expiry()):
+		return "expired"
+	case !l.recognizes(p.Pass):
+		return "void" // its key was rotated, or taken off the list of approvers
+	}
+	if r, err := l.records.Record(ctx, p.Attempt); err == nil && (!r.IsOpen() || r.Receipt != p.After) {
+		return "void" // the attempt that it was for is over
+	}
+	return "good"
+}

@@ -11,27 +11,12 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/provenance"
-	"example.com/git-escrow/internal/text"
-	"example.com/git-escrow/policies"
 )
 
 // eventReviewed is the log's word for a review of what had landed already.
 const eventReviewed = "reviewed"
 
-// A Review is commits or a tag that landed without passing a gate, as they were
-// judged for a person to look at.
-type Review struct {
-	Repo     text.Raw
-	Ref      text.Raw // the tag, or a name for the chain of reviews of commits
-	Old, New string
-	Type     string // of New
-
-	Input    *facts.Input
-	Policy   *policies.Policy
-	Decision facts.Decision
-}
-
-func (review Review) record() *ledger.Record {
+func recordOf(review provenance.Review) *ledger.Record {
 	return &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
 		Kind: facts.KindPush, Repo: review.Repo, Target: review.Ref, From: review.Old, Content: review.New,
 	}}
@@ -43,8 +28,8 @@ var ErrMoreApprovers = errors.New("it takes more approvers")
 // AttestReview signs a person's pass for a review. Once the passes are enough, by
 // the rules for any approval, it uses them up and returns the attestation, for
 // its chain. Nothing is released, since it has all landed already.
-func (b *Boundary) AttestReview(ctx context.Context, review Review, by approvers.Issuer) (Admission, error) {
-	r := review.record()
+func (b *Boundary) AttestReview(ctx context.Context, review provenance.Review, by approvers.Issuer) (Admission, error) {
+	r := recordOf(review)
 	r.Actor, r.With = facts.Actor{Name: attest.LandedHolder}, []string{eventReviewed}
 	if r.Changes = provenance.ChangeKeys(review.Input, r.Findings); r.Verdict == facts.Deny {
 		return Admission{}, errors.New("a denial cannot be approved")
@@ -76,7 +61,7 @@ func (b *Boundary) AttestReview(ctx context.Context, review Review, by approvers
 	return admission, err
 }
 
-func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Record, review Review, passes []attest.Pass) ([]byte, error) {
+func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Record, review provenance.Review, passes []attest.Pass) ([]byte, error) {
 	it := &item{Record: r, policy: review.Policy, chains: b.chains(r.Repo)}
 	var err error
 	if it.input, err = json.Marshal(review.Input); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/git-escrow/internal/ledger"
 )
@@ -35,3 +36,17 @@ func (id unknownID) Error() string {
 }
 
 func (unknownID) Unwrap() error { return ledger.ErrNotFound }
+
+// ToApprove returns what an approval means of that which Find returned: the action, or what the task has waiting.
+func ToApprove(task *ledger.Task, records []*ledger.Record) ([]*ledger.Record, error) {
+	if task == nil {
+		return records, nil
+	}
+	if open := slices.DeleteFunc(slices.Clone(records), func(r *ledger.Record) bool { return !r.IsOpen() }); len(open) > 0 {
+		return open, nil
+	}
+	if i := slices.IndexFunc(records, func(r *ledger.Record) bool { return r.State == ledger.Denied }); i >= 0 {
+		return records[i : i+1], nil
+	}
+	return nil, fmt.Errorf("task %.8s has nothing that waits for approval", task.ID)
+}

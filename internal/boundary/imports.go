@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/git-escrow/internal/provenance"
+
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
@@ -85,7 +87,7 @@ func (b *Boundary) declareImport(ctx context.Context, r *ledger.Record, by appro
 }
 
 // ImportReview is AttestReview for commits that reached a forge without a push, with the approver's reason on record.
-func (b *Boundary) ImportReview(ctx context.Context, review Review, by approvers.Issuer, reason string) (Admission, error) {
+func (b *Boundary) ImportReview(ctx context.Context, review provenance.Review, by approvers.Issuer, reason string) (Admission, error) {
 	admission, err := b.AttestReview(ctx, review, by)
 	if err != nil && !errors.Is(err, ErrMoreApprovers) {
 		return admission, err
@@ -95,8 +97,8 @@ func (b *Boundary) ImportReview(ctx context.Context, review Review, by approvers
 }
 
 // NoteBypass logs the verdict on commits that reached a forge without a push, so that it can be replayed.
-func (b *Boundary) NoteBypass(ctx context.Context, review Review, reason string) (err error) {
-	it := &item{policy: review.Policy, chains: b.chains(review.Repo), Record: review.record()}
+func (b *Boundary) NoteBypass(ctx context.Context, review provenance.Review, reason string) (err error) {
+	it := &item{policy: review.Policy, chains: b.chains(review.Repo), Record: recordOf(review)}
 	it.Target = redact(it.Target)
 	if it.input, err = json.Marshal(review.Input); err != nil {
 		return err

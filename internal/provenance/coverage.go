@@ -1,12 +1,18 @@
 package provenance
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"os"
 	"slices"
+	"strings"
+
+	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/text"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/git"
@@ -86,15 +92,49 @@ func (e *Evidence) add(a *attest.Attestation) {
 	}
 }
 
-// Only forgets the attestations that keep does not want.
-func (e *Evidence) Only(keep func(*attest.Attestation) bool) {
+// AddFile is AddBundle for each line of a file. A bundle of an untrusted key counts for nothing.
+func (e *Evidence) AddFile(path string) error {
+	file, err := text.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("cannot read the bundles: %w", err)
+	}
+	for i, line := range bytes.Split(file, []byte("\n")) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		if err := e.AddBundle(line); err != nil && !errors.Is(err, attest.ErrUntrusted) {
+			return fmt.Errorf("%s:%d: %w", path, i+1, err)
+		}
+	}
+	return nil
+}
+
+// OnlyOf forgets the attestations that name none of the repositories at urls, if there are any.
+func (e *Evidence) OnlyOf(urls []string) {
+	if len(urls) == 0 {
+		return
+	}
 	all := e.Attestations
 	e.Attestations, e.judged = nil, map[string]*attest.Attestation{}
 	for _, a := range all {
-		if keep(a) {
+		if slices.ContainsFunc(urls, func(url string) bool {
+			return strings.EqualFold(repositoryPath(a.Repository), repositoryPath(publicName(url)))
+		}) {
 			e.add(a)
 		}
 	}
+}
+
+func publicName(url string) text.Raw { return ledger.PublicName(text.Raw(git.RepoName(url))) }
+
+// repositoryPath leaves out the scheme and the host, since one forge has many:
+// SSH and HTTPS, and whatever alias a user's SSH settings give it.
+func repositoryPath(name text.Raw) string {
+	if _, rest, ok := strings.Cut(string(name), "://"); ok {
+		_, path, _ := strings.Cut(rest, "/")
+		return strings.TrimPrefix(path, "~/")
+	}
+	return string(name)
 }
 
 // Judged returns an attestation that lists the commit as judged, or nil. Being

@@ -124,17 +124,6 @@ func (c *Checker) tag(ref, id string) Tag {
 	return t
 }
 
-// TagInput returns the facts of an agent's making of a tag, without its commits.
-func (c *Checker) TagInput(ctx context.Context, t Tag) (*facts.Input, error) {
-	// As an update from itself, the tag brings no content.
-	in, err := change.Push(ctx, c.Repo, change.Update{Ref: t.Ref, Old: t.ID, New: t.ID}, change.Options{Limits: c.Limits})
-	if err != nil {
-		return nil, err
-	}
-	in.Actor, in.Update.Kind, in.Update.Old = facts.Actor{Name: "unknown", Agent: true}, "create", ""
-	return &in, nil
-}
-
 // LastVerified returns the last tag before tip that verifies, or the zero Tag.
 //
 // An attestation alone is not enough, or a release that failed its check would

@@ -63,3 +63,11 @@ func Count(n int, noun string) string {
 
 // ShellQuote returns s as one word that a POSIX shell takes literally.
 func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// ShellWord is ShellQuote, but leaves a plain name as it is. A tag's may hold "$(".
+func ShellWord(name string) string {
+	if strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._/+-@") == "" {
+		return name
+	}
+	return ShellQuote(name)
+}

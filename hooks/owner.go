@@ -1,4 +1,4 @@
-package main
+package hooks
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"syscall"
 
-	"example.com/git-escrow/hooks"
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 )
@@ -22,8 +21,8 @@ import (
 // An owner is the user whom a folder belongs to.
 type owner struct{ uid, gid int }
 
-// whoAsks names the person at the keyboard, for the record.
-func whoAsks() string {
+// WhoAsks names the person at the keyboard, for the record.
+func WhoAsks() string {
 	if os.Getuid() == 0 {
 		return cmp.Or(os.Getenv("SUDO_USER"), approvers.LocalPerson())
 	}
@@ -45,37 +44,20 @@ func otherOwner(path string) (owner, bool) {
 	return o, ok && os.Getuid() == 0 && o.uid != 0
 }
 
-func becomeOwnerOf(path string) error {
+// BecomeOwnerOf gives up root for good, if the path belongs to another user.
+func BecomeOwnerOf(path string) error {
 	if o, foreign := otherOwner(path); foreign {
 		return o.become()
 	}
 	return nil
 }
 
-// becomeForgeUser makes root the owner of a state folder that hooks use.
-func becomeForgeUser(home config.Home) error {
-	if !hooks.Installed(home) {
+// BecomeForgeUser makes root the owner of a state folder that hooks use.
+func BecomeForgeUser(home config.Home) error {
+	if !Installed(home) {
 		return nil
 	}
-	return becomeOwnerOf(home.State)
-}
-
-// homeToWrite finds the home for a command that may write files there. Root
-// becomes the state folder's owner, who could not read a key or settings of root's.
-func homeToWrite() (config.Home, error) {
-	home, err := config.FindHome()
-	if err != nil {
-		return home, err
-	}
-	return home, becomeOwnerOf(home.State)
-}
-
-// warnOfOtherHome speaks up where root has installed a forge's hooks, and now
-// looks at its own empty queue.
-func warnOfOtherHome(home config.Home) {
-	if _, made := ownerOf(approverKeyFile()); made && os.Getenv("ESCROW_HOME") == "" && !hooks.Installed(home) {
-		say("ESCROW_HOME is not set, so this is not the forge's queue; set it as you did for \"git escrow hook install\"")
-	}
+	return BecomeOwnerOf(home.State)
 }
 
 // become gives up root for good.
@@ -116,4 +98,29 @@ func (o owner) giveHome(home config.Home) error {
 		return err
 	}
 	return errors.Join(os.MkdirAll(home.State, 0o700), os.Chown(home.State, o.uid, o.gid))
+}
+
+// ActsForForge reports whether this process is root's, and home is that of hooks which run as another user.
+func ActsForForge(home config.Home) bool {
+	_, foreign := otherOwner(home.State)
+	return foreign && Installed(home)
+}
+
+// GiveToForgeUser makes a new folder writable after BecomeForgeUser.
+func GiveToForgeUser(home config.Home, dir string) error {
+	if o, foreign := otherOwner(home.State); foreign && Installed(home) {
+		return os.Lchown(dir, o.uid, o.gid)
+	}
+	return nil
+}
+
+// BecomeRestorer is BecomeOwnerOf for a state folder that a backup is about to fill.
+// Root gives a new one to the user whose backup this is.
+func BecomeRestorer(home config.Home, backup string) error {
+	if o, foreign := otherOwner(backup); foreign && os.Getenv("ESCROW_HOME") != "" && !exists(home.State) {
+		if err := o.giveHome(home); err != nil {
+			return err
+		}
+	}
+	return BecomeOwnerOf(home.State)
 }
