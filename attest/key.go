@@ -1,5 +1,5 @@
 // Package attest holds what escrow signs and how a stranger checks it: keys,
-// passes, attestations and their chains. It needs no ledger and no policy.
+// passes and attestations. It needs no ledger and no policy.
 package attest
 
 import (

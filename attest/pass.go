@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/attest/raw"
 )
 
 // PassVersion is the version of the passes that are issued. Earlier ones still verify.
@@ -42,9 +42,9 @@ type Pass struct {
 	Holder string `json:"holder"`
 
 	// The scope: where the action goes, and the findings that the issuer accepts.
-	Repo     text.Raw `json:"repo"`
-	Target   text.Raw `json:"target"`
-	Findings []string `json:"findings"`
+	Repo     raw.String `json:"repo"`
+	Target   raw.String `json:"target"`
+	Findings []string   `json:"findings"`
 
 	// Since version 2 a pass says what it is for, so that it can be checked without its action.
 	Content string   `json:"content,omitempty"` // what the target becomes

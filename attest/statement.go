@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/attest/raw"
 )
 
 // PredicateType names escrow's predicate, and carries the version of its format.
@@ -18,20 +17,20 @@ const statementType = "https://in-toto.io/Statement/v1"
 // A Predicate says what was judged, and on whose authority it landed. It holds
 // no secret and no local path.
 type Predicate struct {
-	Repository text.Raw `json:"repository"`
-	Ref        text.Raw `json:"ref"`
-	Old        string   `json:"old"`  // empty for a new ref
-	New        string   `json:"new"`  // empty for a deletion
-	Type       string   `json:"type"` // of the new object
-	Commits    []string `json:"commits"`
+	Repository raw.String `json:"repository"`
+	Ref        raw.String `json:"ref"`
+	Old        string     `json:"old"`  // empty for a new ref
+	New        string     `json:"new"`  // empty for a deletion
+	Type       string     `json:"type"` // of the new object
+	Commits    []string   `json:"commits"`
 
-	Guarded  []Guarded       `json:"guarded"`
-	Findings []facts.Finding `json:"findings"`
-	Policy   string          `json:"policy"`
+	Guarded  []Guarded `json:"guarded"`
+	Findings []Finding `json:"findings"`
+	Policy   string    `json:"policy"`
 
-	Actor    facts.Actor `json:"actor"`
-	Confined bool        `json:"confined"`
-	Labels   []string    `json:"labels"`
+	Actor    Actor    `json:"actor"`
+	Confined bool     `json:"confined"`
+	Labels   []string `json:"labels"`
 
 	// Approvers are only the word of the key that signs the attestation.
 	Approvers []Approver `json:"approvers"`
@@ -49,13 +48,13 @@ type Predicate struct {
 
 // Guarded is a change to a path that a finding names.
 type Guarded struct {
-	Path    text.Raw `json:"path"`
-	Commit  string   `json:"commit"` // empty if only the net change has it
-	Net     bool     `json:"net"`
-	OldMode string   `json:"old_mode"`
-	OldBlob string   `json:"old_blob"`
-	NewMode string   `json:"new_mode"`
-	NewBlob string   `json:"new_blob"`
+	Path    raw.String `json:"path"`
+	Commit  string     `json:"commit"` // empty if only the net change has it
+	Net     bool       `json:"net"`
+	OldMode string     `json:"old_mode"`
+	OldBlob string     `json:"old_blob"`
+	NewMode string     `json:"new_mode"`
+	NewBlob string     `json:"new_blob"`
 }
 
 // Key identifies the change in a pass. It leaves out the commit, which a forge
@@ -81,7 +80,7 @@ type statement[P any] struct {
 }
 
 type subject struct {
-	Name   text.Raw          `json:"name"`
+	Name   raw.String        `json:"name"`
 	Digest map[string]string `json:"digest"`
 }
 

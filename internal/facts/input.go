@@ -35,12 +35,6 @@ type Input struct {
 	Destination *Destination `json:"destination,omitempty" doc:"Where a task's push or request goes."`
 }
 
-// An Actor is whoever proposes an action. It is never taken from a commit.
-type Actor struct {
-	Name  string `json:"name" doc:"The agent's or the person's name."`
-	Agent bool   `json:"agent" doc:"False only for a person at a forge, who gets the content rules alone."`
-}
-
 // An Update is the move of one ref.
 type Update struct {
 	Ref        text.Raw `json:"ref" doc:"The full name of the ref."`

@@ -1,4 +1,4 @@
-package facts
+package attest
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 
+	"example.com/git-escrow/attest/raw"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -21,16 +22,16 @@ const (
 
 // A Finding is one rule's objection to an action.
 type Finding struct {
-	Rule    string   `json:"rule"`
-	Verdict Verdict  `json:"verdict"`
-	Message string   `json:"message"`
-	Path    text.Raw `json:"path,omitempty"`
-	Line    int      `json:"line,omitempty"`
-	Job     string   `json:"job,omitempty"`
-	Commit  string   `json:"commit,omitempty"`
-	Next    string   `json:"next,omitempty"`    // what the proposer can do about it
-	Loosens string   `json:"loosens,omitempty"` // the rule that a change to the policy weakens, or AnyRule
-	When    string   `json:"when,omitempty"`    // AtPush or AtMerge; empty in older records, where it means AtPush
+	Rule    string     `json:"rule"`
+	Verdict Verdict    `json:"verdict"`
+	Message string     `json:"message"`
+	Path    raw.String `json:"path,omitempty"`
+	Line    int        `json:"line,omitempty"`
+	Job     string     `json:"job,omitempty"`
+	Commit  string     `json:"commit,omitempty"`
+	Next    string     `json:"next,omitempty"`    // what the proposer can do about it
+	Loosens string     `json:"loosens,omitempty"` // the rule that a change to the policy weakens, or AnyRule
+	When    string     `json:"when,omitempty"`    // AtPush or AtMerge; empty in older records, where it means AtPush
 }
 
 // When a finding's danger starts.
@@ -67,8 +68,8 @@ func (f Finding) String() string {
 	return text.Line(fmt.Sprintf("%s (%s)", line, source))
 }
 
-// A Decision is the outcome of one evaluation. The strictest finding decides.
-type Decision struct {
-	Verdict  Verdict   `json:"verdict"`
-	Findings []Finding `json:"findings"`
+// An Actor is whoever proposes an action. It is never taken from a commit.
+type Actor struct {
+	Name  string `json:"name" doc:"The agent's or the person's name."`
+	Agent bool   `json:"agent" doc:"False only for a person at a forge, who gets the content rules alone."`
 }
