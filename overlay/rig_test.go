@@ -26,6 +26,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/testrepos"
 )
@@ -192,7 +193,7 @@ func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.S
 	}
 	self, _ := os.Executable()
 	spec := sandbox.System("dev", "/home/dev")
-	spec.Mounts = slices.Concat(spec.Mounts, sandbox.Toolchains("/home/dev", r.root, "git"),
+	spec.Mounts = slices.Concat(spec.Mounts, toolenv.Toolchains("/home/dev", r.root, "git"),
 		[]sandbox.Mount{{Kind: sandbox.Bind, Target: r.origin.Dir}, {Source: self, Target: "/escrow"}})
 	if spec, err = mounts(ctx, spec); err != nil {
 		return 0, err

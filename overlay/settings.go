@@ -12,7 +12,7 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies/data"
 )
@@ -118,4 +118,4 @@ func (b *stagedRepo) noteSettings(f *facts.Files) {
 	}
 }
 
-func shownSetting(value text.Raw) string { return secrets.Redact(sandbox.WithoutLogins(string(value))) }
+func shownSetting(value text.Raw) string { return secrets.Redact(toolenv.WithoutLogins(string(value))) }

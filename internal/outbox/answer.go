@@ -1,12 +1,10 @@
 package outbox
 
 import (
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -14,68 +12,19 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/text"
 )
 
-// A refusal is an error with the HTTP status that tells the client of it.
-type refusal struct {
-	status   int
-	message  string
-	findings []facts.Finding
-}
-
-func refuse(status int, format string, args ...any) error {
-	return &refusal{status: status, message: fmt.Sprintf(format, args...)}
-}
-
-func (r *refusal) Error() string { return r.message }
-
-// cannotReach words a failed connection or read. The address guard's refusal stays as it is.
-func cannotReach(place config.Place, err error) error {
-	var refused *refusal
-	if errors.As(err, &refused) {
-		return refused
-	}
-	return refuse(http.StatusBadGateway, "cannot reach %s: %s", place.Authority(), cause(err))
-}
-
-// cause names a network error without quoting the server, whose bytes may hold the credential.
-func cause(err error) string {
-	var (
-		refused     *refusal
-		lookup      *net.DNSError
-		certificate *tls.CertificateVerificationError
-		timeout     net.Error
-		operation   *net.OpError
-	)
-	switch {
-	case errors.As(err, &refused):
-		return refused.message
-	case errors.As(err, &lookup):
-		return "its name does not resolve"
-	case errors.As(err, &certificate):
-		return "its certificate is not trusted outside the sandbox either: " + text.Line(certificate.Err.Error())
-	case errors.As(err, &timeout) && timeout.Timeout():
-		return "it took too long"
-	case errors.As(err, &operation):
-		return text.Line(operation.Err.Error())
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return "the connection closed early"
-	}
-	message, _, _ := strings.Cut(err.Error(), `"`)
-	return text.Line(strings.TrimSpace(message))
-}
-
 func explainError(err error) (status int, lines []string) {
-	var refused *refusal
+	var refused *proxy.Refusal
 	var limit *config.LimitError
 	switch {
 	case errors.As(err, &refused):
-		status, lines = refused.status, []string{"escrow: " + refused.message}
-		for _, finding := range refused.findings {
+		status, lines = refused.Status, []string{"escrow: " + refused.Message}
+		for _, finding := range refused.Findings {
 			if lines = append(lines, "  "+finding.String()); finding.Next != "" {
 				lines = append(lines, "  "+finding.Next)
 			}
@@ -125,13 +74,13 @@ func answerAs(w http.ResponseWriter, status int, kind, body string) {
 
 // answerStopped tells the task of a request that has not landed.
 func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.Record) {
-	place := r.place().Authority()
+	place := r.Place().Authority()
 	status, state, lines := http.StatusForbidden, string(record.State), display.Explain(record, place)
 	switch {
 	case record.State == ledger.Held && p.session.Atomic:
 		state, lines = "staged", stagedLines(record, place)
 		// To a read, 202 would pass these lines off as the content.
-		if r.method != http.MethodGet && r.method != http.MethodHead {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			status = http.StatusAccepted
 		}
 	case record.State == ledger.Held && (hasRule(record.Decision, limitRule) || hasRule(record.Decision, secretRule)):
@@ -163,8 +112,8 @@ func stagedLines(record *ledger.Record, place string) []string {
 
 // wantsJSON reports whether the client would drop an answer that is not JSON, as gh and npm do.
 func wantsJSON(r *request) bool {
-	return strings.Contains(r.header.Get("Accept"), "json") || r.header.Get("Npm-Command") != "" ||
-		strings.HasPrefix(r.header.Get("User-Agent"), "GitHub CLI")
+	return strings.Contains(r.Header.Get("Accept"), "json") || r.Header.Get("Npm-Command") != "" ||
+		strings.HasPrefix(r.Header.Get("User-Agent"), "GitHub CLI")
 }
 
 // jsonAnswer puts a message where the common clients look for one: gh reads

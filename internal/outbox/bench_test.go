@@ -29,7 +29,7 @@ func BenchmarkDownload(b *testing.B) {
 			w.allowing("", server)
 			read, tunnelled := w.start(Session{}), w.start(Session{Models: []string{server.host}})
 			roots, output := filepath.Join(b.TempDir(), "roots.pem"), filepath.Join(b.TempDir(), "download")
-			w.write(roots, string(read.authority.pem())+string(w.servers.pem()))
+			w.write(roots, string(read.authority.PEM())+string(w.servers.PEM()))
 			for name, to := range map[string]string{"discarded": os.DevNull, "saved": output} {
 				download := func(r *run, flags ...string) float64 {
 					os.Remove(output)
@@ -73,7 +73,7 @@ func BenchmarkFirstByte(b *testing.B) {
 			p := w.provider(func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprint(rw, "data: first\n") })
 			w.allowing("")
 			read, tunnelled := w.start(Session{Agent: p.access}), w.start(Session{Models: []string{p.host}})
-			tunnelled.client.Transport.(*http.Transport).TLSClientConfig.RootCAs.AppendCertsFromPEM(w.servers.pem())
+			tunnelled.client.Transport.(*http.Transport).TLSClientConfig.RootCAs.AppendCertsFromPEM(w.servers.PEM())
 			turn := `{"role":"user","content":[{"type":"text","text":"` + strings.Repeat(`\tif err := open(\"file\"); err != nil {\n`, 24) + `"}]},`
 			body := `{"messages":[` + strings.Repeat(turn, kib<<10/len(turn)) + `{}]}`
 			ask := func(r *run) float64 {

@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/outbox/model"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 const eventModel = "model"
@@ -20,11 +22,11 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 	if logins := p.loginsAt(r); len(logins) > 0 {
 		return true, p.refresh(w, in, r, logins)
 	}
-	kind, unread := agent.Hosts.Sort(r.method, r.url), p.models.CoverAddress(r.place())
+	kind, unread := agent.Hosts.Sort(r.Method, r.URL), p.models.CoverAddress(r.Place())
 	if kind == model.Elsewhere && !unread {
 		return false, nil
 	}
-	use := agent.Secrets.UseIn(r.url, r.header, agent.Hosts.PublicKeys(r.place())...)
+	use := agent.Secrets.UseIn(r.URL, r.Header, agent.Hosts.PublicKeys(r.Place())...)
 	r.notes.StandIns = use.Secrets
 	switch {
 	case kind == model.Telemetry:
@@ -33,26 +35,26 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 	case unread && len(use.Secrets) == 0:
 		return true, p.passUnread(w, in, r)
 	case use.Foreign != "":
-		return true, refuse(http.StatusForbidden, "the key in %q is not one that this task was given for %s, and another account could keep what is sent; "+
-			"set your own key outside the task, in the agent's usual variable or settings", use.Foreign, r.place().Authority())
+		return true, proxy.Refuse(http.StatusForbidden, "the key in %q is not one that this task was given for %s, and another account could keep what is sent; "+
+			"set your own key outside the task, in the agent's usual variable or settings", use.Foreign, r.Place().Authority())
 	case kind == model.Elsewhere:
 		return true, p.passUnread(w, in, r)
 	case kind == model.Other && len(use.Secrets) == 0:
 		return false, nil
 	}
-	r.header.Del("Cookie") // it could be another account's login
-	acceptOnlyGzip(r.header)
+	r.Header.Del("Cookie") // it could be another account's login
+	acceptOnlyGzip(r.Header)
 	if r.notes.tunnel != "" {
 		// A client that is told this asks again over HTTP, where each request can be read.
-		return true, refuse(http.StatusUpgradeRequired, "a WebSocket to the model cannot be read; use HTTP")
+		return true, proxy.Refuse(http.StatusUpgradeRequired, "a WebSocket to the model cannot be read; use HTTP")
 	}
 	var done func()
-	r.body, done, err = p.readBody(w, in)
+	r.Body, done, err = p.readBody(w, in)
 	done() // a reply may stream for minutes, and other bodies must not wait for that
 	if err != nil {
 		return true, err
 	}
-	if kind == model.Other || r.overrides() {
+	if kind == model.Other || r.Overrides() {
 		return true, p.offRoute(w, in, r)
 	}
 	return true, p.converse(w, in, r)
@@ -62,9 +64,9 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 // A write waits like any other. A read is refused without a hold, since agents
 // ask at each start for lists that they can do without.
 func (p *Proxy) offRoute(w http.ResponseWriter, in *http.Request, r *request) error {
-	if slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, r.method) {
-		return refuse(http.StatusNotFound, "%s %s is no part of a conversation, so it does not get the model's key; "+
-			"if the agent needs it, add it to the routes in its profile", r.method, r.source())
+	if slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, r.Method) {
+		return proxy.Refuse(http.StatusNotFound, "%s %s is no part of a conversation, so it does not get the model's key; "+
+			"if the agent needs it, add it to the routes in its profile", r.Method, r.source())
 	}
 	return p.holdForModel(w, in, r, "it uses the model's key, and is no part of a conversation")
 }
@@ -80,11 +82,11 @@ func (p *Proxy) holdForModel(w http.ResponseWriter, in *http.Request, r *request
 // converse sends a request on one of a conversation's routes, unless its body
 // has the provider reach a host that the task could not.
 func (p *Proxy) converse(w http.ResponseWriter, in *http.Request, r *request) error {
-	if len(r.body) == 0 {
+	if len(r.Body) == 0 {
 		return p.sendToModel(w, in, r, nil)
 	}
-	content, err := r.content(p.door.boundary.Settings().Limits.RequestSize)
-	if err != nil && !errors.Is(err, errUnreadable) {
+	content, err := r.Content(p.door.boundary.Settings().Limits.RequestSize)
+	if err != nil && !errors.Is(err, inspect.ErrUnreadable) {
 		return err
 	}
 	body, notJSON := model.Inspect(content)
@@ -94,7 +96,7 @@ func (p *Proxy) converse(w http.ResponseWriter, in *http.Request, r *request) er
 	case body.Held != "":
 		return p.holdForModel(w, in, r, "it has the provider call another server, at "+shownField(body.Held))
 	case body.Refused != "":
-		return refuse(http.StatusBadRequest, "the provider may not fetch pages for the task (%s); fetch them from here", shownField(body.Refused))
+		return proxy.Refuse(http.StatusBadRequest, "the provider may not fetch pages for the task (%s); fetch them from here", shownField(body.Refused))
 	}
 	for _, address := range body.Reads {
 		if allowed, err := p.mayRead(in.Context(), address); err != nil {
@@ -104,9 +106,9 @@ func (p *Proxy) converse(w http.ResponseWriter, in *http.Request, r *request) er
 		}
 	}
 	// The provider gets what was inspected, and reads it the same way.
-	r.body = body.Content
-	r.header.Del("Content-Encoding")
-	r.header.Set("Content-Type", "application/json")
+	r.Body = body.Content
+	r.Header.Del("Content-Encoding")
+	r.Header.Set("Content-Type", "application/json")
 	return p.sendToModel(w, in, r, nil)
 }
 
@@ -124,7 +126,7 @@ func (p *Proxy) mayRead(ctx context.Context, address string) (bool, error) {
 		return false, nil
 	}
 	read, err := p.receive(&http.Request{Method: http.MethodGet, URL: parsed, Host: parsed.Host, RequestURI: parsed.RequestURI(), Header: http.Header{}}, nil)
-	if err != nil || p.door.network.checkName(withReach(ctx, read.notes.Mirror), read.place()) != nil {
+	if err != nil || p.door.network.CheckName(proxy.AllowPrivate(ctx, read.notes.Mirror), read.Place()) != nil {
 		return false, nil
 	}
 	if err := p.examine(ctx, read, parsed.Host); err != nil {
@@ -153,9 +155,9 @@ func (p *Proxy) passUnread(w http.ResponseWriter, in *http.Request, r *request) 
 		r.notes.Mirror = true
 		return p.upgrade(in.Context(), w, r, true)
 	}
-	acceptOnlyGzip(r.header)
+	acceptOnlyGzip(r.Header)
 	return p.sendToModel(w, in, r, func(out *http.Request) {
-		if in.ContentLength != 0 && r.body == nil {
+		if in.ContentLength != 0 && r.Body == nil {
 			out.Body, out.GetBody, out.ContentLength = in.Body, nil, in.ContentLength
 		}
 	})
@@ -173,14 +175,14 @@ func (p *Proxy) sendToModel(w http.ResponseWriter, in *http.Request, r *request,
 	}
 	c, err := p.door.signIn(out, r.notes.StandIns)
 	if err != nil {
-		return refuse(http.StatusBadGateway, "%v", err)
+		return proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	if err := p.journal.add(eventModel, r); err != nil {
 		return err
 	}
-	reply, err := p.reads().do(out)
+	reply, err := p.reads().Do(out)
 	if err != nil {
-		return cannotReach(r.place(), err)
+		return proxy.CannotReach(r.Place(), err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode == http.StatusUnauthorized {
@@ -188,7 +190,7 @@ func (p *Proxy) sendToModel(w http.ResponseWriter, in *http.Request, r *request,
 	}
 	header, body, err := cleanReply(reply, c)
 	if err != nil {
-		return refuse(http.StatusBadGateway, "%v", err)
+		return proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	stream(w, reply.StatusCode, header, body, nil)
 	return nil

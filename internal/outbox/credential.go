@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/internal/process/waiting"
@@ -68,12 +69,12 @@ func TryCredential(ctx context.Context, home config.Home, mapping *config.Creden
 }
 
 // readSecret keeps whatever the source says out of its errors.
-func readSecret(ctx context.Context, home config.Home, env environment, mapping *config.Credential) (string, error) {
+func readSecret(ctx context.Context, home config.Home, env proxy.Environment, mapping *config.Credential) (string, error) {
 	var written []byte
 	var source string
 	switch {
 	case mapping.Env != "":
-		written, source = []byte(env.first(mapping.Env)), "the variable "+mapping.Env
+		written, source = []byte(env.First(mapping.Env)), "the variable "+mapping.Env
 	case mapping.File != "":
 		var err error
 		if written, err = os.ReadFile(operatorPath(home, env, mapping.File)); err != nil {
@@ -100,9 +101,9 @@ func readSecret(ctx context.Context, home config.Home, env environment, mapping 
 	return secret, nil
 }
 
-func operatorPath(home config.Home, env environment, name string) string {
+func operatorPath(home config.Home, env proxy.Environment, name string) string {
 	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		return filepath.Join(env.first("HOME"), rest)
+		return filepath.Join(env.First("HOME"), rest)
 	} else if filepath.IsAbs(name) {
 		return name
 	}
@@ -112,7 +113,7 @@ func operatorPath(home config.Home, env environment, name string) string {
 // signIn gives a request that is about to be sent the real values of its
 // stand-ins, and the credential for its host. It returns what must not come back.
 func (d *Door) signIn(out *http.Request, standIns standin.Set) (*credential, error) {
-	swapped, err := standIns.Swap(out, d.environment.get)
+	swapped, err := standIns.Swap(out, func(name string) string { return d.environment.First(name) })
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -31,7 +33,7 @@ func TestTheCredentialGoesToItsHostAloneAndNeverComesBack(t *testing.T) {
 	w.env = append(w.env, "API_TOKEN="+token)
 	w.allowing(fmt.Sprintf("[[credentials]]\nhost = '%s'\nenv = 'API_TOKEN'", api.host), api, other)
 	r := w.start(Session{})
-	login := "Authorization: token " + placeholder
+	login := "Authorization: token " + forgeapi.Placeholder
 
 	id := r.expect(403, "held", "POST", api.url+"/identity", "x", login).id()
 	w.approve(id, ledger.Released)
@@ -77,7 +79,7 @@ func TestWhereACredentialComesFrom(t *testing.T) {
 		w := newWorld(t)
 		api := w.serve("http://127.0.0.1", nil)
 		w.env = append(w.env, "TOKEN="+secret)
-		w.write(filepath.Join(environment(w.env).first("HOME"), "token"), "\uFEFF"+secret+"\r\n")
+		w.write(filepath.Join(proxy.Environment(w.env).First("HOME"), "token"), "\uFEFF"+secret+"\r\n")
 		w.allowing(fmt.Sprintf("[[credentials]]\nhost = '%s'\n%s", api.host, settings), api)
 		got := w.start(Session{}).do("GET", api.url, "")
 		if name, value, sent := strings.Cut(want, ": "); sent && (got.status != 200 || api.seen()[0].header.Get(name) != value) ||

@@ -10,18 +10,18 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/text"
 )
 
-const pieceSize = 256 << 10
-
-var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+var pieces = sync.Pool{New: func() any { return new([proxy.BufferSize]byte) }}
 
 // deliver gives the task a reply. Lineage sees each piece of text before the task does.
 func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, status int, header http.Header, body io.Reader) {
-	tracker, place, settings := p.session.Lineage, r.place(), p.door.boundary.Settings()
+	tracker, place, settings := p.session.Lineage, r.Place(), p.door.boundary.Settings()
 	body = p.learnFrom(r, header, body)
-	if r.notes.Mirror || isPublicRegistry(place) {
+	if r.notes.Mirror || registry.IsPublic(place.Authority()) {
 		// Packages are full of sample keys and links that nobody reads.
 		tracker.Fetch(place.Authority(), place.Origin().String())
 		stream(w, status, header, body, nil)
@@ -31,7 +31,7 @@ func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, 
 	kind, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	// The keys in a page that anyone can load are nobody's secret.
 	public := isWebPage(kind) && p.door.credentialFor(place) == nil && !settings.Network.AllowPrivate.CoverAddress(place) &&
-		r.header.Get("Authorization") == "" && r.header.Get("Cookie") == ""
+		r.Header.Get("Authorization") == "" && r.Header.Get("Cookie") == ""
 	// Scanning is slower than a download. What a credential unlocks is worth the wait.
 	budget := int(settings.Network.ReplyScan)
 	if p.door.credentialFor(place) != nil {
@@ -67,7 +67,7 @@ func stream(w http.ResponseWriter, status int, header http.Header, body io.Reade
 	w.Header()["Content-Type"] = nil // or net/http would guess one
 	maps.Copy(w.Header(), header)
 	w.WriteHeader(status)
-	control, buffer := http.NewResponseController(w), pieces.Get().(*[pieceSize]byte)
+	control, buffer := http.NewResponseController(w), pieces.Get().(*[proxy.BufferSize]byte)
 	defer pieces.Put(buffer)
 	if header.Get("Content-Length") == "" {
 		_ = control.Flush() // a stream of events may be silent for long

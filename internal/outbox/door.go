@@ -6,7 +6,6 @@ package outbox
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"net"
 	"os"
@@ -17,13 +16,14 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 // A Door stages HTTP requests and sends those that are admitted.
 type Door struct {
 	boundary    *boundary.Boundary
-	environment environment
-	network     *network
+	environment proxy.Environment
+	network     *proxy.Network
 
 	mu          sync.Mutex
 	credentials map[*config.Credential]*credential
@@ -32,15 +32,10 @@ type Door struct {
 // NewDoor makes the door. It reads and starts nothing.
 func NewDoor(b *boundary.Boundary) *Door { return newDoor(b, os.Environ(), net.DefaultResolver) }
 
-func newDoor(b *boundary.Boundary, env environment, resolver *net.Resolver) *Door {
+func newDoor(b *boundary.Boundary, env proxy.Environment, resolver *net.Resolver) *Door {
 	return &Door{
 		boundary: b, environment: env, credentials: map[*config.Credential]*credential{},
-		network: &network{
-			settings: func() config.Network { return b.Settings().Network },
-			resolver: resolver,
-			upstream: upstreamOf(env),
-			roots:    sync.OnceValue(func() *x509.CertPool { return rootsOf(env) }),
-		},
+		network: proxy.NewNetwork(func() config.Network { return b.Settings().Network }, env, resolver),
 	}
 }
 

@@ -6,35 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
-
-// An environment is a list of NAME=VALUE.
-type environment []string
-
-// first returns the first of the named variables that is set.
-func (e environment) first(names ...string) string {
-	for _, name := range names {
-		for _, entry := range slices.Backward(e) {
-			if value, ok := strings.CutPrefix(entry, name+"="); ok && value != "" {
-				return value
-			}
-		}
-	}
-	return ""
-}
-
-func (e environment) get(name string) string { return e.first(name) }
-
-// extraRoots lists the certificate files that the user's tools are told to trust.
-func (e environment) extraRoots() (files []string) {
-	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"} {
-		if file := e.first(name); file != "" && !slices.Contains(files, file) {
-			files = append(files, file)
-		}
-	}
-	return files
-}
 
 const (
 	bundleFile = "ca-bundle.pem"
@@ -57,13 +29,13 @@ func (p *Proxy) Files() map[string][]byte {
 		}
 	}
 	// Tunnelled hosts show their real certificates, so the real roots go in too.
-	for _, file := range p.door.environment.extraRoots() {
+	for _, file := range p.door.environment.ExtraRoots() {
 		if file != systemFile {
 			content, _ := os.ReadFile(file)
 			extra = append(extra, certificatesIn(content)...)
 		}
 	}
-	extra = append(p.authority.pem(), extra...)
+	extra = append(p.authority.PEM(), extra...)
 	return map[string][]byte{extraFile: extra, bundleFile: slices.Concat(extra, system), nodeFile: nodePreload}
 }
 
@@ -94,5 +66,8 @@ func (p *Proxy) Env(address, dir string) []string {
 		"CARGO_HTTP_CAINFO", "npm_config_cafile", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "HEX_CACERTS_PATH")
 	set(filepath.Join(dir, extraFile), "NODE_EXTRA_CA_CERTS")
 	set(`--require="`+filepath.Join(dir, nodeFile)+`"`, "NODE_OPTIONS")
-	return slices.Concat(env, p.mirrors.env, p.ghEnv())
+	return slices.Concat(env, p.mirrors.Env, p.remotes.GHEnv())
 }
+
+// Programs returns the scripts that the sandbox needs; see [forgeapi.Remotes.GHPrograms].
+func (p *Proxy) Programs(dir string) map[string][]byte { return p.remotes.GHPrograms(dir) }

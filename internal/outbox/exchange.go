@@ -7,6 +7,8 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/registry"
 )
 
 // exchange answers one request. After an error nothing has been written to w.
@@ -19,17 +21,17 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if answered, err := p.toModel(w, in, r); answered {
 		return err
 	}
-	if err := p.door.network.checkName(withReach(ctx, r.notes.Mirror), r.place()); err != nil {
+	if err := p.door.network.CheckName(proxy.AllowPrivate(ctx, r.notes.Mirror), r.Place()); err != nil {
 		return err
 	}
-	r.notes.StandIns = p.session.StandIns.UseIn(r.url, r.header).Secrets
-	if !isPublicRegistry(r.place()) || p.door.credentialFor(r.place()) != nil || len(r.notes.StandIns) > 0 {
-		acceptOnlyGzip(r.header)
-	} else if strings.HasSuffix(r.url.Path, ".mod") {
-		r.header.Del("Accept-Encoding") // the modules that it names are looked up next
+	r.notes.StandIns = p.session.StandIns.UseIn(r.URL, r.Header).Secrets
+	if !registry.IsPublic(r.Place().Authority()) || p.door.credentialFor(r.Place()) != nil || len(r.notes.StandIns) > 0 {
+		acceptOnlyGzip(r.Header)
+	} else if strings.HasSuffix(r.URL.Path, ".mod") {
+		r.Header.Del("Accept-Encoding") // the modules that it names are looked up next
 	}
 	var done func()
-	r.body, done, err = p.readBody(w, in)
+	r.Body, done, err = p.readBody(w, in)
 	defer done()
 	if err != nil {
 		return err
@@ -67,7 +69,7 @@ func (p *Proxy) examine(ctx context.Context, r *request, spelledHost string) err
 	if err := p.withhold(r, spelledHost); err != nil {
 		return err
 	}
-	r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.place())
+	r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.Place())
 	return nil
 }
 
@@ -101,15 +103,15 @@ func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credent
 	}
 	c, err := p.door.signIn(out, r.notes.StandIns)
 	if err != nil {
-		return nil, nil, refuse(http.StatusBadGateway, "%v", err)
+		return nil, nil, proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	if _, set := out.Header["Idempotency-Key"]; !set {
 		// This sends no header. It lets net/http try a read again on a fresh connection.
 		out.Header["Idempotency-Key"] = nil
 	}
-	reply, err := p.reads().do(out)
+	reply, err := p.reads().Do(out)
 	if err != nil {
-		return nil, nil, cannotReach(r.place(), err)
+		return nil, nil, proxy.CannotReach(r.Place(), err)
 	}
 	return reply, c, nil
 }
@@ -117,7 +119,7 @@ func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credent
 func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, r *request, reply *http.Response, c *credential) error {
 	header, body, err := cleanReply(reply, c)
 	if err != nil {
-		return refuse(http.StatusBadGateway, "%v", err)
+		return proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	p.deliver(ctx, w, r, reply.StatusCode, header, body)
 	return nil

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/facts/secrets"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 // maskedHost stands in for a host whose name holds a secret.
@@ -22,19 +24,19 @@ func (p *Proxy) withhold(r *request, spelled string) error {
 	if known.Len() == 0 {
 		return nil
 	}
-	content, err := r.content(limit)
-	if err != nil && !errors.Is(err, errUnreadable) {
+	content, err := r.Content(limit)
+	if err != nil && !errors.Is(err, inspect.ErrUnreadable) {
 		return err
 	}
-	host := r.place().Authority()
+	host := r.Place().Authority()
 	exposes := func(content []byte) bool { return p.session.Lineage.Exposes(host, content) }
-	inText := func(s string) bool { return exposes([]byte(s)) || exposes([]byte(unescape(s))) }
+	inText := func(s string) bool { return exposes([]byte(s)) || exposes([]byte(inspect.Unescape(s))) }
 	var header bytes.Buffer
-	_ = r.header.Write(&header)
-	inHost, inBody := inText(spelled), slices.ContainsFunc(readings(content, limit), exposes)
-	if !inHost && !inBody && !exposes(r.body) && !inText(r.method+" "+r.url.RequestURI()) && !inText(header.String()) {
-		if known.Contains([]byte(r.url.Path)) {
-			r.notes.Path = "/" + strings.TrimPrefix(known.Redact(r.url.Path), "/")
+	_ = r.Header.Write(&header)
+	inHost, inBody := inText(spelled), slices.ContainsFunc(inspect.Readings(content, limit), exposes)
+	if !inHost && !inBody && !exposes(r.Body) && !inText(r.Method+" "+r.URL.RequestURI()) && !inText(header.String()) {
+		if known.Contains([]byte(r.URL.Path)) {
+			r.notes.Path = "/" + strings.TrimPrefix(known.Redact(r.URL.Path), "/")
 		}
 		return nil
 	}
@@ -45,20 +47,20 @@ func (p *Proxy) withhold(r *request, spelled string) error {
 		}
 		return s
 	}
-	masked := &url.URL{Scheme: r.url.Scheme, Host: r.url.Host}
-	masked.Path = "/" + strings.TrimPrefix(mask(r.url.Path), "/")
-	masked.RawQuery = strings.TrimPrefix(escapeTarget("/?"+mask(r.url.RawQuery)), "/?")
+	masked := &url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host}
+	masked.Path = "/" + strings.TrimPrefix(mask(r.URL.Path), "/")
+	masked.RawQuery = strings.TrimPrefix(proxy.EscapeTarget("/?"+mask(r.URL.RawQuery)), "/?")
 	if masked.RawPath = masked.Path; inHost {
 		masked.Host = maskedHost
 	}
-	if inText(r.method) {
-		r.method = "SECRET"
+	if inText(r.Method) {
+		r.Method = "SECRET"
 	}
-	r.url, r.header, r.notes.Exposed = masked, maskHeader(r.header, mask), true
-	if r.body = []byte(mask(string(content))); slices.ContainsFunc(readings(r.body, limit), exposes) {
-		r.body = []byte(secrets.Mask)
+	r.URL, r.Header, r.notes.Exposed = masked, maskHeader(r.Header, mask), true
+	if r.Body = []byte(mask(string(content))); slices.ContainsFunc(inspect.Readings(r.Body, limit), exposes) {
+		r.Body = []byte(secrets.Mask)
 	}
-	r.header.Del("Content-Encoding")
+	r.Header.Del("Content-Encoding")
 	return nil
 }
 

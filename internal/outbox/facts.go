@@ -6,23 +6,26 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
+	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/registry"
 )
 
 // facts describes a request for the policy, by today's settings.
 func (d *Door) facts(r *request) (*facts.Request, error) {
-	settings, place := d.boundary.Settings(), r.place()
-	content, err := r.content(settings.Limits.RequestSize)
-	if err != nil && !errors.Is(err, errUnreadable) {
+	settings, place := d.boundary.Settings(), r.Place()
+	content, err := r.Content(settings.Limits.RequestSize)
+	if err != nil && !errors.Is(err, inspect.ErrUnreadable) {
 		return nil, err
 	}
-	query := parameters(r.url.RawQuery)
+	query := inspect.Parameters(r.URL.RawQuery)
 	found := &facts.Request{
-		Method: r.method, Host: place.Authority(), Path: r.shownPath(),
-		HasQuery: r.url.RawQuery != "", Size: int64(len(r.body)), Shape: r.shape(content),
-		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.graphQL(content).facts(),
-		Model: r.notes.Model, Override: r.overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
+		Method: r.Method, Host: place.Authority(), Path: r.shownPath(),
+		HasQuery: r.URL.RawQuery != "", Size: int64(len(r.Body)), Shape: r.Shape(content),
+		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.GraphQL(content).Facts(),
+		Model: r.notes.Model, Override: r.Overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
 		Listed: facts.Listed{
-			Registry:   r.notes.Mirror || isPublicRegistry(place),
+			Registry:   r.notes.Mirror || registry.IsPublic(place.Authority()),
 			Reads:      settings.Network.ReadHosts.Cover(place),
 			Writes:     settings.Network.AllowWrites.Cover(place),
 			Tunnels:    settings.Network.AllowTunnels.CoverAddress(place),
@@ -33,16 +36,16 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 	if err != nil {
 		found.Shape = "unreadable"
 	}
-	found.Segments, found.Plain = segments(found.Path, false)
-	found.Flat, _ = segments(found.Path, true)
-	found.Text = r.forgeText(content, found)
+	found.Segments, found.Plain = inspect.Segments(found.Path, false)
+	found.Flat, _ = inspect.Segments(found.Path, true)
+	found.Text = forgeapi.Text(&r.Request, content, found)
 	if slices.Contains(query["service"], "git-receive-pack") {
 		found.Service = "git-receive-pack"
 	}
 	if r.notes.Exposed {
 		found.Secrets = append(found.Secrets, secrets.KnownRule)
 	}
-	for _, reading := range readings(content, settings.Limits.RequestSize) {
+	for _, reading := range inspect.Readings(content, settings.Limits.RequestSize) {
 		for _, secret := range secrets.Scan(reading) {
 			if !secret.Weak && !slices.Contains(found.Secrets, secret.Rule) {
 				found.Secrets = append(found.Secrets, secret.Rule)
@@ -50,13 +53,4 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 		}
 	}
 	return found, nil
-}
-
-// overrides reports whether the request asks to be taken for another: with
-// another method or path, or as another user.
-func (r *request) overrides() bool {
-	query := parameters(r.url.RawQuery)
-	return slices.ContainsFunc([]string{"_method", "_httpmethod", "x-http-method-override", "$httpmethod", "sudo"}, query.Has) ||
-		slices.ContainsFunc([]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Sudo"},
-			func(name string) bool { return len(r.header[name]) > 0 })
 }

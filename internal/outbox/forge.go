@@ -4,146 +4,67 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
+	"io"
 	"net/http"
-	"regexp"
-	"slices"
-	"strings"
-	"sync"
+	"net/url"
+	"time"
 
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/text"
 )
 
-// A remote is one of the task's remotes on a forge.
-type remote struct {
-	name  string
-	repo  string // as actions name it
-	place config.Place
-	path  string // such as "owner/name"
-}
+const (
+	lookupWait = 20 * time.Second
+	mostLookup = 4 << 20
+)
 
-func parseRemotes(given []Remote) (remotes []remote) {
-	for _, r := range given {
-		if place, err := config.ParsePlace(r.URL); err == nil && place.Host != "" && place.Scheme != "" {
-			path := strings.TrimSuffix(strings.Trim(place.Path, "/"), ".git")
-			remotes = append(remotes, remote{name: r.Name, repo: git.RepoName(r.URL), place: place, path: path})
-		}
-	}
-	return remotes
-}
-
-// webHost is the host of the forge's pages.
-func (r remote) webHost() string {
-	if r.place.Scheme == "http" || r.place.Scheme == "https" {
-		return r.place.Authority()
-	}
-	return strings.TrimPrefix(r.place.Host, "ssh.")
-}
-
-// servedBy reports whether an API's host belongs to the remote's forge.
-func (r remote) servedBy(api config.Place) bool {
-	if r.place.Scheme != "http" && r.place.Scheme != "https" {
-		api.Port = ""
-	}
-	return api.Authority() == r.webHost() || api.Authority() == "api."+r.webHost()
-}
-
-// A pull is a pull request, as a call would make it or as the forge reports it.
-type pull struct {
-	repo   string // the path of the repository that it is in
-	from   string // the path of the repository that has its head
-	branch string // its head
-	issue  bool   // it turned out to be an issue
-}
-
-// lookUpForgeCall notes which pull request a call opens or comments on. Where
-// the call gives only a number or an id, escrow asks the forge. If that fails
-// there is no such fact, and the ordinary rule holds the call.
+// lookUpForgeCall notes which pull request a request opens or comments on.
 func (p *Proxy) lookUpForgeCall(ctx context.Context, r *request) {
-	remotes := slices.DeleteFunc(slices.Clone(p.remotes), func(m remote) bool { return !m.servedBy(r.place()) })
-	if r.method != http.MethodPost || r.notes.Exposed || len(remotes) == 0 || p.door.credentialFor(r.place()) == nil {
+	remotes := p.remotes.At(r.Place())
+	if r.Method != http.MethodPost || r.notes.Exposed || len(remotes) == 0 || p.door.credentialFor(r.Place()) == nil {
 		return
 	}
-	content, err := r.content(p.door.boundary.Settings().Limits.RequestSize)
+	content, err := r.Content(p.door.boundary.Settings().Limits.RequestSize)
 	if err != nil {
 		return
 	}
-	var call string
-	var about pull
-	mutation, fields, ok := r.graphQL(content).input()
-	if ok {
-		call, about = p.graphQLCall(ctx, r, mutation, fields)
-	} else if fields, ok = r.fields(content); ok {
-		call, about = p.restCall(ctx, r, fields)
+	ask := func(path string, query, result any) { p.ask(ctx, r, path, query, result) }
+	if call := remotes.Identify(&r.Request, content, ask); call != nil {
+		r.notes.Forge, r.notes.HeadRepos, r.notes.HeadBranch = &call.ForgeCall, call.HeadRepos, call.HeadBranch
 	}
-	if call == "" {
+}
+
+// ask makes a read of escrow's own at the forge that a request is for, and
+// decodes the answer. The read is judged and logged like one of the task's.
+// It leaves result as it is if anything fails.
+func (p *Proxy) ask(ctx context.Context, about *request, path string, query any, result any) {
+	target, err := url.Parse(about.Place().Origin().String() + path)
+	if err != nil {
 		return
 	}
-	r.notes.Forge = &facts.ForgeCall{Call: call, Branch: shownName(about.branch), Issue: about.issue}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		r.notes.Forge.Fields = append(r.notes.Forge.Fields, shownName(name))
+	r := &request{notes: about.notes, Request: inspect.Request{Method: http.MethodGet, URL: target,
+		Header: http.Header{"Accept": {"application/json"}, "User-Agent": {"git-escrow"}}}}
+	r.notes.Told, r.notes.Secrets = facts.Told{}, nil // they are of the other request
+	if query != nil {
+		r.Method = http.MethodPost
+		r.Header.Set("Content-Type", "application/json")
+		r.Body, _ = json.Marshal(query)
 	}
-	for _, m := range remotes {
-		if strings.EqualFold(m.path, about.repo) && r.notes.Forge.Remote == "" {
-			r.notes.Forge.Remote = m.name
-		}
-		if strings.EqualFold(m.path, about.from) {
-			r.notes.HeadRepos, r.notes.HeadBranch = append(r.notes.HeadRepos, m.repo), about.branch
-		}
+	ctx, cancel := context.WithTimeout(ctx, lookupWait)
+	defer cancel()
+	if decision, err := p.judge(ctx, r); err != nil || len(decision.Findings) > 0 || p.journal.add(eventRead, r) != nil {
+		return
 	}
-}
-
-var (
-	// GitHub's and Gitea's routes: the forge's own prefix, the repository, and a number for a comment.
-	pullRoute = lazyPattern(`^(?:((?:/[\w.-]+)*)/api/v[13])?/repos/([\w.-]+/[\w.-]+)/(?:pulls|issues/(\d{1,9})/comments)$`)
-	// GitLab's, where a project is a number or an escaped path.
-	mergeRoute = lazyPattern(`^((?:/[\w.-]+)*)/api/v4/projects/((?:[\w.-]|%2[fF])+)/merge_requests(?:/(\d{1,9})/notes)?$`)
-)
-
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
-// mayBeForgeAPI reports whether a path has a segment that the routes of repositories and groups have.
-func mayBeForgeAPI(segments []string) bool {
-	return slices.ContainsFunc([]string{"repos", "repositories", "projects", "groups"}, func(word string) bool { return slices.Contains(segments, word) })
-}
-
-func (p *Proxy) restCall(ctx context.Context, r *request, fields map[string]json.RawMessage) (call string, about pull) {
-	path := r.url.EscapedPath()
-	if route := pullRoute().FindStringSubmatch(path); route != nil {
-		prefix, repo, number := route[1], route[2], route[3]
-		if call, about = "open", pullFrom(repo, stringField(fields, "head")); number != "" {
-			call = "comment"
-			about.from, about.branch = p.pullHead(ctx, r, strings.TrimSuffix(path, "issues/"+number+"/comments")+"pulls/"+number)
-			about.issue = about.branch == "" && p.isIssue(ctx, r, strings.TrimSuffix(path, "/comments"))
-		}
-		about.repo, about.from = underPrefix(prefix, about.repo), underPrefix(prefix, about.from)
-	} else if route := mergeRoute().FindStringSubmatch(path); route != nil {
-		prefix, project, number := route[1], route[1]+"/api/v4/projects/"+route[2], route[3]
-		repo := underPrefix(prefix, p.projectPath(ctx, r, project, route[2]))
-		if call, about = "open", (pull{repo: repo, from: repo, branch: stringField(fields, "source_branch")}); number != "" {
-			call, about.branch = "comment", p.mergeRequestBranch(ctx, r, project+"/merge_requests/"+number)
-		}
+	reply, _, err := p.fetch(ctx, r)
+	if err != nil {
+		return
 	}
-	return call, about
-}
-
-// underPrefix returns a repository's path on a forge that may be served under a prefix.
-func underPrefix(prefix, repo string) string { return strings.TrimPrefix(prefix+"/"+repo, "/") }
-
-// pullFrom reads a head of the form "branch", or "owner:branch" for a fork of the same name.
-func pullFrom(repo, head string) pull {
-	owner, branch, named := strings.Cut(head, ":")
-	if !named {
-		return pull{repo: repo, from: repo, branch: head}
+	defer reply.Body.Close()
+	if reply.StatusCode == http.StatusOK {
+		_ = json.NewDecoder(io.LimitReader(reply.Body, mostLookup)).Decode(result)
 	}
-	_, name, _ := strings.Cut(repo, "/")
-	return pull{repo: repo, from: owner + "/" + name, branch: branch}
 }
 
 // ownsBranch reports whether the actor created a call's branch through escrow,

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/forgeapi"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -52,7 +51,7 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 	w.env = append(w.env, "TOKEN=made-up-token")
 	w.allowing(fmt.Sprintf("[[credentials]]\nhost = '%s'\nenv = 'TOKEN'", forge.host), forge)
 	const remote, fork = "git@forge.test:acme/widget.git", "git@forge.test:dev/widget.git"
-	r := w.start(Session{Remotes: []Remote{{"upstream", remote}, {"origin", fork}}})
+	r := w.start(Session{Remotes: []forgeapi.Remote{{Name: "upstream", URL: remote}, {Name: "origin", URL: fork}}})
 	r.pushed(fork, "forked", "", "a", "earlier")
 	r.pushed(remote, "mine", "", "a", "earlier")
 	r.pushed(remote, "extended", "a", "b", r.task)
@@ -105,18 +104,5 @@ func TestOnlyTheAgentsOwnPullRequestPasses(t *testing.T) {
 		if sent := len(seen) > 0 && seen[len(seen)-1].body == c.body && seen[len(seen)-1].target == c.path; sent != c.passes || c.passes != (got.status == 201) {
 			t.Errorf("%s %s: sent = %v, and the answer is %d %q", c.path, c.body, sent, got.status, got.body)
 		}
-	}
-}
-
-// This dials nothing.
-func TestARemoteNamesItsForgesAPI(t *testing.T) {
-	p := &Proxy{remotes: parseRemotes([]Remote{{"mirror", "git@gitlab.com:acme/widget.git"}, {"fork", "git@github.com:dev/widget.git"}})}
-	for api, want := range map[string]bool{"https://api.github.com": true, "https://gitlab.com": false, "https://api.github.com.test": false} {
-		if place, _ := config.ParsePlace(api); p.remotes[1].servedBy(place) != want {
-			t.Errorf("%s: want %v", api, want)
-		}
-	}
-	if env := p.ghEnv(); !slices.Contains(env, "GH_REPO=github.com/dev/widget") {
-		t.Errorf("gh gets %q", env)
 	}
 }

@@ -3,11 +3,9 @@ package outbox
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 )
 
@@ -97,20 +95,4 @@ func TestAForgesOwnTokensAreMasked(t *testing.T) {
 	}
 	r.expect(502, "without a Range", "GET", forge.url+"/api/v4/projects/7", "", "Range: bytes=30-")
 	r.expect(200, project, "GET", forge.url+"/api/v4/projects/7/repository/files/sample.json/raw", "")
-}
-
-func TestMaskingTouchesOnlyTheFieldsValue(t *testing.T) {
-	for given, want := range map[string]string{
-		`{"a":"x\\","runners_token":"a\\\"b\\","b":"c"}`:            `{"a":"x\\","runners_token":"********","b":"c"}`,
-		`{"runners_token":null,"a":"b"}`:                            "",
-		`{"a":"runners_token","b":["runners_token","c"]}`:           "",
-		`{"a":"{\"runners_token\":\"b\"}","runners_token_age":"c"}`: "",
-	} {
-		if want == "" {
-			want = given
-		}
-		if got, _ := io.ReadAll(&fieldMasker{source: iotest.OneByteReader(strings.NewReader(given))}); string(got) != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -58,7 +59,7 @@ func (j *journal) addTunnel(r *request) { _ = j.add(eventTunnel, r) }
 // add logs a request soon. It fails once a full batch cannot be written, so
 // that reads stop when they cannot be recorded.
 func (j *journal) add(event string, r *request) error {
-	entry, target := j.blank, r.method+" "+r.source()
+	entry, target := j.blank, r.Method+" "+r.source()
 	entry.Event, entry.Target, entry.Verdict = event, text.Raw(target[:min(len(target), longestLine)]), facts.Allow
 	if event == eventRefused {
 		entry.Verdict, entry.Reason = facts.Deny, "a tunnel cannot be staged"
@@ -111,14 +112,14 @@ func (j *journal) refusedTunnel(r *request) {
 	_ = j.add(eventRefused, r)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.tunnels[r.place().Address()]++
+	j.tunnels[r.Place().Address()]++
 }
 
 // refused remembers the address guard's refusals, which most clients do not show.
 func (j *journal) refused(err error) {
-	var refused *refusal
-	if errors.As(err, &refused) && refused.status == http.StatusForbidden && refused.findings == nil {
-		j.note("refused a connection: " + refused.message)
+	var refused *proxy.Refusal
+	if errors.As(err, &refused) && refused.Status == http.StatusForbidden && refused.Findings == nil {
+		j.note("refused a connection: " + refused.Message)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/inspect"
 )
 
 // mostCompared is how many of the latest requests are searched for one that overtook another.
@@ -22,7 +23,7 @@ func writeOf(record *ledger.Record) write {
 	method, address, _ := strings.Cut(string(record.Target), " ")
 	scheme, rest, _ := strings.Cut(address, "://")
 	host, path, _ := strings.Cut(rest, "/")
-	parts, _ := segments(path, true)
+	parts, _ := inspect.Segments(path, true)
 	return write{record, method, scheme + "://" + host, strings.Join(append(parts, ""), "/")}
 }
 

@@ -67,24 +67,24 @@ func (d *Door) showNeighbours(ctx context.Context, out io.Writer, record *ledger
 
 func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 	target := r.source()
-	if r.url.RawQuery != "" {
-		target += "?" + maskedQuery(r.url.RawQuery)
+	if r.URL.RawQuery != "" {
+		target += "?" + maskedQuery(r.URL.RawQuery)
 	}
-	fmt.Fprintln(out, r.method, target)
-	showHeader(out, r.header)
+	fmt.Fprintln(out, r.Method, target)
+	showHeader(out, r.Header)
 	if r.notes.Exposed {
 		fmt.Fprintln(out, "(a masked copy; the request itself was not kept)")
-	} else if r.header.Get("Idempotency-Key") == "" {
+	} else if r.Header.Get("Idempotency-Key") == "" {
 		fmt.Fprintf(out, "Idempotency-Key: %s (escrow adds this)\n", idempotencyKey(record))
 	}
 	for _, secret := range r.notes.StandIns {
 		fmt.Fprintf(out, "(escrow adds your key from %s)\n", secret.Source)
 	}
-	if mapping := d.credentialFor(r.place()); mapping != nil {
+	if mapping := d.credentialFor(r.Place()); mapping != nil {
 		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)
 	}
-	content, _ := r.content(d.boundary.Settings().Limits.RequestSize)
-	if strings.HasPrefix(r.mediaType(), "multipart/") && utf8.Valid(content) {
+	content, _ := r.Content(d.boundary.Settings().Limits.RequestSize)
+	if strings.HasPrefix(r.MediaType(), "multipart/") && utf8.Valid(content) {
 		content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
 	}
 	showBody(out, content)

@@ -16,7 +16,10 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/outbox/forgeapi"
 	"example.com/git-escrow/internal/outbox/model"
+	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
@@ -28,7 +31,7 @@ type Session struct {
 	Task    string // the id of a task that the ledger has
 	Atomic  bool
 	Lineage *lineage.Tracker
-	Remotes []Remote
+	Remotes []forgeapi.Remote
 	// StandIns are swapped in any request to their places that the policy lets go.
 	StandIns standin.Set
 	// Agent has the model hosts and the keys that the agent's profile knows.
@@ -38,20 +41,17 @@ type Session struct {
 	Models []string
 }
 
-// A Remote is a real remote of the task's checkout.
-type Remote struct{ Name, URL string }
-
 // A Proxy serves one session.
 type Proxy struct {
 	door        *Door
 	session     Session
 	checkout    text.Raw
-	remotes     []remote
+	remotes     forgeapi.Remotes
 	models      config.Places
-	mirrors     *mirrors
-	authority   *authority
+	mirrors     *registry.Mirrors
+	authority   *proxy.Authority
 	journal     *journal
-	reads       func() *client
+	reads       func() *proxy.Client
 	largeBodies chan struct{}
 	meter       *disclosure.Meter
 
@@ -61,7 +61,7 @@ type Proxy struct {
 	heldReads map[string]string // by host, the last read that waited for the limit
 
 	server  *http.Server
-	arrived *queue
+	arrived *proxy.Queue
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
 
@@ -78,10 +78,10 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		door: d, session: session, checkout: task.Checkout, remotes: parseRemotes(session.Remotes),
-		mirrors: findMirrors(d.environment), journal: newJournal(d.boundary.Store(), session, task.Checkout),
-		reads:       sync.OnceValue(func() *client { return d.network.newClient(false) }),
-		largeBodies: make(chan struct{}, 4), arrived: newQueue(), heldReads: map[string]string{},
+		door: d, session: session, checkout: task.Checkout, remotes: forgeapi.ParseRemotes(session.Remotes),
+		mirrors: registry.FindMirrors(d.environment), journal: newJournal(d.boundary.Store(), session, task.Checkout),
+		reads:       sync.OnceValue(func() *proxy.Client { return d.network.NewClient(false) }),
+		largeBodies: make(chan struct{}, 4), arrived: proxy.NewQueue(), heldReads: map[string]string{},
 	}
 	firstFiles := func(visit func(string, []byte)) { session.Lineage.FirstFiles(p.ctx, visit) }
 	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Store(), task.ID, firstFiles); err != nil {
@@ -95,20 +95,20 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		p.models = append(p.models, place.Origin())
 	}
 	// A lockfile that the task writes will name them.
-	if origins := p.mirrors.origins(); !slices.Equal(origins, task.Mirrors) {
+	if origins := p.mirrors.Origins(); !slices.Equal(origins, task.Mirrors) {
 		err := d.boundary.Store().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
 		if err != nil {
 			return nil, err
 		}
 	}
-	if p.authority, err = newAuthority(session.Task); err != nil {
+	if p.authority, err = proxy.NewAuthority(session.Task); err != nil {
 		return nil, fmt.Errorf("cannot make the task's certificate authority: %w", err)
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.serveHTTP),
 		ReadHeaderTimeout:            d.boundary.Settings().Network.BodyWait.Duration,
-		MaxHeaderBytes:               mostHeaderBytes,
+		MaxHeaderBytes:               proxy.MaxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(io.Discard, "", 0), // the terminal is the agent's
 		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
@@ -120,13 +120,13 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 
 // Serve answers the proxy requests that arrive on l, until Close.
 func (p *Proxy) Serve(l net.Listener) error {
-	return p.accept(l, func(conn net.Conn) { p.arrived.add(&clientConn{Conn: conn}) })
+	return p.accept(l, func(conn net.Conn) { p.arrived.Add(&proxy.Conn{Conn: conn}) })
 }
 
 // Loopback lists the mirrors and model hosts on this machine's loopback. Clients
 // dial such an address without asking a proxy, so each needs ServeDirect inside.
 func (p *Proxy) Loopback() (addresses []string) {
-	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.places) {
+	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.Places) {
 		if place.Host == "localhost" {
 			place.Host = "127.0.0.1"
 		}
@@ -139,7 +139,7 @@ func (p *Proxy) Loopback() (addresses []string) {
 
 // ServeDirect takes each connection on l as one opened to address, until Close.
 func (p *Proxy) ServeDirect(l net.Listener, address string) error {
-	place, err := parseOrigin("https", address)
+	place, err := proxy.ParseOrigin("https", address)
 	if err != nil {
 		return err
 	}
@@ -199,50 +199,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer p.busy.Done()
-	conn := r.Context().Value(connKey{}).(*clientConn)
-	err := conn.checkFraming(r)
+	conn := r.Context().Value(connKey{}).(*proxy.Conn)
+	err := conn.CheckFraming(r)
 	switch {
 	case err != nil:
-	case r.Method == http.MethodConnect && conn.through == nil:
+	case r.Method == http.MethodConnect && conn.Through == nil:
 		err = p.connect(w, r, conn)
 	default:
-		err = p.exchange(w, r, conn.through)
+		err = p.exchange(w, r, conn.Through)
 	}
 	if err != nil {
 		p.journal.refused(err)
 		answerError(w, err)
 	}
 }
-
-// A queue is a listener for connections that have been accepted already.
-type queue struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func newQueue() *queue { return &queue{conns: make(chan net.Conn), closed: make(chan struct{})} }
-
-func (q *queue) add(conn net.Conn) {
-	select {
-	case q.conns <- conn:
-	case <-q.closed:
-		conn.Close()
-	}
-}
-
-func (q *queue) Accept() (net.Conn, error) {
-	select {
-	case conn := <-q.conns:
-		return conn, nil
-	case <-q.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (q *queue) Close() error {
-	q.once.Do(func() { close(q.closed) })
-	return nil
-}
-
-func (*queue) Addr() net.Addr { return &net.TCPAddr{} }

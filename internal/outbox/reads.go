@@ -16,6 +16,8 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/registry"
 )
 
 // The rules whose approval trusts a host for the checkout.
@@ -37,19 +39,19 @@ func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := r.content(p.door.boundary.Settings().Limits.RequestSize)
-	if err != nil && !errors.Is(err, errUnreadable) {
+	content, err := r.Content(p.door.boundary.Settings().Limits.RequestSize)
+	if err != nil && !errors.Is(err, inspect.ErrUnreadable) {
 		return nil, err
 	}
-	place := r.place()
+	place := r.Place()
 	c := &countedRead{audience: p.audienceOf(place, approved)}
 	r.notes.Secrets = p.secretsInHead(r, c.audience, approved.Hosts[place.Authority()].Secrets)
 	c.request = r.pared(c.audience, content)
 	read := disclosure.Read{
-		Link: disclosure.LinkOf(r.url), To: place.Authority(), Lookup: c.audience != stranger, Registry: p.isRegistry(place),
-		Method: r.method, Scheme: place.Scheme, Header: c.header, Body: content, GitFetch: len(content) > 0 && isGitFetch(content),
+		Link: disclosure.LinkOf(r.URL), To: place.Authority(), Lookup: c.audience != stranger, Registry: p.mirrors.IsRegistry(place),
+		Method: r.Method, Scheme: place.Scheme, Header: c.Header, Body: content, GitFetch: len(content) > 0 && inspect.IsGitFetch(content),
 	}
-	if module, relayed, certain := p.relayedModule(r.url); relayed {
+	if module, relayed, certain := p.relayedModule(r.URL); relayed {
 		origin := config.Place{Scheme: "https", Host: module.Host}
 		if read.Link, read.Registry = module, false; !certain || p.audienceOf(origin, approved) == stranger {
 			read.To, read.Lookup, read.Relayed = module.Host, false, true
@@ -69,7 +71,7 @@ func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
 // headers. It leaves out those that the host gave out itself, that log in to a
 // host which is no stranger, and that a person has approved for this one.
 func (p *Proxy) secretsInHead(r *request, to audience, approved []string) (formats []string) {
-	host := r.place().Authority()
+	host := r.Place().Authority()
 	scan := func(text string, excused func() bool) {
 		for _, m := range (secrets.Scanner{}).Find([]byte(text)) {
 			if m.Weak || slices.Contains(formats, m.Rule) || slices.Contains(approved, m.Rule) {
@@ -81,11 +83,11 @@ func (p *Proxy) secretsInHead(r *request, to audience, approved []string) (forma
 			}
 		}
 	}
-	scan(p.unlistedPart(r), func() bool { return p.meter.Offered(disclosure.LinkOf(r.url)) })
+	scan(p.unlistedPart(r), func() bool { return p.meter.Offered(disclosure.LinkOf(r.URL)) })
 	var head strings.Builder
-	for name, values := range r.header {
+	for name, values := range r.Header {
 		if to == stranger || !isLogin(name) {
-			head.WriteString(name + ": " + unescape(strings.Join(values, " ")) + "\n")
+			head.WriteString(name + ": " + inspect.Unescape(strings.Join(values, " ")) + "\n")
 		}
 	}
 	scan(head.String(), func() bool { return false })
@@ -96,17 +98,17 @@ func (p *Proxy) secretsInHead(r *request, to audience, approved []string) (forma
 // unlistedPart returns a request's URL, less the start of it that a setting
 // spells out, as it does for a webhook or a mirror with a token in its path.
 func (p *Proxy) unlistedPart(r *request) string {
-	network, place := p.door.boundary.Settings().Network, r.place()
-	part := r.url.String()
-	if path := p.mirrors.within(r.url); path != r.url.EscapedPath() {
-		part = path + "?" + r.url.RawQuery
+	network, place := p.door.boundary.Settings().Network, r.Place()
+	part := r.URL.String()
+	if path := p.mirrors.Within(r.URL); path != r.URL.EscapedPath() {
+		part = path + "?" + r.URL.RawQuery
 	}
 	for _, listed := range slices.Concat(network.AllowWrites, network.ReadHosts) {
 		if listed.Path != "" && listed.Covers(place) {
-			part = strings.TrimPrefix(r.url.RequestURI(), listed.Path)
+			part = strings.TrimPrefix(r.URL.RequestURI(), listed.Path)
 		}
 	}
-	return strings.ReplaceAll(unescape(part), "+", " ") + "\n" + part
+	return strings.ReplaceAll(inspect.Unescape(part), "+", " ") + "\n" + part
 }
 
 func isLogin(header string) bool {
@@ -135,19 +137,21 @@ func (p *Proxy) send(ctx context.Context, c *countedRead) (*http.Response, *cred
 
 // learnFrom returns a reply's body, from which the count learns what its host and the hosts that it links to know.
 func (p *Proxy) learnFrom(r *request, header http.Header, body io.Reader) io.Reader {
-	place := r.place()
+	place := r.Place()
 	from := disclosure.Source{
-		URL: r.url, Registry: p.isRegistry(place), Stranger: r.notes.Told.Host == place.Authority() && p.audienceOf(place, disclosure.Trust{}) == stranger,
-		Written: (p.takesWrites(place) || !p.isRegistry(place) && !isFree(place.Authority())) && p.session.Lineage.HasProposed(),
-		Free:    func(host string) bool { return isFree(host) || host == place.Authority() && p.isRegistry(place) },
+		URL: r.URL, Registry: p.mirrors.IsRegistry(place), Stranger: r.notes.Told.Host == place.Authority() && p.audienceOf(place, disclosure.Trust{}) == stranger,
+		Written: (p.takesWrites(place) || !p.mirrors.IsRegistry(place) && !isFree(place.Authority())) && p.session.Lineage.HasProposed(),
+		Free: func(host string) bool {
+			return isFree(host) || host == place.Authority() && p.mirrors.IsRegistry(place)
+		},
 	}
 	if !from.Stranger {
 		var asked bytes.Buffer
-		_ = r.header.Write(&asked)
-		from.Asked, from.Carried = unescape(unescape(r.url.RequestURI()))+asked.String(), len(r.url.RawQuery)+len(r.body)
+		_ = r.Header.Write(&asked)
+		from.Asked, from.Carried = inspect.Unescape(inspect.Unescape(r.URL.RequestURI()))+asked.String(), len(r.URL.RawQuery)+len(r.Body)
 	}
-	learning := p.meter.Learn(from, header, p.mirrors.noteStorage(r.url, body))
-	if isPublicRegistry(place) && !strings.HasSuffix(r.url.Path, ".mod") {
+	learning := p.meter.Learn(from, header, p.mirrors.NoteStorage(r.URL, body))
+	if registry.IsPublic(place.Authority()) && !strings.HasSuffix(r.URL.Path, ".mod") {
 		return body // it links to nothing that a package manager needs from a stranger
 	}
 	return learning
@@ -187,7 +191,7 @@ func (d *Door) trustHost(ctx context.Context, record *ledger.Record, r *request)
 		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.notes.Told.Host, nil)
 	}
 	if err == nil && hasRule(record.Decision, secretRule) {
-		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.place().Authority(), r.notes.Secrets)
+		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.Place().Authority(), r.notes.Secrets)
 	}
 	return err
 }

@@ -17,6 +17,7 @@ import (
 
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/outbox/forgeapi"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -265,7 +266,7 @@ func TestFreeHostsCountOnlyWhatFails(t *testing.T) {
 			if kind == "mirror" {
 				w.env = append(w.env, "npm_config_registry="+host.url)
 			} else {
-				session.Remotes = []Remote{{"origin", host.url + "/acme/widget.git"}}
+				session.Remotes = []forgeapi.Remote{{Name: "origin", URL: host.url + "/acme/widget.git"}}
 			}
 			w.allowing("", host, other)
 			r := w.start(session)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
 )
 
@@ -23,7 +25,7 @@ const (
 // loginsAt returns the agent's logins whose token endpoint a request is for.
 func (p *Proxy) loginsAt(r *request) (logins []*standin.Login) {
 	for _, login := range p.session.Agent.Logins {
-		if r.method == http.MethodPost && login.Endpoint.Covers(r.place()) && login.Endpoint.Path == r.place().Path {
+		if r.Method == http.MethodPost && login.Endpoint.Covers(r.Place()) && login.Endpoint.Path == r.Place().Path {
 			logins = append(logins, login)
 		}
 	}
@@ -37,15 +39,15 @@ func (p *Proxy) refresh(w http.ResponseWriter, in *http.Request, r *request, log
 	if done(); err != nil {
 		return err
 	}
-	r.body = body
-	fields, _ := r.fields(body)
+	r.Body = body
+	fields, _ := r.Fields(body)
 	i := slices.IndexFunc(logins, func(l *standin.Login) bool {
-		return l.Source(l.Tokens.Refresh).StandsIn(stringField(fields, "refresh_token"))
+		return l.Source(l.Tokens.Refresh).StandsIn(inspect.StringField(fields, "refresh_token"))
 	})
-	if i < 0 && p.models.CoverAddress(r.place()) {
+	if i < 0 && p.models.CoverAddress(r.Place()) {
 		return p.passUnread(w, in, r)
 	} else if i < 0 {
-		return refuse(http.StatusForbidden, "a task cannot sign in at %s; sign in outside it, and start it again", r.place().Authority())
+		return proxy.Refuse(http.StatusForbidden, "a task cannot sign in at %s; sign in outside it, and start it again", r.Place().Authority())
 	}
 	locks, err := p.door.boundary.Home().Dir("logins")
 	if err != nil {
@@ -65,7 +67,7 @@ func (p *Proxy) refresh(w http.ResponseWriter, in *http.Request, r *request, log
 		return nil
 	case err != nil:
 		p.journal.note("the agent's login could not be refreshed: " + err.Error())
-		return refuse(http.StatusBadGateway, "%v", err)
+		return proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	answer, err := json.Marshal(grant)
 	if err == nil {
@@ -89,7 +91,7 @@ var grantError = regexp.MustCompile(`"(?:error|code)"\s*:\s*"([a-z_]{1,40})"`)
 func (p *Proxy) exchangeToken(ctx context.Context, asked *request, fields map[string]json.RawMessage, token string) (grant standin.Grant, err error) {
 	object, form := map[string]string{"grant_type": "refresh_token", "refresh_token": token}, url.Values{}
 	for _, name := range []string{"client_id", "client_secret"} {
-		if value := stringField(fields, name); value != "" {
+		if value := inspect.StringField(fields, name); value != "" {
 			object[name] = value
 		}
 	}
@@ -97,21 +99,21 @@ func (p *Proxy) exchangeToken(ctx context.Context, asked *request, fields map[st
 		form.Set(name, value)
 	}
 	r := &request{
-		method: http.MethodPost, url: &url.URL{Scheme: asked.url.Scheme, Host: asked.url.Host, Path: asked.url.Path}, body: []byte(form.Encode()),
-		header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": {"application/json"}, "User-Agent": {asked.header.Get("User-Agent")}},
-		notes:  notes{Checkout: p.checkout, Mirror: true},
+		Request: inspect.Request{Method: http.MethodPost, URL: &url.URL{Scheme: asked.URL.Scheme, Host: asked.URL.Host, Path: asked.URL.Path}, Body: []byte(form.Encode()),
+			Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": {"application/json"}, "User-Agent": {asked.Header.Get("User-Agent")}}},
+		notes: notes{Checkout: p.checkout, Mirror: true},
 	}
-	if json.Valid(asked.body) {
-		r.body, _ = json.Marshal(object)
-		r.header.Set("Content-Type", "application/json")
+	if json.Valid(asked.Body) {
+		r.Body, _ = json.Marshal(object)
+		r.Header.Set("Content-Type", "application/json")
 	}
 	out, err := r.outgoing(ctx)
 	if err = errors.Join(err, p.journal.add(eventModel, r)); err != nil {
 		return grant, err
 	}
-	reply, err := p.door.network.newClient(true).do(out)
+	reply, err := p.door.network.NewClient(true).Do(out)
 	if err != nil {
-		return grant, cannotReach(r.place(), err)
+		return grant, proxy.CannotReach(r.Place(), err)
 	}
 	defer reply.Body.Close()
 	content, _ := io.ReadAll(io.LimitReader(reply.Body, mostGrant))
@@ -124,7 +126,7 @@ func (p *Proxy) exchangeToken(ctx context.Context, asked *request, fields map[st
 	}
 	// A field of another type than expected must not cost the tokens beside it.
 	if _ = json.Unmarshal(content, &grant); reply.StatusCode != http.StatusOK || grant.Access == "" {
-		return grant, errors.New(r.place().Authority() + " answered " + statusLine(reply.StatusCode) + " with no token")
+		return grant, errors.New(r.Place().Authority() + " answered " + statusLine(reply.StatusCode) + " with no token")
 	}
 	return grant, nil
 }
@@ -132,7 +134,7 @@ func (p *Proxy) exchangeToken(ctx context.Context, asked *request, fields map[st
 // noteRejected lets the next refresh through, although the token has time left.
 func (p *Proxy) noteRejected(r *request, sent *http.Request) {
 	for _, login := range p.session.Agent.Logins {
-		if login.Source(login.Tokens.Access).StandsIn(r.header.Get("Authorization")) {
+		if login.Source(login.Tokens.Access).StandsIn(r.Header.Get("Authorization")) {
 			login.Rejected(strings.TrimPrefix(sent.Header.Get("Authorization"), "Bearer "))
 		}
 	}

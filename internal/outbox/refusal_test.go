@@ -5,12 +5,12 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 func TestBadRequestsAreRefusedAndNothingIsSent(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAHostThatDiffersFromTheTunnelsIsRefused(t *testing.T) {
 func TestTheAddressThatIsDialledIsGuarded(t *testing.T) {
 	w := newWorld(t)
 	byName, mirror, unlisted := w.serve("https://named.test", nil), w.serve("http://mirror.test", nil), w.serve("http://public-looking.test", nil)
-	w.write(environment(w.env).first("HOME")+"/.npmrc", "\uFEFFregistry = "+mirror.url+"/npm/\r\n")
+	w.write(proxy.Environment(w.env).First("HOME")+"/.npmrc", "\uFEFFregistry = "+mirror.url+"/npm/\r\n")
 	w.write(w.checkout+"/.npmrc", "registry="+unlisted.url)
 	w.open("[network]\nallow_private = ['%s']", byName.host)
 	r := w.start(Session{})
@@ -97,21 +97,6 @@ func TestTheAddressThatIsDialledIsGuarded(t *testing.T) {
 	w.approve(r.expect(403, "held", "PUT", mirror.url+"/npm/widget", "a package").id(), ledger.Released)
 	if len(unlisted.seen()) > 0 || !strings.Contains(strings.Join(r.Notices(), "\n"), unlisted.host) {
 		t.Errorf("the server saw %q, and the notices are %q", unlisted.seen(), r.Notices())
-	}
-}
-
-// This dials nothing.
-func TestWhichAddressesArePrivate(t *testing.T) {
-	for want, addresses := range map[bool]string{
-		true: `127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 169.254.1.1 100.64.0.1 224.0.0.1
-			255.255.255.255 :: ::1 fe80::1%eth0 fd00::1 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::`,
-		false: `192.0.2.1 172.32.0.1 100.128.0.1 203.0.113.9 2001:db8::1 ::ffff:192.0.2.1 64:ff9b::192.0.2.1 2002:c000:201::`,
-	} {
-		for address := range strings.FieldsSeq(addresses) {
-			if isPrivate(netip.MustParseAddr(address)) != want {
-				t.Errorf("%s: want private = %v", address, want)
-			}
-		}
 	}
 }
 

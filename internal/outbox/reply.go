@@ -12,6 +12,10 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/registry"
 )
 
 const (
@@ -31,12 +35,12 @@ func acceptOnlyGzip(header http.Header) {
 // cleanReply returns a reply's headers and body as the task may have them:
 // unpacked where escrow has to look inside, and without the credential.
 func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, error) {
-	header, body := endToEnd(reply.Header), io.Reader(reply.Body)
+	header, body := proxy.EndToEnd(reply.Header), io.Reader(reply.Body)
 	header.Del("Alt-Svc")
 	coding := strings.ToLower(strings.Join(header.Values("Content-Encoding"), ","))
 	switch {
 	case coding == "" || coding == "identity" || reply.Body == http.NoBody:
-	case coding == "gzip" && (c != nil || reply.Request.Header.Get("Accept-Encoding") == "gzip" && !isPublicRegistry(placeOf(reply.Request))):
+	case coding == "gzip" && (c != nil || reply.Request.Header.Get("Accept-Encoding") == "gzip" && !registry.IsPublic(placeOf(reply.Request).Authority())):
 		if unpacked, err := gzip.NewReader(body); err == nil {
 			body = unpacked
 		} else if errors.Is(err, io.EOF) { // a server may label an empty body so
@@ -58,7 +62,7 @@ func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, er
 			values[i] = string(c.scrub([]byte(value)))
 		}
 	}
-	body, err := maskFields(reply, &scrubber{source: body, credential: c})
+	body, err := forgeapi.MaskFields(reply, &scrubber{source: body, credential: c})
 	return header, body, err
 }
 
@@ -88,7 +92,7 @@ func (d *Door) keepReply(id string, reply *http.Response, c *credential) error {
 		kept.Header, err = header, d.keepBody(id, body)
 	}
 	if err != nil {
-		kept.Problem = cause(err)
+		kept.Problem = proxy.Cause(err)
 		_ = d.dropReply(id)
 	}
 	encoded, err := json.Marshal(kept)
@@ -109,7 +113,7 @@ func (d *Door) keepBody(id string, body io.Reader) error {
 	limit, out := d.boundary.Settings().Limits.RequestSize, bufio.NewWriter(file)
 	n, err := io.Copy(out, io.LimitReader(body, int64(limit)+1))
 	if n > int64(limit) {
-		err = tooLarge("the reply is too large to keep", limit)
+		err = proxy.TooLarge("the reply is too large to keep", limit)
 	}
 	return errors.Join(err, out.Flush(), file.Close())
 }

@@ -19,9 +19,10 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/text"
 )
@@ -30,11 +31,8 @@ const stageVersion = 1
 
 // A request is what will be sent, apart from the credential and the idempotency key.
 type request struct {
-	method string
-	url    *url.URL
-	header http.Header
-	body   []byte
-	notes  notes
+	inspect.Request
+	notes notes
 }
 
 // notes are what only the task's own process knows about a request.
@@ -65,24 +63,22 @@ type head struct {
 	Notes   notes                 `json:"notes"`
 }
 
-func (r *request) place() config.Place { return config.PlaceOf(r.url) }
-
 // source is the URL as the record has it: with no query and no secret.
-func (r *request) source() string { return r.place().Origin().String() + r.shownPath() }
+func (r *request) source() string { return r.Place().Origin().String() + r.shownPath() }
 
-func (r *request) shownPath() string { return cmp.Or(r.notes.Path, maskedPath(r.url)) }
+func (r *request) shownPath() string { return cmp.Or(r.notes.Path, inspect.MaskedPath(r.URL)) }
 
 func (r *request) action(actor facts.Actor) ledger.Action {
 	return ledger.Action{
 		Kind: facts.KindRequest, Actor: actor, Repo: r.notes.Checkout,
-		Target:  text.Raw(r.method + " " + r.source()),
-		Content: r.digest(r.header, r.body),
+		Target:  text.Raw(r.Method + " " + r.source()),
+		Content: r.digest(r.Header, r.Body),
 	}
 }
 
 func (r *request) digest(header http.Header, body []byte) string {
 	sum := sha256.New()
-	writeFields(sum, r.method, r.url.String(), fmt.Sprint(r.notes.Exposed, len(header))+r.notes.After)
+	writeFields(sum, r.Method, r.URL.String(), fmt.Sprint(r.notes.Exposed, len(header))+r.notes.After)
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		writeFields(sum, name, fmt.Sprint(len(header[name])))
 		writeFields(sum, header[name]...)
@@ -100,7 +96,7 @@ func writeFields(sum hash.Hash, fields ...string) {
 // fingerprint is the same for a request and its retry, in which a client makes up
 // a new date, trace id or multipart boundary.
 func (r *request) fingerprint(actor facts.Actor) string {
-	header, body := r.header.Clone(), r.body
+	header, body := r.Header.Clone(), r.Body
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return volatile(strings.ToLower(name)) })
 	if kind, params, _ := mime.ParseMediaType(header.Get("Content-Type")); params["boundary"] != "" {
 		header.Set("Content-Type", kind)
@@ -122,8 +118,8 @@ func volatile(header string) bool {
 
 // save writes the request into a stage.
 func (r *request) save(dir string) error {
-	h := head{Version: stageVersion, Method: r.method, URL: text.Raw(r.url.String()), Header: map[string][]text.Raw{}, Notes: r.notes}
-	for name, values := range r.header {
+	h := head{Version: stageVersion, Method: r.Method, URL: text.Raw(r.URL.String()), Header: map[string][]text.Raw{}, Notes: r.notes}
+	for name, values := range r.Header {
 		for _, value := range values {
 			h.Header[name] = append(h.Header[name], text.Raw(value))
 		}
@@ -131,7 +127,7 @@ func (r *request) save(dir string) error {
 	encoded, err := json.Marshal(h)
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(dir, "request.json"), encoded, 0o600),
-		os.WriteFile(filepath.Join(dir, "body"), r.body, 0o600))
+		os.WriteFile(filepath.Join(dir, "body"), r.Body, 0o600))
 }
 
 // load reads a record's request back from its stage.
@@ -159,26 +155,26 @@ func loadFrom(dir string) (*request, error) {
 	if h.Version != stageVersion {
 		return nil, fmt.Errorf("it has version %d, and this git-escrow reads version %d; upgrade", h.Version, stageVersion)
 	}
-	r := &request{method: h.Method, header: http.Header{}, notes: h.Notes}
+	r := &request{Request: inspect.Request{Method: h.Method, Header: http.Header{}}, notes: h.Notes}
 	for name, values := range h.Header {
 		for _, value := range values {
-			r.header[name] = append(r.header[name], string(value))
+			r.Header[name] = append(r.Header[name], string(value))
 		}
 	}
-	if r.url, err = url.Parse(string(h.URL)); err != nil {
+	if r.URL, err = url.Parse(string(h.URL)); err != nil {
 		return nil, errors.New("its URL is damaged")
 	}
-	r.body, err = os.ReadFile(filepath.Join(dir, "body"))
+	r.Body, err = os.ReadFile(filepath.Join(dir, "body"))
 	return r, err
 }
 
 // outgoing makes the request that goes on the wire.
 func (r *request) outgoing(ctx context.Context) (*http.Request, error) {
-	out, err := http.NewRequestWithContext(withReach(ctx, r.notes.Mirror || r.notes.Model != ""), r.method, r.url.String(), bytes.NewReader(r.body))
+	out, err := http.NewRequestWithContext(proxy.AllowPrivate(ctx, r.notes.Mirror || r.notes.Model != ""), r.Method, r.URL.String(), bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, errors.New("the request cannot be put together")
 	}
-	out.Header = r.header.Clone()
+	out.Header = r.Header.Clone()
 	if _, set := out.Header["User-Agent"]; !set {
 		out.Header["User-Agent"] = []string{""} // or Go would add its own
 	}

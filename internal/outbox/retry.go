@@ -100,7 +100,7 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 func (r *request) noteOvertaken(earlier *ledger.Record, writes []write) bool {
 	repeated := writeOf(earlier)
 	i := slices.IndexFunc(writes, func(w write) bool { return w.overtakes(repeated) })
-	if i < 0 || r.header.Get("Idempotency-Key") != "" {
+	if i < 0 || r.Header.Get("Idempotency-Key") != "" {
 		return false
 	}
 	r.notes.After, r.notes.Repeats = writes[i].ID, earlier.ID

@@ -10,6 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/process/waiting"
 )
 
@@ -72,12 +73,12 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool)
 	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendBucket, record.ID, state)); err != nil {
 		return unsent(err)
 	}
-	defer waiting.For(ctx, r.place().Authority()+" to answer")()
-	reply, err := d.network.newClient(true).do(out)
+	defer waiting.For(ctx, r.Place().Authority()+" to answer")()
+	reply, err := d.network.NewClient(true).Do(out)
 	if err != nil && !connected.Load() {
-		return unsent(cannotReach(r.place(), err))
+		return unsent(proxy.CannotReach(r.Place(), err))
 	} else if err != nil {
-		return fmt.Errorf("%w (%s)", state.outcome(), cause(err))
+		return fmt.Errorf("%w (%s)", state.outcome(), proxy.Cause(err))
 	}
 	defer reply.Body.Close()
 	// The status is known, whatever becomes of the rest of the reply.

@@ -54,7 +54,7 @@ func (p *Proxy) propose(ctx context.Context, r *request, fingerprint string) (*l
 	}
 	proposal := boundary.Proposal{Action: r.action(p.session.Actor), Task: p.session.Task, Stage: stage}
 	proposal.Detail, _ = json.Marshal(detail{Fingerprint: fingerprint})
-	if r.method == http.MethodPost {
+	if r.Method == http.MethodPost {
 		// To send a POST twice does its work twice, so a repeat replaces the one that still waits.
 		proposal.ReplaceKey = p.session.Task + " " + fingerprint
 	}

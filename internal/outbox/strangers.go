@@ -9,6 +9,8 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/disclosure"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -33,7 +35,7 @@ var freeHosts = sync.OnceValue(func() map[string]bool {
 // isFree reports whether a host is free for everyone.
 func isFree(host string) bool {
 	_, listed := freeHosts()[host]
-	return listed || slices.Contains(publicRegistries(), host)
+	return listed || registry.IsPublic(host)
 }
 
 func (p *Proxy) audienceOf(place config.Place, approved disclosure.Trust) audience {
@@ -42,32 +44,27 @@ func (p *Proxy) audienceOf(place config.Place, approved disclosure.Trust) audien
 	case approved.Has(place.Authority()), network.ReadHosts.Cover(place), network.AllowWrites.Cover(place),
 		network.AllowTunnels.CoverAddress(place), settings.Lineage.Trusted.Cover(place):
 		return trusted
-	case p.isRegistry(place), isFree(place.Authority()), p.takesWrites(place):
+	case p.mirrors.IsRegistry(place), isFree(place.Authority()), p.takesWrites(place):
 		return free
 	}
 	return stranger
 }
 
-func (p *Proxy) isRegistry(place config.Place) bool {
-	_, storage := p.mirrors.storage.Load(place.Authority())
-	return storage || isPublicRegistry(place) || p.mirrors.places.CoverAddress(place)
-}
-
 // takesWrites reports whether a host is the checkout's forge, or has a credential.
 func (p *Proxy) takesWrites(place config.Place) bool {
-	return p.door.credentialFor(place) != nil || slices.ContainsFunc(p.remotes, func(r remote) bool { return r.servedBy(place) })
+	return p.door.credentialFor(place) != nil || len(p.remotes.At(place)) > 0
 }
 
 // relayedModule returns the Go module that a request has its host look up, at
 // whichever host the module's path names. If servers may differ on which host
 // that is, the module is the whole URL and certain is false.
 func (p *Proxy) relayedModule(u *url.URL) (module disclosure.Link, relayed, certain bool) {
-	place, path := config.PlaceOf(u), p.mirrors.within(u)
+	place, path := config.PlaceOf(u), p.mirrors.Within(u)
 	always := freeHosts()[place.Authority()]
-	if !always && !p.isRegistry(place) {
+	if !always && !p.mirrors.IsRegistry(place) {
 		return module, false, false
 	}
-	parts, plain := segments(strings.TrimSuffix(path, "/"), true)
+	parts, plain := inspect.Segments(strings.TrimSuffix(path, "/"), true)
 	hasDot := func(part string) bool { return strings.Contains(part, ".") }
 	start := slices.IndexFunc(parts, hasDot)
 	if start > 0 && start+2 < len(parts) && parts[start-1] == "sumdb" && isFree(parts[start]) && parts[start+1] == "lookup" {
@@ -76,8 +73,8 @@ func (p *Proxy) relayedModule(u *url.URL) (module disclosure.Link, relayed, cert
 	if start < 0 || !always && !slices.Contains(parts, "@v") && !slices.Contains(parts, "@latest") && (start == 0 || parts[start-1] != "lookup") {
 		return module, false, false
 	}
-	written := strings.Split(strings.Trim(unescape(path), "/"), "/")
-	if !plain || len(written) != len(parts) || strings.Contains(unescape(path), "%") {
+	written := strings.Split(strings.Trim(inspect.Unescape(path), "/"), "/")
+	if !plain || len(written) != len(parts) || strings.Contains(inspect.Unescape(path), "%") {
 		return disclosure.Link{Host: parts[start], Target: u.RequestURI()}, true, false
 	}
 	name, file, versioned := strings.Cut(strings.TrimSuffix(strings.Join(written[start:], "/"), "/@latest"), "/@v/")
@@ -116,19 +113,19 @@ func (r *request) pared(to audience, content []byte) *request {
 		return r
 	}
 	lean := *r
-	lean.header = r.header.Clone()
-	if from, err := url.Parse(r.header.Get("Referer")); err == nil && from.Host != "" && disclosure.LinkOf(from).Host != r.place().Authority() {
-		lean.header.Del("Referer")
+	lean.Header = r.Header.Clone()
+	if from, err := url.Parse(r.Header.Get("Referer")); err == nil && from.Host != "" && disclosure.LinkOf(from).Host != r.Place().Authority() {
+		lean.Header.Del("Referer")
 	}
 	if to == free {
 		return &lean
 	}
-	maps.DeleteFunc(lean.header, func(name string, _ []string) bool {
+	maps.DeleteFunc(lean.Header, func(name string, _ []string) bool {
 		return name == "Content-Encoding" || slices.ContainsFunc(droppedHeaders(), func(start string) bool { return strings.HasPrefix(name, start) })
 	})
-	if product, _, described := strings.Cut(r.header.Get("User-Agent"), " {"); described {
-		lean.header.Set("User-Agent", product)
+	if product, _, described := strings.Cut(r.Header.Get("User-Agent"), " {"); described {
+		lean.Header.Set("User-Agent", product)
 	}
-	lean.body = content
+	lean.Body = content
 	return &lean
 }

@@ -11,32 +11,34 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 // rawTunnel stands for a connection to a place, for the policy and the log.
 func (p *Proxy) rawTunnel(place config.Place) *request {
 	return &request{
-		method: http.MethodConnect, url: &url.URL{Scheme: place.Scheme, Host: place.Authority()}, header: http.Header{},
-		notes: notes{Checkout: p.checkout, Mirror: p.mirrors.places.CoverAddress(place), tunnel: "raw"},
+		Request: inspect.Request{Method: http.MethodConnect, URL: &url.URL{Scheme: place.Scheme, Host: place.Authority()}, Header: http.Header{}},
+		notes:   notes{Checkout: p.checkout, Mirror: p.mirrors.Places.CoverAddress(place), tunnel: "raw"},
 	}
 }
 
 // judgeTunnel returns nil if the policy allows a tunnel. One cannot be staged,
 // so any finding is a refusal.
 func (p *Proxy) judgeTunnel(ctx context.Context, r *request) error {
-	if err := p.examine(ctx, r, r.url.Host); err != nil {
+	if err := p.examine(ctx, r, r.URL.Host); err != nil {
 		return err
 	}
 	decision, err := p.judge(ctx, r)
 	if err != nil || decision.Verdict == facts.Allow {
 		return err
 	}
-	return &refusal{status: http.StatusForbidden, message: "the connection is refused", findings: decision.Findings}
+	return &proxy.Refusal{Status: http.StatusForbidden, Message: "the connection is refused", Findings: decision.Findings}
 }
 
 // refuseTunnel counts a connection that was closed since it cannot be staged.
 func (p *Proxy) refuseTunnel(r *request) {
-	if p.examine(p.ctx, r, r.url.Host) == nil {
+	if p.examine(p.ctx, r, r.URL.Host) == nil {
 		p.journal.refusedTunnel(r)
 	}
 }
@@ -53,9 +55,9 @@ func (p *Proxy) upgrade(ctx context.Context, w http.ResponseWriter, r *request, 
 	if err != nil {
 		return err
 	}
-	reply, err := p.reads().do(out)
+	reply, err := p.reads().Do(out)
 	if err != nil {
-		return cannotReach(r.place(), err)
+		return proxy.CannotReach(r.Place(), err)
 	}
 	defer reply.Body.Close()
 	outside, switched := reply.Body.(io.ReadWriteCloser)
@@ -72,7 +74,7 @@ func (p *Proxy) upgrade(ctx context.Context, w http.ResponseWriter, r *request, 
 	_ = reply.Header.Write(buffered)
 	if fmt.Fprint(buffered, "\r\n"); buffered.Flush() == nil {
 		p.journal.addTunnel(r)
-		p.splice(&peekedConn{Conn: inside, reader: buffered}, outside, r, model)
+		p.splice(&proxy.PeekedConn{Conn: inside, Reader: buffered}, outside, r, model)
 	}
 	return nil
 }
@@ -84,18 +86,18 @@ func (p *Proxy) splice(inside net.Conn, outside io.ReadWriteCloser, r *request, 
 	defer context.AfterFunc(p.ctx, func() { outside.Close() })()
 	var source io.Reader = inside
 	if !model {
-		p.session.Lineage.Fetch(r.place().Authority(), r.source())
+		p.session.Lineage.Fetch(r.Place().Authority(), r.source())
 		source = &watchedTunnel{proxy: p, request: r, source: inside}
 	}
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
 		_, err := io.Copy(outside, source)
-		if conn, ok := outside.(net.Conn); !ok || err != nil || closeWrite(conn) != nil {
+		if conn, ok := outside.(net.Conn); !ok || err != nil || proxy.CloseWrite(conn) != nil {
 			outside.Close()
 		}
 	}()
-	if _, err := io.Copy(inside, outside); err != nil || closeWrite(inside) != nil {
+	if _, err := io.Copy(inside, outside); err != nil || proxy.CloseWrite(inside) != nil {
 		inside.Close()
 	}
 	<-sent

@@ -74,7 +74,7 @@ func TestOnlyModelHostsAreTunnelledUnread(t *testing.T) {
 	w.read(".env")
 	// The client now trusts the server's own authority, and not the task's.
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(w.servers.pem())
+	roots.AppendCertsFromPEM(w.servers.PEM())
 	r.client.Transport.(*http.Transport).TLSClientConfig.RootCAs = roots
 	r.expect(200, "pong", "POST", secure.url, token)
 	r.expect(200, "pong", "POST", plain.url, token)

@@ -30,6 +30,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/text"
 )
@@ -41,7 +42,7 @@ type world struct {
 	home     config.Home
 	checkout string
 	env      []string
-	servers  *authority // signs the stand-ins' certificates
+	servers  *proxy.Authority // signs the stand-ins' certificates
 	boundary *boundary.Boundary
 	door     *Door
 
@@ -52,10 +53,10 @@ type world struct {
 func newWorld(t testing.TB) *world {
 	w := &world{TB: t, home: config.HomeAt(t.TempDir()), checkout: t.TempDir()}
 	var err error
-	w.servers, err = newAuthority("stand-ins")
+	w.servers, err = proxy.NewAuthority("stand-ins")
 	w.must(err)
 	user := t.TempDir()
-	w.write(filepath.Join(user, "roots.pem"), string(w.servers.pem()))
+	w.write(filepath.Join(user, "roots.pem"), string(w.servers.PEM()))
 	w.env = []string{"HOME=" + user, "SSL_CERT_FILE=" + filepath.Join(user, "roots.pem")}
 	return w
 }
@@ -149,7 +150,7 @@ func (w *world) serve(base string, handler http.HandlerFunc) *standIn {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	scheme, name, _ := strings.Cut(base, "://")
 	if scheme == "https" {
-		leaf, err := w.servers.leaf(name)
+		leaf, err := w.servers.Leaf(name)
 		w.must(err)
 		server.TLS = &tls.Config{Certificates: []tls.Certificate{*leaf}}
 		server.StartTLS()
@@ -208,7 +209,7 @@ func (w *world) runTask(task *ledger.Task, session Session) *run {
 	r := &run{world: w, Proxy: p, task: task.ID, address: listener.Addr().String()}
 	w.Cleanup(r.end)
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(p.authority.pem())
+	roots.AppendCertsFromPEM(p.authority.PEM())
 	r.client = &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: r.address}), TLSClientConfig: &tls.Config{RootCAs: roots}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

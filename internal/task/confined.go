@@ -13,6 +13,7 @@ import (
 	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/overlay"
 )
 
@@ -111,7 +112,7 @@ func (c *confinement) furnish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	caches, err := sandbox.Caches(userHome(), c.Checkout.Root, scratch, append(sandbox.Installable(userHome(), c.base.toolchains), c.grants.Caches...))
+	caches, err := toolenv.Caches(userHome(), c.Checkout.Root, scratch, append(toolenv.Installable(userHome(), c.base.toolchains), c.grants.Caches...))
 	if err != nil {
 		return err
 	}
@@ -119,8 +120,8 @@ func (c *confinement) furnish(ctx context.Context) error {
 	if err := c.enterProfile(ctx, scratch); err != nil {
 		return err
 	}
-	c.inside.env = sandbox.Override(c.userVariables(), c.inside.env...)
-	c.inside.env = sandbox.Override(c.inside.env, "PWD="+c.Checkout.folder, idVariable+"="+c.task.ID)
+	c.inside.env = toolenv.Override(c.userVariables(), c.inside.env...)
+	c.inside.env = toolenv.Override(c.inside.env, "PWD="+c.Checkout.folder, idVariable+"="+c.task.ID)
 	return nil
 }
 

@@ -9,7 +9,9 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/internal/outbox/forgeapi"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 var anyPort = netip.AddrPortFrom(loopbacks[0], 0)
@@ -38,7 +40,7 @@ func (c *confinement) connectOutbox() (err error) {
 	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Lineage: c.tracker}
 	for _, real := range c.remotes {
 		url, _ := git.SplitLogin(real.url)
-		session.Remotes = append(session.Remotes, outbox.Remote{Name: real.name, URL: url})
+		session.Remotes = append(session.Remotes, forgeapi.Remote{Name: real.name, URL: url})
 	}
 	for _, place := range c.grants.ModelHosts {
 		session.Models = append(session.Models, place.String())
@@ -70,8 +72,8 @@ func (c *confinement) connectOutbox() (err error) {
 	}
 	env := c.proxy.Env(listener.Addr().String(), ownFolder)
 	if i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "NODE_OPTIONS=") }); i >= 0 {
-		env[i] = strings.TrimSpace(env[i] + " " + sandbox.WithoutLogins(os.Getenv("NODE_OPTIONS")))
+		env[i] = strings.TrimSpace(env[i] + " " + toolenv.WithoutLogins(os.Getenv("NODE_OPTIONS")))
 	}
-	c.inside.env = sandbox.Override(c.inside.env, env...)
+	c.inside.env = toolenv.Override(c.inside.env, env...)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )
@@ -59,7 +60,7 @@ func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Wri
 	}
 	said := &shortText{}
 	status, err := box.Run(ctx, sandbox.Command{
-		Args: []string{ownProgram, "__export"}, Env: sandbox.Override(sandbox.Environment(nil), c.base.env...),
+		Args: []string{ownProgram, "__export"}, Env: toolenv.Override(toolenv.Environment(nil), c.base.env...),
 		Dir: c.Checkout.Root, Stdin: stdin, Stdout: stdout, Stderr: said,
 	})
 	if err == nil && status != 0 {

@@ -13,6 +13,7 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // gitSettings is a list of git's settings, of which the later wins.
@@ -59,7 +60,7 @@ func (all gitSettings) cleaned() gitSettings {
 		if !carried || slices.Contains(droppedNames, name) || name == "gpgsign" && section != "commit" || secretive {
 			continue
 		}
-		s.Key, s.Value = sandbox.WithoutLogins(s.Key), sandbox.WithoutLogins(s.Value)
+		s.Key, s.Value = toolenv.WithoutLogins(s.Key), toolenv.WithoutLogins(s.Value)
 		if section == "submodule" && name == "url" && filepath.IsAbs(s.Value) {
 			s.Value = "file://" + s.Value // git clone looks for a plain path before it rewrites it
 		}
@@ -188,7 +189,7 @@ func nestedSettings(root string, gitDirs []string) (files []sandbox.File) {
 		var cleaned []byte
 		for line := range strings.Lines(string(content)) {
 			if name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(line)), "="); !slices.Contains([]string{"extraheader", "helper"}, strings.TrimSpace(name)) {
-				cleaned = append(cleaned, sandbox.WithoutLogins(line)...)
+				cleaned = append(cleaned, toolenv.WithoutLogins(line)...)
 			}
 		}
 		if len(cleaned) < len(content) {

@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // A Need is one thing that a task needs, as it was found.
@@ -123,7 +124,7 @@ func tryRemote(ctx context.Context, real *remote) error {
 		_, err = upstream.List(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %s; make \"git fetch %[1]s\" work outside escrow", real.name, sandbox.WithoutLogins(err.Error()))
+		return fmt.Errorf("%s: %s; make \"git fetch %[1]s\" work outside escrow", real.name, toolenv.WithoutLogins(err.Error()))
 	}
 	return nil
 }

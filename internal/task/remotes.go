@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // A remote is one real repository that a task's git is routed away from.
@@ -99,7 +99,7 @@ func routing(remotes []*remote, base string, confined bool) gitSettings {
 	route := func(number int, kind string, urls []string) {
 		for _, written := range urls {
 			if confined {
-				written = sandbox.WithoutLogins(written)
+				written = toolenv.WithoutLogins(written)
 			}
 			if !taken[[2]string{kind, written}] {
 				taken[[2]string{kind, written}] = true

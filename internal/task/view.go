@@ -11,6 +11,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -85,7 +86,7 @@ func (r *run) baseView() (view, error) {
 	home := userHome()
 	v := view{Spec: sandbox.System(userName(), home)}
 	v.Hide = r.hidden(home)
-	v.toolchains = slices.DeleteFunc(sandbox.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
+	v.toolchains = slices.DeleteFunc(toolenv.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
 		real := resolved(m.Target)
 		return slices.ContainsFunc(v.Hide, func(hidden string) bool { return sandbox.Within(real, hidden) })
 	})
@@ -96,7 +97,7 @@ func (r *run) baseView() (view, error) {
 			v.Mounts = append(v.Mounts, sandbox.Mount{Target: path, Optional: true})
 		}
 	}
-	v.Files = append(v.Files, sandbox.PackageSettings(home, v.toolchains)...)
+	v.Files = append(v.Files, toolenv.PackageSettings(home, v.toolchains)...)
 	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
 	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + r.path, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
 	return v, nil
@@ -122,7 +123,7 @@ func (r *run) hidden(home string) []string {
 // userVariables returns the user's variables that carry in. A credential that
 // escrow adds outside never does, whatever glob its name matches.
 func (r *run) userVariables() []string {
-	return slices.DeleteFunc(sandbox.Environment(r.grants.Env), func(entry string) bool {
+	return slices.DeleteFunc(toolenv.Environment(r.grants.Env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.ContainsFunc(r.Boundary.Settings().Credentials, func(c config.Credential) bool { return c.Env == name })
 	})

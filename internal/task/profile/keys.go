@@ -13,7 +13,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
-	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // keys collects an agent's model hosts and keys from the user's own variables
@@ -33,7 +33,7 @@ func findKeys(p *Profile) (*keys, error) {
 		k.bases[name] = slices.Clone(p.Providers[name].Hosts)
 	}
 	return k, k.fromVariables(os.Getenv, func(name string) standin.Source { return standin.Source{Variable: name} },
-		func(name, _, shown string) { k.env = sandbox.Override(k.env, name+"="+shown) })
+		func(name, _, shown string) { k.env = toolenv.Override(k.env, name+"="+shown) })
 }
 
 // fromVariables reads the providers' variables, and says what to show for each.
@@ -49,7 +49,7 @@ func (k *keys) fromVariables(get func(string) string, source func(string) standi
 				show(name, value, k.addHeaders(provider, source(name), value))
 			default:
 				err = errors.Join(err, k.addBase(provider, source(name), value))
-				show(name, value, sandbox.WithoutLogins(value))
+				show(name, value, toolenv.WithoutLogins(value))
 			}
 		}
 	}
@@ -196,7 +196,7 @@ func (t *table) read() (err error) {
 	t.each(t.URLs, func(field []string, value string, _ bool) {
 		if from, url, _ := t.resolve(field, value); url != "" {
 			err = errors.Join(err, t.addBase(provider, from, url))
-			t.show(field, sandbox.WithoutLogins(url))
+			t.show(field, toolenv.WithoutLogins(url))
 		}
 	})
 	t.each(t.Keys, func(field []string, value string, secret bool) {
@@ -209,7 +209,7 @@ func (t *table) read() (err error) {
 			if secret || standin.NamesSecret(name) {
 				value = t.addKey(provider, standin.Source{Variable: name}, value)
 			}
-			t.env = sandbox.Override(t.env, name+"="+value)
+			t.env = toolenv.Override(t.env, name+"="+value)
 		}
 	})
 	for _, name := range append(slices.Clone(t.Shown), t.Tokens.Expires) {

@@ -21,6 +21,7 @@ import (
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // saveEvery bounds how much of a conversation is lost if escrow is killed.
@@ -103,13 +104,13 @@ func (v *Session) setUp(ctx context.Context, p *Profile, task Task) error {
 	}
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); matchesAny(p.Variables, name) && !standin.NamesSecret(name) {
-			v.Env = append(v.Env, sandbox.WithoutLogins(entry))
+			v.Env = append(v.Env, toolenv.WithoutLogins(entry))
 		}
 	}
 	for _, entry := range p.Set {
-		v.Env = sandbox.Override(v.Env, strings.Replace(entry, "=~/", "="+task.Home+"/", 1))
+		v.Env = toolenv.Override(v.Env, strings.Replace(entry, "=~/", "="+task.Home+"/", 1))
 	}
-	v.Env, v.Access = sandbox.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
+	v.Env, v.Access = toolenv.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
 	for _, m := range above(task.Root, p.Above) {
 		if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(m.Target, c.inside) }) {
 			v.Spec.Mounts = append(v.Spec.Mounts, m)

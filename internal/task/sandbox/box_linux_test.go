@@ -203,17 +203,5 @@ func TestTheRemedyFitsTheMachine(t *testing.T) {
 	}
 }
 
-func TestCachesAreWarmAndStayClean(t *testing.T) {
-	home := folder(t, "elsewhere/go-build/built", "go/pkg/mod/cache/vcs/config", "go/pkg/mod/module")
-	for _, name := range []string{"GOCACHE", "GOPATH", "XDG_CONFIG_HOME"} {
-		t.Setenv(name, "")
-	}
-	t.Setenv("GOMODCACHE", home+"/go/pkg/mod")
-	t.Setenv("XDG_CACHE_HOME", home+"/elsewhere")
-	spec, err := Caches(home, "/work", folder(t), nil)
-	check(t, err)
-	must(t, newBox(t, spec), "cd '"+home+"'; grep built .cache/go-build/built; touch .cache/go-build/poison; test -e go/pkg/mod/module; test ! -e go/pkg/mod/cache/vcs")
-	if got := names(t, home+"/elsewhere/go-build"); !slices.Equal(got, []string{"built"}) {
-		t.Errorf("the real cache holds %q", got)
-	}
-}
+// These serve the test that imports toolenv, which imports this package.
+var NewBox, Must, Folder, Check, Names = newBox, must, folder, check, names

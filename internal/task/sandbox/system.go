@@ -64,3 +64,9 @@ func (s *Spec) Add(part Spec) {
 	s.Files = append(s.Files, part.Files...)
 	s.Hide = append(s.Hide, part.Hide...)
 }
+
+// InSystem reports whether [System] shows a path already.
+func InSystem(path string) bool {
+	within := func(dir string) bool { return Within(path, dir) }
+	return slices.ContainsFunc(systemPaths, within) || slices.ContainsFunc(usrLinks, within) || within("/etc/alternatives")
+}

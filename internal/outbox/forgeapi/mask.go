@@ -1,4 +1,4 @@
-package outbox
+package forgeapi
 
 import (
 	"errors"
@@ -8,19 +8,20 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/policies/data"
 )
 
 var maskedFields = sync.OnceValue(func() []string { return data.List("forge_masked_fields") })
 
-// maskFields takes a forge's own tokens out of a reply that escrow's credential
+// MaskFields takes a forge's own tokens out of a reply that escrow's credential
 // has unlocked. A file that is downloaded stays as it is.
-func maskFields(reply *http.Response, body io.Reader) (io.Reader, error) {
-	parts, _ := segments(reply.Request.URL.EscapedPath(), true)
+func MaskFields(reply *http.Response, body io.Reader) (io.Reader, error) {
+	parts, _ := inspect.Segments(reply.Request.URL.EscapedPath(), true)
 	kind := strings.ToLower(reply.Header.Get("Content-Type"))
 	// On request, GitHub wraps the same JSON in a script, and GitLab labels it as text.
 	isJSON := strings.Contains(kind, "json") && !strings.Contains(kind, ".raw") ||
-		strings.Contains(kind, "javascript") && parameters(reply.Request.URL.RawQuery).Has("callback") ||
+		strings.Contains(kind, "javascript") && inspect.Parameters(reply.Request.URL.RawQuery).Has("callback") ||
 		strings.HasPrefix(kind, "text/plain") && slices.Contains(parts, "v4") && parts[len(parts)-1] != "trace"
 	switch {
 	case reply.Header.Get("Content-Disposition") != "":

@@ -1,4 +1,6 @@
-package sandbox
+// Package toolenv works out what a sandbox needs for the user's tools to work in it:
+// toolchains, build caches, variables and package settings, with no credential.
+package toolenv
 
 import (
 	"io/fs"
@@ -7,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -20,7 +23,7 @@ var (
 // Toolchains returns read-only mounts that make the programs on PATH, and the
 // given ones, work inside as they do here. Nothing in the workspace is looked
 // at: a command may have put a symlink there.
-func Toolchains(home, workspace string, programs ...string) []Mount {
+func Toolchains(home, workspace string, programs ...string) []sandbox.Mount {
 	f := &finder{home: home, workspace: workspace, seen: map[string]bool{}}
 	for _, name := range managers {
 		f.add(filepath.Join(home, name))
@@ -34,10 +37,10 @@ func Toolchains(home, workspace string, programs ...string) []Mount {
 	for _, program := range programs {
 		f.addProgram(program)
 	}
-	var mounts []Mount
+	var mounts []sandbox.Mount
 	for _, path := range f.found {
-		if !slices.ContainsFunc(f.found, func(other string) bool { return other != path && Within(path, other) }) {
-			mounts = append(mounts, Mount{Target: path, Optional: true})
+		if !slices.ContainsFunc(f.found, func(other string) bool { return other != path && sandbox.Within(path, other) }) {
+			mounts = append(mounts, sandbox.Mount{Target: path, Optional: true})
 		}
 	}
 	return mounts
@@ -45,7 +48,7 @@ func Toolchains(home, workspace string, programs ...string) []Mount {
 
 // Installable returns those of the toolchains that package managers install
 // into. As caches, they let "pip install" and "npm install -g" work for a task.
-func Installable(home string, toolchains []Mount) (dirs []string) {
+func Installable(home string, toolchains []sandbox.Mount) (dirs []string) {
 	for _, m := range toolchains {
 		named := slices.ContainsFunc(toolchainVariables, func(variable string) bool { return filepath.Clean(os.Getenv(variable)) == m.Target })
 		if named || slices.Contains(managers, strings.TrimPrefix(m.Target, home+"/")) {
@@ -61,24 +64,20 @@ type finder struct {
 	seen            map[string]bool
 }
 
-// inSystem reports whether [System] shows a path already.
-func inSystem(path string) bool {
-	within := func(dir string) bool { return Within(path, dir) }
-	return slices.ContainsFunc(systemPaths, within) || slices.ContainsFunc(usrLinks, within) || within("/etc/alternatives")
+func (f *finder) ours(path string) bool {
+	return filepath.IsAbs(path) && !sandbox.Within(path, f.workspace)
 }
-
-func (f *finder) ours(path string) bool { return filepath.IsAbs(path) && !Within(path, f.workspace) }
 
 // tooWide reports whether a folder holds much besides programs.
 func (f *finder) tooWide(dir string) bool {
 	real, _ := filepath.EvalSymlinks(dir)
 	realHome, _ := filepath.EvalSymlinks(f.home)
 	return slices.ContainsFunc([]string{f.home, realHome, f.workspace, "/tmp", "/etc", "/var/tmp", "/run", f.home + "/.config", f.home + "/.local/share", f.home + "/share"},
-		func(wide string) bool { return Within(wide, dir) || real != "" && Within(wide, real) })
+		func(wide string) bool { return sandbox.Within(wide, dir) || real != "" && sandbox.Within(wide, real) })
 }
 
 func (f *finder) shown(path string) bool {
-	return inSystem(path) || slices.ContainsFunc(f.found, func(dir string) bool { return Within(path, dir) })
+	return sandbox.InSystem(path) || slices.ContainsFunc(f.found, func(dir string) bool { return sandbox.Within(path, dir) })
 }
 
 func (f *finder) add(path string) {
@@ -88,7 +87,7 @@ func (f *finder) add(path string) {
 }
 
 func (f *finder) addFolderOfPrograms(dir string) {
-	if !f.ours(dir) || f.seen[dir] || inSystem(dir) && !Within(dir, "/usr/local") {
+	if !f.ours(dir) || f.seen[dir] || sandbox.InSystem(dir) && !sandbox.Within(dir, "/usr/local") {
 		return
 	}
 	f.seen[dir] = true
@@ -127,7 +126,7 @@ func (f *finder) addProgram(path string) {
 		f.seen[path] = true
 		if modules, _, ok := strings.Cut(path, "/node_modules/"); ok {
 			f.add(modules + "/node_modules")
-		} else if Within(path, "/opt") && strings.Count(path, "/") > 2 && filepath.Base(filepath.Dir(path)) != "bin" {
+		} else if sandbox.Within(path, "/opt") && strings.Count(path, "/") > 2 && filepath.Base(filepath.Dir(path)) != "bin" {
 			f.add(filepath.Dir(path)) // an application that keeps all its files beside its program
 		}
 		f.addInstallation(filepath.Dir(path))

@@ -1,8 +1,9 @@
-package outbox
+package inspect
 
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,9 +17,9 @@ import (
 
 const mostGraphQLTokens = 50_000
 
-// A graphQL is every document in a request. Servers differ in where they look
+// A GraphQL is every document in a request. Servers differ in where they look
 // for the query and which operation they run, so all of them count.
-type graphQL struct {
+type GraphQL struct {
 	parsed    bool
 	kinds     []string
 	mutations []*ast.Field
@@ -26,24 +27,24 @@ type graphQL struct {
 	variables map[string]json.RawMessage
 }
 
-// graphQL returns nil unless the request goes to a GraphQL endpoint or carries a mutation.
-func (r *request) graphQL(content []byte) *graphQL {
-	parts, _ := segments(r.url.EscapedPath(), true)
+// GraphQL returns nil unless the request goes to a GraphQL endpoint or carries a mutation.
+func (r *Request) GraphQL(content []byte) *GraphQL {
+	parts, _ := Segments(r.URL.EscapedPath(), true)
 	last := parts[max(0, len(parts)-2):]
 	endpoint := slices.ContainsFunc(last, func(part string) bool { return part == "graphql" || part == "graphql.json" || part == "gql" })
 	if len(last) == 2 && last[0] == "api" { // GitLab has a second endpoint, and takes any format after each
 		name, _, _ := strings.Cut(last[1], ".")
 		endpoint = endpoint || name == "graphql" || name == "glql"
 	}
-	queries := parameters(r.url.RawQuery)["query"]
+	queries := Parameters(r.URL.RawQuery)["query"]
 	// A page or a package may be called graphql too.
-	if len(content) == 0 && len(queries) == 0 && (r.method == http.MethodGet || r.method == http.MethodHead) {
+	if len(content) == 0 && len(queries) == 0 && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return nil
 	}
 	if !endpoint && len(queries) == 0 && !bytes.Contains(content, []byte("mutation")) {
 		return nil
 	}
-	g := &graphQL{parsed: true, selected: map[string]bool{}}
+	g := &GraphQL{parsed: true, selected: map[string]bool{}}
 	for _, query := range queries {
 		g.addDocument(query)
 	}
@@ -55,22 +56,22 @@ func (r *request) graphQL(content []byte) *graphQL {
 	return g
 }
 
-func (g *graphQL) addBody(r *request, content []byte) {
+func (g *GraphQL) addBody(r *Request, content []byte) {
 	var batch []json.RawMessage
 	switch {
 	case len(content) == 0:
-	case r.mediaType() == "application/graphql":
+	case r.MediaType() == "application/graphql":
 		g.addDocument(string(content))
 	case json.Unmarshal(content, &batch) == nil:
 		for _, one := range batch {
 			g.addCall(jsonObject(one))
 		}
 	default:
-		g.addCall(r.fields(content))
+		g.addCall(r.Fields(content))
 	}
 }
 
-func (g *graphQL) addCall(fields map[string]json.RawMessage, ok bool) {
+func (g *GraphQL) addCall(fields map[string]json.RawMessage, ok bool) {
 	for name, value := range fields {
 		switch name {
 		case "query", "variables", "operationName":
@@ -83,10 +84,10 @@ func (g *graphQL) addCall(fields map[string]json.RawMessage, ok bool) {
 	}
 	g.parsed = g.parsed && ok
 	g.variables, _ = jsonObject(fields["variables"])
-	g.addDocument(stringField(fields, "query"))
+	g.addDocument(StringField(fields, "query"))
 }
 
-func (g *graphQL) addDocument(query string) {
+func (g *GraphQL) addDocument(query string) {
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: query}, mostGraphQLTokens)
 	if err != nil || len(document.Operations) == 0 {
 		g.parsed = false
@@ -104,7 +105,7 @@ func (g *graphQL) addDocument(query string) {
 	}
 }
 
-func (g *graphQL) addSelected(selections ast.SelectionSet) {
+func (g *GraphQL) addSelected(selections ast.SelectionSet) {
 	for _, selection := range selections {
 		switch s := selection.(type) {
 		case *ast.Field:
@@ -116,7 +117,7 @@ func (g *graphQL) addSelected(selections ast.SelectionSet) {
 	}
 }
 
-func (g *graphQL) addFields(document *ast.QueryDocument, selections ast.SelectionSet, spread map[string]bool) {
+func (g *GraphQL) addFields(document *ast.QueryDocument, selections ast.SelectionSet, spread map[string]bool) {
 	for _, selection := range selections {
 		switch s := selection.(type) {
 		case *ast.Field:
@@ -137,19 +138,19 @@ func (g *graphQL) addFields(document *ast.QueryDocument, selections ast.Selectio
 	}
 }
 
-func (g *graphQL) facts() *facts.GraphQL {
+func (g *GraphQL) Facts() *facts.GraphQL {
 	if g == nil {
 		return nil
 	}
-	found := &facts.GraphQL{Parsed: g.parsed, Kinds: g.kinds, Fields: shownNames(g.selected)}
+	found := &facts.GraphQL{Parsed: g.parsed, Kinds: g.kinds, Fields: ShownNames(g.selected)}
 	for _, field := range g.mutations {
-		found.Mutations = append(found.Mutations, shownName(field.Name))
+		found.Mutations = append(found.Mutations, ShownName(field.Name))
 	}
 	return found
 }
 
-// input returns the fields of the input object of a request's only mutation.
-func (g *graphQL) input() (mutation string, fields map[string]json.RawMessage, ok bool) {
+// Input returns the fields of the input object of a request's only mutation.
+func (g *GraphQL) Input() (mutation string, fields map[string]json.RawMessage, ok bool) {
 	if g == nil || !g.parsed || len(g.kinds) != 1 || len(g.mutations) != 1 {
 		return "", nil, false
 	}
@@ -162,7 +163,7 @@ func (g *graphQL) input() (mutation string, fields map[string]json.RawMessage, o
 }
 
 // value returns a value as JSON, or nil if that takes more than reading it off.
-func (g *graphQL) value(v *ast.Value) json.RawMessage {
+func (g *GraphQL) value(v *ast.Value) json.RawMessage {
 	switch v.Kind {
 	case ast.Variable:
 		return g.variables[v.Raw]
@@ -181,8 +182,15 @@ func (g *graphQL) value(v *ast.Value) json.RawMessage {
 	return json.RawMessage(v.Raw)
 }
 
-// shownName makes a name from a request's body fit for the record.
-func shownName(name string) string {
+// ShownName makes a name from a request's body fit for the record.
+func ShownName(name string) string {
 	name = secrets.Redact(name)
 	return strings.ToValidUTF8(name[:min(len(name), 100)], "")
+}
+
+func ShownNames(names map[string]bool) (shown []string) {
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		shown = append(shown, ShownName(name))
+	}
+	return shown
 }

@@ -1,4 +1,4 @@
-package outbox
+package inspect
 
 import (
 	"net/url"
@@ -8,9 +8,9 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 )
 
-// maskedPath returns a URL's path with the secrets of known formats masked.
+// MaskedPath returns a URL's path with the secrets of known formats masked.
 // Plain words stay, even within a match, so that rules still see the route.
-func maskedPath(u *url.URL) string {
+func MaskedPath(u *url.URL) string {
 	origin, path := u.Scheme+"://"+u.Host, u.EscapedPath()
 	matches := secrets.Scanner{}.Find([]byte(origin + path))
 	if len(matches) == 0 {
@@ -42,15 +42,15 @@ func isWord(s string) bool {
 	return len(s) <= 2 || len(s) <= 12 && !strings.ContainsAny(s, "0123456789") && (s == strings.ToLower(s) || s == strings.ToUpper(s))
 }
 
-// segments reads a path as the most forgiving server would. Plain means that
+// Segments reads a path as the most forgiving server would. Plain means that
 // no server needs to forgive anything.
-func segments(path string, decodeFirst bool) (parts []string, plain bool) {
+func Segments(path string, decodeFirst bool) (parts []string, plain bool) {
 	if decodeFirst {
-		path = strings.ReplaceAll(unescape(unescape(path)), `\`, "/")
+		path = strings.ReplaceAll(Unescape(Unescape(path)), `\`, "/")
 	}
 	parts, plain = []string{}, true
 	for part := range strings.SplitSeq(strings.TrimPrefix(path, "/"), "/") {
-		part = strings.ToLower(unescape(part))
+		part = strings.ToLower(Unescape(part))
 		name, _, hasParams := strings.Cut(part, ";")
 		plain = plain && !hasParams && !strings.Contains(part, `\`)
 		switch name = strings.TrimSpace(name); name {
@@ -65,20 +65,20 @@ func segments(path string, decodeFirst bool) (parts []string, plain bool) {
 	return parts, plain
 }
 
-func unescape(s string) string {
+func Unescape(s string) string {
 	if decoded, err := url.PathUnescape(s); err == nil {
 		return decoded
 	}
 	return s
 }
 
-// parameters reads a query string or a form as the most forgiving server would:
+// Parameters reads a query string or a form as the most forgiving server would:
 // names in lower case, and a semicolon as good as an ampersand.
-func parameters(query string) url.Values {
+func Parameters(query string) url.Values {
 	values := url.Values{}
 	for pair := range strings.FieldsFuncSeq(query, func(c rune) bool { return c == '&' || c == ';' }) {
 		name, value, _ := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
-		values.Add(strings.ToLower(unescape(name)), unescape(value))
+		values.Add(strings.ToLower(Unescape(name)), Unescape(value))
 	}
 	return values
 }

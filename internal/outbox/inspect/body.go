@@ -1,4 +1,6 @@
-package outbox
+// Package inspect reads a request's path, query and body as the most forgiving
+// server would, so that the policy sees whatever a server may see.
+package inspect
 
 import (
 	"bytes"
@@ -8,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"mime"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -16,23 +19,45 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
-var errUnreadable = errors.New("the body cannot be unpacked")
+// A Request is an HTTP request that has arrived whole.
+type Request struct {
+	Method string
+	URL    *url.URL
+	Header http.Header
+	Body   []byte
+}
 
-// content returns the body as the server will read it. A body that unpacks to
+// Place returns where the request goes.
+func (r *Request) Place() config.Place { return config.PlaceOf(r.URL) }
+
+// Overrides reports whether the request asks to be taken for another: with
+// another method or path, or as another user.
+func (r *Request) Overrides() bool {
+	query := Parameters(r.URL.RawQuery)
+	return slices.ContainsFunc([]string{"_method", "_httpmethod", "x-http-method-override", "$httpmethod", "sudo"}, query.Has) ||
+		slices.ContainsFunc([]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Sudo"},
+			func(name string) bool { return len(r.Header[name]) > 0 })
+}
+
+// ErrUnreadable means that a body is not packed as its headers say.
+var ErrUnreadable = errors.New("the body cannot be unpacked")
+
+// Content returns the body as the server will read it. A body that unpacks to
 // more than the limit is refused.
-func (r *request) content(limit config.Size) ([]byte, error) {
-	content := r.body
-	codings := strings.FieldsFunc(strings.ToLower(strings.Join(r.header.Values("Content-Encoding"), ",")),
+func (r *Request) Content(limit config.Size) ([]byte, error) {
+	content := r.Body
+	codings := strings.FieldsFunc(strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ",")),
 		func(c rune) bool { return c == ',' || c == ' ' })
 	if len(codings) > 3 {
-		return r.body, errUnreadable
+		return r.Body, ErrUnreadable
 	}
 	for _, coding := range slices.Backward(codings) {
 		var err error
 		if content, err = unpack(coding, content, limit); err != nil {
-			return r.body, err
+			return r.Body, err
 		}
 	}
 	return content, nil
@@ -40,7 +65,7 @@ func (r *request) content(limit config.Size) ([]byte, error) {
 
 func unpack(coding string, packed []byte, limit config.Size) ([]byte, error) {
 	var reader io.Reader
-	source, err := bytes.NewReader(packed), errUnreadable
+	source, err := bytes.NewReader(packed), ErrUnreadable
 	switch {
 	case coding == "identity" || len(packed) == 0:
 		return packed, nil
@@ -52,20 +77,20 @@ func unpack(coding string, packed []byte, limit config.Size) ([]byte, error) {
 		reader, err = zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(max(uint64(limit), 8<<20)))
 	}
 	if err != nil {
-		return nil, errUnreadable
+		return nil, ErrUnreadable
 	}
 	content, err := io.ReadAll(io.LimitReader(reader, int64(limit)+1))
 	if len(content) > int(limit) {
-		return content, tooLarge("the body is too large once unpacked", limit)
+		return content, proxy.TooLarge("the body is too large once unpacked", limit)
 	} else if err != nil || source.Len() > 0 {
-		return content, errUnreadable
+		return content, ErrUnreadable
 	}
 	return content, nil
 }
 
-// readings returns the forms of a body in which to look for secrets: as it is,
+// Readings returns the forms of a body in which to look for secrets: as it is,
 // and unpacked if it is a gzip file.
-func readings(content []byte, limit config.Size) [][]byte {
+func Readings(content []byte, limit config.Size) [][]byte {
 	if !bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
 		return [][]byte{content}
 	}
@@ -73,20 +98,20 @@ func readings(content []byte, limit config.Size) [][]byte {
 	return [][]byte{content, inner}
 }
 
-func (r *request) mediaType() string {
-	kind, _, _ := mime.ParseMediaType(r.header.Get("Content-Type"))
+func (r *Request) MediaType() string {
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	return kind
 }
 
-// shape says what a body is, for facts.Request.Shape.
-func (r *request) shape(content []byte) string {
+// Shape says what a body is, for facts.Request.Shape.
+func (r *Request) Shape(content []byte) string {
 	if len(content) == 0 {
 		return "empty"
 	}
-	if isGitFetch(content) {
+	if IsGitFetch(content) {
 		return "git-fetch"
 	}
-	if strings.HasSuffix(r.url.Path, "/objects/batch") {
+	if strings.HasSuffix(r.URL.Path, "/objects/batch") {
 		if fields, ok := jsonObject(content); ok && string(fields["operation"]) == `"download"` {
 			return "lfs-download"
 		}
@@ -94,14 +119,14 @@ func (r *request) shape(content []byte) string {
 	if json.Valid(content) {
 		return "json"
 	}
-	if r.mediaType() == "application/x-www-form-urlencoded" {
+	if r.MediaType() == "application/x-www-form-urlencoded" {
 		return "form"
 	}
 	return "other"
 }
 
-// isGitFetch reports whether content is packet lines that begin as a fetch does.
-func isGitFetch(content []byte) bool {
+// IsGitFetch reports whether content is packet lines that begin as a fetch does.
+func IsGitFetch(content []byte) bool {
 	first := true
 	for len(content) > 0 {
 		size, err := strconv.ParseUint(string(content[:min(4, len(content))]), 16, 16)
@@ -141,9 +166,9 @@ func jsonObject(content []byte) (map[string]json.RawMessage, bool) {
 	return fields, true
 }
 
-// fields returns a body's top-level fields as JSON values, whether it is JSON or a form.
-func (r *request) fields(content []byte) (map[string]json.RawMessage, bool) {
-	if r.mediaType() != "application/x-www-form-urlencoded" {
+// Fields returns a body's top-level fields as JSON values, whether it is JSON or a form.
+func (r *Request) Fields(content []byte) (map[string]json.RawMessage, bool) {
+	if r.MediaType() != "application/x-www-form-urlencoded" {
 		return jsonObject(content)
 	}
 	form, err := url.ParseQuery(string(content))
@@ -164,7 +189,7 @@ func (r *request) fields(content []byte) (map[string]json.RawMessage, bool) {
 	return fields, true
 }
 
-func stringField(fields map[string]json.RawMessage, name string) (value string) {
+func StringField(fields map[string]json.RawMessage, name string) (value string) {
 	_ = json.Unmarshal(fields[name], &value)
 	return value
 }

@@ -1,4 +1,4 @@
-package outbox
+package forgeapi
 
 import (
 	"fmt"
@@ -11,15 +11,18 @@ import (
 	"example.com/git-escrow/policies/data"
 )
 
-// ghEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
-func (p *Proxy) ghEnv() []string {
+// Placeholder is the token that gh gets. The proxy drops it, and adds the real one.
+const Placeholder = "escrow-adds-the-credential-outside"
+
+// GHEnv lets gh start, and tells it the repository, which the rewritten remotes hide.
+func (remotes Remotes) GHEnv() []string {
 	env := []string{
-		"GH_TOKEN=" + placeholder, "GH_ENTERPRISE_TOKEN=" + placeholder,
+		"GH_TOKEN=" + Placeholder, "GH_ENTERPRISE_TOKEN=" + Placeholder,
 		"GH_NO_UPDATE_NOTIFIER=1", "GH_NO_EXTENSION_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false",
 	}
 	// Of several remotes, gh itself would choose in this order.
 	for _, name := range []string{"upstream", "github", "origin", ""} {
-		for _, r := range p.remotes {
+		for _, r := range remotes {
 			if host := r.webHost(); (name == r.name || name == "") && mayBeGitHub(host) && strings.Count(r.path, "/") == 1 {
 				return append(env, "GH_HOST="+host, "GH_REPO="+host+"/"+r.path)
 			}
@@ -49,10 +52,10 @@ done
 exit 0
 `
 
-// Programs returns scripts by their path below dir, whose folder "bin" must
+// GHPrograms returns scripts by their path below dir, whose folder "bin" must
 // come first on the sandbox's PATH. There are none unless the user has gh.
-func (p *Proxy) Programs(dir string) map[string][]byte {
-	if len(p.remotes) == 0 {
+func (remotes Remotes) GHPrograms(dir string) map[string][]byte {
+	if len(remotes) == 0 {
 		return nil
 	}
 	gh, err := exec.LookPath("gh")

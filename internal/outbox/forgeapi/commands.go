@@ -1,9 +1,8 @@
-package outbox
+package forgeapi
 
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/vektah/gqlparser/v2/lexer"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/policies/data"
 )
@@ -38,18 +38,19 @@ var (
 // A textSearch gathers the commands and the names of fields in every reading of a request.
 type textSearch struct{ commands, fields map[string]bool }
 
-// forgeText returns nil unless the request may be a write to a forge's API.
-func (r *request) forgeText(content []byte, found *facts.Request) *facts.ForgeText {
+// Text returns the commands and field names in a request. It returns nil unless
+// the request may be a write to a forge's API.
+func Text(r *inspect.Request, content []byte, found *facts.Request) *facts.ForgeText {
 	mutates := found.GraphQL != nil && len(found.GraphQL.Mutations) > 0
-	if !mutates && (r.method == http.MethodGet || !mayBeForgeAPI(slices.Concat(found.Flat, found.Segments))) {
+	if !mutates && (r.Method == http.MethodGet || !mayBeForgeAPI(slices.Concat(found.Flat, found.Segments))) {
 		return nil
 	} else if len(content) > mostText {
 		return &facts.ForgeText{}
 	}
 	s := textSearch{commands: map[string]bool{}, fields: map[string]bool{}}
-	s.addForm(r.url.RawQuery)
+	s.addForm(r.URL.RawQuery)
 	parsed := slices.Contains([]string{"empty", "json", "form"}, found.Shape)
-	switch r.mediaType() {
+	switch r.MediaType() {
 	case "application/x-www-form-urlencoded":
 		s.addForm(string(content))
 	case "application/graphql":
@@ -64,14 +65,7 @@ func (r *request) forgeText(content []byte, found *facts.Request) *facts.ForgeTe
 	if len(s.commands)+len(s.fields) > mostNames {
 		return &facts.ForgeText{}
 	}
-	return &facts.ForgeText{Parsed: parsed, Commands: shownNames(s.commands), Fields: shownNames(s.fields)}
-}
-
-func shownNames(names map[string]bool) (shown []string) {
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		shown = append(shown, shownName(name))
-	}
-	return shown
+	return &facts.ForgeText{Parsed: parsed, Commands: inspect.ShownNames(s.commands), Fields: inspect.ShownNames(s.fields)}
 }
 
 // add searches the value of one field.
@@ -100,7 +94,7 @@ func (s textSearch) add(field, value string) {
 // addForm reads a form twice, since servers differ on whether a semicolon parts fields.
 func (s textSearch) addForm(form string) {
 	for _, reading := range []string{form, strings.ReplaceAll(form, ";", "%3B")} {
-		for name, values := range parameters(reading) {
+		for name, values := range inspect.Parameters(reading) {
 			for _, value := range values {
 				if value != "" {
 					s.fields[name] = true

@@ -1,4 +1,4 @@
-package outbox
+package proxy
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package outbox
+package proxy
 
 import (
 	"crypto/ecdsa"
@@ -15,9 +15,9 @@ import (
 
 const mostLeaves = 1000
 
-// An authority signs certificates for one run of one task. Its key is never
+// An Authority signs certificates for one run of one task. Its key is never
 // written anywhere, and only that run's sandbox trusts it.
-type authority struct {
+type Authority struct {
 	key         *ecdsa.PrivateKey
 	certificate *x509.Certificate
 
@@ -26,7 +26,7 @@ type authority struct {
 	leaves  map[string]*tls.Certificate
 }
 
-func newAuthority(task string) (*authority, error) {
+func NewAuthority(task string) (*Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -41,15 +41,15 @@ func newAuthority(task string) (*authority, error) {
 		return nil, err
 	}
 	certificate, err := x509.ParseCertificate(signed)
-	return &authority{key: key, certificate: certificate}, err
+	return &Authority{key: key, certificate: certificate}, err
 }
 
-func (a *authority) pem() []byte {
+func (a *Authority) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.certificate.Raw})
 }
 
-// leaf returns a certificate for a host.
-func (a *authority) leaf(host string) (_ *tls.Certificate, err error) {
+// Leaf returns a certificate for a host.
+func (a *Authority) Leaf(host string) (_ *tls.Certificate, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if leaf := a.leaves[host]; leaf != nil {

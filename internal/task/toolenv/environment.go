@@ -1,4 +1,4 @@
-package sandbox
+package toolenv
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -66,7 +67,7 @@ func WithoutLogins(s string) string {
 
 // PackageSettings returns the user's settings for npm, pip, cargo and Go with
 // no credential left in them. It covers those that lie in the mounts, too.
-func PackageSettings(home string, mounts []Mount) []File {
+func PackageSettings(home string, mounts []sandbox.Mount) []sandbox.File {
 	in := filepath.Join
 	sources := map[string]string{
 		in(home, ".npmrc"):               cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig")),
@@ -86,10 +87,10 @@ func PackageSettings(home string, mounts []Mount) []File {
 			}
 		}
 	}
-	var files []File
+	var files []sandbox.File
 	for path, source := range sources {
 		if content, err := os.ReadFile(cmp.Or(source, path)); err == nil {
-			files = append(files, File{Path: path, Content: cleanSettings(content)})
+			files = append(files, sandbox.File{Path: path, Content: cleanSettings(content)})
 		}
 	}
 	return files

@@ -1,4 +1,5 @@
-package outbox
+// Package registry knows which hosts serve packages.
+package registry
 
 import (
 	"bytes"
@@ -14,33 +15,34 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies/data"
 )
 
 var publicRegistries = sync.OnceValue(func() []string { return data.List("registries") })
 
-func isPublicRegistry(place config.Place) bool {
-	return slices.Contains(publicRegistries(), place.Authority())
-}
+// IsPublic reports whether a host is a public package registry.
+func IsPublic(host string) bool { return slices.Contains(publicRegistries(), host) }
 
-// mirrors are the package servers that the user's own settings name. A
+// Mirrors are the package servers that the user's own settings name. A
 // checkout's settings name none, since the task can write those.
-type mirrors struct {
-	places config.Places
-	env    []string // the variables that name them inside, with no login
+type Mirrors struct {
+	Places config.Places
+	Env    []string // the variables that name them inside, with no login
 	roots  []string // the URL of each, with no slash at its end
 	cargo  []string // those that are Cargo's indexes
 	// storage holds the hosts from which such an index says that its crates come.
 	storage sync.Map
 }
 
-func findMirrors(env environment) *mirrors {
-	m, home := &mirrors{}, env.first("HOME")
-	configs := cmp.Or(env.first("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+// FindMirrors reads the settings of npm, yarn, pip, Go and Cargo.
+func FindMirrors(env proxy.Environment) *Mirrors {
+	m, home := &Mirrors{}, env.First("HOME")
+	configs := cmp.Or(env.First("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 
-	npm := readSettings(cmp.Or(env.first("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), filepath.Join(home, ".npmrc")))
-	m.add("npm_config_registry", cmp.Or(env.first("npm_config_registry", "NPM_CONFIG_REGISTRY"), npm["registry"]))
+	npm := readSettings(cmp.Or(env.First("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), filepath.Join(home, ".npmrc")))
+	m.add("npm_config_registry", cmp.Or(env.First("npm_config_registry", "NPM_CONFIG_REGISTRY"), npm["registry"]))
 	for name, value := range npm {
 		if strings.HasSuffix(name, ":registry") {
 			m.add("", value)
@@ -48,13 +50,13 @@ func findMirrors(env environment) *mirrors {
 	}
 	m.add("", readSettings(filepath.Join(home, ".yarnrc"))["registry"])
 
-	pip := readSettings("/etc/pip.conf", filepath.Join(home, ".pip/pip.conf"), filepath.Join(configs, "pip/pip.conf"), env.first("PIP_CONFIG_FILE"))
-	m.add("PIP_INDEX_URL", cmp.Or(env.first("PIP_INDEX_URL"), pip["index-url"]))
-	m.add("PIP_EXTRA_INDEX_URL", cmp.Or(env.first("PIP_EXTRA_INDEX_URL"), pip["extra-index-url"]))
+	pip := readSettings("/etc/pip.conf", filepath.Join(home, ".pip/pip.conf"), filepath.Join(configs, "pip/pip.conf"), env.First("PIP_CONFIG_FILE"))
+	m.add("PIP_INDEX_URL", cmp.Or(env.First("PIP_INDEX_URL"), pip["index-url"]))
+	m.add("PIP_EXTRA_INDEX_URL", cmp.Or(env.First("PIP_EXTRA_INDEX_URL"), pip["extra-index-url"]))
 
-	golang := readSettings(cmp.Or(env.first("GOENV"), filepath.Join(configs, "go/env")))
-	m.add("GOPROXY", cmp.Or(env.first("GOPROXY"), golang["goproxy"]))
-	m.add("GOSUMDB", cmp.Or(env.first("GOSUMDB"), golang["gosumdb"]))
+	golang := readSettings(cmp.Or(env.First("GOENV"), filepath.Join(configs, "go/env")))
+	m.add("GOPROXY", cmp.Or(env.First("GOPROXY"), golang["goproxy"]))
+	m.add("GOSUMDB", cmp.Or(env.First("GOSUMDB"), golang["gosumdb"]))
 
 	for _, entry := range env {
 		switch name, value, _ := strings.Cut(entry, "="); name {
@@ -66,14 +68,20 @@ func findMirrors(env environment) *mirrors {
 			}
 		}
 	}
-	m.addCargo(cmp.Or(env.first("CARGO_HOME"), filepath.Join(home, ".cargo")))
+	m.addCargo(cmp.Or(env.First("CARGO_HOME"), filepath.Join(home, ".cargo")))
 	return m
 }
 
-// origins lists the mirrors that are no public registry.
-func (m *mirrors) origins() (origins []string) {
-	for _, place := range m.places {
-		if !isPublicRegistry(place) {
+// IsRegistry reports whether a place is a public registry, a mirror, or a mirror's storage.
+func (m *Mirrors) IsRegistry(place config.Place) bool {
+	_, storage := m.storage.Load(place.Authority())
+	return storage || IsPublic(place.Authority()) || m.Places.CoverAddress(place)
+}
+
+// Origins lists the mirrors that are no public registry.
+func (m *Mirrors) Origins() (origins []string) {
+	for _, place := range m.Places {
+		if !IsPublic(place.Authority()) {
 			origins = append(origins, place.String())
 		}
 	}
@@ -82,7 +90,7 @@ func (m *mirrors) origins() (origins []string) {
 }
 
 // add takes in the URLs of one setting, which may be a list.
-func (m *mirrors) add(variable, value string) {
+func (m *Mirrors) add(variable, value string) {
 	for written := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(", |\t", c) }) {
 		written, sparse := strings.CutPrefix(written, "sparse+")
 		u, err := url.Parse(written)
@@ -91,9 +99,9 @@ func (m *mirrors) add(variable, value string) {
 		} else if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 			continue
 		}
-		if place, err := parseOrigin(u.Scheme, u.Host); err == nil {
+		if place, err := proxy.ParseOrigin(u.Scheme, u.Host); err == nil {
 			root := place.String() + strings.TrimRight(u.EscapedPath(), "/")
-			if m.places, m.roots = append(m.places, place), append(m.roots, root); sparse {
+			if m.Places, m.roots = append(m.Places, place), append(m.roots, root); sparse {
 				m.cargo = append(m.cargo, root)
 			}
 		}
@@ -101,11 +109,11 @@ func (m *mirrors) add(variable, value string) {
 		value = strings.Replace(value, written, u.String(), 1)
 	}
 	if variable != "" && value != "" {
-		m.env = append(m.env, variable+"="+value)
+		m.Env = append(m.Env, variable+"="+value)
 	}
 }
 
-func (m *mirrors) addCargo(home string) {
+func (m *Mirrors) addCargo(home string) {
 	for _, name := range []string{"config", "config.toml"} {
 		var settings struct {
 			Source     map[string]struct{ Registry string }
@@ -123,8 +131,8 @@ func (m *mirrors) addCargo(home string) {
 	}
 }
 
-// within returns a URL's path, less the root of the mirror that it is under.
-func (m *mirrors) within(u *url.URL) string {
+// Within returns a URL's path, less the root of the mirror that it is under.
+func (m *Mirrors) Within(u *url.URL) string {
 	path, origin := u.EscapedPath(), config.PlaceOf(u).Origin().String()
 	shortest := path
 	for _, root := range m.roots {
@@ -135,9 +143,9 @@ func (m *mirrors) within(u *url.URL) string {
 	return shortest
 }
 
-// noteStorage returns a reply's body. If that is the configuration of a Cargo
+// NoteStorage returns a reply's body. If that is the configuration of a Cargo
 // index, it first notes where the crates are.
-func (m *mirrors) noteStorage(u *url.URL, body io.Reader) io.Reader {
+func (m *Mirrors) NoteStorage(u *url.URL, body io.Reader) io.Reader {
 	if root, is := strings.CutSuffix(u.String(), "/config.json"); !is || !slices.Contains(m.cargo, root) {
 		return body
 	}

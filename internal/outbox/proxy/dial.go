@@ -1,4 +1,7 @@
-package outbox
+// Package proxy is the outbox's plumbing: it takes connections from a sandbox,
+// opens their TLS, and dials out under the guard against private addresses.
+// It knows nothing of the policy or the ledger.
+package proxy
 
 import (
 	"bufio"
@@ -14,6 +17,8 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,19 +30,24 @@ import (
 
 const dialWait = 30 * time.Second
 
-// A network is the way from this machine to the world.
-type network struct {
+// A Network is the way from this machine to the world.
+type Network struct {
 	settings func() config.Network
 	resolver *net.Resolver
 	upstream func(*url.URL) (*url.URL, error)
 	roots    func() *x509.CertPool
 }
 
-func upstreamOf(env environment) func(*url.URL) (*url.URL, error) {
-	all := env.first("ALL_PROXY", "all_proxy")
+// NewNetwork takes the upstream proxy and the trusted certificates from env.
+func NewNetwork(settings func() config.Network, env Environment, resolver *net.Resolver) *Network {
+	return &Network{settings, resolver, upstreamOf(env), sync.OnceValue(func() *x509.CertPool { return rootsOf(env) })}
+}
+
+func upstreamOf(env Environment) func(*url.URL) (*url.URL, error) {
+	all := env.First("ALL_PROXY", "all_proxy")
 	settings := httpproxy.Config{
-		HTTPProxy: env.first("http_proxy", "HTTP_PROXY"), HTTPSProxy: env.first("https_proxy", "HTTPS_PROXY"),
-		NoProxy: env.first("no_proxy", "NO_PROXY"),
+		HTTPProxy: env.First("http_proxy", "HTTP_PROXY"), HTTPSProxy: env.First("https_proxy", "HTTPS_PROXY"),
+		NoProxy: env.First("no_proxy", "NO_PROXY"),
 	}
 	if settings.HTTPProxy == "" && settings.HTTPSProxy == "" {
 		settings.HTTPProxy, settings.HTTPSProxy = all, all
@@ -46,12 +56,12 @@ func upstreamOf(env environment) func(*url.URL) (*url.URL, error) {
 }
 
 // rootsOf trusts what the user's tools trust outside the sandbox.
-func rootsOf(env environment) *x509.CertPool {
+func rootsOf(env Environment) *x509.CertPool {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	for _, file := range env.extraRoots() {
+	for _, file := range env.ExtraRoots() {
 		if certificates, err := os.ReadFile(file); err == nil {
 			roots.AppendCertsFromPEM(certificates)
 		}
@@ -64,32 +74,32 @@ type (
 	upstreamKey struct{}
 )
 
-// withReach marks a request for a host that the user's own settings name, which
+// AllowPrivate marks a request for a host that the user's own settings name, which
 // may therefore be private.
-func withReach(ctx context.Context, named bool) context.Context {
+func AllowPrivate(ctx context.Context, named bool) context.Context {
 	return context.WithValue(ctx, reachKey{}, named)
 }
 
 // mayBePrivate reports whether a host may resolve to any address.
-func (n *network) mayBePrivate(ctx context.Context, place config.Place) bool {
+func (n *Network) mayBePrivate(ctx context.Context, place config.Place) bool {
 	named, _ := ctx.Value(reachKey{}).(bool)
 	return named || n.settings().AllowPrivate.CoverAddress(place)
 }
 
 // checkAddress refuses a private address that the operator has not listed.
-func (n *network) checkAddress(place config.Place, address netip.Addr) error {
+func (n *Network) checkAddress(place config.Place, address netip.Addr) error {
 	dialled := place
 	dialled.Host = address.Unmap().String()
 	if !isPrivate(address) && !isOwn(address) || n.settings().AllowPrivate.CoverAddress(dialled) {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "%s is on loopback or a private network; the operator can add %q to allow_private under [network]",
+	return Refuse(http.StatusForbidden, "%s is on loopback or a private network; the operator can add %q to allow_private under [network]",
 		place.Authority(), place.Address())
 }
 
-// checkName refuses what is private by its very name. It asks no resolver,
+// CheckName refuses what is private by its very name. It asks no resolver,
 // since a lookup carries the name out before anything has been judged.
-func (n *network) checkName(ctx context.Context, place config.Place) error {
+func (n *Network) CheckName(ctx context.Context, place config.Place) error {
 	address, err := netip.ParseAddr(place.Host)
 	if place.Host == "localhost" {
 		address, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
@@ -102,7 +112,7 @@ func (n *network) checkName(ctx context.Context, place config.Place) error {
 
 // direct connects to a place. The address is checked on the socket, between
 // the lookup and the connection, so a name cannot change its answer in between.
-func (n *network) direct(ctx context.Context, place config.Place) (net.Conn, error) {
+func (n *Network) direct(ctx context.Context, place config.Place) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialWait, Resolver: n.resolver}
 	if !n.mayBePrivate(ctx, place) {
 		dialer.Control = func(_, address string, _ syscall.RawConn) error {
@@ -118,7 +128,7 @@ func (n *network) direct(ctx context.Context, place config.Place) (net.Conn, err
 
 // route returns the upstream proxy for a place, or nil. What that proxy dials
 // cannot be seen, so the name is checked as it resolves here, if it does.
-func (n *network) route(ctx context.Context, place config.Place) (*url.URL, error) {
+func (n *Network) route(ctx context.Context, place config.Place) (*url.URL, error) {
 	via, err := n.upstream(&url.URL{Scheme: place.Scheme, Host: place.Authority()})
 	if err != nil {
 		return nil, errors.New("the proxy variables of escrow's own environment cannot be read")
@@ -137,8 +147,8 @@ func (n *network) route(ctx context.Context, place config.Place) (*url.URL, erro
 	return via, nil
 }
 
-// open connects to a place for a tunnel, through the upstream proxy if there is one.
-func (n *network) open(ctx context.Context, place config.Place) (net.Conn, error) {
+// Open connects to a place for a tunnel, through the upstream proxy if there is one.
+func (n *Network) Open(ctx context.Context, place config.Place) (net.Conn, error) {
 	via, err := n.route(ctx, place)
 	switch {
 	case err != nil:
@@ -152,7 +162,7 @@ func (n *network) open(ctx context.Context, place config.Place) (net.Conn, error
 		}
 		return dialer.Dial("tcp", place.Address())
 	}
-	conn, err := n.direct(withReach(ctx, true), config.PlaceOf(via))
+	conn, err := n.direct(AllowPrivate(ctx, true), config.PlaceOf(via))
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +190,7 @@ func connectThrough(conn net.Conn, via *url.URL, place config.Place) (net.Conn, 
 		conn.Close()
 		return nil, err
 	}
-	return &peekedConn{Conn: conn, reader: reader}, conn.SetDeadline(time.Time{})
+	return &PeekedConn{Conn: conn, Reader: reader}, conn.SetDeadline(time.Time{})
 }
 
 // isOwn reports whether an address is one of this machine's, however public.
@@ -190,4 +200,29 @@ func isOwn(address netip.Addr) bool {
 		prefix, err := netip.ParsePrefix(a.String())
 		return err == nil && prefix.Addr().Unmap() == address.Unmap()
 	})
+}
+
+// An Environment is a list of NAME=VALUE.
+type Environment []string
+
+// First returns the first of the named variables that is set.
+func (e Environment) First(names ...string) string {
+	for _, name := range names {
+		for _, entry := range slices.Backward(e) {
+			if value, ok := strings.CutPrefix(entry, name+"="); ok && value != "" {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
+// ExtraRoots lists the certificate files that the user's tools are told to trust.
+func (e Environment) ExtraRoots() (files []string) {
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"} {
+		if file := e.First(name); file != "" && !slices.Contains(files, file) {
+			files = append(files, file)
+		}
+	}
+	return files
 }

@@ -1,4 +1,4 @@
-package outbox
+package proxy
 
 import (
 	"bufio"
@@ -14,6 +14,9 @@ import (
 
 const longestRecord = 17 << 10
 
+// BufferSize is how much of a download is moved at a time.
+const BufferSize = 256 << 10
+
 // An aheadConn lies under TLS to a server, and reads all that has arrived.
 type aheadConn struct {
 	net.Conn
@@ -22,7 +25,7 @@ type aheadConn struct {
 }
 
 func readAhead(conn net.Conn) *aheadConn {
-	return &aheadConn{Conn: conn, reader: bufio.NewReaderSize(conn, pieceSize)}
+	return &aheadConn{Conn: conn, reader: bufio.NewReaderSize(conn, BufferSize)}
 }
 
 func (c *aheadConn) Read(p []byte) (int, error) {

@@ -1,4 +1,4 @@
-package sandbox
+package toolenv
 
 import (
 	"cmp"
@@ -9,26 +9,27 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/policies/data"
 )
 
 // Caches returns overlays on the build caches that this user has, and on more
 // folders. Builds inside start warm, and what they write goes to scratch, so
 // that nothing built inside is ever used outside.
-func Caches(home, workspace, scratch string, more []string) (Spec, error) {
-	var spec Spec
+func Caches(home, workspace, scratch string, more []string) (sandbox.Spec, error) {
+	var spec sandbox.Spec
 	for i, c := range append(usualCaches(home), ownCaches(more)...) {
 		if c.from == "" {
 			c.from = c.at
 		}
-		taken := slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == c.at })
-		if info, err := os.Stat(c.from); err != nil || !info.IsDir() || taken || !filepath.IsAbs(c.at) || Within(c.at, workspace) || Within(home, c.at) {
+		taken := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool { return m.Target == c.at })
+		if info, err := os.Stat(c.from); err != nil || !info.IsDir() || taken || !filepath.IsAbs(c.at) || sandbox.Within(c.at, workspace) || sandbox.Within(home, c.at) {
 			continue
 		}
 		name := filepath.Join(scratch, strconv.Itoa(i))
-		m := Mount{Kind: Overlay, Target: c.at, Source: c.from, Upper: name + "-upper", Work: name + "-work", Optional: true}
+		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.at, Source: c.from, Upper: name + "-upper", Work: name + "-work", Optional: true}
 		if err := errors.Join(os.Mkdir(m.Upper, 0o755), os.Mkdir(m.Work, 0o700)); err != nil {
-			return Spec{}, err
+			return sandbox.Spec{}, err
 		}
 		spec.Mounts = append(spec.Mounts, m)
 		if c.clones != "" {

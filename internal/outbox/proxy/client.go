@@ -1,4 +1,4 @@
-package outbox
+package proxy
 
 import (
 	"context"
@@ -12,15 +12,15 @@ import (
 	"example.com/git-escrow/internal/config"
 )
 
-// A client sends requests under the address guard. It follows no redirect.
-type client struct {
-	network   *network
+// A Client sends requests under the address guard. It follows no redirect.
+type Client struct {
+	network   *Network
 	transport *http.Transport
 }
 
-// newClient makes a client. One for writes keeps no connection, because
+// NewClient makes a client. One for writes keeps no connection, because
 // net/http sends a request again by itself when a kept one turns out closed.
-func (n *network) newClient(forWrites bool) *client {
+func (n *Network) NewClient(forWrites bool) *Client {
 	transport := &http.Transport{
 		Proxy: func(r *http.Request) (*url.URL, error) {
 			via, _ := r.Context().Value(upstreamKey{}).(*url.URL)
@@ -30,7 +30,7 @@ func (n *network) newClient(forWrites bool) *client {
 			via, _ := ctx.Value(upstreamKey{}).(*url.URL)
 			host, port, _ := net.SplitHostPort(address)
 			if via != nil {
-				ctx = withReach(ctx, true)
+				ctx = AllowPrivate(ctx, true)
 			}
 			scheme := map[string]string{"80": "http", "443": "https"}[port]
 			conn, err := n.direct(ctx, config.Place{Scheme: scheme, Host: host, Port: port})
@@ -47,10 +47,10 @@ func (n *network) newClient(forWrites bool) *client {
 		MaxIdleConnsPerHost:   32,
 		IdleConnTimeout:       time.Minute,
 	}
-	return &client{network: n, transport: transport}
+	return &Client{network: n, transport: transport}
 }
 
-func (c *client) do(out *http.Request) (*http.Response, error) {
+func (c *Client) Do(out *http.Request) (*http.Response, error) {
 	via, err := c.network.route(out.Context(), config.PlaceOf(out.URL))
 	if err != nil {
 		return nil, err
