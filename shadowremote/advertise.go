@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // What git 2.39 and later can do, as escrow runs it.
@@ -24,19 +26,19 @@ func wantsV2(r *http.Request) bool {
 
 // advertise opens each fetch and push with the real remote's refs as they are now.
 // It needs no objects, so the mirror is brought up to date only later.
-func (h *handler) advertise(x *exchange, service string) {
+func (h *handler) advertise(x *smarthttp.Exchange, service string) {
 	s, err := h.remote.list(x.Context(), time.Now())
 	if err == nil {
 		s, _, err = h.withStaged(x.Context(), s)
 	}
 	if err != nil {
-		http.Error(x.w, complaint(err), http.StatusBadGateway)
+		http.Error(x.Response, smarthttp.ErrorLine(err), http.StatusBadGateway)
 		return
 	}
 	out := bufio.NewWriterSize(x, 64<<10)
 	defer out.Flush()
-	line := func(data string) { _, _ = out.WriteString(packet(data + "\n")) }
-	flush := func() { _, _ = out.WriteString(flushPacket) }
+	line := func(data string) { _, _ = out.WriteString(smarthttp.Packet(data + "\n")) }
+	flush := func() { _, _ = out.WriteString(smarthttp.Flush) }
 	line("# service=" + service)
 	flush()
 	defer flush()
@@ -94,7 +96,7 @@ func (s *snapshot) fetchLines() (lines []string) {
 }
 
 // listRefs answers the ls-refs command of protocol version 2.
-func (h *handler) listRefs(x *exchange, request *fetchRequest) error {
+func (h *handler) listRefs(x *smarthttp.Exchange, request *smarthttp.FetchRequest) error {
 	s, err := h.remote.list(x.Context(), time.Now().Add(-reuse))
 	if err == nil {
 		s, _, err = h.withStaged(x.Context(), s)
@@ -104,19 +106,19 @@ func (h *handler) listRefs(x *exchange, request *fetchRequest) error {
 	}
 	out := bufio.NewWriterSize(x, 64<<10)
 	defer out.Flush()
-	if s.IDs["HEAD"] == "" && s.head != "" && request.flags["unborn"] && request.flags["symrefs"] && request.asksFor("HEAD") {
-		_, _ = out.WriteString(packet("unborn HEAD symref-target:" + s.head + "\n"))
+	if s.IDs["HEAD"] == "" && s.head != "" && request.Flags["unborn"] && request.Flags["symrefs"] && request.AsksFor("HEAD") {
+		_, _ = out.WriteString(smarthttp.Packet("unborn HEAD symref-target:" + s.head + "\n"))
 	}
-	for _, ref := range slices.DeleteFunc(s.names(), func(ref string) bool { return !request.asksFor(ref) }) {
+	for _, ref := range slices.DeleteFunc(s.names(), func(ref string) bool { return !request.AsksFor(ref) }) {
 		line := s.IDs[ref] + " " + ref
-		if target := s.Symbolic[ref]; target != "" && request.flags["symrefs"] {
+		if target := s.Symbolic[ref]; target != "" && request.Flags["symrefs"] {
 			line += " symref-target:" + target
 		}
-		if peeled := s.Peeled[ref]; peeled != "" && request.flags["peel"] {
+		if peeled := s.Peeled[ref]; peeled != "" && request.Flags["peel"] {
 			line += " peeled:" + peeled
 		}
-		_, _ = out.WriteString(packet(line + "\n"))
+		_, _ = out.WriteString(smarthttp.Packet(line + "\n"))
 	}
-	_, _ = out.WriteString(flushPacket)
+	_, _ = out.WriteString(smarthttp.Flush)
 	return nil
 }

@@ -10,17 +10,17 @@ import (
 	"slices"
 	"time"
 
-	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/text"
-
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // StageFrom stages the push of tip to ref that the session's checkout would make
 // now, so that it can be judged ahead. The caller drops the proposal's stage.
 func (d *Door) StageFrom(ctx context.Context, s Session, ref, tip string) (proposal boundary.Proposal, err error) {
-	p := &push{handler: &handler{Door: d, session: s, remote: d.remoteOf(s)}, pushRequest: &pushRequest{}}
+	p := &push{handler: &handler{Door: d, session: s, remote: d.remoteOf(s)}, PushRequest: &smarthttp.PushRequest{}}
 	if p.real, err = p.remote.sync(ctx, time.Now(), s.Progress); err != nil {
 		return proposal, err
 	}

@@ -101,7 +101,7 @@ func (rel *release) keepInLedger(ctx context.Context, cause error) {
 	said := "the push has landed, but the real remote refuses or hides " + provenance.ChainPrefix + "; its attestations stay in the ledger, " +
 		"where \"git escrow verify\" finds them, and are sent once it takes them"
 	if p := rel.pusher; p != nil {
-		p.x.say("escrow: " + said)
+		p.x.Say("escrow: " + said)
 	} else {
 		slog.WarnContext(ctx, said, "remote", rel.remote.name)
 	}

@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -48,7 +49,9 @@ func TestMalformedPushes(t *testing.T) {
 		return creation(topic, commit) + w.pack(commit)
 	}
 	second := harmless(w.agent, "two")
-	command := func(ref, capabilities string) string { return packet(zero + " " + id + " " + ref + capabilities) }
+	command := func(ref, capabilities string) string {
+		return smarthttp.Packet(zero + " " + id + " " + ref + capabilities)
+	}
 	for name, c := range map[string]struct{ body, want string }{
 		"a truncated pack":       {creation(topic, id) + pack[:len(pack)-30], "the pack cannot be taken"},
 		"a corrupt pack":         {creation(topic, id) + string(flipped), "the pack cannot be taken"},
@@ -63,9 +66,9 @@ func TestMalformedPushes(t *testing.T) {
 		"a cut packet":           {"00ffabc", "ends too early"},
 		"nothing":                {"", "ends too early"},
 		"a bad id":               {creation(topic, "HEAD"), "malformed command"},
-		"ids of another format":  {packet(zeroID("sha256")+" "+strings.Repeat("a", 64)+" "+topic) + flushPacket, "uses sha1"},
-		"a ref twice":            {command(topic, "\x00 report-status") + command(topic, "") + flushPacket + pack, "twice"},
-		"a certificate":          {packet("push-cert\x00 report-status") + command(topic, "") + flushPacket + pack, "without --signed"},
+		"ids of another format":  {smarthttp.Packet(zeroID("sha256")+" "+strings.Repeat("a", 64)+" "+topic) + smarthttp.Flush, "uses sha1"},
+		"a ref twice":            {command(topic, "\x00 report-status") + command(topic, "") + smarthttp.Flush + pack, "twice"},
+		"a certificate":          {smarthttp.Packet("push-cert\x00 report-status") + command(topic, "") + smarthttp.Flush + pack, "without --signed"},
 		"a line end in a name":   {creation("refs/heads/a\nb", id) + pack, "bad ref name"},
 		"a name outside refs/":   {creation("HEAD", id) + pack, "bad ref name"},
 	} {
@@ -163,7 +166,7 @@ func TestMalformedFetches(t *testing.T) {
 		{"gzip", "plain, and not gzip", "gzip"},
 		{"br", "0000", "unknown encoding"},
 		{"", "nonsense", "bad packet length"},
-		{"", packet("command=object-info") + flushPacket, "unknown command"},
+		{"", smarthttp.Packet("command=object-info") + smarthttp.Flush, "unknown command"},
 	} {
 		request, err := http.NewRequest(http.MethodPost, w.url+"/"+uploadPack, strings.NewReader(c.body))
 		w.check(err)
@@ -189,35 +192,35 @@ func TestMalformedFetches(t *testing.T) {
 func FuzzReadPush(f *testing.F) {
 	id, zero := strings.Repeat("a", 40), zeroID("sha1")
 	f.Add(creation(topic, id) + "PACK")
-	f.Add(packet("shallow "+id) + packet(id+" "+zero+" "+topic+"\x00 atomic push-options\n") + packet(zero+" "+id+" refs/tags/v1") +
-		flushPacket + packet("ci.skip") + packet("escrow.wait=1m") + flushPacket)
-	f.Add(packet("command=fetch") + "0001" + packet("want "+id) + packet("ref-prefix refs/") + flushPacket)
+	f.Add(smarthttp.Packet("shallow "+id) + smarthttp.Packet(id+" "+zero+" "+topic+"\x00 atomic push-options\n") + smarthttp.Packet(zero+" "+id+" refs/tags/v1") +
+		smarthttp.Flush + smarthttp.Packet("ci.skip") + smarthttp.Packet("escrow.wait=1m") + smarthttp.Flush)
+	f.Add(smarthttp.Packet("command=fetch") + "0001" + smarthttp.Packet("want "+id) + smarthttp.Packet("ref-prefix refs/") + smarthttp.Flush)
 	f.Add("0004" + "0002" + "fff1")
 	limits := config.Default().Limits
 	limits.PushRefs = 3
 	f.Fuzz(func(t *testing.T, body string) {
-		_, _ = readFetch([]byte(body))
-		p, err := readPush(strings.NewReader(body), limits)
-		if err != nil || len(p.updates) == 0 {
+		_, _ = smarthttp.ReadFetch([]byte(body))
+		p, err := smarthttp.ReadPush(strings.NewReader(body), limits)
+		if err != nil || len(p.Updates) == 0 {
 			return
 		}
 		again, capabilities := "", "\x00 push-options"
-		for _, u := range p.updates {
-			wire := func(id string) string { return id + strings.Repeat("0", p.idSize-len(id)) }
-			if !git.IsID(wire(u.Old)) || !git.IsID(wire(u.New)) || len(p.updates) > limits.PushRefs {
-				t.Fatalf("accepted %q", p.updates)
+		for _, u := range p.Updates {
+			wire := func(id string) string { return id + strings.Repeat("0", p.IDSize-len(id)) }
+			if !git.IsID(wire(u.Old)) || !git.IsID(wire(u.New)) || len(p.Updates) > limits.PushRefs {
+				t.Fatalf("accepted %q", p.Updates)
 			}
 			if checkName(u, &snapshot{}) == nil && strings.ContainsAny(u.Ref, "\x00\n :*") {
 				t.Fatalf("accepted the name %q", u.Ref)
 			}
-			again, capabilities = again+packet(wire(u.Old)+" "+wire(u.New)+" "+u.Ref+capabilities+"\n"), ""
+			again, capabilities = again+smarthttp.Packet(wire(u.Old)+" "+wire(u.New)+" "+u.Ref+capabilities+"\n"), ""
 		}
-		again += flushPacket
-		for _, option := range p.options {
-			again += packet(option + "\n")
+		again += smarthttp.Flush
+		for _, option := range p.Options {
+			again += smarthttp.Packet(option + "\n")
 		}
-		q, err := readPush(strings.NewReader(again+flushPacket), limits)
-		if err != nil || fmt.Sprintf("%q %q", p.updates, p.options) != fmt.Sprintf("%q %q", q.updates, q.options) {
+		q, err := smarthttp.ReadPush(strings.NewReader(again+smarthttp.Flush), limits)
+		if err != nil || fmt.Sprintf("%q %q", p.Updates, p.Options) != fmt.Sprintf("%q %q", q.Updates, q.Options) {
 			t.Fatalf("read %+v, and then %+v, %v", p, q, err)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -230,7 +231,7 @@ func TestAKeptConnectionIsFreshAndMayBreak(t *testing.T) {
 			if r.Method == http.MethodGet {
 				greetings.Add(1)
 			} else if breaks.Add(-1) >= 0 {
-				_, _ = io.WriteString(out, packet(strings.Repeat("1", 40)+" refs/heads/cut-short"))
+				_, _ = io.WriteString(out, smarthttp.Packet(strings.Repeat("1", 40)+" refs/heads/cut-short"))
 				return false
 			}
 			return true

@@ -4,7 +4,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
+
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // The services of smart HTTP.
@@ -43,17 +44,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case <-r.Context().Done():
 		return
 	}
-	x := &exchange{
-		Request: r, w: w, control: http.NewResponseController(w),
-		stall: h.b.Settings().Serve.StallTimeout.Duration, free: sync.OnceFunc(func() { <-h.semaphore }),
-	}
-	defer x.free()
-	_ = x.control.EnableFullDuplex() // else the first message would cost the rest of the request
+	x := smarthttp.NewExchange(w, r, h.b.Settings().Serve.StallTimeout.Duration, func() { <-h.semaphore })
+	defer x.Free()
 	w.Header().Set("Content-Type", contentType)
 	serve(x)
 }
 
-func (h *handler) route(r *http.Request) (serve func(*exchange), contentType string) {
+func (h *handler) route(r *http.Request) (serve func(*smarthttp.Exchange), contentType string) {
 	path, service := r.URL.Path, r.URL.Query().Get("service")
 	// A web page cannot send these content types to another site unasked.
 	posted := func(service string) bool {
@@ -62,7 +59,7 @@ func (h *handler) route(r *http.Request) (serve func(*exchange), contentType str
 	}
 	switch {
 	case r.Method == http.MethodGet && strings.HasSuffix(path, "/info/refs") && (service == uploadPack || service == receivePack):
-		return func(x *exchange) { h.advertise(x, service) }, "application/x-" + service + "-advertisement"
+		return func(x *smarthttp.Exchange) { h.advertise(x, service) }, "application/x-" + service + "-advertisement"
 	case posted(uploadPack):
 		return h.upload, "application/x-" + uploadPack + "-result"
 	case posted(receivePack):
@@ -74,9 +71,9 @@ func (h *handler) route(r *http.Request) (serve func(*exchange), contentType str
 }
 
 // progress returns who hears of long work: the client if it can, else the session.
-func (h *handler) progress(x *exchange) io.Writer {
-	if x.sideband {
-		return messages{x}
+func (h *handler) progress(x *smarthttp.Exchange) io.Writer {
+	if x.Sideband {
+		return x.Messages()
 	}
 	return h.session.Progress
 }

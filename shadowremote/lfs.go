@@ -16,6 +16,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // Git LFS talks to escrow alone, and so never sees the real remote's addresses or
@@ -54,7 +55,7 @@ func (h *handler) uploads() string {
 	return filepath.Join(h.b.Home().State, uploadsDir, hex.EncodeToString(sum[:12]))
 }
 
-func (h *handler) serveLFS(x *exchange) {
+func (h *handler) serveLFS(x *smarthttp.Exchange) {
 	route := x.URL.Path[strings.LastIndex(x.URL.Path, lfsRoot)+len(lfsRoot):]
 	oid, size, _ := strings.Cut(strings.TrimPrefix(route, "objects/"), "/")
 	object := lfsObject{OID: oid, Size: -1}
@@ -71,22 +72,22 @@ func (h *handler) serveLFS(x *exchange) {
 		err = h.lfsDownload(x, object)
 	}
 	if err != nil {
-		x.w.WriteHeader(status)
-		_ = json.NewEncoder(x).Encode(lfsError{Code: status, Message: complaint(err)})
-		x.discardRest()
+		x.Response.WriteHeader(status)
+		_ = json.NewEncoder(x).Encode(lfsError{Code: status, Message: smarthttp.ErrorLine(err)})
+		x.DiscardRest()
 	}
 }
 
-func (h *handler) lfsBatch(x *exchange) error {
+func (h *handler) lfsBatch(x *smarthttp.Exchange) error {
 	var batch struct {
 		Operation string      `json:"operation"`
 		Objects   []lfsObject `json:"objects"`
 	}
-	if err := json.NewDecoder(x.content(maxLFSBatch, errors.New("it is too large"))).Decode(&batch); err != nil {
+	if err := json.NewDecoder(x.Content(maxLFSBatch, errors.New("it is too large"))).Decode(&batch); err != nil {
 		return fmt.Errorf("cannot read the Git LFS request: %w", err)
 	}
 	if batch.Operation != "upload" && batch.Operation != "download" {
-		return fmt.Errorf("unknown Git LFS operation %q", brief(batch.Operation))
+		return fmt.Errorf("unknown Git LFS operation %q", smarthttp.Brief(batch.Operation))
 	}
 	scheme := "http"
 	if x.TLS != nil || x.Header.Get("X-Forwarded-Proto") == "https" {
@@ -104,7 +105,7 @@ func (h *handler) lfsBatch(x *exchange) error {
 		case !object.valid():
 			object.Error = &lfsError{Code: http.StatusUnprocessableEntity, Message: "escrow: not a SHA-256 with a size"}
 		case upload && object.Size > int64(limits.PushSize):
-			object.Error = &lfsError{Code: http.StatusUnprocessableEntity, Message: complaint(pushTooLarge(limits))}
+			object.Error = &lfsError{Code: http.StatusUnprocessableEntity, Message: smarthttp.ErrorLine(pushTooLarge(limits))}
 		case upload && h.findLFS(object) != "":
 		default:
 			object.Authenticated = true
@@ -130,7 +131,7 @@ func (h *handler) findLFS(object lfsObject) string {
 	return ""
 }
 
-func (h *handler) lfsUpload(x *exchange, object lfsObject) error {
+func (h *handler) lfsUpload(x *smarthttp.Exchange, object lfsObject) error {
 	limits := h.b.Settings().Limits
 	removeOldFiles(h.uploads(), leftoverAge) // a push that took them has its own links
 	if waiting := folderSize(h.uploads()); object.Size > int64(limits.PushSize)-waiting {
@@ -139,15 +140,15 @@ func (h *handler) lfsUpload(x *exchange, object lfsObject) error {
 	return writeFile(filepath.Join(h.uploads(), object.OID), func(w io.Writer) error {
 		mismatch := errors.New("the upload is not the object that it claims to be; run \"git lfs fsck\"")
 		sum := sha256.New()
-		size, err := io.Copy(io.MultiWriter(w, sum), x.content(object.Size, mismatch))
+		size, err := io.Copy(io.MultiWriter(w, sum), x.Content(object.Size, mismatch))
 		if err == nil && (size != object.Size || hex.EncodeToString(sum.Sum(nil)) != object.OID) {
 			return mismatch
 		}
-		return truncated(err)
+		return smarthttp.Truncated(err)
 	})
 }
 
-func (h *handler) lfsDownload(x *exchange, object lfsObject) (err error) {
+func (h *handler) lfsDownload(x *smarthttp.Exchange, object lfsObject) (err error) {
 	path := h.findLFS(object)
 	if path == "" {
 		if path, err = h.remote.downloadLFS(x.Context(), object); err != nil {
@@ -159,8 +160,8 @@ func (h *handler) lfsDownload(x *exchange, object lfsObject) (err error) {
 		return err
 	}
 	defer file.Close()
-	x.w.Header().Set("Content-Type", "application/octet-stream")
-	x.w.Header().Set("Content-Length", strconv.FormatInt(object.Size, 10))
+	x.Response.Header().Set("Content-Type", "application/octet-stream")
+	x.Response.Header().Set("Content-Length", strconv.FormatInt(object.Size, 10))
 	_, _ = io.Copy(x, file) // the client checks the hash
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // A push is the door of its own updates, so that its client hears of their release.
@@ -33,7 +34,7 @@ func (h *handler) place() string { return cmp.Or(h.session.Name, "the real remot
 // push as one unit.
 func (p *push) propose(ctx context.Context, updates []git.RefUpdate) {
 	size := 1
-	if p.atomic {
+	if p.Atomic {
 		size = len(updates)
 	}
 	for unit := range slices.Chunk(updates, size) {
@@ -49,7 +50,7 @@ func (p *push) propose(ctx context.Context, updates []git.RefUpdate) {
 		if errors.Is(err, boundary.ErrStale) {
 			p.refuse(unit, fetchFirst)
 		} else if err != nil {
-			p.x.say(complaint(err))
+			p.x.Say(smarthttp.ErrorLine(err))
 			p.refuse(unit, "not judged")
 		}
 	}
@@ -57,14 +58,14 @@ func (p *push) propose(ctx context.Context, updates []git.RefUpdate) {
 
 // absent returns the deletions of refs that do not exist, unless they were refused.
 func (p *push) absent() []git.RefUpdate {
-	return slices.DeleteFunc(slices.Clone(p.updates), func(u git.RefUpdate) bool { return u.Old != "" || u.New != "" || p.answers[u.Ref] != "" })
+	return slices.DeleteFunc(slices.Clone(p.Updates), func(u git.RefUpdate) bool { return u.Old != "" || u.New != "" || p.answers[u.Ref] != "" })
 }
 
 // withdraw ends the holds that would make those refs, since git reports them deleted.
 func (p *push) withdraw(ctx context.Context) {
 	for _, u := range p.absent() {
 		if err := p.b.Withdraw(ctx, p, p.proposal(u)); err != nil {
-			p.x.say(complaint(err))
+			p.x.Say(smarthttp.ErrorLine(err))
 			p.answers[u.Ref] = "not judged"
 		}
 	}
@@ -80,7 +81,7 @@ func (p *push) proposal(u git.RefUpdate) boundary.Proposal {
 	return boundary.Proposal{
 		Action: ledger.Action{
 			Kind: facts.KindPush, Actor: actor, Repo: text.Raw(p.remote.name), Target: text.Raw(u.Ref),
-			From: p.real.IDs[u.Ref], Content: u.New, With: p.options,
+			From: p.real.IDs[u.Ref], Content: u.New, With: p.Options,
 		},
 		Task: p.session.Task, ReplaceKey: fmt.Sprintf("push %q %q %q", actor.Name, p.remote.name, u.Ref),
 		Stage: p.stage.name, Detail: note,
@@ -126,7 +127,7 @@ func (p *push) answer(record *ledger.Record) {
 		reason = fmt.Sprintf("%s as %s", record.State, id)
 	}
 	if reason != "" && reason != fetchFirst {
-		p.x.say(display.Explain(record, p.place())...)
+		p.x.Say(display.Explain(record, p.place())...)
 	}
 	p.answers[string(record.Target)] = reason
 }
@@ -140,12 +141,12 @@ func (p *push) hasMoved(record *ledger.Record) bool {
 // awaitApproval keeps the push open, if its client asked for that, until a person
 // has decided on each held ref. A push that gives up stays held.
 func (p *push) awaitApproval(ctx context.Context) {
-	if p.wait == 0 || len(p.held) == 0 {
+	if p.Wait == 0 || len(p.held) == 0 {
 		return
 	}
-	p.x.free()
-	p.x.say(fmt.Sprintf("escrow: waiting up to %v for a person to decide", p.wait))
-	waiting, stop := context.WithTimeout(ctx, p.wait)
+	p.x.Free()
+	p.x.Say(fmt.Sprintf("escrow: waiting up to %v for a person to decide", p.Wait))
+	waiting, stop := context.WithTimeout(ctx, p.Wait)
 	defer stop()
 	go func() {
 		select {
@@ -161,11 +162,11 @@ func (p *push) awaitApproval(ctx context.Context) {
 		}
 		switch {
 		case err != nil:
-			p.x.say(complaint(err))
+			p.x.Say(smarthttp.ErrorLine(err))
 		case record.State == ledger.Held:
-			p.x.say(fmt.Sprintf("escrow: %s is still held, and lands by itself once it is approved", record.Short()))
+			p.x.Say(fmt.Sprintf("escrow: %s is still held, and lands by itself once it is approved", record.Short()))
 		case record.State == ledger.Released:
-			p.x.say(fmt.Sprintf("escrow: %s was approved, and has reached %s", record.Short(), p.place()))
+			p.x.Say(fmt.Sprintf("escrow: %s was approved, and has reached %s", record.Short(), p.place()))
 			fallthrough
 		default:
 			p.answer(record)

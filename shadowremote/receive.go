@@ -12,16 +12,18 @@ import (
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/process/waiting"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // A push is one request to receive-pack, on its way to an answer for each ref.
 type push struct {
 	*handler
-	*pushRequest
-	x           *exchange
+	*smarthttp.PushRequest
+	x           *smarthttp.Exchange
 	setUpstream string // the value of UpstreamHeader
 
 	real   *snapshot                 // the real remote's refs
@@ -38,32 +40,32 @@ type push struct {
 
 // receive answers a push. Any refusal goes into the report, since after an HTTP
 // error git would end with "Everything up-to-date".
-func (h *handler) receive(x *exchange) {
+func (h *handler) receive(x *smarthttp.Exchange) {
 	h.busy.RLock()
 	defer h.busy.RUnlock()
 	limits := h.b.Settings().Limits
-	content := x.content(int64(limits.PushSize), pushTooLarge(limits))
+	content := x.Content(int64(limits.PushSize), pushTooLarge(limits))
 	body := bufio.NewReaderSize(content, 64<<10)
-	request, err := readPush(body, limits)
-	if len(request.updates) == 0 { // with no error, the probe before a large push
+	request, err := smarthttp.ReadPush(body, limits)
+	if len(request.Updates) == 0 { // with no error, the probe before a large push
 		if err != nil {
-			x.fail(err)
-			x.discardRest()
+			x.Fail(err)
+			x.DiscardRest()
 		}
 		return
 	}
-	x.sideband = request.sideband
-	stopKeepAlive := x.keepAlive()
-	p := &push{handler: h, setUpstream: x.Header.Get(UpstreamHeader), pushRequest: request, x: x, answers: map[string]string{}}
+	x.Sideband = request.Sideband
+	stopKeepAlive := x.KeepAlive()
+	p := &push{handler: h, setUpstream: x.Header.Get(UpstreamHeader), PushRequest: request, x: x, answers: map[string]string{}}
 	if err == nil {
-		err = p.run(waiting.Telling(x.Context(), func(line string) { x.say("escrow: " + line) }), body)
+		err = p.run(waiting.Telling(x.Context(), func(line string) { x.Say("escrow: " + line) }), body)
 	}
-	if err != nil && content.failed != nil {
-		err = truncated(content.failed)
+	if err != nil && content.Failed != nil {
+		err = smarthttp.Truncated(content.Failed)
 	}
 	stopKeepAlive()
 	p.report(err)
-	x.discardRest()
+	x.DiscardRest()
 }
 
 // run stages the push and has it judged. An error refuses each ref that has no answer yet.
@@ -71,7 +73,7 @@ func (p *push) run(ctx context.Context, body *bufio.Reader) (err error) {
 	if err := p.readRemote(ctx, time.Now().Add(-reuse)); err != nil {
 		return err
 	}
-	if p.idSize != len(zeroID(p.real.format)) {
+	if p.IDSize != len(zeroID(p.real.format)) {
 		return fmt.Errorf("the real remote uses %s object ids, and this repository does not; clone it again", p.real.format)
 	}
 	if p.anyMoved() { // the listing may be the one that is behind
@@ -117,7 +119,7 @@ func (p *push) readRemote(ctx context.Context, since time.Time) (err error) {
 func (p *push) moved(u git.RefUpdate) bool { return p.shown.IDs[u.Ref] != u.Old }
 
 func (p *push) anyMoved() bool {
-	for _, u := range p.updates {
+	for _, u := range p.Updates {
 		if p.moved(u) {
 			return true
 		}
@@ -134,10 +136,10 @@ const (
 // screen answers the updates that are not fit to be judged, and returns the others.
 func (p *push) screen() (fit []git.RefUpdate) {
 	refused := false
-	for _, u := range p.updates {
+	for _, u := range p.Updates {
 		switch err := cmp.Or(checkName(u, p.shown), checkTwins(u, fit)); {
 		case err != nil:
-			p.x.say(complaint(fmt.Errorf("cannot push %q: %w", u.Ref, err)))
+			p.x.Say(smarthttp.ErrorLine(fmt.Errorf("cannot push %q: %w", u.Ref, err)))
 			p.answers[u.Ref], refused = "bad ref name", true
 		case p.moved(u) && !mirrored(u.Ref):
 			p.answers[u.Ref], refused = "this ref is the forge's own", true
@@ -151,7 +153,7 @@ func (p *push) screen() (fit []git.RefUpdate) {
 			fit = append(fit, u)
 		}
 	}
-	if refused && p.atomic {
+	if refused && p.Atomic {
 		p.refuse(append(fit, p.absent()...), atomicFailed)
 		return nil
 	}
@@ -166,7 +168,7 @@ func (p *push) inTheWay(name string) string {
 		return ok && strings.HasPrefix(rest, "/")
 	}
 	for ref, id := range p.shown.IDs {
-		if (within(ref, name) || within(name, ref)) && !slices.Contains(p.updates, git.RefUpdate{Ref: ref, Old: id}) {
+		if (within(ref, name) || within(name, ref)) && !slices.Contains(p.Updates, git.RefUpdate{Ref: ref, Old: id}) {
 			return ref
 		}
 	}
@@ -192,8 +194,8 @@ func (p *push) fillStage(ctx context.Context, body *bufio.Reader) (err error) {
 	if err := p.stage.link(ctx, mirror, earlier); err != nil {
 		return fmt.Errorf("cannot stage the push: %w", err)
 	}
-	if p.hasPack() {
-		return p.stage.fill(ctx, mirror, body, p.shallow)
+	if p.HasPack() {
+		return p.stage.fill(ctx, mirror, body, p.Shallow)
 	}
 	_, err = io.Copy(io.Discard, body)
 	return err
@@ -204,31 +206,35 @@ func (p *push) report(err error) {
 	unanswered := "not judged"
 	if errors.Is(err, errShallow) {
 		unanswered = err.Error()
-		p.x.say("escrow: the real remote lacks the history that this shallow clone builds on; run \"git fetch --unshallow\" where it came from")
+		p.x.Say("escrow: the real remote lacks the history that this shallow clone builds on; run \"git fetch --unshallow\" where it came from")
 	} else if err != nil {
-		p.x.say(complaint(err), p.nothingLeft())
+		p.x.Say(smarthttp.ErrorLine(err), p.nothingLeft())
 	}
-	if err != nil && !p.sideband {
-		unanswered = complaint(err)
+	if err != nil && !p.Sideband {
+		unanswered = smarthttp.ErrorLine(err)
 	}
 	var report strings.Builder
-	report.WriteString(packet("unpack ok\n"))
-	for _, u := range p.updates {
+	report.WriteString(smarthttp.Packet("unpack ok\n"))
+	for _, u := range p.Updates {
 		switch reason, answered := p.answers[u.Ref]; {
 		case !answered:
-			report.WriteString(packet("ng " + u.Ref + " " + brief(unanswered) + "\n"))
+			report.WriteString(smarthttp.Packet("ng " + u.Ref + " " + smarthttp.Brief(unanswered) + "\n"))
 		case reason != "":
-			report.WriteString(packet("ng " + u.Ref + " " + brief(reason) + "\n"))
+			report.WriteString(smarthttp.Packet("ng " + u.Ref + " " + smarthttp.Brief(reason) + "\n"))
 		default:
-			report.WriteString(packet("ok " + u.Ref + "\n"))
+			report.WriteString(smarthttp.Packet("ok " + u.Ref + "\n"))
 		}
 	}
-	report.WriteString(flushPacket)
-	if p.sideband {
-		p.x.send(onBand(bandData, report.String()) + flushPacket)
+	report.WriteString(smarthttp.Flush)
+	if p.Sideband {
+		p.x.Send(smarthttp.OnBand(smarthttp.BandData, report.String()) + smarthttp.Flush)
 	} else {
-		p.x.send(report.String())
+		p.x.Send(report.String())
 	}
 }
 
 func (p *push) nothingLeft() string { return "escrow: nothing has reached " + p.place() }
+
+func pushTooLarge(limits config.Limits) error {
+	return &config.LimitError{What: "the push is too large", Setting: "push_size", Limit: limits.PushSize}
+}

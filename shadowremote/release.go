@@ -181,7 +181,7 @@ func (rel *release) hear(line string, earlier []string) {
 			rel.said = append(rel.said[max(0, len(rel.said)-most+1):], line)
 		}
 	case rel.pusher != nil && !rel.quiet && !slices.Contains(earlier, line):
-		rel.pusher.x.say(line)
+		rel.pusher.x.Say(line)
 		if line != "" && len(rel.heard) < 10*most {
 			rel.heard = append(rel.heard, line)
 		}

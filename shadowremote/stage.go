@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 )
 
 // A stage is the folder that holds one push, apart from the mirror:
@@ -62,14 +63,14 @@ func (st stage) fill(ctx context.Context, mirror *git.Repo, body *bufio.Reader, 
 	const headerSize = 12
 	header, err := body.Peek(headerSize)
 	if err != nil {
-		return truncated(err)
+		return smarthttp.Truncated(err)
 	}
 	if string(header[:4]) != "PACK" {
 		return errors.New("the request has no pack where one should be")
 	}
 	if binary.BigEndian.Uint32(header[8:]) == 0 {
 		_, err := io.Copy(io.Discard, body)
-		return truncated(err)
+		return smarthttp.Truncated(err)
 	}
 	err = st.over(mirror).IndexPack(ctx, body)
 	var failed *git.Error

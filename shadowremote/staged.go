@@ -49,8 +49,8 @@ func (h *handler) withStaged(ctx context.Context, real *snapshot) (*snapshot, ma
 // really is, and so takes the place of the task's earlier push to that ref.
 func (p *push) keep(ctx context.Context, unit []git.RefUpdate) error {
 	for ref, earlier := range p.staged {
-		replaced := slices.ContainsFunc(p.updates, func(u git.RefUpdate) bool { return u.Ref == ref })
-		if !replaced && !slices.Equal(earlier.With, p.options) {
+		replaced := slices.ContainsFunc(p.Updates, func(u git.RefUpdate) bool { return u.Ref == ref })
+		if !replaced && !slices.Equal(earlier.With, p.Options) {
 			return fmt.Errorf("the task's pushes to %s leave as one, and %q is staged with the push options %q; use the same", p.place(), ref, earlier.With)
 		}
 	}
@@ -60,7 +60,7 @@ func (p *push) keep(ctx context.Context, unit []git.RefUpdate) error {
 				return err
 			}
 			p.answers[u.Ref] = ""
-			p.x.say(fmt.Sprintf("escrow: %s is back where it is on %s; nothing is staged for it", u.Ref, p.place()))
+			p.x.Say(fmt.Sprintf("escrow: %s is back where it is on %s; nothing is staged for it", u.Ref, p.place()))
 			continue
 		}
 		record, err := p.b.ProposeOne(ctx, p, p.session.Task, p.proposal(u))
@@ -72,9 +72,9 @@ func (p *push) keep(ctx context.Context, unit []git.RefUpdate) error {
 			continue
 		}
 		p.answers[u.Ref] = ""
-		p.x.say(fmt.Sprintf("escrow: staged as %s; nothing reaches %s until the task ends and is judged as a whole", record.Short(), p.place()))
+		p.x.Say(fmt.Sprintf("escrow: staged as %s; nothing reaches %s until the task ends and is judged as a whole", record.Short(), p.place()))
 		for _, finding := range record.Findings {
-			p.x.say("  " + finding.String())
+			p.x.Say("  " + finding.String())
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/shadowremote/internal/smarthttp"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -310,7 +311,7 @@ func (w *world) rawPush(body string) string {
 
 // creation is the start of a request that creates ref.
 func creation(ref, id string) string {
-	return packet(zeroID("sha1")+" "+id+" "+ref+"\x00 report-status side-band-64k") + flushPacket
+	return smarthttp.Packet(zeroID("sha1")+" "+id+" "+ref+"\x00 report-status side-band-64k") + smarthttp.Flush
 }
 
 // pack returns a pack of what the revisions lead to in the agent's clone, less main.

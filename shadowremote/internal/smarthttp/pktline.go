@@ -1,4 +1,4 @@
-package shadowremote
+package smarthttp
 
 import (
 	"errors"
@@ -11,13 +11,13 @@ import (
 // Git frames its protocol in packets: four hex digits that count themselves, and
 // the data. Lengths below four are marks.
 const (
-	flushPacket = "0000"
-	maxPacket   = 65520
+	Flush     = "0000"
+	maxPacket = 65520
 )
 
 // The channels of the side-band.
 const (
-	bandData    = "\x01"
+	BandData    = "\x01"
 	bandMessage = "\x02"
 )
 
@@ -31,7 +31,7 @@ var (
 func readPacket(r io.Reader) (string, error) {
 	var head [4]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
-		return "", truncated(err)
+		return "", Truncated(err)
 	}
 	size, err := strconv.ParseUint(string(head[:]), 16, 16)
 	switch {
@@ -44,35 +44,35 @@ func readPacket(r io.Reader) (string, error) {
 	}
 	data := make([]byte, size-4)
 	if _, err := io.ReadFull(r, data); err != nil {
-		return "", truncated(err)
+		return "", Truncated(err)
 	}
 	return strings.TrimSuffix(string(data), "\n"), nil
 }
 
-func truncated(err error) error {
+func Truncated(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errTruncated
 	}
 	return err
 }
 
-// packet frames data, which must fit.
-func packet(data string) string { return fmt.Sprintf("%04x%s", len(data)+4, data) }
+// Packet frames data, which must fit.
+func Packet(data string) string { return fmt.Sprintf("%04x%s", len(data)+4, data) }
 
-// onBand frames data of any length for one channel of the side-band.
-func onBand(band, data string) string {
+// OnBand frames data of any length for one channel of the side-band.
+func OnBand(band, data string) string {
 	var framed strings.Builder
 	for {
 		size := min(len(data), maxPacket-5)
-		framed.WriteString(packet(band + data[:size]))
+		framed.WriteString(Packet(band + data[:size]))
 		if data = data[size:]; data == "" {
 			return framed.String()
 		}
 	}
 }
 
-// brief cuts a reason to a length that fits a packet and a terminal.
-func brief(reason string) string {
+// Brief cuts a reason to a length that fits a packet and a terminal.
+func Brief(reason string) string {
 	const longest = 1000
 	if len(reason) > longest {
 		return strings.ToValidUTF8(reason[:longest], "") + "..."
