@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/url"
 	"time"
 )
 
@@ -18,4 +19,28 @@ func (s Serve) check() error {
 		return errors.New("serve.max_requests and serve.stall_timeout must be more than 0")
 	}
 	return nil
+}
+
+// Notices says who hears when something is held or decided.
+type Notices struct {
+	Webhook    string `toml:"webhook" doc:"An HTTP or HTTPS URL that gets a signed JSON message, in a form that Slack-style receivers accept."`
+	SecretFile string `toml:"secret_file" doc:"A file with a secret that the receiver shares, relative to the settings. Messages then also carry an HMAC."`
+	Desktop    bool   `toml:"desktop" doc:"Whether a hold shows a desktop notice, where one can be sent."`
+}
+
+func (n Notices) check() error {
+	if u, err := url.Parse(n.Webhook); n.Webhook != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("notices.webhook is not an HTTP or HTTPS URL") // the URL is often a secret
+	}
+	return nil
+}
+
+// Attestations says where attestations go.
+type Attestations struct {
+	Push bool `toml:"push" doc:"Whether they go to refs/escrow/ on the real remote. Turn it off for a host that refuses such refs; they then stay in the ledger."`
+}
+
+// Ledger says where the record is kept.
+type Ledger struct {
+	URL string `toml:"url" doc:"A PostgreSQL URL, for a ledger that several nodes share. Empty means SQLite in the state folder."`
 }

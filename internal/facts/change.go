@@ -1,6 +1,8 @@
 package facts
 
-import "example.com/git-escrow/internal/text"
+import (
+	"example.com/git-escrow/internal/text"
+)
 
 // A Commit is one commit that is judged.
 type Commit struct {
@@ -51,4 +53,29 @@ type Secret struct {
 type Hidden struct {
 	Kind string `json:"kind" doc:"bidi, tag, zero-width, variation-run or off-screen."`
 	Line int    `json:"line" doc:"The first line of that kind in the new content."`
+}
+
+// A PolicyFile is the text of a repository's settings or rules, around a net change.
+type PolicyFile struct {
+	Before string `json:"before" doc:"The text before; empty if it was not a plain file."`
+	After  string `json:"after" doc:"The text after; empty if it is not a plain file."`
+	Unread bool   `json:"unread" doc:"Whether both are left out, since one is too large or holds a secret."`
+}
+
+// A Manifest says what a change does to a file that some tool runs or obeys.
+type Manifest struct {
+	Role       string  `json:"role" doc:"What the file is to the tools that read it, such as package, lockfile or agent-settings; empty for any other file."`
+	Unreadable string  `json:"unreadable" doc:"Why the new content could not be read, if so."`
+	Entries    []Entry `json:"entries" doc:"What differs in meaning. Spacing, key order and line ends make no entry."`
+	Format     string  `json:"format" doc:"For new binary content, what its first bytes say: media, text, archive, program or unknown."`
+}
+
+// An Entry is one difference between the old and the new form of a file.
+type Entry struct {
+	Kind   string `json:"kind" doc:"What sort of thing differs, such as install-script, dependency, source, host or setting."`
+	Name   string `json:"name" doc:"The script, package, host or setting."`
+	Status string `json:"status" doc:"added, modified or deleted."`
+	Old    string `json:"old" doc:"The start of the old value, where that is safe to show."`
+	New    string `json:"new" doc:"The start of the new value, where that is safe to show."`
+	Line   int    `json:"line" doc:"The line in the new content; 0 if it is not known."`
 }

@@ -121,7 +121,16 @@ func SplitLogin(remote string) (string, Login) {
 // PushURL returns where "git push" sends to for a named remote, with the user's
 // rewriting applied. It may hold a credential.
 func (c *Checkout) PushURL(ctx context.Context, name string) (string, error) {
-	remote, err := c.git("remote", "get-url", "--push", "--", name).line(ctx)
+	return c.remoteURL(ctx, name, "--push")
+}
+
+// FetchURL is PushURL for "git fetch".
+func (c *Checkout) FetchURL(ctx context.Context, name string) (string, error) {
+	return c.remoteURL(ctx, name, "--no-push")
+}
+
+func (c *Checkout) remoteURL(ctx context.Context, name, direction string) (string, error) {
+	remote, err := c.git("remote", "get-url", direction, "--", name).line(ctx)
 	if exited(err, 2) {
 		return "", fmt.Errorf("the checkout has no remote called %q; name another with --remote NAME, or add one with \"git remote add\"", name)
 	}
@@ -134,4 +143,13 @@ func (c *Checkout) Dir() string {
 		return c.GitDir
 	}
 	return c.Root
+}
+
+// FetchedName returns a remote's URL as git writes it in FETCH_HEAD and in the
+// message of a merge: with no user or password, and no ".git".
+func FetchedName(remote string) string {
+	if a := parseAddress(remote); a.user != "" {
+		remote = strings.Replace(remote, a.user+"@", "", 1)
+	}
+	return strings.TrimSuffix(strings.TrimRight(remote, "/"), ".git")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -77,4 +78,26 @@ type Setting struct {
 // of two entries with one key, the later wins.
 func (c *Checkout) Settings(ctx context.Context) ([]Setting, error) {
 	return listSettings(ctx, c.git("config"), c.Dir())
+}
+
+// StandIn makes a repository in dir that has only these refs, and reads the
+// checkout's objects. It is for reading: new objects would go to the checkout.
+func (c *Checkout) StandIn(ctx context.Context, dir string, refs map[string]string) (*Repo, error) {
+	repo, err := Init(ctx, dir, c.Format)
+	if err != nil {
+		return nil, err
+	}
+	shallow, err := os.ReadFile(filepath.Join(c.CommonDir, "shallow"))
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, "shallow"), shallow, 0o600)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var updates []RefUpdate
+	for ref, id := range refs {
+		updates = append(updates, RefUpdate{Ref: ref, New: id})
+	}
+	repo = repo.WithObjects(c.Repo().ObjectDir())
+	return repo, repo.UpdateRefs(ctx, updates...)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strconv"
 	"strings"
 )
@@ -118,4 +119,38 @@ func (r *Repo) ForkPoint(ctx context.Context, a, b string) (string, error) {
 		return "", nil
 	}
 	return id, err
+}
+
+// Covered reports whether every commit that tip reaches is reached by one of
+// the others, of which there may be any number.
+func (r *Repo) Covered(ctx context.Context, tip string, others []string) (bool, error) {
+	for _, id := range append([]string{tip}, others...) {
+		if !IsID(id) {
+			return false, fmt.Errorf("not an object id: %q", id)
+		}
+	}
+	c := r.git("rev-list", "--max-count=1", "--stdin")
+	c.stdin = strings.NewReader(strings.Join(append([]string{tip}, others...), "\n^") + "\n")
+	out, err := c.output(ctx)
+	return err == nil && len(out) == 0, err
+}
+
+// WentThrough reports whether a ref that is at now shows that an update of it
+// took place: it is where the update puts it, or is a branch that has gone on from there.
+func (r *Repo) WentThrough(ctx context.Context, u RefUpdate, now string) (bool, error) {
+	if now == u.New || now == u.Old || now == "" || u.New == "" || !strings.HasPrefix(u.Ref, "refs/heads/") {
+		return now == u.New, nil
+	}
+	objects := r.Objects(ctx)
+	defer objects.Close()
+	if _, err := objects.Stat(u.New); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	fork, err := r.ForkPoint(ctx, u.New, now)
+	if err != nil || fork != u.New {
+		return false, err
+	}
+	// After a rewind that never happened, the ref is past its target too.
+	kept, err := r.ForkPoint(ctx, u.Old, u.New)
+	return err == nil && kept != u.New, err
 }

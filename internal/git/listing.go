@@ -2,6 +2,7 @@ package git
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -92,4 +93,19 @@ func ValidRef(name string) bool {
 		}
 	}
 	return !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r == 0x7f || strings.ContainsRune(`~^:?*[\`, r) })
+}
+
+// DefaultBranch returns the default branch of a repository with that HEAD and
+// those tips, for the judgement of an update of ref. A bare repository's HEAD often
+// names a branch that nobody ever pushed. The one that people use then counts too.
+func DefaultBranch(head string, tips map[string]string, ref string) string {
+	if head != "" && (head == ref || tips[head] != "") {
+		return head
+	}
+	for _, usual := range []string{"refs/heads/main", "refs/heads/master"} {
+		if tips[usual] != "" {
+			return usual
+		}
+	}
+	return cmp.Or(head, "refs/heads/main")
 }

@@ -83,13 +83,7 @@ func (r *Repo) pickRefs(ctx context.Context, args ...string) (map[string]string,
 }
 
 // Head returns the ref that HEAD names, born or not, or "" if it is detached.
-func (r *Repo) Head(ctx context.Context) (string, error) {
-	ref, err := r.git("symbolic-ref", "--quiet", "HEAD").line(ctx)
-	if exited(err, 1) {
-		return "", nil
-	}
-	return ref, err
-}
+func (r *Repo) Head(ctx context.Context) (string, error) { return r.Symbolic(ctx, "HEAD") }
 
 // Resolve returns the id of a revision that a person typed.
 func (r *Repo) Resolve(ctx context.Context, revision string) (string, error) {
@@ -112,4 +106,13 @@ func OrNone(id string) string {
 		return ""
 	}
 	return id
+}
+
+// Symbolic returns the ref that a symbolic ref names, or "" if it is not one.
+func (r *Repo) Symbolic(ctx context.Context, name string) (string, error) {
+	ref, err := r.git("symbolic-ref", "--quiet", "--", name).line(ctx)
+	if exited(err, 1) {
+		return "", nil
+	}
+	return ref, err
 }

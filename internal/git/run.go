@@ -205,3 +205,28 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.kept = t.kept[max(0, len(t.kept)-most):]
 	return len(p), nil
 }
+
+// Script runs git as a person at a shell would. It is for the builders of
+// throw-away repositories alone: the product asks for results.
+func Script(ctx context.Context, dir string, env []string, input string, args []string) (stdout, stderr string, err error) {
+	var said strings.Builder
+	out, err := call{args: args, env: env, dir: dir, stdin: strings.NewReader(input), stderr: &said}.output(ctx)
+	return string(out), said.String(), err
+}
+
+// CheckVersion returns git's version, and an error if it is too old.
+func CheckVersion(ctx context.Context) (string, error) {
+	said, err := call{args: []string{"version"}, env: userEnv()}.line(ctx)
+	if err != nil {
+		return "", err
+	}
+	version := strings.TrimPrefix(said, "git version ")
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+		return "", fmt.Errorf("cannot tell git's version from %q; install git 2.39 or later", said)
+	}
+	if major < 2 || major == 2 && minor < 39 {
+		return version, fmt.Errorf("git %s is too old; install git 2.39 or later", version)
+	}
+	return version, nil
+}

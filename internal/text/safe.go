@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"example.com/git-escrow/attest/raw"
 )
 
 // Line returns s as one line that a terminal prints and does not obey. Control
@@ -71,3 +73,6 @@ func ShellWord(name string) string {
 	}
 	return ShellQuote(name)
 }
+
+// Raw is a name that may hold any bytes, such as a path or a ref, and that JSON keeps whole.
+type Raw = raw.String

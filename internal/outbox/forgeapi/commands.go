@@ -12,6 +12,7 @@ import (
 	"github.com/vektah/gqlparser/v2/lexer"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/text/glob"
 	"example.com/git-escrow/policies/data"
@@ -24,8 +25,8 @@ const (
 
 var (
 	// GitLab obeys "/merge" at the start of a line, and bots obey that or their name.
-	lineCommand = lazyPattern(`(?m)^[\s>]*(?:(/[a-z_-]+)(?:[ \t]|$)|(bors):?[ \t]+([\w+=-]+))`)
-	mention     = lazyPattern(`\B@([\w-]+)(\[bot\])?(?:[ \t:,]+([\w+=-]+))?`)
+	lineCommand = match.Regexp(`(?m)^[\s>]*(?:(/[a-z_-]+)(?:[ \t]|$)|(bors):?[ \t]+([\w+=-]+))`)
+	mention     = match.Regexp(`\B@([\w-]+)(\[bot\])?(?:[ \t:,]+([\w+=-]+))?`)
 	bots        = sync.OnceValue(func() glob.List {
 		list, err := glob.Names(data.List("forge_command_bots"))
 		if err != nil {

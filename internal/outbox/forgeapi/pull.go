@@ -5,13 +5,12 @@ package forgeapi
 import (
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox/inspect"
 )
@@ -106,14 +105,10 @@ func (remotes Remotes) Identify(r *inspect.Request, content []byte, ask Ask) *Ca
 
 var (
 	// GitHub's and Gitea's routes: the forge's own prefix, the repository, and a number for a comment.
-	pullRoute = lazyPattern(`^(?:((?:/[\w.-]+)*)/api/v[13])?/repos/([\w.-]+/[\w.-]+)/(?:pulls|issues/(\d{1,9})/comments)$`)
+	pullRoute = match.Regexp(`^(?:((?:/[\w.-]+)*)/api/v[13])?/repos/([\w.-]+/[\w.-]+)/(?:pulls|issues/(\d{1,9})/comments)$`)
 	// GitLab's, where a project is a number or an escaped path.
-	mergeRoute = lazyPattern(`^((?:/[\w.-]+)*)/api/v4/projects/((?:[\w.-]|%2[fF])+)/merge_requests(?:/(\d{1,9})/notes)?$`)
+	mergeRoute = match.Regexp(`^((?:/[\w.-]+)*)/api/v4/projects/((?:[\w.-]|%2[fF])+)/merge_requests(?:/(\d{1,9})/notes)?$`)
 )
-
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // mayBeForgeAPI reports whether a path has a segment that the routes of repositories and groups have.
 func mayBeForgeAPI(segments []string) bool {

@@ -4,20 +4,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/policies/data"
 )
 
 var (
 	loginNames = sync.OnceValue(func() []string { return data.List("login_fields") })
-	secretName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i:(^|[-_]|api)(auth|authorization|key|token|secret|password|credentials?))$|[a-z](Key|Token|Secret)$`)
-	})
+	secretName = match.Regexp(`(?i:(^|[-_]|api)(auth|authorization|key|token|secret|password|credentials?))$|[a-z](Key|Token|Secret)$`)
 )
 
 // NamesSecret reports whether the name of a header or a variable says that it holds a secret.

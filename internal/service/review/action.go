@@ -121,7 +121,7 @@ func (s *Server) showAction(v *request, id string, problem error) error {
 }
 
 func (s *Server) member(v *request, r *ledger.Record, at cursor) (*member, error) {
-	ctx, m := v.Context(), &member{Record: r, Picture: pictureOf(r)}
+	ctx, m := v.Context(), &member{Record: r, Picture: lineageOf(r)}
 	preview, unseen := s.b.Preview(ctx, r)
 	var err error
 	if m.outline, err = s.outline(ctx, r, preview); err != nil {

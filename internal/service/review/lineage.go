@@ -19,8 +19,8 @@ type eventGroup struct {
 	More         int
 }
 
-// pictureOf returns nil for an action whose task has no events.
-func pictureOf(r *ledger.Record) *lineageView {
+// lineageOf returns nil for an action whose task has no events.
+func lineageOf(r *ledger.Record) *lineageView {
 	if len(r.Lineage) == 0 {
 		return nil
 	}

@@ -7,15 +7,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/facts/secrets"
 )
 
 // namedSecret finds a value in JSON or TOML whose name says that it is a secret.
-var namedSecret = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)([\w-]*(?:token|key|secret|password|authorization|_pat))["']?\s*[:=]\s*["']([^"'\n\\]{8,})["']|://[^/\s"':@]*:([^/\s"'@]+)@`)
-})
+var namedSecret = match.Regexp(`(?i)([\w-]*(?:token|key|secret|password|authorization|_pat))["']?\s*[:=]\s*["']([^"'\n\\]{8,})["']|://[^/\s"':@]*:([^/\s"'@]+)@`)
 
 // withheld lists the secrets in a settings file, such as a token for an MCP
 // server. A staged edit refers to them by their place in the list.

@@ -5,11 +5,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 )
@@ -52,10 +51,8 @@ func Override(env []string, entries ...string) []string {
 	return env
 }
 
-var loginInURL = sync.OnceValue(func() *regexp.Regexp {
-	// Over SSH, a user's name alone is no secret.
-	return regexp.MustCompile(`(?i)((?:https?|ftps?)://)[^/\s"']*@|(://[^/\s"':@]*):[^/\s"']*(@)`)
-})
+// Over SSH, a user's name alone is no secret.
+var loginInURL = match.Regexp(`(?i)((?:https?|ftps?)://)[^/\s"']*@|(://[^/\s"':@]*):[^/\s"']*(@)`)
 
 // WithoutLogins removes the passwords and tokens from the URLs in s.
 func WithoutLogins(s string) string {
