@@ -43,7 +43,7 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 	}
 	if it.resumable {
 		var short *approvers.Shortfall
-		// Only its proposer, by asking again, gets a new pass for it without a person.
+		// If its old pass has run out, the policy signs a new one only when it is proposed again.
 		if err := b.resume(ctx, c, it); !errors.As(err, &short) || !it.proposed {
 			return err
 		}

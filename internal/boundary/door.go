@@ -13,8 +13,8 @@ import (
 
 // A Door stages one kind of effect and carries it out when told to. It decides
 // nothing. Any process may be asked about any action, so a door keeps what it
-// needs in the action's stage and in the record's Detail. A proposer that waits
-// for the outcome can bring a Door value of its own, which knows of it.
+// needs in the action's stage and in the record's Detail. A door whose client
+// waits for the outcome can pass Propose a Door that also holds that client.
 type Door interface {
 	// Properties says how the door's actions behave. It never changes.
 	Properties() Properties
@@ -86,7 +86,7 @@ type Proposal struct {
 	Action     ledger.Action
 	Task       string          // the task's id, if there is one
 	ReplaceKey string          // open actions with the same key become stale; empty for none
-	Stage      string          // from NewStage; several proposals may share one
+	Stage      string          // from Stages.New; several proposals may share one
 	Detail     json.RawMessage // comes back in the record; never a secret
 }
 
@@ -115,7 +115,7 @@ type Prepared struct {
 
 	// Remote has the real remote's refs, its chains among them, for a push.
 	Remote *git.Repo
-	// Chains may give the tips of those chains by ref, to spare a git.
+	// Chains may give the tips of those chains by ref, which saves starting git.
 	Chains map[string]string
 	// PatchID identifies a push's patch across a rebase. It is called for a hold.
 	PatchID func(context.Context) (string, error)

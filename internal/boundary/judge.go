@@ -80,8 +80,8 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	return err
 }
 
-// taskFacts returns the action's task. Its lineage is what the task had done
-// when the action was proposed, and never shrinks when another task proposes it.
+// taskFacts returns the action's task. The lineage in it is what the task had
+// done when it proposed the action. If a second task proposes the same, both count.
 func (b *Boundary) taskFacts(ctx context.Context, it *item) (*facts.Task, error) {
 	if it.Task == "" {
 		return nil, nil

@@ -40,13 +40,13 @@ type notes struct {
 	Checkout    text.Raw         `json:"checkout"`
 	Mirror      bool             `json:"mirror"`  // the user's package settings name its host
 	Exposed     bool             `json:"exposed"` // it held a known secret, so only a masked copy is kept
-	Path        string           `json:"path"`    // stands in for a path that takes a known secret back to where it came from
+	Path        string           `json:"path"`    // shown instead of the real path, if that returns a known secret to its own host
 	LearnedFrom string           `json:"learned_from"`
 	Forge       *facts.ForgeCall `json:"forge"`
 	HeadRepos   []string         `json:"head_repos"` // the remotes that have its head, as actions name them
 	HeadBranch  string           `json:"head_branch"`
-	After       string           `json:"after,omitempty"`   // the staged write to its URL that it follows, and so differs from any before that
-	Repeats     string           `json:"repeats,omitempty"` // the action for the same request, of which it is no retry
+	After       string           `json:"after,omitempty"`   // the earlier staged write to its URL; part of the digest, so that this is a new action
+	Repeats     string           `json:"repeats,omitempty"` // an earlier action for the same request, if this one is not a retry of it
 	Told        facts.Told       `json:"told,omitzero"`
 	Secrets     []string         `json:"secrets,omitempty"`   // the formats of those in its URL and headers
 	StandIns    standin.Set      `json:"stand_ins,omitempty"` // where the keys are kept that it logs in with

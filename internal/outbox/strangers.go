@@ -18,9 +18,9 @@ import (
 type audience int
 
 const (
-	stranger audience = iota // anybody may
-	free                     // no stranger does, unless the look-up fails or is relayed
-	trusted                  // the operator or an approver has said that it does not matter
+	stranger audience = iota // anybody may run the host and read its requests
+	free                     // a registry or forge: nobody else sees a request, unless it fails or is relayed
+	trusted                  // the operator or an approver has said that it does not matter who sees
 )
 
 // freeHosts says of each whether it relays the paths of Go modules.
@@ -104,10 +104,10 @@ var capitals = func() *strings.Replacer {
 
 var droppedHeaders = sync.OnceValue(func() []string { return data.List("dropped_headers") })
 
-// pared returns a read without what its host has no need to know: the page of
-// another site that led to it, and for a stranger, a package manager's account
-// of itself and the machine. A stranger gets the body unpacked, since packing has
-// room for more than the content.
+// pared returns a read without the headers that its host does not need: a Referer
+// from another host, and for a stranger, those in which a package manager describes
+// itself and the machine. A stranger gets the body uncompressed, since a compressed
+// stream can hide data besides its content.
 func (r *request) pared(to audience, content []byte) *request {
 	if to == trusted {
 		return r

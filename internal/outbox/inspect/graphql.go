@@ -17,7 +17,7 @@ import (
 
 const mostGraphQLTokens = 50_000
 
-// A GraphQL is every document in a request. Servers differ in where they look
+// GraphQL holds every document in a request. Servers differ in where they look
 // for the query and which operation they run, so all of them count.
 type GraphQL struct {
 	parsed    bool

@@ -43,7 +43,7 @@ func isWord(s string) bool {
 }
 
 // Segments reads a path as the most forgiving server would. Plain means that
-// no server needs to forgive anything.
+// the path has no "..", empty segment, ";" or backslash, so all servers read it alike.
 func Segments(path string, decodeFirst bool) (parts []string, plain bool) {
 	if decodeFirst {
 		path = strings.ReplaceAll(Unescape(Unescape(path)), `\`, "/")
