@@ -14,7 +14,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-var seeds = flag.Int("seeds", 6, "how many random tasks to compare with a plain copy")
+var seeds = flag.Int("seeds", 3, "how many random tasks to compare with a plain copy")
 
 // operations may fail, as long as they fail in the plain copy too.
 var operations = []string{

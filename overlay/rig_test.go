@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 			os.Setenv(role+"NAME", "Dev")
 			os.Setenv(role+"EMAIL", "dev@example.com")
 		}
-		os.Exit(m.Run())
+		os.Exit(testrepos.Short{M: m, Pattern: "DoorContract|Fuzz"}.Run())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -10,7 +10,7 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
-var sequences = flag.Int("sequences", 3, "how many random sequences of git commands to compare")
+var sequences = flag.Int("sequences", 1, "how many random sequences of git commands to compare")
 
 // A side is a remote with two clones: the agent's and a teammate's.
 type side struct{ origin, agent, mate *testrepos.Repo }

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	for name, value := range map[string]string{"HOME": home, "XDG_CONFIG_HOME": home, "GIT_CONFIG_NOSYSTEM": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} {
 		os.Setenv(name, value)
 	}
-	m.Run()
+	testrepos.Short{M: m, Pattern: "DoorContract|Fuzz|ARaceEnds|OutlastsItsClient"}.Run()
 }
 
 const (

@@ -20,6 +20,7 @@ type Postgres struct {
 // StartPostgres starts a server that ends with the test.
 func StartPostgres(t Tester) *Postgres {
 	t.Helper()
+	Slow(t)
 	// Debian keeps the server's programs off PATH.
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if onPath, err := exec.LookPath("initdb"); err == nil {

@@ -183,11 +183,12 @@ var versionArgs = map[string]string{
 // tried holds, for each path, the one try of that program.
 var tried sync.Map
 
-// Need returns a program's path. It skips the test if the program is missing or
-// does not run, as cargo with no toolchain. Servers are often in /usr/sbin,
-// which an ordinary user's PATH lacks.
+// Need returns a program's path. It skips the test under -short, and if the
+// program is missing or does not run, as cargo with no toolchain. Servers are
+// often in /usr/sbin, which an ordinary user's PATH lacks.
 func Need(t Tester, name string) string {
 	t.Helper()
+	Slow(t)
 	path, err := exec.LookPath(name)
 	if err != nil {
 		path, err = exec.LookPath(filepath.Join("/usr/sbin", name))

@@ -123,6 +123,6 @@ func TestTheGitLabJobBuildsTheVersionThatItIsGiven(t *testing.T) {
 	cache, err := exec.Command(goProgram, "env", "GOCACHE").Output()
 	must(t, err)
 	job.Dir, job.Env = source.Clone(source.Dir, t.TempDir()).Dir, append(source.Env, "PATH=/usr/bin:/bin:"+filepath.Dir(goProgram),
-		"GOCACHE="+strings.TrimSpace(string(cache)), "ESCROW_SOURCE=file://"+source.Dir, "ESCROW_VERSION="+pinned, "ESCROW_KEY=any")
+		"GOCACHE="+strings.TrimSpace(string(cache)), "GOFLAGS="+os.Getenv("GOFLAGS"), "ESCROW_SOURCE=file://"+source.Dir, "ESCROW_VERSION="+pinned, "ESCROW_KEY=any")
 	wantSaid(t, exitsWith(t, 0, job), "built as pinned")
 }

@@ -63,7 +63,7 @@ func TestGoTestRunsOnAWarmCache(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.env = append(w.env, "GOCACHE="+strings.TrimSpace(string(cache)), "GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0")
+	w.env = append(w.env, "GOCACHE="+strings.TrimSpace(string(cache)), "GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS="+os.Getenv("GOFLAGS"))
 	w.work.Commit("Add a test", testrepos.Files{
 		"go.mod":          "module example.com/lantern\n\ngo 1.22\n",
 		"lantern_test.go": "package lantern\n\nimport \"testing\"\n\nfunc TestLight(t *testing.T) { t.Log(t.TempDir()) }\n",

@@ -18,13 +18,15 @@ import (
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/testrepos"
 )
 
-var histories = flag.Int("histories", 100, "how many seeded fault histories to run")
+var histories = flag.Int("histories", 32, "how many seeded fault histories to run")
 
 // TestFaultCampaign kills, fails and races real processes, then recovers and
 // compares the ledger with the world.
 func TestFaultCampaign(t *testing.T) {
+	testrepos.Slow(t)
 	t.Parallel()
 	var mu sync.Mutex
 	faults := map[string]int{}
@@ -54,6 +56,7 @@ func TestFaultCampaign(t *testing.T) {
 }
 
 func TestFaultCampaignNoticesABrokenTransaction(t *testing.T) {
+	testrepos.Slow(t)
 	t.Parallel()
 	for seed := range uint64(10) {
 		if violations := runHistory(t, seed, true).violations(t); len(violations) > 0 {

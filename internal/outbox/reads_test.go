@@ -169,6 +169,7 @@ func TestApprovalTrustsTheHostForTheCheckout(t *testing.T) {
 }
 
 func TestFollowingLinksCostsOnlyTheChoice(t *testing.T) {
+	testrepos.Slow(t)
 	w := newWorld(t)
 	var pages []string
 	var index strings.Builder
@@ -254,6 +255,7 @@ func TestAnEchoDoesNotMakeALinkKnown(t *testing.T) {
 }
 
 func TestFreeHostsCountOnlyWhatFails(t *testing.T) {
+	testrepos.Slow(t)
 	for _, kind := range []string{"mirror", "forge"} {
 		t.Run(kind, func(t *testing.T) {
 			w, session := newWorld(t), Session{}
@@ -286,6 +288,7 @@ func TestFreeHostsCountOnlyWhatFails(t *testing.T) {
 }
 
 func TestALargePythonInstallFromTwoIndexesAsksNothing(t *testing.T) {
+	testrepos.Slow(t)
 	w, signature := newWorld(t), noise(400)
 	storage := w.serve("http://storage.test", nil)
 	private := w.serve("http://private.test", http.NotFound)

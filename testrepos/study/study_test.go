@@ -19,7 +19,7 @@ var (
 	sampleSeed = flag.Uint64("study.seed", 1, "which episodes it draws")
 )
 
-// options builds the program, and skips the test if the study cannot run here.
+// options skips the test if the study cannot run here.
 func options(t *testing.T, configs ...string) Options {
 	t.Helper()
 	for _, program := range []string{"curl", "setsid"} {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/testrepos"
 )
 
 var histories = flag.Uint64("histories", 12, "how many generated histories each comparison reads")
@@ -174,6 +175,7 @@ func (o gitOracle) mergeBase(a, b string) string {
 }
 
 func TestGeneratedHistoriesAgreeWithGit(t *testing.T) {
+	testrepos.Slow(t)
 	compareWith(t, func(r *rig) oracle {
 		o := gitOracle{r, map[string]snapshot{}, map[string][]string{}}
 		for line := range strings.Lines(r.Git("rev-list", "--parents", "--all")) {

@@ -80,6 +80,7 @@ func FuzzSpelling(f *testing.F) {
 
 // Each of these would take gigabytes if some expansion had no bound.
 func TestSmallFilesCannotMultiplyTheWork(t *testing.T) {
+	testrepos.Slow(t)
 	numbered := func(format string, count int) string {
 		var out strings.Builder
 		for i := range count {
