@@ -200,7 +200,7 @@ func FuzzReadPush(f *testing.F) {
 	limits.PushRefs = 3
 	f.Fuzz(func(t *testing.T, body string) {
 		_, _ = smarthttp.ReadFetch([]byte(body))
-		p, err := smarthttp.ReadPush(strings.NewReader(body), limits)
+		p, err := smarthttp.ReadPush(strings.NewReader(body), limits, 0)
 		if err != nil || len(p.Updates) == 0 {
 			return
 		}
@@ -219,7 +219,7 @@ func FuzzReadPush(f *testing.F) {
 		for _, option := range p.Options {
 			again += smarthttp.Packet(option + "\n")
 		}
-		q, err := smarthttp.ReadPush(strings.NewReader(again+smarthttp.Flush), limits)
+		q, err := smarthttp.ReadPush(strings.NewReader(again+smarthttp.Flush), limits, 0)
 		if err != nil || fmt.Sprintf("%q %q", p.Updates, p.Options) != fmt.Sprintf("%q %q", q.Updates, q.Options) {
 			t.Fatalf("read %+v, and then %+v, %v", p, q, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
@@ -51,8 +52,9 @@ func DoorOf(b *boundary.Boundary) *Door {
 // A Session is one actor's use of one real remote.
 type Session struct {
 	Actor  facts.Actor
-	Task   string // the task's id, if there is one
-	Atomic bool   // pushes are staged until the task's group is settled
+	Task   string        // the task's id, if there is one
+	Atomic bool          // pushes are staged until the task's group is settled
+	Wait   time.Duration // how long a held push waits for a person, unless it says so itself
 
 	Name string // what the pusher calls the remote, such as "origin"
 	URL  string // the real remote; a login in it is used, and never recorded

@@ -46,7 +46,7 @@ func (h *handler) receive(x *smarthttp.Exchange) {
 	limits := h.b.Settings().Limits
 	content := x.Content(int64(limits.PushSize), pushTooLarge(limits))
 	body := bufio.NewReaderSize(content, 64<<10)
-	request, err := smarthttp.ReadPush(body, limits)
+	request, err := smarthttp.ReadPush(body, limits, h.session.Wait)
 	if len(request.Updates) == 0 { // with no error, the probe before a large push
 		if err != nil {
 			x.Fail(err)

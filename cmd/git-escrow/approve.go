@@ -116,7 +116,7 @@ func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Reco
 		unit, err = overlay.WithMerges(c.Context, unit, b.Examine)
 	}
 	if err == nil {
-		err = confirm(c, alsoAllowing(c, b, unit, question(unit)), func() error { return show(unit) })
+		err = confirm(c, alsoAllowing(c, b, unit, display.Question(unit)), func() error { return show(unit) })
 	}
 	return unit, err
 }
@@ -131,16 +131,6 @@ func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer a
 	}
 	exit := reportApproval(c, unit)
 	return unit, cmp.Or(allowDestinations(c, b, unit, issuer.Name), exit)
-}
-
-func question(unit []*ledger.Record) string {
-	switch {
-	case len(unit) > 1:
-		return fmt.Sprintf("Approve these %d actions together?", len(unit))
-	case unit[0].State == ledger.Unknown:
-		return fmt.Sprintf("%s may have arrived already. Send it again?", unit[0].Short())
-	}
-	return fmt.Sprintf("Approve %s: %s?", unit[0].Short(), display.What(unit[0]))
 }
 
 // approvalError gives a refused approval its exit status.

@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/internal/process/waiting"
+	"example.com/git-escrow/internal/task/editor"
 )
 
 // version is set by the release build.
@@ -26,6 +27,10 @@ func runMain(args []string) int {
 	app := newApp()
 	defer child.Close()
 	ctx := waiting.Telling(context.Background(), func(line string) { say("%s", line) })
+	args, err := editor.Unwrap(args)
+	if err != nil {
+		return report(err)
+	}
 	return report(app.RunContext(ctx, flagsFirst(app, args)))
 }
 
@@ -38,6 +43,7 @@ func commands() []*cli.Command {
 		statusCommands(),
 		showCommands(),
 		approveCommands(),
+		watchCommands(),
 		discardCommands(),
 		reviewCommands(),
 		verifyCommands(),

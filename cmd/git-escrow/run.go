@@ -20,6 +20,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/internal/task/editor"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
@@ -43,6 +44,8 @@ func runCommands() []*cli.Command {
 			toggle("atomic", "release nothing before the end, and then all or none"),
 			toggle("in-place", "write the checkout directly, so that an editor sees the work live"),
 			toggle("review", "hold all file changes for a look"),
+			waitFlag,
+			toggle("editor", "serve an editor on standard input and output, live; it reads, writes and runs nothing for the task"),
 			&cli.StringFlag{Name: "resume", Usage: "go on with the unfinished `TASK`"},
 			&cli.StringSliceFlag{Name: "branch", Usage: "hold pushes to branches outside `GLOB`", KeepSpace: true},
 			&cli.StringSliceFlag{Name: "path", Usage: "hold changes to paths outside `GLOB`", KeepSpace: true},
@@ -67,6 +70,7 @@ func runTask(c *cli.Context) error {
 		starting.Go(func() { options.Box, boxErr = sandbox.Start() })
 	}
 	starting.Go(func() { options.Checkout, checkoutErr = task.FindCheckout(c.Context) })
+	starting.Go(func() { options.Editor = editor.Find(options.Args, c.Bool("editor")) })
 	b, err := open(c)
 	if starting.Wait(); options.Box != nil {
 		defer options.Box.Kill()
@@ -76,6 +80,9 @@ func runTask(c *cli.Context) error {
 	}
 	if err := cmp.Or(checkoutErr, err, boxErr); err != nil {
 		return adviseOnSandbox(err)
+	}
+	if err := attended(c, b, &options); err != nil {
+		return err
 	}
 	if options.Box != nil && options.Resume == "" {
 		options.Resume = offerToResume(task.Unfinished(c.Context, b, options.Checkout.Root), options)

@@ -76,7 +76,7 @@ until [ "$line" = end ]; do part=; read -r -t 0.1 part; line=$line$part; done # 
 stty raw -echo; kill -KILL $$
 `})
 	s := newUsersShell(w)
-	s.press("git-escrow run -- ./screen.sh\n", "/dev/console", "raw") // after a Ctrl-C, "git escrow" would exit with 130
+	s.press("git-escrow run -- ./screen.sh\n", "/dev/pts/0", "raw")
 	s.press("\x03", "key: 03", "ready")
 	if err := pty.Setsize(s.terminal, &pty.Winsize{Rows: 30, Cols: 100}); err != nil {
 		t.Fatal(err)
@@ -87,6 +87,10 @@ stty raw -echo; kill -KILL $$
 	s.press("fg\n", "continued")
 	s.press("end\n", "outside> ")
 	s.press("echo status $?; stty -a\n", "status 137", " icanon", "outside> ")
+
+	// In a pipeline, a command gets the keyboard when it asks, and reaches no neighbour.
+	s.press("echo piped | git escrow run -- sh -c 'cat; echo as''king; read key </dev/tty; echo got $key; kill -KILL 0' | sh -c 'cat; echo sur''vived'\n", "asking")
+	s.press("word\n", "got word", "survived", "outside> ")
 
 	// A shell inside has job control of its own, and the terminal comes back after it.
 	s.press("git escrow run -- env 'PS1=in''side> ' bash --norc --noediting -i\n", "inside> ")

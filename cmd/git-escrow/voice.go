@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/task/terminal"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -89,7 +90,7 @@ func report(err error) int {
 
 // say tells the user something on standard error. Results go to standard output.
 func say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "escrow:", text.Block(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(terminal.Stderr, "escrow:", text.Block(fmt.Sprintf(format, args...)))
 }
 
 // printJSON prints a result as one line.

@@ -73,3 +73,14 @@ func explainFindings(r *ledger.Record) (lines, advice []string) {
 	}
 	return lines, advice
 }
+
+// Question asks a person to approve a unit.
+func Question(unit []*ledger.Record) string {
+	switch {
+	case len(unit) > 1:
+		return fmt.Sprintf("Approve these %d actions together?", len(unit))
+	case unit[0].State == ledger.Unknown:
+		return fmt.Sprintf("%s may have arrived already. Send it again?", unit[0].Short())
+	}
+	return fmt.Sprintf("Approve %s: %s?", unit[0].Short(), What(unit[0]))
+}

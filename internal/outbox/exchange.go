@@ -44,6 +44,10 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if r.notes.tunnel != "" {
 		return p.upgrade(ctx, w, r, false)
 	}
+	return p.readOrHold(ctx, w, r)
+}
+
+func (p *Proxy) readOrHold(ctx context.Context, w http.ResponseWriter, r *request) error {
 	counted, err := p.count(ctx, r)
 	if err != nil {
 		return err

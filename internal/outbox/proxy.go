@@ -30,6 +30,7 @@ type Session struct {
 	Actor   facts.Actor
 	Task    string // the id of a task that the ledger has
 	Atomic  bool
+	Wait    time.Duration // how long a held request keeps its client waiting for a person
 	Lineage *lineage.Tracker
 	Remotes []forgeapi.Remote
 	// StandIns are swapped in any request to their places that the policy lets go.
@@ -53,6 +54,7 @@ type Proxy struct {
 	journal     *journal
 	reads       func() *proxy.Client
 	largeBodies chan struct{}
+	largeWaits  chan struct{} // those that wait for a person must not keep others out
 	meter       *disclosure.Meter
 
 	providerReads sync.Map // the URLs that a model's provider may fetch
@@ -81,7 +83,7 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		door: d, session: session, checkout: task.Checkout, remotes: forgeapi.ParseRemotes(session.Remotes),
 		mirrors: registry.FindMirrors(d.environment), journal: newJournal(d.boundary.Store(), session, task.Checkout),
 		reads:       sync.OnceValue(func() *proxy.Client { return d.network.NewClient(false) }),
-		largeBodies: make(chan struct{}, 4), arrived: proxy.NewQueue(), heldReads: map[string]string{},
+		largeBodies: make(chan struct{}, 4), largeWaits: make(chan struct{}, 4), arrived: proxy.NewQueue(), heldReads: map[string]string{},
 	}
 	firstFiles := func(visit func(string, []byte)) { session.Lineage.FirstFiles(p.ctx, visit) }
 	if p.meter, err = disclosure.Open(context.Background(), d.boundary.Store(), task.ID, firstFiles); err != nil {
@@ -207,6 +209,9 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		err = p.connect(w, r, conn)
 	default:
 		err = p.exchange(w, r, conn.Through)
+	}
+	if held := new(heldError); errors.As(err, &held) {
+		err = p.await(r.Context(), w, held)
 	}
 	if err != nil {
 		p.journal.refused(err)

@@ -169,8 +169,7 @@ func (p *Proxy) hold(ctx context.Context, w http.ResponseWriter, r *request, dec
 		if record, err := p.door.boundary.Ledger().Record(ctx, id); err != nil {
 			return err
 		} else if record.State == ledger.Held {
-			p.answerStopped(w, r, record)
-			return nil
+			return p.stopped(w, r, record, true)
 		}
 	}
 	err := p.stage(ctx, w, r)

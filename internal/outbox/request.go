@@ -32,7 +32,8 @@ const stageVersion = 1
 // A request is what will be sent, apart from the credential and the idempotency key.
 type request struct {
 	inspect.Request
-	notes notes
+	notes  notes
+	waited bool // for a person, which it does once
 }
 
 // notes are what only the task's own process knows about a request.

@@ -90,8 +90,7 @@ func (p *Proxy) answerRetry(ctx context.Context, w http.ResponseWriter, r *reque
 		w.Header().Set("Escrow-Replayed", "true")
 		return true, p.answerSent(ctx, w, r, record)
 	}
-	p.answerStopped(w, r, record)
-	return true, nil
+	return true, p.stopped(w, r, record, false)
 }
 
 // noteOvertaken reports whether another write has overtaken the action that a

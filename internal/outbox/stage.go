@@ -38,8 +38,7 @@ func (p *Proxy) stage(ctx context.Context, w http.ResponseWriter, r *request) er
 			return err
 		}
 	}
-	p.answerStopped(w, r, record)
-	return nil
+	return p.stopped(w, r, record, false)
 }
 
 func (p *Proxy) propose(ctx context.Context, r *request, fingerprint string) (*ledger.Record, error) {

@@ -144,10 +144,7 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	if c.Checkout.repositories[0].settings.on("commit.gpgsign") {
 		c.Say("commits are signed outside the sandbox, with your key; tags are not")
 	}
-	defer sandbox.Attend(func(signal syscall.Signal) { _ = c.Box.Signal(signal) })()
-	status, err := c.Box.Run(ctx, sandbox.Command{
-		Args: c.Args, Env: c.inside.env, Dir: c.Checkout.folder, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-	})
+	status, err := c.attend(ctx, sandbox.Command{Args: c.Args, Env: c.inside.env, Dir: c.Checkout.folder})
 	switch {
 	case errors.Is(err, sandbox.ErrEnded):
 		return 128 + int(syscall.SIGKILL), err

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
@@ -20,7 +21,9 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/task/editor"
 	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/prompt"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
@@ -39,6 +42,10 @@ type Options struct {
 
 	Profile            *profile.Profile // may be nil
 	HostPorts, Publish []int
+
+	Wait    time.Duration   // how long a held push or request keeps its client waiting
+	Answers []prompt.Answer // what a person can say to a hold, at the task's terminal
+	Editor  editor.Protocol // what standard input and output speak; may be nil
 
 	Say func(format string, args ...any) // tells the user something
 }
@@ -95,6 +102,7 @@ type run struct {
 	remotes []*remote
 	grants  config.Grants
 	endings []func()
+	holds   chan string // a line for each new hold
 }
 
 // Run runs a task to its end, through the doors that the boundary has. Beside an
@@ -124,6 +132,7 @@ func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) 
 	if err := r.begin(ctx); err != nil {
 		return nil, err
 	}
+	r.noteHolds()
 	if len(r.remotes) == 0 {
 		r.Say("the checkout has no remote, so the task has nowhere to push; add one outside it with \"git remote add\"")
 	}

@@ -8,11 +8,11 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/task/terminal"
 	"example.com/git-escrow/shadowremote"
 )
 
@@ -47,8 +47,8 @@ func (r *run) handler(lineage shadowremote.Lineage) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/git/", serveRemotes(r.remotes, func(real *remote) http.Handler {
 		return r.Remotes.Handler(shadowremote.Session{
-			Actor: r.actor, Task: r.task.ID, Atomic: r.task.Atomic,
-			Name: real.name, URL: real.url, Checkout: real.checkout, Lineage: lineage, Progress: os.Stderr,
+			Actor: r.actor, Task: r.task.ID, Atomic: r.task.Atomic, Wait: r.Wait,
+			Name: real.name, URL: real.url, Checkout: real.checkout, Lineage: lineage, Progress: terminal.Stderr,
 		})
 	}))
 	mux.Handle("GET "+statusPath, answer(r.status))

@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/internal/task/terminal"
 )
 
 // unconfined runs the command as the user, with only its git sent to the shadow remotes.
@@ -39,7 +40,7 @@ func (r *run) unconfined(ctx context.Context) (*Result, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start %q: %w", r.Args[0], err), r.markEnded(ctx))
 	}
-	done := sandbox.Attend(func(signal syscall.Signal) { _ = cmd.Process.Signal(signal) })
+	done := terminal.Lend(func(signal syscall.Signal) { _ = cmd.Process.Signal(signal) })
 	err = cmd.Wait()
 	done()
 	if exit := new(exec.ExitError); err != nil && !errors.As(err, &exit) {

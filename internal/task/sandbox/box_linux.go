@@ -63,9 +63,7 @@ func firstProcess(socket *os.File) *exec.Cmd {
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE},
 			Pdeathsig:   unix.SIGKILL,
-			// Job control needs the box in our process group. Without a terminal
-			// it gets its own, so that "kill 0" inside stays inside.
-			Setsid: !hasTerminal(),
+			Setsid:      true, // so that neither "kill 0" nor /dev/tty leads outside
 		},
 	}
 }
@@ -98,7 +96,28 @@ func (b *Box) Build(spec Spec) error {
 // Open returns an O_PATH descriptor of a path as it is seen inside.
 func (b *Box) Open(path string) (*os.File, error) { return b.ask(request{Op: opOpen, Path: path}) }
 
-// Signal sends a signal to the running command, if there is one.
+// Terminal makes a terminal inside, once the root is built. The inner end is for a [Command].
+func (b *Box) Terminal() (outer, inner *os.File, err error) {
+	if outer, err = b.ask(request{Op: opTerminal}); err != nil {
+		return nil, nil, err
+	}
+	if err = unix.IoctlSetPointerInt(int(outer.Fd()), unix.TIOCSPTLCK, 0); err == nil {
+		fd, _, errno := unix.Syscall(unix.SYS_IOCTL, outer.Fd(), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+		if err = errno; errno == 0 {
+			return outer, os.NewFile(fd, "terminal"), nil
+		}
+	}
+	return nil, nil, errors.Join(err, outer.Close())
+}
+
+// Foreground lets a command that was started in the background use its terminal.
+func (b *Box) Foreground() error {
+	_, err := b.ask(request{Op: opForeground})
+	return err
+}
+
+// Signal sends a signal to the running command, if there is one. Those that a
+// terminal would send go to its whole process group.
 func (b *Box) Signal(signal syscall.Signal) error {
 	_, err := b.ask(request{Op: opSignal, Signal: int(signal)})
 	return err
@@ -121,7 +140,11 @@ func (b *Box) run(ctx context.Context, c Command, streams *streams) (int, error)
 		return 0, err
 	}
 	defer statusOut.Close()
-	_, err = b.ask(request{Op: opStart, Args: c.Args, Env: c.Env, Path: c.Dir}, append(streams.files[:], statusIn)...)
+	files := append(streams.files[:], statusIn)
+	if c.Terminal != nil {
+		files = append(files, c.Terminal)
+	}
+	_, err = b.ask(request{Op: opStart, Args: c.Args, Env: c.Env, Path: c.Dir, Background: c.Background}, files...)
 	_ = statusIn.Close()
 	if errors.Is(err, errNoProgram) {
 		return 0, ErrNotFound
@@ -129,11 +152,20 @@ func (b *Box) run(ctx context.Context, c Command, streams *streams) (int, error)
 		return 0, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = b.Signal(unix.SIGKILL) })()
-	var status [1]byte
-	if _, err := io.ReadFull(statusOut, status[:]); err != nil {
-		return 0, ErrEnded
+	if c.Started != nil {
+		c.Started()
 	}
-	return int(status[0]), nil
+	for {
+		var report [2]byte
+		switch _, err := io.ReadFull(statusOut, report[:]); {
+		case err != nil:
+			return 0, ErrEnded
+		case report[0] == reportEnded:
+			return int(report[1]), nil
+		case c.Stopped != nil:
+			c.Stopped(syscall.Signal(report[1]))
+		}
+	}
 }
 
 // Kill ends the box, and does not wait while the kernel takes it apart.

@@ -29,5 +29,7 @@ func (*Box) Signal(syscall.Signal) error                 { return errNotLinux }
 func (*Box) Run(context.Context, Command) (int, error)   { return 0, errNotLinux }
 func (*Box) Listen(netip.AddrPort) (net.Listener, error) { return nil, errNotLinux }
 func (*Box) Dial(netip.AddrPort) (net.Conn, error)       { return nil, errNotLinux }
+func (*Box) Terminal() (_, _ *os.File, _ error)          { return nil, nil, errNotLinux }
+func (*Box) Foreground() error                           { return errNotLinux }
 func (*Box) Kill()                                       {}
 func (*Box) Close()                                      {}

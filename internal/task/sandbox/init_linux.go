@@ -38,12 +38,13 @@ func init() {
 // initProcess is the state of a sandbox's first process.
 type initProcess struct {
 	confined bool
-	command  atomic.Int64 // the running command's process id, or 0
+	command  atomic.Int64            // the running command's process id, or 0
+	terminal atomic.Pointer[os.File] // the running command's, or nil
 }
 
 // serve answers the supervisor until that is gone.
 func (f *initProcess) serve(w wire) {
-	// The terminal's signals are meant for the command.
+	// No command ends this process by a signal.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
 	if err := prepare(); w.send(answerFor(err)) != nil || err != nil {
 		return
@@ -94,15 +95,17 @@ func (f *initProcess) do(r request, given []*os.File) (int, error) {
 	case opOpen:
 		return unix.Open(r.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	case opSignal:
-		if pid := f.command.Load(); pid != 0 {
-			_ = unix.Kill(int(pid), syscall.Signal(r.Signal))
-		}
+		f.signal(syscall.Signal(r.Signal))
 		return -1, nil
+	case opTerminal:
+		return unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	case opForeground:
+		return -1, f.foreground()
 	}
 	defer closeAll(given[:3])
-	pid, err := f.start(r, given[:3])
+	pid, err := f.start(r, given[:3], given[4:])
 	if err != nil {
-		_ = given[3].Close()
+		closeAll(given[3:])
 		return -1, err
 	}
 	f.command.Store(int64(pid))
@@ -110,7 +113,31 @@ func (f *initProcess) do(r request, given []*os.File) (int, error) {
 	return -1, nil
 }
 
-func (f *initProcess) start(r request, streams []*os.File) (int, error) {
+func (f *initProcess) signal(signal syscall.Signal) {
+	pid := int(f.command.Load())
+	switch signal {
+	case unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT:
+		pid = -pid
+	}
+	if pid != 0 {
+		_ = unix.Kill(pid, signal)
+	}
+}
+
+// foreground gives the terminal to the command, unless it has had it before.
+func (f *initProcess) foreground() error {
+	terminal := f.terminal.Load()
+	if terminal == nil {
+		return nil
+	}
+	if group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP); err != nil || group != os.Getpid() {
+		return err
+	}
+	return unix.IoctlSetPointerInt(int(terminal.Fd()), unix.TIOCSPGRP, int(f.command.Load()))
+}
+
+// start takes one terminal or none.
+func (f *initProcess) start(r request, streams, terminal []*os.File) (int, error) {
 	if !f.confined || f.command.Load() != 0 {
 		return 0, errors.New("the sandbox is not ready for a command")
 	}
@@ -129,6 +156,15 @@ func (f *initProcess) start(r request, streams []*os.File) (int, error) {
 		return 0, errors.Unwrap(err)
 	}
 	attributes := &syscall.ProcAttr{Env: r.Env, Files: []uintptr{streams[0].Fd(), streams[1].Fd(), streams[2].Fd()}}
+	// This process stands where a shell would: Ctrl-Z stops only a group whose parent is in its session.
+	attributes.Sys = &syscall.SysProcAttr{Setpgid: true}
+	if len(terminal) > 0 {
+		attributes.Sys.Foreground, attributes.Sys.Ctty = !r.Background, int(terminal[0].Fd())
+		if err := unix.IoctlSetInt(attributes.Sys.Ctty, unix.TIOCSCTTY, 0); err != nil {
+			return 0, fmt.Errorf("cannot take the task's terminal: %w", err)
+		}
+		f.terminal.Store(terminal[0])
+	}
 	pid, err := syscall.ForkExec(program, r.Args, attributes)
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, which a shell would run
 		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, r.Args[1:]...), attributes)
@@ -142,15 +178,20 @@ func (f *initProcess) reap(command int, report *os.File) {
 	result := -1
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, unix.WALL, nil)
+		pid, err := syscall.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
 		if errors.Is(err, unix.ECHILD) {
 			break
 		}
-		if pid == command && result < 0 {
+		if pid == command && status.Stopped() {
+			_, _ = report.Write([]byte{reportStopped, byte(status.StopSignal())})
+		} else if pid == command && result < 0 {
 			result = ShellStatus(status)
 			_ = unix.Kill(-1, unix.SIGKILL) // no fork can outrun this
 		}
 	}
 	f.command.Store(0)
-	_, _ = report.Write([]byte{byte(result)})
+	if terminal := f.terminal.Swap(nil); terminal != nil {
+		_ = terminal.Close()
+	}
+	_, _ = report.Write([]byte{reportEnded, byte(result)})
 }

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
+	"syscall"
 )
 
 // A Kind says how a path appears inside.
@@ -66,6 +68,24 @@ type Command struct {
 	// Nil is the null device.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	// Terminal, from [Box.Terminal], becomes the controlling terminal. In the
+	// Background the command stops when it first asks for the keyboard.
+	Terminal   *os.File
+	Background bool
+
+	// Either may be nil. A command that has stopped goes on at SIGCONT.
+	Started func()
+	Stopped func(by syscall.Signal)
+}
+
+// ShellStatus gives the end of a process as a shell does: its exit status, or
+// 128 and the number of the signal that killed it.
+func ShellStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // ErrNotFound means that a command's program is not inside.

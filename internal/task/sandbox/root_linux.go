@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 )
 
 // The new root is put together in memory, on top of a folder that every host has.
@@ -105,10 +104,6 @@ func (b *builder) mountDev() error {
 	const device = readOnly &^ unix.MOUNT_ATTR_NODEV
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		err = errors.Join(err, b.bind("/dev/"+name, "/dev/"+name, device))
-	}
-	// A program that asks for its terminal's name finds it by looking through /dev.
-	if terminal, _ := os.Readlink("/proc/self/fd/2"); term.IsTerminal(2) {
-		_ = b.bind(terminal, "/dev/console", device)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot make /dev: %w", err)

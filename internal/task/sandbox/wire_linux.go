@@ -17,21 +17,30 @@ import (
 type operation int
 
 const (
-	opBuild  operation = iota // make the root from Spec, then give up all capabilities
-	opSocket                  // answer with a TCP socket of Family
-	opOpen                    // answer with an O_PATH descriptor of Path
-	opStart                   // start Args on three descriptors; a fourth gets its status
-	opSignal                  // send Signal to the running command
+	opBuild      operation = iota // make the root from Spec, then give up all capabilities
+	opSocket                      // answer with a TCP socket of Family
+	opOpen                        // answer with an O_PATH descriptor of Path
+	opStart                       // start Args on three descriptors; a fourth gets its reports, and a fifth may be its terminal
+	opSignal                      // send Signal to the running command
+	opTerminal                    // answer with the outer end of a new terminal
+	opForeground                  // let the running command read its terminal
 )
 
 type request struct {
-	Op        operation
-	Spec      Spec
-	Family    int
-	Path      string
-	Args, Env []string
-	Signal    int
+	Op         operation
+	Spec       Spec
+	Family     int
+	Path       string
+	Args, Env  []string
+	Signal     int
+	Background bool
 }
+
+// A report on a command is two bytes: one of these, and a status or a signal.
+const (
+	reportEnded = iota
+	reportStopped
+)
 
 type answer struct {
 	Error string
@@ -57,7 +66,7 @@ func (e innerError) Unwrap() error { return e.answer.Errno }
 // are gob, since JSON would alter a path or an argument that is not UTF-8.
 type wire struct{ conn *net.UnixConn }
 
-const mostFiles = 4
+const mostFiles = 5
 
 func newWire(socket *os.File) (wire, error) {
 	defer socket.Close()

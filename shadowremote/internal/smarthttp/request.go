@@ -38,8 +38,8 @@ func (p *PushRequest) HasPack() bool {
 
 // ReadPush reads a push up to its pack. With an error it returns what it has
 // read, so that those refs can be refused by name.
-func ReadPush(r io.Reader, limits config.Limits) (*PushRequest, error) {
-	p, seen := &PushRequest{}, map[string]bool{}
+func ReadPush(r io.Reader, limits config.Limits, wait time.Duration) (*PushRequest, error) {
+	p, seen := &PushRequest{Wait: wait}, map[string]bool{}
 	for {
 		line, err := readPacket(r)
 		switch {

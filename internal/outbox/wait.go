@@ -1,0 +1,80 @@
+package outbox
+
+import (
+	"context"
+	"net/http"
+
+	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/ledger"
+)
+
+// A heldError is a request whose client waits for a person. It travels as an
+// error so that the exchange first gives up what other requests need.
+type heldError struct {
+	request *request
+	action  string
+	shared  bool // the action is another read's, whose approval lets this one through
+}
+
+func (h *heldError) Error() string { return "the request is held as " + h.action }
+
+// stopped answers a request that has not landed, unless its client is to wait.
+func (p *Proxy) stopped(w http.ResponseWriter, r *request, record *ledger.Record, shared bool) error {
+	if record.State != ledger.Held || p.session.Wait == 0 || p.session.Atomic || r.waited {
+		p.answerStopped(w, r, record)
+		return nil
+	}
+	w.Header().Set("Escrow-Action", record.Short())
+	return &heldError{r, record.ID, shared}
+}
+
+// await answers a held request once a person has decided, or its time is up.
+func (p *Proxy) await(ctx context.Context, w http.ResponseWriter, held *heldError) error {
+	r, book, patience := held.request, p.door.boundary.Ledger(), p.session.Wait
+	if r.waited = true; len(r.Body) > largeBody {
+		select {
+		case p.largeWaits <- struct{}{}:
+			defer func() { <-p.largeWaits }()
+		default:
+			patience = 0
+		}
+	}
+	waiting, stop := context.WithTimeout(ctx, patience)
+	defer stop()
+	record, err := book.Wait(waiting, held.action)
+	if record != nil && record.State == ledger.Admitted { // approved at the last moment
+		sending, stop := context.WithTimeout(ctx, p.door.boundary.Settings().Network.ReplyWait.Duration)
+		defer stop()
+		record, err = book.Wait(sending, held.action)
+	}
+	switch {
+	case ctx.Err() != nil:
+		panic(http.ErrAbortHandler) // the client has left, and its retry finds the action
+	case record == nil:
+		return err
+	case held.shared && record.State == ledger.Released:
+		w.Header().Del("Escrow-Action")
+		r.notes.Told = facts.Told{}
+		if err := p.session.Lineage.Label(ctx); err != nil {
+			return err
+		}
+		return p.readOrHold(ctx, w, r)
+	case !held.shared && (record.State == ledger.Released || record.State == ledger.Failed && p.door.hasReply(record.ID)):
+		// The task has its reply now, so the same request again is a new one.
+		if err := p.forgetRetries(ctx, record); err != nil {
+			return err
+		}
+		return p.answerSent(ctx, w, r, record)
+	}
+	p.answerStopped(w, r, record)
+	return nil
+}
+
+func (p *Proxy) forgetRetries(ctx context.Context, record *ledger.Record) error {
+	store := p.door.boundary.Store()
+	var first firstTry
+	if _, err := store.Get(ctx, retryBucket, fingerprintOf(record), &first); err != nil || first.Action != record.ID {
+		return err
+	}
+	return store.Delete(ctx, retryBucket, fingerprintOf(record))
+}
