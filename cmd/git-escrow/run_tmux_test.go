@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/git-escrow/testrepos"
 )
@@ -40,11 +41,19 @@ func (p pane) state() string {
 		"#{cursor_x},#{cursor_y} #{cursor_flag} #{alternate_on} #{mouse_any_flag} #{wrap_flag} #{scroll_region_upper}-#{scroll_region_lower}")
 }
 
+func (p pane) text() string { return p.tmux("capture-pane", "-p", "-t", p.name) }
+
+// await looks seldom, since each look starts a program.
+func (p pane) await(what func() string, happened func() bool) {
+	p.Helper()
+	p.taskWorld.await(what, func() bool { time.Sleep(100 * time.Millisecond); return happened() })
+}
+
 func (p pane) shows(pattern string) {
 	p.Helper()
 	var screen string
 	p.await(func() string { return fmt.Sprintf("%q on this screen:\n%s", pattern, screen) }, func() bool {
-		screen = p.tmux("capture-pane", "-p", "-t", p.name)
+		screen = p.text()
 		return regexp.MustCompile(pattern).MatchString(screen)
 	})
 }
@@ -111,17 +120,21 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 
 	agent.keys("half a thought")
 	agent.shows(`half a thought`)
+	before := agent.text()
 	agent.keys("C-]")
 	agent.shows(`git escrow, task`)
 	agent.keys("C-c")
-	agent.shows(`(?s)Finished\..*half a thought\s*\n─{100}\n`)
+	above, _, _ := strings.Cut(before, "Finished.") // below it, hints come and go
+	agent.shows(`(?s)^` + regexp.QuoteMeta(above) + `Finished\..*half a thought\s*\n─{100}\n`)
 	agent.keys("C-z")
 	agent.shows(`Stopped`)
 	agent.keys("clear; fg", "Enter")
 	agent.shows(`(?s)─{100}\n.*half a thought`)
 	agent.keys("C-c")
-	agent.shows(`Ctrl-C again`)
-	agent.keys("C-c", "C-c")
+	agent.shows(`❯[\s\p{Zs}]*\n─`) // the agent has emptied its input, and lives on
+	agent.keys("/exit")
+	agent.shows(`/exit`)
+	agent.keys("Enter")
 	agent.shows(`(?s)ended.*outside>\s*$`)
 }
 
