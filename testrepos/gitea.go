@@ -144,10 +144,10 @@ func (u *GiteaUser) Call(t Failer, method, path string, body any) (status int, r
 	t.Helper()
 	var encoded bytes.Buffer
 	if body != nil {
-		must(t, json.NewEncoder(&encoded).Encode(body))
+		Must(t, json.NewEncoder(&encoded).Encode(body))
 	}
 	request, err := http.NewRequest(method, u.gitea.URL+"/api/v1"+path, &encoded)
-	must(t, err)
+	Must(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	if u.Token == "" {
 		request.SetBasicAuth(u.Name, u.Password)
@@ -155,10 +155,10 @@ func (u *GiteaUser) Call(t Failer, method, path string, body any) (status int, r
 		request.Header.Set("Authorization", "token "+u.Token)
 	}
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	Must(t, err)
 	defer response.Body.Close()
 	reply, err = io.ReadAll(response.Body)
-	must(t, err)
+	Must(t, err)
 	return response.StatusCode, reply
 }
 
@@ -171,6 +171,6 @@ func (u *GiteaUser) Must(t Failer, method, path string, body, result any) {
 		t.Fatalf("%s %s as %s: status %d: %s", method, path, u.Name, status, reply)
 	}
 	if result != nil {
-		must(t, json.Unmarshal(reply, result))
+		Must(t, json.Unmarshal(reply, result))
 	}
 }

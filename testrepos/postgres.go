@@ -25,7 +25,7 @@ func StartPostgres(t Tester) *Postgres {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if onPath, err := exec.LookPath("initdb"); err == nil {
 		onPath, err = filepath.EvalSymlinks(onPath)
-		must(t, err)
+		Must(t, err)
 		found = append([]string{onPath}, found...)
 	}
 	if len(found) == 0 {
@@ -36,7 +36,7 @@ func StartPostgres(t Tester) *Postgres {
 	p.Run(t, filepath.Join(p.bin, "initdb"), "--no-sync", "--auth=trust", "--username=escrow", "--encoding=UTF8", p.data)
 	_, port, _ := net.SplitHostPort(p.address)
 	const settings = "listen_addresses = '127.0.0.1'\nport = %s\nunix_socket_directories = ''\nmax_connections = 300\nshared_buffers = 32MB\n"
-	must(t, os.WriteFile(filepath.Join(p.data, "postgresql.auto.conf"), fmt.Appendf(nil, settings, port), 0o600))
+	Must(t, os.WriteFile(filepath.Join(p.data, "postgresql.auto.conf"), fmt.Appendf(nil, settings, port), 0o600))
 	t.Cleanup(func() { _ = p.Command(filepath.Join(p.bin, "pg_ctl"), "stop", "-D", p.data, "-m", "immediate").Run() })
 	p.control(t, "start")
 	return p

@@ -48,10 +48,10 @@ func NewAccount(t Tester, unprivileged bool) *Account {
 			a.credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 		}
 	}
-	must(t, err)
+	Must(t, err)
 	// Not the test's own folder, which another user cannot enter.
 	a.Home, err = os.MkdirTemp("", "escrow-service-")
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(a.Home) })
 	a.Name = who.Username
 	a.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Home, "USER=" + a.Name, "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1"}
@@ -65,7 +65,7 @@ func (a *Account) Own(t Failer, path string) {
 	if a.credential == nil {
 		return
 	}
-	must(t, filepath.WalkDir(path, func(name string, _ fs.DirEntry, err error) error {
+	Must(t, filepath.WalkDir(path, func(name string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Lchown(name, int(a.credential.Uid), int(a.credential.Gid)))
 	}))
 }
@@ -96,13 +96,13 @@ func (a *Account) Run(t Failer, program string, args ...string) string {
 func StartService(t Tester, cmd *exec.Cmd, ready func() bool) {
 	t.Helper()
 	log, err := os.CreateTemp("", "escrow-service-*.log")
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _, _ = log.Close(), os.Remove(log.Name()) })
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setpgid = log, log, true
-	must(t, cmd.Start())
+	Must(t, cmd.Start())
 	ended := make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
@@ -203,16 +203,17 @@ func Need(t Tester, name string) string {
 		}
 	}
 	path, err = filepath.EvalSymlinks(path)
-	must(t, err)
+	Must(t, err)
 	return path
 }
 
 func writeFilef(t Failer, path, format string, args ...any) {
 	t.Helper()
-	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600)))
+	Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600)))
 }
 
-func must(t Failer, err error) {
+// Must ends a test on an error.
+func Must(t Failer, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("%v", err)

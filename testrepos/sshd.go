@@ -37,7 +37,7 @@ func StartSSHD(t Tester) *SSHD {
 	Need(t, "ssh")
 	s := &SSHD{Account: NewAccount(t, false), Address: FreeAddress(t)}
 	if os.Getuid() == 0 {
-		must(t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd does not start without it
+		Must(t, os.MkdirAll("/run/sshd", 0o755)) // root's sshd does not start without it
 	}
 	host, port, _ := net.SplitHostPort(s.Address)
 	writeFilef(t, filepath.Join(s.Home, "known_hosts"), "[%s]:%s %s", host, port, s.newKey(t, "host_key"))
@@ -52,7 +52,7 @@ func (s *SSHD) newKey(t Failer, name string) []byte {
 	t.Helper()
 	s.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", name, "-f", name)
 	public, err := os.ReadFile(filepath.Join(s.Home, name+".pub"))
-	must(t, err)
+	Must(t, err)
 	return public
 }
 

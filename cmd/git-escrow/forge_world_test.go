@@ -35,12 +35,7 @@ func newInstallation(t *testing.T, dir string) *installation {
 	return in
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testrepos.Must
 
 func (in *installation) command(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command(in.program, args...)

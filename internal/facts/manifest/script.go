@@ -3,6 +3,7 @@ package manifest
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts/match"
@@ -97,12 +98,7 @@ func firstGroup(expression *regexp.Regexp, s string) string {
 }
 
 func containsAny(s string, words ...string) bool {
-	for _, word := range words {
-		if strings.Contains(s, word) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(s, word) })
 }
 
 func readBuildScript(f *file) error {

@@ -32,12 +32,7 @@ type service struct {
 	stop         func() string // returns the log
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testrepos.Must
 
 func start(t *testing.T, endpoint Endpoint, mount func(*Server)) *service {
 	t.Setenv("HOME", t.TempDir())

@@ -18,7 +18,11 @@ import (
 // that nothing built inside is ever used outside.
 func Caches(home, workspace, scratch string, more []string) (sandbox.Spec, error) {
 	var spec sandbox.Spec
-	for i, c := range append(usualCaches(home), ownCaches(more)...) {
+	caches := usualCaches(home)
+	for _, dir := range more {
+		caches = append(caches, cache{at: dir})
+	}
+	for i, c := range caches {
 		if c.from == "" {
 			c.from = c.at
 		}
@@ -44,12 +48,6 @@ type cache struct {
 	clones   string // a folder in it with git clones, whose URLs may hold tokens
 }
 
-func ownCaches(dirs []string) (caches []cache) {
-	for _, dir := range dirs {
-		caches = append(caches, cache{at: dir})
-	}
-	return caches
-}
 
 func usualCaches(home string) []cache {
 	in := filepath.Join
