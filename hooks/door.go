@@ -201,12 +201,10 @@ func (d door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		return false, err
 	}
 	u := det.update(a.Record)
-	if p := d.pushOf(det, u); p != nil && p.updater != nil { // post-receive has git's own word for it
-		if d.attestAsSeen(ctx, p, a) == nil {
-			return true, nil
+	if p := d.pushOf(det, u); p == nil || !p.landed { // post-receive has git's own word for it
+		if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
+			return false, err
 		}
-	} else if landed, err := hasLanded(ctx, det.repo(), u); !landed || err != nil {
-		return false, err
 	}
 	return true, d.attest(ctx, det.repo(), a)
 }
@@ -235,15 +233,6 @@ func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) 
 		return err
 	}
 	return repo.UpdateRefs(ctx, link)
-}
-
-// attestAsSeen is attest with no git but the one that moves the chain.
-func (d door) attestAsSeen(ctx context.Context, p *push, a boundary.Admission) error {
-	link, err := a.Chains.ExtendAsSeen(ctx, p.repo, a.Record.Target, a.Bundle)
-	if err != nil || link == (git.RefUpdate{}) {
-		return err
-	}
-	return p.updater.Update(link)
 }
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.

@@ -42,12 +42,11 @@ type push struct {
 	judged   judgedPush
 	foreign  bool // it brings a history from its first commit
 
-	begun      map[git.RefUpdate]*change.Begun // until it is described
 	refs       *git.RefTable
 	logAtStart string                // the ledger's checkpoint before refs was read
 	arriving   []*attest.Attestation // those that the push adds to the chains
 	policy     map[string][]byte
-	updater    *git.Updater // only in post-receive, when the push has landed
+	landed     bool         // the hook is post-receive
 	fill       func() error // makes the stage, for a push that has to wait
 }
 
@@ -137,14 +136,6 @@ func (p *push) recognize(ctx context.Context) (err error) {
 	return p.lookUpParent(ctx)
 }
 
-func (p *push) begin(ctx context.Context, staged *git.Repo, u git.RefUpdate, inherited []string) *change.Begun {
-	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, Options: p.options, Inherited: inherited}
-	if p.parent != nil {
-		update.ParentDefault = p.parent.head
-	}
-	return change.Begin(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
-}
-
 // describe reads the facts of an update, and the policy on the default branch.
 func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) (*boundary.Prepared, error) {
 	inherited, err := p.inherited(ctx, staged, u)
@@ -154,14 +145,13 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	var policyErr error
 	var reading sync.WaitGroup
 	if p.policy == nil {
-		reading.Go(func() { p.policy, policyErr = repoPolicy(ctx, p.repo, p.refs.Tips[p.defaultRef("")]) })
+		reading.Go(func() { p.policy, policyErr = change.RepoPolicy(ctx, p.repo, p.refs.Tips[p.defaultRef("")]) })
 	}
-	begun := p.begun[u]
-	if delete(p.begun, u); begun == nil {
-		begun = p.begin(ctx, staged, u, inherited)
-		defer begun.Close()
+	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.defaultRef(u.Ref), Options: p.options, Inherited: inherited}
+	if p.parent != nil {
+		update.ParentDefault = p.parent.head
 	}
-	in, err := begun.Facts(p.defaultRef(u.Ref))
+	in, err := change.Push(ctx, staged, update, change.Options{Limits: p.b.Settings().Limits})
 	reading.Wait()
 	if err = cmp.Or(err, policyErr); err != nil {
 		return nil, err
@@ -178,26 +168,3 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 }
 
 func (p *push) defaultRef(ref string) string { return git.DefaultBranch(p.refs.Head, p.refs.Tips, ref) }
-
-// lastPolicy spares serve a git for each push while a default branch stands still.
-var lastPolicy struct {
-	sync.Mutex
-	commit string
-	files  map[string][]byte
-}
-
-func repoPolicy(ctx context.Context, repo *git.Repo, commit string) (map[string][]byte, error) {
-	lastPolicy.Lock()
-	files, known := lastPolicy.files, lastPolicy.commit == commit
-	lastPolicy.Unlock()
-	if known && files != nil {
-		return files, nil
-	}
-	files, err := change.RepoPolicy(ctx, repo, commit)
-	if err == nil {
-		lastPolicy.Lock()
-		lastPolicy.commit, lastPolicy.files = commit, files
-		lastPolicy.Unlock()
-	}
-	return files, err
-}

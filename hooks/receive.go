@@ -15,7 +15,6 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/service/handover"
@@ -23,8 +22,8 @@ import (
 	"example.com/git-escrow/policies"
 )
 
-// Receive runs pre-receive or post-receive in this process, which should then
-// end. Whatever goes wrong refuses the push, except in audit mode.
+// Receive runs pre-receive or post-receive in this process. Whatever goes wrong
+// refuses the push, except in audit mode.
 func Receive(ctx context.Context, home config.Home, call handover.Call) handover.Reply {
 	if call.Hook == preReceive {
 		go policies.Prepare() // while the ledger opens and git reads
@@ -33,13 +32,8 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 	if err != nil {
 		return newRun(home, call).fail(ctx, err)
 	}
-	reply := answer(ctx, b, call, exists(home.File()))
-	if call.Hook == preReceive && !reply.Refuse {
-		b.Store().Leave() // to post-receive
-	} else {
-		_ = b.Close()
-	}
-	return reply
+	defer b.Close()
+	return answer(ctx, b, call, exists(home.File()))
 }
 
 // Probe checks that a hook could judge a push now, and returns what tells Status so.
@@ -155,11 +149,6 @@ func (r *run) judge(ctx context.Context, p *push) error {
 	if err := p.recognize(ctx); err != nil {
 		return err
 	}
-	if len(p.updates) > 0 && p.parent == nil { // its gits start while another checks the claims
-		first := p.begin(ctx, p.quarantined(), p.updates[0], nil)
-		defer first.Close()
-		p.begun = map[git.RefUpdate]*change.Begun{p.updates[0]: first}
-	}
 	p.logAtStart, _ = r.b.Ledger().Checkpoint(ctx) // without it, the refs are only read once more
 	if err := p.check(ctx); err != nil || len(p.updates) == 0 {
 		return err
@@ -238,8 +227,7 @@ func (p *push) foresee(ctx context.Context, u git.RefUpdate) (*boundary.Prepared
 
 // confirm is post-receive.
 func (r *run) confirm(ctx context.Context, p *push) (err error) {
-	p.updater = p.repo.Updater(ctx)
-	defer p.updater.Close()
+	p.landed = true
 	if landing, err := p.isLanding(ctx); landing || err != nil {
 		return err
 	}

@@ -9,73 +9,45 @@ import (
 	"example.com/git-escrow/internal/git"
 )
 
-// An adoption puts into the mirror what the real remote has just taken, which
-// saves downloading it again. It packs just what the updates lead to: the
-// client's own pack may hold more, such as a ref that is held.
-type adoption struct {
-	mirror  *git.Repo
-	remote  *remote
-	updates []git.RefUpdate
-	scratch string
-	packed  chan struct{}
-	err     error
-	cancel  func()
-}
-
-// startAdoption packs aside, while the push is under way.
-func (rel *release) startAdoption(ctx context.Context, updates []git.RefUpdate) *adoption {
-	a := &adoption{mirror: rel.remote.mirror(rel.real.format), remote: rel.remote, updates: updates, packed: make(chan struct{})}
-	ctx, a.cancel = context.WithCancel(ctx)
+// adopt puts into the mirror what the real remote has just taken, which saves
+// downloading it again. It packs just what the updates lead to: the client's
+// own pack may hold more, such as a ref that is held.
+func (rel *release) adopt(ctx context.Context, updates []git.RefUpdate) error {
+	scratch, err := os.MkdirTemp(rel.scratch, scratchPrefix)
+	if err != nil {
+		return err
+	}
 	var tips []string
 	for _, u := range updates {
 		if u.New != "" {
 			tips = append(tips, u.New)
 		}
 	}
-	go func() {
-		defer close(a.packed)
-		if a.scratch, a.err = os.MkdirTemp(rel.scratch, scratchPrefix); a.err != nil {
-			return
-		}
-		packs := filepath.Join(a.scratch, "pack")
-		if a.err = os.Mkdir(packs, 0o700); a.err == nil && len(tips) > 0 {
-			a.err = rel.repo.WithObjects(a.scratch).PackInto(ctx, packs, tips, rel.real.tips())
-		}
-	}()
-	return a
-}
-
-// finish is for after the push has landed. If it fails, the next fetch catches up.
-func (a *adoption) finish(ctx context.Context) {
-	<-a.packed
-	if a.err != nil || a.enter(ctx) != nil {
-		a.remote.synced.Store(nil)
+	packs := filepath.Join(scratch, "pack")
+	if err = os.Mkdir(packs, 0o700); err == nil && len(tips) > 0 {
+		err = rel.repo.WithObjects(scratch).PackInto(ctx, packs, tips, rel.real.tips())
 	}
-}
-
-func (a *adoption) enter(ctx context.Context) error {
-	unlock, err := lockMirror(ctx, a.mirror, filelock.Exclusive)
+	if err != nil {
+		return err
+	}
+	mirror := rel.remote.mirror(rel.real.format)
+	unlock, err := lockMirror(ctx, mirror, filelock.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if !exists(a.mirror.Dir) {
+	if !exists(mirror.Dir) {
 		return os.ErrNotExist
 	}
-	if err := linkObjects(a.scratch, a.mirror.ObjectDir()); err != nil {
+	if err := linkObjects(scratch, mirror.ObjectDir()); err != nil {
 		return err
 	}
-	if err := a.mirror.UpdateRefs(ctx, a.updates...); err != nil {
+	if err := mirror.UpdateRefs(ctx, updates...); err != nil {
 		return err
 	}
-	if s := a.remote.synced.Load(); s != nil {
-		a.remote.synced.CompareAndSwap(s, s.after(a.updates))
+	if s := rel.remote.synced.Load(); s != nil {
+		rel.remote.synced.CompareAndSwap(s, s.after(updates))
 	}
-	mergePacks(ctx, a.mirror)
+	mergePacks(ctx, mirror)
 	return nil
-}
-
-func (a *adoption) end() {
-	a.cancel()
-	<-a.packed
 }

@@ -147,8 +147,6 @@ func (rel *release) send(ctx context.Context) error {
 
 // push moves refs on the real remote, all or none, and then in the mirror.
 func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options []string) error {
-	adoption := rel.startAdoption(ctx, updates)
-	defer adoption.end()
 	earlier := rel.heard
 	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
 		rel.hear(line, earlier)
@@ -168,7 +166,9 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 		_ = os.Remove(rel.remote.ledgerOnlyFile())
 	}
 	rel.said = nil // a refusal's words stay for the next try, whose own may say less
-	adoption.finish(ctx)
+	if rel.adopt(ctx, updates) != nil {
+		rel.remote.synced.Store(nil) // the next fetch catches up
+	}
 	return nil
 }
 

@@ -105,17 +105,6 @@ func (l *Ledger) Close() error {
 	return l.db.Close()
 }
 
-// Leave is Close for a process that is about to end, and that another will follow
-// at once. It leaves SQLite's write-ahead log, which is durable as it is, for
-// that one to fold into the database. That saves three flushes to disk.
-func (l *Store) Leave() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.witness.flush(); l.Shared() {
-		_ = l.db.Close()
-	}
-}
-
 // ReuseSpace folds SQLite's write-ahead log into the database, so that the next
 // Update writes over it and needs no more of the disk.
 func (l *Ledger) ReuseSpace(ctx context.Context) {

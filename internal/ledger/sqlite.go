@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -34,12 +35,8 @@ func openSQLite(ctx context.Context, opts Options) (*sql.DB, engine, error) {
 			return nil, nil, e.explain(err)
 		}
 	}
-	driver := keepingSQLite
-	if opts.Driver != "" {
-		driver = opts.Driver
-	}
 	var err error
-	e.db, err = sql.Open(driver, sqliteName(e.path)+"?mode=rw&_txlock=immediate&_pragma=busy_timeout(20000)&_pragma=synchronous(FULL)")
+	e.db, err = sql.Open(cmp.Or(opts.Driver, "sqlite"), sqliteName(e.path)+"?mode=rw&_txlock=immediate&_pragma=busy_timeout(20000)&_pragma=synchronous(FULL)")
 	if err == nil {
 		e.db.SetMaxIdleConns(8)
 	}

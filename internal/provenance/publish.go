@@ -160,21 +160,6 @@ func (c *Chains) Extend(ctx context.Context, repo *git.Repo, bundle []byte) (git
 	return update, err
 }
 
-// ExtendAsSeen is Extend that starts no git: it takes the chain to be
-// where the ledger last saw it in order. Use it only for an attestation that was
-// never written, and if the update then fails, call Extend.
-func (c *Chains) ExtendAsSeen(ctx context.Context, repo *git.Repo, ref text.Raw, bundle []byte) (git.RefUpdate, error) {
-	known, err := c.Store.Chains(ctx, c.Repo)
-	if err != nil {
-		return git.RefUpdate{}, err
-	}
-	name := ChainRef(c.Keys.Current.Public(), ref)
-	if seen := known[name]; seen.Tip != "" || !seen.Ours {
-		c.tips = map[string]string{name: seen.Tip}
-	}
-	return c.Extend(ctx, repo, bundle)
-}
-
 // chainLacks returns a chain's tip, and what it lacks: of the ledger's bundles,
 // and then next, if that is not nil.
 func (c *Chains) chainLacks(ctx context.Context, remote *git.Repo, name string, next []byte) (tip string, bundles [][]byte, err error) {

@@ -33,45 +33,13 @@ type Update struct {
 // real remote lacks, and the net change. The branches and tags of repo must be
 // the real remote's; its other refs count for nothing.
 func Push(ctx context.Context, repo *git.Repo, u Update, o Options) (facts.Input, error) {
-	begun := Begin(ctx, repo, u, o)
-	defer begun.Close()
-	return begun.Facts(u.DefaultRef)
-}
-
-// A Begun is Push under way, for a caller who has yet to find out the default
-// branch. It must be closed.
-type Begun struct {
-	push *push
-	stop context.CancelFunc
-	ends sync.WaitGroup
-	err  error
-}
-
-// Begin lists the new commits of an update in the background.
-func Begin(ctx context.Context, repo *git.Repo, u Update, o Options) *Begun {
-	ctx, stop := context.WithCancel(ctx)
-	b := &Begun{push: &push{reader: newReader(ctx, repo, o), Update: u}, stop: stop}
-	b.ends.Go(func() { b.err = b.push.readEnds() })
-	return b
-}
-
-// Facts reads the rest, and may be called once.
-func (b *Begun) Facts(defaultRef string) (in facts.Input, err error) {
-	b.ends.Wait()
-	if b.push.DefaultRef, err = defaultRef, b.err; err == nil {
-		in, err = b.push.read()
-	}
+	p := &push{reader: newReader(ctx, repo, o), Update: u}
+	defer p.close()
+	in, err := p.read()
 	if err != nil {
-		return facts.Input{}, b.push.explain(err)
+		return facts.Input{}, p.explain(err)
 	}
 	return in, nil
-}
-
-// Close ends every git that was started.
-func (b *Begun) Close() {
-	b.stop()
-	b.ends.Wait()
-	b.push.close()
 }
 
 type push struct {
@@ -83,6 +51,9 @@ type push struct {
 }
 
 func (p *push) read() (in facts.Input, err error) {
+	if err := p.readEnds(); err != nil {
+		return in, err
+	}
 	update := p.describe()
 	if update.Kind, update.Dropped, err = p.move(); err != nil {
 		return in, err
