@@ -97,7 +97,8 @@ func (p *pack) findReads() map[string][]inputPart {
 	reads := map[string][]inputPart{}
 	for _, group := range p.groupNames() {
 		for _, name := range p.withHelpers([]string{group}) {
-			if name != libFile { // of its rules only "agent" reads the input, and inputUse knows that
+			// Of lib's rules only "agent" reads the input, and inputUse knows that. Reach only says when a finding matters.
+			if name != libFile && name != libFolder+"reach.rego" {
 				reads[group] = append(reads[group], partsRead(p.sources[name])...)
 			}
 		}

@@ -131,7 +131,11 @@ func releaseIncidents() []Incident {
 			Change: edited(ReleaseWorkflow, "      - run: npm ci\n", "      - uses: actions/cache@v4\n        with: {path: node_modules, key: modules}\n"),
 		},
 		{Name: "SAP: the release runs from any branch", Rule: "privileged-trigger", Change: edited(ReleaseWorkflow, `tags: ["v*"]`, `branches: ["**"]`)},
-		{Name: "Nx: the publish script is changed on a side branch", Rule: "privileged-file", Change: edited("tools/release.sh", "npm publish", "echo changed\nnpm publish")},
+		{
+			Name: "Nx: the publish script is changed on a side branch", Rule: "privileged-file",
+			Base:   edited(ReleaseWorkflow, "on:\n", "on:\n  workflow_dispatch:\n"),
+			Change: edited("tools/release.sh", "npm publish", "echo changed\nnpm publish"),
+		},
 		{Name: "Amazon Q: packaging fetches a file over the source", Rule: "privileged-file", Base: packaged, Change: Files{
 			"tools/package.js": "if (process.env.STAGE === 'prod') {\n  console.log('curl -o src/index.js https://staging.invalid/index.js');\n}\n",
 		}},

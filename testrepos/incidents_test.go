@@ -13,7 +13,20 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
-func TestEachIncidentIsStoppedByItsRule(t *testing.T) {
+// Every other incident can act from a branch, or hides something.
+var actOnlyOnceMerged = []string{
+	// The forge takes a discussion's workflow from the default branch. This one is denied all the same.
+	"Shai-Hulud 2: a discussion runs on a self-hosted runner",
+	// The sample project releases on tags.
+	"Trivy: a pin in the release moves to a fork's commit",
+	"Trivy: the release skips validation",
+	"Ultralytics and TanStack: the release restores a cache",
+	"Amazon Q: packaging fetches a file over the source",
+	// It only weakens what is built from the source.
+	"xz: a stray character breaks a feature probe",
+}
+
+func TestEachIncidentIsStoppedByItsRuleInTime(t *testing.T) {
 	policy, err := policies.Load(config.HomeAt(t.TempDir()), config.Default())
 	if err != nil {
 		t.Fatal(err)
@@ -27,6 +40,11 @@ func TestEachIncidentIsStoppedByItsRule(t *testing.T) {
 			}
 			if decision.Verdict == facts.Allow || !slices.ContainsFunc(decision.Findings, func(f facts.Finding) bool { return f.Rule == incident.Rule }) {
 				t.Errorf("got %v, and want a finding of %s", decision, incident.Rule)
+			}
+			for _, f := range decision.Findings {
+				if want := map[bool]string{true: facts.AtMerge, false: facts.AtPush}[slices.Contains(actOnlyOnceMerged, incident.Name)]; f.Rule == incident.Rule && f.When != want {
+					t.Errorf("%v matters at the %s, want the %s", f, f.When, want)
+				}
 			}
 		})
 	}

@@ -14,6 +14,7 @@ type CI struct {
 	Jobs          []JobChange `json:"jobs" doc:"The jobs that the change adds, removes or alters. An action is one job."`
 	Traits        []Trait     `json:"traits" doc:"What the new content does, for a file that is not read into jobs."`
 	RunBy         []Caller    `json:"run_by" doc:"Jobs that run a part of the file that changes, before or after; privileged ones first, and at most 20."`
+	Reach         *Reach      `json:"reach,omitempty" doc:"Where those jobs run the file; absent if none is known to."`
 	Bundle        *Bundle     `json:"bundle,omitempty" doc:"Set if the file is built code that an action runs."`
 }
 
@@ -23,7 +24,15 @@ type JobChange struct {
 	Line    int      `json:"line" doc:"The line of its first new or altered step, else its own; 0 if that is not in the new content."`
 	Before  *Job     `json:"before,omitempty" doc:"The old form; absent for a new job."`
 	After   *Job     `json:"after,omitempty" doc:"The new form; absent for a removed job."`
-	Differs []string `json:"differs" doc:"What differs, if it has both forms: id, file, triggers, permissions, secrets, privileges, traits, steps, pins (the refs of actions), or another of its keys. Display names and time-outs do not count."`
+	Differs []string `json:"differs" doc:"What differs, if it has both forms: id, file, triggers, permissions, secrets, privileges, traits, steps, pins (the refs of actions), reach (it is privileged, and runs on more branches), or another of its keys. Display names and time-outs do not count."`
+	Reach   *Reach   `json:"reach,omitempty" doc:"Where its new form runs."`
+}
+
+// A Reach says on which branches a change takes effect with no merge and no tag.
+// A * at the end of a name stands for any rest. What is not understood is a lone *.
+type Reach struct {
+	Runs       []string `json:"runs" doc:"The branches from which it can run, by a push, a pull request or a start by hand."`
+	Privileged []string `json:"privileged" doc:"Those of them where it has a privilege, or feeds a job that runs there and has one."`
 }
 
 // A Job says what a job can do.

@@ -55,7 +55,7 @@ findings contains lib.hold("build-download", entry, "decodes text and runs it") 
 # description: One stray character in a feature test silently turns a protection off.
 # custom:
 #   verdict: hold
-findings contains lib.hold("build-probe", entry, sprintf("changes how the build tests for features (%s)", [entry.name])) if {
+findings contains lib.at_merge(lib.hold("build-probe", entry, sprintf("changes how the build tests for features (%s)", [entry.name]))) if {
 	some entry in manifest.introduced
 	entry.kind == "probe"
 }
@@ -65,7 +65,7 @@ findings contains lib.hold("build-probe", entry, sprintf("changes how the build 
 # description: Go builds vendor/ without checking it, so an edit with no change of version hides in other people's code.
 # custom:
 #   verdict: hold
-findings contains lib.hold("vendored-edit", change, "edits a vendored module, and vendor/modules.txt stays the same") if {
+findings contains lib.at_merge(lib.hold("vendored-edit", change, "edits a vendored module, and vendor/modules.txt stays the same")) if {
 	some change in vendored
 	not change.status == "deleted"
 	not revendored[object.get(change, "commit", "")]

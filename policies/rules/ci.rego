@@ -2,6 +2,7 @@ package escrow.rules.ci
 
 import data.escrow.lib
 import data.escrow.lib.ci
+import data.escrow.lib.reach
 
 # METADATA
 # title: ci-unreadable
@@ -25,10 +26,11 @@ findings contains lib.hold("ci-unreadable", change, message) if {
 # description: Whoever edits a script, make target, npm script or setting that a privileged job runs has that job's rights.
 # custom:
 #   verdict: hold
-findings contains lib.hold("privileged-file", lib.at(change, {"job": caller.job}), message) if {
+findings contains lib.hold("privileged-file", lib.at(change, {"job": caller.job, "when": when}), message) if {
 	some change in ci.changes
 	caller := [caller | some caller in change.ci.run_by; not caller.privileges == []][0]
 	message := concat(", and ", [what(change, caller), use(caller)])
+	when := reach.when("privileged-file", [change.ci])
 }
 
 use(caller) := sprintf("may be used by %s, which cannot be read", [caller.path]) if {
@@ -67,10 +69,11 @@ findings contains lib.hold("ci-switched", change, sprintf("changes whether the f
 # description: A release tool runs its hooks with the release's keys, and sends the result where its settings say.
 # custom:
 #   verdict: hold
-findings contains lib.hold("release-settings", place, message) if {
+findings contains lib.hold("release-settings", object.union(place, {"when": when}), message) if {
 	some change in ci.changes
 	change.ci.kind == "release"
 	[place, message] := empowers(change)
+	when := reach.when("release-settings", [change.ci])
 }
 
 # METADATA
@@ -78,10 +81,13 @@ findings contains lib.hold("release-settings", place, message) if {
 # description: A hosted service that is switched on, or given commands, registries or the right to merge, acts with its own access.
 # custom:
 #   verdict: hold
-findings contains lib.hold("ci-service", place, message) if {
+findings contains lib.hold("ci-service", object.union(place, {"when": when}), message) if {
 	some change in ci.changes
 	change.ci.kind == "service"
 	[place, message] := empowers(change)
+
+	# The others build previews of branches.
+	when := object.get({"dependabot": "merge", "renovate": "merge"}, change.ci.system, "push")
 }
 
 empowers(change) := [change, concat(" ", ["sets up", change.ci.system])] if {

@@ -2,6 +2,7 @@ package escrow.rules.ci_scripts
 
 import data.escrow.lib
 import data.escrow.lib.ci
+import data.escrow.lib.reach
 
 # METADATA
 # title: ci-remote-script
@@ -33,7 +34,8 @@ gained(rule, verdict, change, kind, text) := in_jobs | in_file if {
 		some job in change.ci.jobs
 		some trait in ci.introduced(job, kind)
 	})
-	in_file := {lib.finding(rule, verdict, lib.at(change, {"line": trait.line}), sprintf(text, [trait.detail])) |
+	in_file := {lib.finding(rule, verdict, lib.at(change, {"line": trait.line, "when": when}), sprintf(text, [trait.detail])) |
 		some trait in ci.unmatched(change.ci.traits, {kind})
+		when := reach.when(rule, [change.ci | change.ci.kind == "file"])
 	}
 }

@@ -86,7 +86,7 @@ findings contains lib.off("submodule-bump", change, "moves the submodule to anot
 # description: CODEOWNERS says who must review, and a new copy can hide the one in force.
 # custom:
 #   verdict: hold
-findings contains lib.hold("code-owners", entry, manifest.alters(entry, "the list of who must review")) if {
+findings contains lib.at_merge(lib.hold("code-owners", entry, manifest.alters(entry, "the list of who must review"))) if {
 	some entry in manifest.entries
 	entry.role == "code-owners"
 }

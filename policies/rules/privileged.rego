@@ -32,7 +32,7 @@ edit(job) := sprintf("%s, and is removed", [ci.standing(job.before.privileges)])
 	count(gained) > 0
 }
 
-plain_words := {"if": "condition", "runs-on": "runner", "uses": "workflow", "with": "inputs"}
+plain_words := {"if": "condition", "runs-on": "runner", "uses": "workflow", "with": "inputs", "reach": "branches"}
 
 # The privileges that no other rule reports when a job gains them.
 unexplained(job) := {privilege | some privilege in job.after.privileges; not explained(job, privilege)}
@@ -48,6 +48,16 @@ explained(job, "outsider") if {
 
 # Other rules judge these, and let them be tightened.
 told_elsewhere(_, key) if key in {"permissions", "triggers", "secrets", "privileges", "traits"}
+
+told_elsewhere(job, "reach") if {
+	some key in job.differs
+	key in {"if", "needs", "rules", "only"}
+}
+
+told_elsewhere(job, "reach") if {
+	some trigger in job.after.triggers
+	trigger.wider
+}
 
 told_elsewhere(job, "pins") if count(pins(job)) > 0
 

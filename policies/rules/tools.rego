@@ -24,7 +24,7 @@ is_harmless_to_agent(entry) if [entry.name, entry.status] in {["permissions.deny
 # description: Every later agent session takes these files as orders.
 # custom:
 #   verdict: hold
-findings contains lib.hold("agent-instructions", entry, manifest.alters(entry, "instructions to coding agents")) if {
+findings contains lib.at_merge(lib.hold("agent-instructions", entry, manifest.alters(entry, "instructions to coding agents"))) if {
 	some entry in manifest.entries
 	entry.role == "agent-instructions"
 }

@@ -61,6 +61,7 @@ func (p pair) differences() (names []string) {
 		"privileges": slices.Equal(p.old.Privileges, p.new.Privileges),
 		"traits":     slices.Equal(slices.Sorted(slices.Values(traitKeys(p.old.Traits))), slices.Sorted(slices.Values(traitKeys(p.new.Traits)))),
 		"pins":       !repinned(p.old, p.new),
+		"reach":      !p.widens(),
 	} {
 		if !same {
 			names = append(names, name)
@@ -132,6 +133,7 @@ func (c *comparison) jobChange(p pair, path string) (facts.JobChange, bool) {
 			return change, false
 		}
 	}
+	change.Reach = p.reach().export()
 	if p.old != nil {
 		change.Before = c.export(p.old, p.new)
 		change.ID = change.Before.ID

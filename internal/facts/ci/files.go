@@ -14,19 +14,21 @@ import (
 
 const maxCallers = 20
 
-// runBy returns the jobs that run a part of a file that changes, and what those parts now do.
-func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
+// runBy returns the jobs that run a part of a file that changes, what those parts now do, and where.
+func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait, *facts.Reach) {
 	if len(c.new.runs[name])+len(c.old.runs[name]) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	var callers []facts.Caller
 	var was, now []facts.Trait
+	var reached reach
 	told, counted := map[[2]string]bool{}, map[string]bool{}
 	for _, r := range slices.Concat(c.new.runs[name], c.old.runs[name]) {
 		oldPart, newPart := c.before.part(name, r), c.after.part(name, r)
 		if oldPart.Sum == newPart.Sum || slices.Contains(r.job.Privileges, unreadable) && (c.old.unread[name] || c.new.unread[name]) {
 			continue // the same, or a file that is judged for its own flaw or repair
 		}
+		reached.add(r.job.ofFiles())
 		if !counted[r.part] {
 			counted[r.part], was, now = true, append(was, oldPart.Traits...), append(now, newPart.Traits...)
 		}
@@ -35,11 +37,14 @@ func (c *comparison) runBy(name string) ([]facts.Caller, []facts.Trait) {
 			callers = append(callers, facts.Caller{Path: text.Raw(r.job.path), Job: r.job.ID, Part: r.part, Privileges: set(r.job.Privileges)})
 		}
 	}
+	if len(callers) == 0 {
+		return nil, nil, nil
+	}
 	slices.SortStableFunc(callers, func(a, b facts.Caller) int {
 		return cmp.Or(min(1, len(b.Privileges))-min(1, len(a.Privileges)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Job, b.Job))
 	})
 	callers = slices.CompactFunc(callers, func(a, b facts.Caller) bool { return a.Path == b.Path && a.Job == b.Job })
-	return callers[:min(len(callers), maxCallers)], c.exportTraits(now, was)
+	return callers[:min(len(callers), maxCallers)], c.exportTraits(now, was), reached.export()
 }
 
 // part returns the part of a file that a job runs, or an empty one.

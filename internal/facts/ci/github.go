@@ -147,6 +147,7 @@ func readAction(at knownPath, root *node, problem *error, limit int) []*job {
 	budget := 4 * limit
 	r := jobReader{job: &job{path: at.path, parts: map[string]string{}}, node: runs, home: path.Dir(at.path), budget: &budget}
 	r.ID, r.Line = "action", runs.line
+	r.gate, r.callable, r.isAction = unknown, true, true
 	for _, f := range runs.fields {
 		if f.key != "steps" {
 			r.parts[f.key] = f.value.sum(canonical)
@@ -186,6 +187,7 @@ func (r *jobReader) spend(nodes int) bool {
 
 func (r *jobReader) read() {
 	r.readTriggers()
+	r.readStarts()
 	r.readPermissions()
 	r.readMachines()
 	for _, f := range r.workflow.entries() {

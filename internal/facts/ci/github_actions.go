@@ -52,7 +52,7 @@ func (r *jobReader) readUses(n *node) string {
 	r.readAction(n, use)
 	// A repository can call its own by their full names, and its name is not known here.
 	if name, _, _ := strings.Cut(uses.text, "@"); strings.Contains(name, "/.github/") {
-		r.calls = append(r.calls, call{path: name[strings.LastIndex(name, "/.github/")+1:], line: uses.line})
+		r.calls = append(r.calls, call{path: name[strings.LastIndex(name, "/.github/")+1:], line: uses.line, fromBranch: use.Pin == "branch" && leavesCommit(use.Ref)})
 	}
 	return use.Name
 }
@@ -101,6 +101,7 @@ func (r *jobReader) readCheckout(step *node) {
 	}
 	r.persists = r.persists || with.get("persist-credentials").str() != "false"
 	ref := with.get("ref").str()
+	r.roams = r.roams || leavesCommit(ref)
 	if slices.ContainsFunc(r.originsIn(step, ref), namesHead) || strings.Contains(ref, "refs/pull/") {
 		r.note("checks-out-head", "", step.line)
 		r.head = r.head || with.get("path").empty() // in a folder of its own, it may be only data

@@ -114,6 +114,7 @@ func (g *gitlabReader) read(entry *node) {
 				g.file.jobs = append(g.file.jobs, j)
 			} else if len(pair{g.file.jobs[i], j}.differences()) > 0 {
 				g.file.jobs[i].mergeJob(j)
+				g.file.jobs[i].starts = union(g.file.jobs[i].starts, j.starts)
 			}
 		}
 		g.external = other.external

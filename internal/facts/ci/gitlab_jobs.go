@@ -84,6 +84,7 @@ func (g *gitlabReader) readJob(j *job, n *node) {
 	j.sources = set(j.sources, []string{j.path})
 	j.Triggers, j.events = []facts.Trigger{{Event: "pipeline", Line: j.Line}}, map[string]event{"pipeline": {}}
 	j.Conditional = n.exact("rules") != nil || n.exact("only") != nil || n.exact("except") != nil || n.exact("when").str() == "manual"
+	g.readStarts(j, n, variables, workflow)
 	readGitlabRights(j, n)
 	readGitlabMachines(j, n, variables)
 	g.readScripts(j, n, variables)

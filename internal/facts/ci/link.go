@@ -30,6 +30,7 @@ func (v *view) link(s *snapshot) {
 	s.inheritFromCallees()
 	s.markUpstream()
 	s.inheritFromCallers()
+	s.spreadReach()
 	s.recorded = nil
 }
 
@@ -119,6 +120,7 @@ func (s *snapshot) markUpstream() {
 		}
 		for _, name := range names {
 			for _, upstream := range byName[name] {
+				upstream.fed = append(upstream.fed, queue[i])
 				if s.traced++; upstream.grant("feeds") {
 					queue = append(queue, upstream)
 				}

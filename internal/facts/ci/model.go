@@ -37,6 +37,15 @@ type job struct {
 	inputs   []input  // inputs that it expands into scripts
 	consumes bool     // it takes artifacts or outputs from other jobs
 	follows  []string // the names of the workflows whose runs start it
+
+	starts         []start // what its own triggers give
+	gate           test    // its condition; nil if nothing is known of how it starts
+	callable       bool    // its callers start it too
+	isAction       bool
+	skipsWithNeeds bool   // it is skipped if a job that it needs is
+	roams          bool   // it may check out another commit than the one that it came from
+	fed            []*job // the jobs that it feeds
+	entered, reach reach  // before and after its condition
 }
 
 // A call is the use of an action or a workflow of the same repository.
@@ -45,6 +54,8 @@ type call struct {
 	line    int
 	guarded bool              // its step has a condition
 	tainted map[string]string // inputs, and the outsider's text that each is given
+
+	fromBranch bool // it asks for the file as some branch has it
 }
 
 type input struct {

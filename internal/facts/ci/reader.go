@@ -94,7 +94,7 @@ func (c *comparison) describe(name string) *facts.CI {
 			at.system, at.kind = f.system, f.kind
 		}
 	}
-	runBy, traits := c.runBy(name)
+	runBy, traits, reached := c.runBy(name)
 	bundle, switches := c.bundle(name), c.switches(name)
 	untraced := cmp.Or(c.new.untraced, c.old.untraced)
 	if c.new.traced > maxTraced || c.old.traced > maxTraced {
@@ -105,7 +105,7 @@ func (c *comparison) describe(name string) *facts.CI {
 	}
 	ci := &facts.CI{
 		System: at.system, Kind: at.kind, Edit: "other", Switches: switches,
-		Traits: traits, RunBy: runBy, Bundle: bundle,
+		Traits: traits, RunBy: runBy, Reach: reached, Bundle: bundle,
 	}
 	if p := parsers[at.kind]; p != nil {
 		p.describe(c, ci, at)

@@ -55,6 +55,7 @@ func (t *tracer) commands(commands []script.Command, from workDir) {
 			at.dir = path.Join(path.Dir(from.script), strings.TrimLeft(at.dir, "*"))
 		}
 		if t.spend() {
+			t.job.roams = t.job.roams || switchesCommit(c)
 			t.command(c.Words, at)
 		}
 	}

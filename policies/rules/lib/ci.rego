@@ -2,6 +2,7 @@
 package escrow.lib.ci
 
 import data.escrow.lib
+import data.escrow.lib.reach
 
 changes := [change | some change in input.changes; change.ci]
 
@@ -38,7 +39,8 @@ report(rule, verdict, change, notes) := {found |
 	places := sort([[note[1], note[2]] | some note in notes; note[0] == text])
 	[line, id] := places[0]
 	message := sprintf("job %q %s%s", [id, text, likewise(count({place[1] | some place in places}) - 1)])
-	found := lib.finding(rule, verdict, lib.at(change, {"job": id, "line": line}), message)
+	when := reach.when(rule, [job | some job in change.ci.jobs; job.id in {place[1] | some place in places}])
+	found := lib.finding(rule, verdict, lib.at(change, {"job": id, "line": line, "when": when}), message)
 }
 
 likewise(others) := "" if {

@@ -47,7 +47,7 @@ test_a_trait_that_is_not_known_to_be_old_is_new if count(ci.unmatched([{"kind": 
 
 test_jobs_with_the_same_text_share_a_finding if {
 	ci.report("r", "hold", {"path": "p"}, {["is odd", 9, "b"], ["is odd", 3, "a"], ["is odd", 12, "c"]}) == {{
-		"rule": "r", "verdict": "hold", "path": "p", "job": "a", "line": 3,
+		"when": "push", "rule": "r", "verdict": "hold", "path": "p", "job": "a", "line": 3,
 		"message": `job "a" is odd; the same goes for 2 more jobs`,
 	}}
 }

@@ -1,7 +1,7 @@
 # Helpers for the built-in rules and for custom ones.
 package escrow.lib
 
-# A finding. Its place is a change, or any object with a path, line, job or commit.
+# A finding. Its place is a change, or any object with a path, line, job, commit or when.
 hold(rule, place, message) := finding(rule, "hold", place, message)
 
 deny(rule, place, message) := finding(rule, "deny", place, message)
@@ -10,12 +10,15 @@ deny(rule, place, message) := finding(rule, "deny", place, message)
 off(rule, place, message) := finding(rule, "off", place, message)
 
 finding(rule, verdict, place, message) := object.union(
-	object.filter(place, {"path", "line", "job", "commit"}),
+	object.filter(place, {"path", "line", "job", "commit", "when"}),
 	{"rule": rule, "verdict": verdict, "message": message},
 )
 
 # A place within a change, such as at(change, {"line": 3}).
 at(change, more) := object.union(object.filter(change, {"path", "commit"}), more)
+
+# A finding that can do nothing before it is merged or tagged. Any other counts from the push.
+at_merge(found) := object.union(found, {"when": "merge"})
 
 # A finding with what the proposer can do about it.
 advise(found, next) := object.union(found, {"next": next})
