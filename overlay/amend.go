@@ -2,11 +2,8 @@ package overlay
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -41,7 +38,7 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 		return nil, err
 	}
 	defer s.close()
-	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run) {
+	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run && !s.isInterim()) {
 		return nil, fmt.Errorf("task %.8s has gone on since %s was denied", r.Task, r.Short())
 	}
 	name, dir, err := d.boundary.Stages().New()
@@ -57,16 +54,12 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 		return nil, err
 	}
 	defer amended.close()
-	return d.propose(ctx, amended, name, r.Actor, r.Group)
+	return d.boundary.ProposeOne(ctx, d, r.Group, amended.proposal(name, r.ReplaceKey, r.Actor))
 }
 
 // amend writes the changed stage to dir, and leaves s describing it.
 func (d *Door) amend(ctx context.Context, s *stage, dir string, a Amendment) error {
-	parts, err := os.ReadDir(s.dir)
-	for _, part := range parts {
-		err = errors.Join(err, nofollow.Duplicate(filepath.Join(s.dir, part.Name()), filepath.Join(dir, part.Name())))
-	}
-	if err != nil {
+	if err := s.copyTo(dir); err != nil {
 		return err
 	}
 	s.dir = dir

@@ -26,7 +26,7 @@ const exportPatience = 10 * time.Minute
 
 // A collection is what a task has left in its workspace.
 type collection struct {
-	files  *scanner // empty for a task that worked in place
+	files  *scanner
 	beside *scanner // what it has made beside the checkout
 	repos  []*foundRepo
 }
@@ -46,21 +46,20 @@ type startRepo struct {
 	state      git.LocalState
 }
 
-// startOf returns the repository that a changed path of the checkout was in.
+// startOf returns the repository that a path of the checkout was in, or nil if nothing there has changed.
 func (w *Workspace) startOf(name string) *startRepo {
 	repo := w.copy.RepoOf(name)
-	return w.found.repos[slices.IndexFunc(w.found.repos, func(r *foundRepo) bool { return r.start != nil && r.start.Repo == repo })].start
+	for _, found := range w.found.repos {
+		if found.start != nil && found.start.Repo == repo {
+			return found.start
+		}
+	}
+	return nil
 }
 
 // Collect reads what the task has changed. Call it once every process of the
-// task has ended. If the task wrote to a git directory, it calls inside, which
-// must run Export in a sandbox with ExportMounts.
-func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context, stdin io.Reader, stdout io.Writer) error) (err error) {
-	if w.task.InPlace {
-		if err := w.reportInPlace(ctx); err != nil {
-			return err
-		}
-	}
+// task has ended.
+func (w *Workspace) Collect(ctx context.Context, inside Inside) (err error) {
 	beside := w.outside.beside()
 	w.noteOutside(beside)
 	w.found = &collection{beside: &scanner{}}
@@ -68,12 +67,12 @@ func (w *Workspace) Collect(ctx context.Context, inside func(ctx context.Context
 		w.found.beside, err = w.scanBeside(ctx, beside)
 	}
 	if err == nil {
-		err = w.findRepos(ctx)
+		err = w.findRepos(ctx, true)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
 	}
-	return w.exportRepos(ctx, inside)
+	return w.exportRepos(ctx, inside, w.allReadOnly)
 }
 
 // noteOutside names what the task has left in its scratch folders and may be missed.
@@ -95,7 +94,7 @@ func (w *Workspace) noteOutside(beside []string) {
 }
 
 func (w *Workspace) newScanner(ctx context.Context) *scanner {
-	return &scanner{ctx: ctx, limits: w.door.boundary.Settings().Limits, repository: w.copy.Repository}
+	return &scanner{ctx: ctx, limits: w.door.boundary.Settings().Limits, repository: w.copy.Repository, isOld: (*workspace.Entry).Untouched}
 }
 
 // scanFiles returns the changes of the work tree. The scanner must be closed, also after an error.
@@ -133,7 +132,8 @@ func openBelow(root, name string) (*nofollow.Folder, error) {
 }
 
 // findRepos lists the repositories to look at: none if nothing has changed, and else the checkout first.
-func (w *Workspace) findRepos(ctx context.Context) error {
+// Without withGit, it takes their git directories to be untouched.
+func (w *Workspace) findRepos(ctx context.Context, withGit bool) (err error) {
 	f := w.found
 	changed, removed := map[*workspace.Repo]bool{}, map[string]bool{}
 	var made []*foundRepo
@@ -148,14 +148,17 @@ func (w *Workspace) findRepos(ctx context.Context) error {
 		}
 	}
 	for i, repo := range slices.Backward(w.copy.Repos()) {
-		wrote, err := w.wroteTo(ctx, repo)
+		wrote := false
+		if withGit {
+			wrote, err = w.wroteTo(ctx, repo)
+		}
 		if wrote = wrote && !removed[repo.Path]; err != nil {
 			return err
 		} else if !wrote && !changed[repo] && (i > 0 || len(f.repos)+len(made)+len(f.files.nested)+len(f.files.leftOut) == 0) {
 			continue
 		}
 		found := &foundRepo{path: repo.Path, start: &startRepo{Repo: repo, host: w.copy.Host(repo), base: w.copy.Base(repo)}}
-		if found.start.state, err = found.start.base.LocalState(ctx); err == nil && wrote {
+		if found.start.state, err = w.agreedState(ctx, repo); err == nil && wrote {
 			found.now, err = found.start.host.LocalState(ctx)
 		}
 		if f.repos = slices.Insert(f.repos, 0, found); err != nil {
@@ -203,13 +206,14 @@ func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request
 		request.Haves = w.found.repos[0].now.Tips() // in case it is a work tree of the checkout's
 	} else {
 		request.Logged, err = repo.start.base.Reflogs(ctx, repo.start.state)
+		request.Logged = append(request.Logged, w.agreed.Logged[repo.path]...)
 	}
 	return request, err
 }
 
 // exportRepos fetches the git state from inside. A repository that cannot be
 // exported gets a problem, so that the task is held and not lost.
-func (w *Workspace) exportRepos(ctx context.Context, inside func(context.Context, io.Reader, io.Writer) error) error {
+func (w *Workspace) exportRepos(ctx context.Context, inside Inside, mounts Mounter) error {
 	var asked []*foundRepo
 	var requests []exportRequest
 	for _, repo := range w.found.repos {
@@ -232,7 +236,7 @@ func (w *Workspace) exportRepos(ctx context.Context, inside func(context.Context
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		out.CloseWithError(inside(limited, bytes.NewReader(request), out))
+		out.CloseWithError(inside(limited, "__export", mounts, bytes.NewReader(request), out))
 	}()
 	limit := w.door.boundary.Settings().Limits.PushSize
 	bounded := &io.LimitedReader{R: answer, N: int64(limit)}

@@ -164,7 +164,7 @@ func (c *lossCheck) isUncommitted(e *entry) bool {
 		old, _ := c.startContent(name)
 		return !bytes.Contains(old, []byte("\n=======")) // with its markers it is git's work
 	}
-	return c.unclean[name] || git.IndexEntries(staged)[0].ID != c.headEntry(name).ID
+	return c.unclean[name] || c.copy.Tree.Find(name).Synced() || git.IndexEntries(staged)[0].ID != c.headEntry(name).ID
 }
 
 func (c *lossCheck) oldContent(e *entry, small []byte) io.Reader {

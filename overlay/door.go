@@ -99,7 +99,7 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 	if err := d.settle(ctx, s.root()); err != nil {
 		return nil, err
 	}
-	p, err := d.plan(ctx, s, true)
+	p, err := d.plan(ctx, s, !s.isInterim())
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 			return nil, err
 		}
 	}
-	if release, err := holdWorkspace(ctx, d.home(), s.Task); err != nil {
+	if release, err := d.holdTask(ctx, s); err != nil {
 		prepared.Obstacle = err
 	} else {
 		release()
@@ -136,7 +136,7 @@ func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {
 		return refusal{err}
 	}
 	defer s.close()
-	release, err := holdWorkspace(ctx, d.home(), s.Task)
+	release, err := d.holdTask(ctx, s)
 	if err != nil {
 		return refusal{err}
 	}
@@ -155,6 +155,14 @@ func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {
 	d.followRemotes(ctx, s)
 	registerSubmodules(ctx, s)
 	return nil
+}
+
+// holdTask keeps a task from being resumed while a stage that ends its run is applied.
+func (d *Door) holdTask(ctx context.Context, s *stage) (release func(), err error) {
+	if s.isInterim() {
+		return func() {}, nil
+	}
+	return holdWorkspace(ctx, d.home(), s.Task)
 }
 
 // A refusal is an error after which nothing has changed.

@@ -119,7 +119,7 @@ func newEntries(log, logged []git.LogEntry) []git.LogEntry {
 		entry.Ref = ""
 		old[entry] = true
 	}
-	return slices.DeleteFunc(log, func(entry git.LogEntry) bool { entry.Ref = ""; return old[entry] })
+	return slices.DeleteFunc(log, func(entry git.LogEntry) bool { entry.Ref = ""; return old[entry] || entry.Message == usersReason })
 }
 
 // exportSpan returns the objects that the state and the reflogs need and the host lacks.

@@ -15,7 +15,7 @@ import (
 // facts returns what the policy is told besides the changes: names, refs and conflicts.
 func (v *survey) facts() *facts.Files {
 	s := v.stage
-	f := &facts.Files{Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
+	f := &facts.Files{Live: s.Live, Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
 	named := gitFiles(v.repos[0].checkout(), v.repos[0].settings)
 	judged := map[text.Raw]bool{}
 	for _, c := range v.changes {

@@ -168,20 +168,6 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	w.refuses(decodeJSON("manifest.json", []byte(`{"version":1,"areas":`), &manifest{}, stageVersion), "damaged")
 }
 
-func TestInPlaceReportsWhatRunsOnTheHost(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.sh("mkdir hooks; echo true > hooks/pre-commit; git config core.hooksPath hooks")
-	r := w.start(inPlace).do(`echo live > live.txt; echo x > .envrc; git init -q inner; git switch -qc topic; git add live.txt; git commit -qnm Live
-		if echo x 2>/dev/null >> hooks/pre-commit || mv .git aside 2>/dev/null; then exit 1; fi; exit 9`)
-	w.prints("cat live.txt; git branch --show-current", "live\nmain")
-	w.expect(r.end(), ledger.Released)
-	w.prints("git log -1 --format=%s; git branch --show-current; cat hooks/pre-commit", "Live\ntopic\ntrue")
-	if !strings.Contains(w.notes, ".envrc") || !strings.Contains(w.notes, "inner") || strings.Contains(w.notes, "live.txt") {
-		t.Errorf("the report is:\n%s", w.notes)
-	}
-}
-
 func TestAVirtualEnvironmentNeedsNoIgnoreRule(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -228,9 +214,6 @@ func TestWhatASymlinkMakesRunOnTheHostIsHeld(t *testing.T) {
 	w.expect(w.run("echo x > absent.sh"), ledger.Held, "runs-on-host absent.sh")
 	w.expect(w.run("echo {} > editor/tasks.json"), ledger.Held, "runs-on-host editor/tasks.json")
 	w.expect(w.run("echo x > editor/notes.txt; echo x >> README.md; echo x > other.log"), ledger.Released)
-	if w.run("echo x >> env.log", inPlace); !strings.Contains(w.notes, "env.log") {
-		t.Errorf("the report is:\n%s", w.notes)
-	}
 }
 
 func TestASparseFileStaysSparse(t *testing.T) {

@@ -142,7 +142,7 @@ func TestAnAddedWorkTreeComesBackAsOne(t *testing.T) {
 	}
 	w.land(must(w.door.Amend(t.Context(), r, Amendment{Except: []string{"../unwanted"}}))(t))
 	w.prints("git worktree list | wc -l; git reflog | grep -c Away; git fsck --no-dangling; cd ../feature; git status -sb; test ! -e ../unwanted", "3\n1\n## feature\nM  README.md\n?? draft")
-	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+	must(w.door.Undo(t.Context(), r.Task, "", "dev"))(t)
 	w.prints("git worktree list | wc -l; git branch --list feature; test ! -e ../feature", "2")
 }
 
@@ -166,7 +166,7 @@ func TestGitSettingsAreOfferedAndKeepNoFileWaiting(t *testing.T) {
 	w.prints("cat .git/config", before)
 	w.land(w.expect(r.settings, ledger.Held, "git-setting .git/config/core.hookspath", "git-setting .git/config/remote.up.fetch", "git-setting .git/config/remote.up.url", "git-setting .git/refs/heads/b"))
 	w.prints("git config core.hooksPath; git config --get-all remote.up.fetch; git config branch.b.remote", ".husky/_\n+refs/heads/*:refs/remotes/up/*\nrefs/\"a\":refs/b\nup")
-	must(w.door.Undo(t.Context(), r.task.ID, "dev"))(t)
+	must(w.door.Undo(t.Context(), r.task.ID, "", "dev"))(t)
 	w.prints("git config --local -l | grep -c 'hooksp\\|\\.up\\.' || true", "0")
 
 	r = w.start().do("git config branch.main.description Words")
@@ -187,7 +187,7 @@ func TestSubmodules(t *testing.T) {
 	w.sh("git submodule -q add " + w.origin.Dir + " lib; git commit -qm Lib; git push -q")
 	r := w.land(w.run("cd lib; echo x > a; git add a; git commit -qm Inner; git config core.fsmonitor planted; cd ..; git commit -qam Bump"))
 	w.prints("git status --porcelain; git -C lib log -1 --format=%s; git -C lib config core.fsmonitor || git -C lib fsck", "Inner")
-	must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+	must(w.door.Undo(t.Context(), r.Task, "", "dev"))(t)
 	w.prints("git status --porcelain; git -C lib log -1 --format=%s", "Start")
 
 	// A task fills in a submodule of a fresh clone.
@@ -255,7 +255,7 @@ func TestAForgedExportIsRefused(t *testing.T) {
 		{"pack", "PACK and then nonsense"},
 	} {
 		r := w.start().do("git config x.y z; git pack-refs --all; git switch -qc x; git switch -q main; git read-tree HEAD")
-		check(t, r.space.Collect(t.Context(), func(_ context.Context, _ io.Reader, out io.Writer) error {
+		check(t, r.space.Collect(t.Context(), func(_ context.Context, _ string, _ Mounter, _ io.Reader, out io.Writer) error {
 			for key, value := range state {
 				_, _ = frames{out, frameState}.Write([]byte(key + "\x00" + value))
 			}

@@ -70,11 +70,9 @@ func (g *stager) ignoredIn(repo *startRepo, names []string) (map[string]bool, er
 	for _, name := range names {
 		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
 			file := path.Join(repo.Path, dir, ".gitignore")
-			if seen[dir] = true; g.copy.Tree.Find(file).Is(nofollow.File) && g.copy.RepoOf(file) == repo.Repo {
-				var known bool
-				if rules.Inside[dir], known = g.startContent(file); !known {
-					rules.Inside[dir] = []byte("!*\n") // in doubt a file is judged
-				}
+			seen[dir] = true
+			if content, found := g.rulesAtStart(file); found && g.copy.RepoOf(file) == repo.Repo {
+				rules.Inside[dir] = content
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func mortal(args []string) error {
 		}
 		return prepared.Release(ctx, nil)
 	case "undo":
-		_, err = door.Undo(door.fuse, r.Task, "dev")
+		_, err = door.Undo(door.fuse, r.Task, "", "dev")
 	default:
 		issuer, _ := b.Approvers().IssuerFor(b.Approvers().Keys.Current)
 		_, err = b.Approve(ctx, []*ledger.Record{r}, issuer)
@@ -185,7 +185,7 @@ func TestAKillWhileTidyingIsFinished(t *testing.T) {
 			t.Fatal("it reads as not landed")
 		}
 		w.equals(after)
-		must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+		must(w.door.Undo(t.Context(), r.Task, "", "dev"))(t)
 		w.equals(before)
 	}
 }

@@ -43,7 +43,7 @@ func TestTheOnlyCopyOfTheUsersWorkIsNotDestroyedUnasked(t *testing.T) {
 		"git switch -qc topic; echo more | tee -a draft.txt >> README.md; git add -A; git commit -qm All; git switch -q main",
 	} {
 		r := w.expect(w.run(script), ledger.Released)
-		must(w.door.Undo(t.Context(), r.Task, "dev"))(t)
+		must(w.door.Undo(t.Context(), r.Task, "", "dev"))(t)
 	}
 
 	// What a task wrote is not the user's, unless it wrote it into a file of theirs.

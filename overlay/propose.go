@@ -2,13 +2,11 @@ package overlay
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
@@ -36,7 +34,7 @@ func (w *Workspace) Propose(ctx context.Context, end Ending) (proposed []*ledger
 		proposed = append(proposed, files)
 	}
 	if err == nil && len(settings) == 0 {
-		err = w.withdraw(ctx, settingsSlot(w.task.ID))
+		err = w.withdraw(ctx, settingsKey(w.task.ID))
 	} else if err == nil {
 		var record *ledger.Record
 		if record, err = w.proposeSettings(ctx, settings, end); err == nil {
@@ -56,7 +54,7 @@ func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Recor
 		return nil, nil, err
 	}
 	defer w.door.boundary.Stages().Drop(context.WithoutCancel(ctx), name)
-	s, settings, err := w.stage(ctx, dir, end)
+	s, settings, err := w.stage(ctx, dir, end, w.state.Run)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot stage the task's files: %w; they are kept for \"git escrow run --resume %.8s -- COMMAND\"", err, w.task.ID)
 	}
@@ -70,15 +68,19 @@ func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Recor
 		_ = writeJSON(stateFile(w.dir), w.state, false) // without it, a resumed task keeps its git state
 	}
 	w.release()
-	record, err := w.door.propose(ctx, s, name, end.Actor, end.Group)
+	record, err := w.door.boundary.ProposeOne(ctx, w.door, end.Group, s.proposal(name, w.task.ID, end.Actor))
 	if err != nil || record.State != ledger.Released {
 		_ = nofollow.SyncTree(w.dir) // it may be resumed after a crash
 		return record, settings, err
 	}
-	if !w.task.InPlace {
-		w.note("applied the task's changes; to take them back: git escrow undo %.8s", w.task.ID)
-	}
+	w.noteApplied()
 	return record, settings, nil
+}
+
+func (w *Workspace) noteApplied() {
+	if said := fmt.Sprintf("applied the task's changes; to take them back: git escrow undo %.8s", w.task.ID); !slices.Contains(w.notes, said) {
+		w.note("%s", said)
+	}
 }
 
 // leavesGitAlone reports whether a task's git directories hold nothing of its own.
@@ -95,27 +97,15 @@ func (w *Workspace) endUnchanged(ctx context.Context) error {
 	return errors.Join(releaseWorkspace(w.door.home(), w.dir), w.withdraw(ctx, w.task.ID))
 }
 
-func (d *Door) propose(ctx context.Context, s *stage, name string, actor facts.Actor, group string) (*ledger.Record, error) {
-	noted, err := json.Marshal(detail{Run: s.Run})
-	if err != nil {
-		return nil, err
-	}
-	proposal := boundary.Proposal{Action: s.action(actor), Task: s.Task, ReplaceKey: s.Task, Stage: name, Detail: noted}
-	if s.Run == "" {
-		proposal.ReplaceKey = settingsSlot(s.Task)
-	}
-	return d.boundary.ProposeOne(ctx, d, group, proposal)
-}
-
-// withdraw ends the hold of an earlier run, whose changes this one has taken back.
-func (w *Workspace) withdraw(ctx context.Context, slot string) error {
-	if !w.resumed {
+// withdraw ends an earlier hold, whose changes the task has taken back.
+func (w *Workspace) withdraw(ctx context.Context, replaceKey string) error {
+	if !w.resumed && !w.task.InPlace {
 		return nil
 	}
-	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{ReplaceKey: slot, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
+	held, err := w.door.boundary.Ledger().Records(ctx, ledger.Filter{ReplaceKey: replaceKey, Door: doorName, States: []ledger.State{ledger.Held, ledger.Failed}})
 	for _, record := range held {
 		if err == nil {
-			err = w.door.boundary.Discard(ctx, record.ID, "escrow", "the resumed task took its changes back")
+			err = w.door.boundary.Discard(ctx, record.ID, "escrow", "the task took its changes back")
 		}
 	}
 	return err

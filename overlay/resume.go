@@ -26,7 +26,7 @@ func (w *Workspace) follow(ctx context.Context, gitUnchanged bool) error {
 		return ctx.Err() // it is past a limit, and is resumed to mend that
 	case sameBranch && sameCommit:
 		return w.copy.Follow(ctx, changed, gitUnchanged)
-	case gitUnchanged && (sameBranch && !overlap || w.task.InPlace):
+	case gitUnchanged && sameBranch && !overlap:
 		return w.copy.Follow(ctx, changed, true)
 	}
 	w.Say("the checkout has moved to another commit, and task %.8s goes on from the one that it had", w.task.ID)

@@ -38,6 +38,8 @@ func TestMain(m *testing.M) {
 	switch args := append(slices.Clone(os.Args[1:]), ""); args[0] {
 	case "__export":
 		err = Export(context.Background(), os.Stdin, os.Stdout)
+	case "__import":
+		err = Import(context.Background(), os.Stdin)
 	case "__mortal":
 		err = mortal(os.Args[2:])
 	default:
@@ -152,6 +154,7 @@ type run struct {
 	*world
 	task     *ledger.Task
 	space    *Workspace
+	spec     sandbox.Spec
 	failed   bool
 	settings *ledger.Record // what end proposed of them
 }
@@ -178,8 +181,16 @@ func (w *world) open(task *ledger.Task) *run {
 	options := Options{Home: "/home/dev", Settings: must(checkout.Settings(w.t.Context()))(w.t), Say: w.say}
 	r := &run{world: w, task: task, space: must(Open(w.t.Context(), w.door, task, checkout, options))(w.t)}
 	w.t.Cleanup(r.space.Close)
-	must(r.space.Mounts(w.t.Context(), sandbox.Spec{}))(w.t)
+	r.spec = must(r.space.Mounts(w.t.Context(), r.system()))(w.t)
 	return r
+}
+
+func (r *run) system() sandbox.Spec {
+	self, _ := os.Executable()
+	spec := sandbox.System("dev", "/home/dev")
+	spec.Mounts = slices.Concat(spec.Mounts, toolenv.Toolchains("/home/dev", r.root, "git"),
+		[]sandbox.Mount{{Kind: sandbox.Bind, Target: r.origin.Dir}, {Source: self, Target: "/escrow"}})
+	return spec
 }
 
 func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.Spec) (sandbox.Spec, error), command sandbox.Command) (int, error) {
@@ -191,11 +202,8 @@ func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.S
 	if err != nil {
 		return 0, err
 	}
-	self, _ := os.Executable()
-	spec := sandbox.System("dev", "/home/dev")
-	spec.Mounts = slices.Concat(spec.Mounts, toolenv.Toolchains("/home/dev", r.root, "git"),
-		[]sandbox.Mount{{Kind: sandbox.Bind, Target: r.origin.Dir}, {Source: self, Target: "/escrow"}})
-	if spec, err = mounts(ctx, spec); err != nil {
+	spec, err := mounts(ctx, r.system())
+	if err != nil {
 		return 0, err
 	}
 	if err := box.Build(spec); err != nil {
@@ -209,7 +217,7 @@ func (r *run) inside(ctx context.Context, mounts func(context.Context, sandbox.S
 func (r *run) do(script string) *run {
 	r.t.Helper()
 	var said strings.Builder
-	status, err := r.inside(r.t.Context(), r.space.Mounts, sandbox.Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Stdout: &said})
+	status, err := r.inside(r.t.Context(), func(context.Context, sandbox.Spec) (sandbox.Spec, error) { return r.spec, nil }, sandbox.Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Stdout: &said})
 	if unavailable := (*sandbox.UnavailableError)(nil); errors.As(err, &unavailable) {
 		r.t.Skipf("this machine offers no sandbox: %v", err)
 	}
@@ -219,12 +227,16 @@ func (r *run) do(script string) *run {
 	return r
 }
 
-func (r *run) collect() error {
-	return r.space.Collect(r.t.Context(), func(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
-		_, err := r.inside(ctx, r.space.ExportMounts, sandbox.Command{Args: []string{"/escrow", "__export"}, Stdin: stdin, Stdout: stdout})
-		return err
-	})
+func (r *run) runInside(ctx context.Context, command string, mounts Mounter, stdin io.Reader, stdout io.Writer) error {
+	var said strings.Builder
+	status, err := r.inside(ctx, mounts, sandbox.Command{Args: []string{"/escrow", command}, Stdin: stdin, Stdout: stdout, Stderr: &said})
+	if err == nil && status != 0 {
+		err = errors.New(said.String())
+	}
+	return err
 }
+
+func (r *run) collect() error { return r.space.Collect(r.t.Context(), r.runInside) }
 
 // end proposes the task's changes, and returns the record of its files.
 func (r *run) end() (files *ledger.Record) {
@@ -369,7 +381,7 @@ func (w *world) sameAsPlain(script string) *ledger.Record {
 	w.equals(want)
 	w.sh("git fsck --no-dangling")
 	if first != nil {
-		must(w.door.Undo(w.t.Context(), first.Task, "dev"))(w.t)
+		must(w.door.Undo(w.t.Context(), first.Task, "", "dev"))(w.t)
 	}
 	w.equals(before)
 	return first

@@ -28,8 +28,8 @@ type entry struct {
 	Users   bool           `json:"users,omitempty"` // Old holds work of the user's that git does not have
 }
 
-// A scanner reads the changes out of a folder which the task wrote and nothing
-// writes any more. A folder's entry comes before those below it.
+// A scanner reads the changes out of a folder which the task wrote.
+// A folder's entry comes before those below it.
 type scanner struct {
 	ctx    context.Context
 	tree   *nofollow.Folder
@@ -37,6 +37,11 @@ type scanner struct {
 	// touched lists the copied folders that are worth a look. Nil means all.
 	touched    workspace.Touched
 	repository func(name string) *nofollow.Node // describes a .git as the task found it
+	isOld      func(*workspace.Entry, *nofollow.Node) bool
+
+	// These are set while the folder is in use.
+	passOver func(name string, n *nofollow.Node) bool // leaves a change for later
+	stamps   map[text.Raw]*nofollow.Node              // what it saw of each entry
 
 	entries []entry
 	nested  []string // the folders where the task wrote a .git
@@ -68,7 +73,7 @@ func (s *scanner) scan(dir string, before *workspace.Entry) error {
 	}
 	if before != nil {
 		for _, child := range before.Children {
-			if _, stays := slices.BinarySearch(names, child.Name); !stays && path.Join(dir, child.Name) != ".git" {
+			if _, stays := slices.BinarySearch(names, child.Name); !stays && path.Join(dir, child.Name) != ".git" && !s.isForLater(path.Join(dir, child.Name), nil) {
 				s.deleted(path.Join(dir, child.Name), child)
 			}
 		}
@@ -81,7 +86,7 @@ func (s *scanner) visit(name string, before *workspace.Entry) error {
 		return nil
 	}
 	n, err := s.tree.Look(name)
-	if err != nil || n == nil || !n.Is(nofollow.Dir) && before.Untouched(n) {
+	if err != nil || n == nil || !n.Is(nofollow.Dir) && s.isOld(before, n) || s.isForLater(name, n) {
 		return err
 	}
 	if err := s.withinLimits(name, n); err != nil {
@@ -107,11 +112,19 @@ func (s *scanner) visit(name string, before *workspace.Entry) error {
 	return nil
 }
 
+// isForLater reports whether a change is left for a later scan. A new repository is, until the task has ended.
+func (s *scanner) isForLater(name string, n *nofollow.Node) bool {
+	return s.passOver != nil && (n != nil && path.Base(name) == ".git" || s.passOver(name, n))
+}
+
 func (s *scanner) written(name string, before *workspace.Entry, n *nofollow.Node) error {
 	if err := s.makeReadable(name, n); err != nil {
 		return err
 	}
 	old := before.Node()
+	if seen := *n; s.stamps != nil {
+		s.stamps[text.Raw(name)] = &seen
+	}
 	n.Inode, n.Ctime = 0, 0
 	if !n.Is(nofollow.Dir) {
 		s.entries = append(s.entries, entry{Path: text.Raw(name), Old: old, New: n})
@@ -187,7 +200,7 @@ var bareParts = []string{"HEAD", "config", "commondir", "objects", "refs"}
 
 // bareRepositories returns the folders that git would now take for a bare
 // repository, with settings of the task's, if the user entered them.
-func (s *scanner) bareRepositories() []string {
+func (s *scanner) bareRepositories(checkout *nofollow.Folder) []string {
 	var found []string
 	for _, e := range s.entries {
 		dir, base := path.Split(string(e.Path))
@@ -196,7 +209,8 @@ func (s *scanner) bareRepositories() []string {
 		}
 		has := func(name string) bool {
 			n, _ := s.tree.Look(dir + name)
-			return n != nil
+			landed, _ := checkout.Look(dir + name)
+			return n != nil || landed != nil && s.passOver != nil
 		}
 		if has("HEAD") && (has("commondir") || has("objects") && has("refs")) {
 			found = append(found, filepath.Clean(dir))

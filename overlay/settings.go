@@ -17,10 +17,10 @@ import (
 	"example.com/git-escrow/policies/data"
 )
 
-func settingsSlot(task string) string { return task + "/settings" }
+func settingsKey(task string) string { return task + "/settings" }
 
 // ProposedFiles reports whether a record is a task's changes to a checkout, other than to git's settings.
-func ProposedFiles(r *ledger.Record) bool { return Proposed(r) && r.ReplaceKey != settingsSlot(r.Task) }
+func ProposedFiles(r *ledger.Record) bool { return Proposed(r) && r.ReplaceKey != settingsKey(r.Task) }
 
 var gitSettings = sync.OnceValue(func() [][]string { return data.Table("git_settings") })
 
@@ -100,7 +100,7 @@ func (w *Workspace) proposeSettings(ctx context.Context, repos []*repoChange, en
 		return nil, err
 	}
 	defer s.close()
-	return w.door.propose(ctx, s, name, end.Actor, end.Group)
+	return w.door.boundary.ProposeOne(ctx, w.door, end.Group, s.proposal(name, settingsKey(w.task.ID), end.Actor))
 }
 
 // noteSettings adds the changes of git's settings to the facts.

@@ -3,6 +3,7 @@ package overlay
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
@@ -27,7 +29,9 @@ type manifest struct {
 	Run     string `json:"run"`
 	Failed  bool   `json:"failed,omitempty"`
 	Review  bool   `json:"review,omitempty"`
-	InPlace bool   `json:"in_place,omitempty"`
+	Live    bool   `json:"live,omitempty"`
+	// InPlace means that its files were in the checkout already, as only in version 1.
+	InPlace bool `json:"in_place,omitempty"`
 	// Checkout is the checkout's id, by which it is found if it is moved.
 	Checkout string `json:"checkout,omitempty"`
 
@@ -36,6 +40,9 @@ type manifest struct {
 	Nested []text.Raw    `json:"nested,omitempty"` // folders that the task makes into repositories
 
 	Aliases []alias `json:"aliases,omitempty"` // as the task found them
+
+	// Earlier has files that a live task has changed before: as it found them, and as they last landed.
+	Earlier []entry `json:"earlier,omitempty"`
 
 	// Destroys lists the paths at which the only copy of the user's work would be lost.
 	Destroys []text.Raw `json:"destroys,omitempty"`
@@ -130,6 +137,9 @@ func (a area) prefix() string {
 	return ""
 }
 
+// isInterim reports whether it is a part of a task's changes, which can land while the task runs.
+func (m *manifest) isInterim() bool { return m.Run == "" }
+
 // isEmpty reports whether there is nothing to propose.
 func (m *manifest) isEmpty() bool {
 	for _, a := range m.Areas {
@@ -190,6 +200,21 @@ func (s *stage) save() error {
 
 func (s *stage) action(actor facts.Actor) ledger.Action {
 	return ledger.Action{Kind: facts.KindFiles, Actor: actor, Repo: s.target, Target: s.target, Content: s.digest}
+}
+
+// proposal proposes a stage with that name, in the place of what waits under a key.
+func (s *stage) proposal(name, replaceKey string, actor facts.Actor) boundary.Proposal {
+	noted, _ := json.Marshal(detail{Run: s.Run}) // it holds only a string
+	return boundary.Proposal{Action: s.action(actor), Task: s.Task, ReplaceKey: replaceKey, Stage: name, Detail: noted}
+}
+
+// copyTo fills an empty folder with the stage as it is on disk.
+func (s *stage) copyTo(dir string) error {
+	parts, err := os.ReadDir(s.dir)
+	for _, part := range parts {
+		err = errors.Join(err, nofollow.Duplicate(filepath.Join(s.dir, part.Name()), filepath.Join(dir, part.Name())))
+	}
+	return err
 }
 
 func (s *stage) repoDir(repo *repoChange) string {

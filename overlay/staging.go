@@ -30,8 +30,9 @@ type stager struct {
 	settings []*repoChange
 }
 
-// stage fills dir, and returns it with the changes of git's settings.
-func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, []*repoChange, error) {
+// stage fills dir, and returns it with the changes of git's settings. Run is
+// empty for a part of the changes, after which the workspace is still needed.
+func (w *Workspace) stage(ctx context.Context, dir string, end Ending, run string) (*stage, []*repoChange, error) {
 	defer w.forgetCollection()
 	data, err := appendData(dir)
 	if err != nil {
@@ -40,17 +41,17 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, 
 	defer data.file.Close()
 	g := &stager{Workspace: w, ctx: ctx, known: end.Known, data: data, readers: map[*startRepo]*git.Objects{}}
 	g.stage = &stage{dir: dir, manifest: w.newManifest()}
-	g.stage.Run, g.stage.Failed, g.stage.Aliases = w.state.Run, end.Failed && !w.task.InPlace, aliasesIn(w.copy.Tree, w.checkout.Root)
+	g.stage.Run, g.stage.Failed, g.stage.Aliases = run, end.Failed && !w.task.InPlace, aliasesIn(w.copy.Tree, w.checkout.Root)
 	if g.tree, err = nofollow.Open(w.checkout.Root); err != nil {
 		return nil, nil, err
 	}
 	defer g.close()
-	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeBeside, g.storeRepos, g.data.finish, g.findDestroyed, g.stage.save} {
+	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeBeside, g.storeRepos, g.storeEarlier, g.data.finish, g.findDestroyed, g.stage.save} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
 	}
-	if left := slices.Concat(w.found.files.leftOut, w.found.beside.leftOut); len(left) > 0 {
+	if left := slices.Concat(w.found.files.leftOut, w.found.beside.leftOut); len(left) > 0 && run != "" {
 		w.note("left out: %s", few(left))
 	}
 	if err := w.door.noteKnown(ctx, dir, end.Known); err != nil {
@@ -62,7 +63,7 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending) (*stage, 
 
 func (w *Workspace) newManifest() manifest {
 	return manifest{
-		Version: stageVersion, Task: w.task.ID, Checkout: w.state.Checkout, InPlace: w.task.InPlace,
+		Version: stageVersion, Task: w.task.ID, Checkout: w.state.Checkout, Live: w.task.InPlace,
 		Review: w.task.Review, Areas: []area{{Root: text.Raw(w.checkout.Root)}},
 	}
 }
@@ -109,7 +110,7 @@ func (g *stager) storeFiles() error {
 		}
 	}
 	nested := slices.DeleteFunc(slices.Clone(files.nested), func(dir string) bool { return g.copy.Tree.Find(dir+"/.git") != nil })
-	nested = slices.Concat(nested, files.posing, files.bareRepositories())
+	nested = slices.Concat(nested, files.posing, files.bareRepositories(g.tree))
 	slices.Sort(nested)
 	for _, dir := range slices.Compact(nested) {
 		g.stage.Nested = append(g.stage.Nested, text.Raw(dir))
@@ -166,7 +167,10 @@ func (g *stager) storeOld(e entry) {
 // startContent returns what a file of up to MaxMerged bytes held at the start:
 // from the checkout, from what was saved, or from git.
 func (g *stager) startContent(name string) ([]byte, bool) {
-	n := g.copy.Tree.Find(name).Node()
+	return g.contentOf(name, g.copy.Tree.Find(name).Node())
+}
+
+func (g *stager) contentOf(name string, n *nofollow.Node) ([]byte, bool) {
 	if n.Sum == "" || n.Size > workspace.MaxMerged {
 		return nil, false
 	}
@@ -177,6 +181,9 @@ func (g *stager) startContent(name string) ([]byte, bool) {
 		return content, true
 	}
 	repo := g.startOf(name)
+	if repo == nil {
+		return nil, false
+	}
 	for _, e := range git.IndexEntries(repo.state[git.KeyIndex+nofollow.Relative(name, repo.Path)]) {
 		_, content, _ := g.objectsOf(repo).Read(e.ID, workspace.MaxMerged)
 		if !fits(content) { // git may have changed the line ends

@@ -71,9 +71,15 @@ func (at *openedRoots) make(ctx context.Context, n int) error {
 		tree.Forget()
 		return tree.Chmod(name, s.Modes[1])
 	}
+	swapped, err := at.swap(n)
+	if err != nil {
+		return err
+	}
 	if s.Was != "" {
-		if err := tree.Move(name, scratch, oldName(n)); err != nil {
-			return err
+		if !swapped {
+			if err := tree.Move(name, scratch, oldName(n)); err != nil {
+				return err
+			}
 		}
 		if was, err := scratch.Fingerprint(oldName(n)); err != nil {
 			return err
@@ -81,14 +87,29 @@ func (at *openedRoots) make(ctx context.Context, n int) error {
 			return justChanged(name)
 		}
 	}
-	if err := ctx.Err(); err != nil || s.Will == "" {
+	if err := ctx.Err(); err != nil || s.Will == "" || swapped {
 		return err
 	}
-	err := scratch.Move(newName(n), tree, name)
+	err = scratch.Move(newName(n), tree, name)
 	if errors.Is(err, fs.ErrExist) {
 		return justChanged(name)
 	}
 	return err
+}
+
+// swap exchanges a step's old file for its new one if it can, so that a reader never misses it.
+func (at *openedRoots) swap(n int) (swapped bool, err error) {
+	s, scratch := at.Steps[n], at.scratches[at.Steps[n].Root]
+	if made, _ := scratch.Look(newName(n)); !made.IsBlob() || s.Was == "" || s.Was == s.Will {
+		return false, nil
+	}
+	if err := scratch.Move(newName(n), scratch, oldName(n)); err != nil {
+		return false, err
+	}
+	if scratch.Exchange(oldName(n), at.trees[s.Root], string(s.Path)) == nil {
+		return true, nil
+	}
+	return false, scratch.Move(oldName(n), scratch, newName(n))
 }
 
 func justChanged(name string) error {
@@ -164,8 +185,8 @@ func (at *openedRoots) unmake(n int) error {
 			return err
 		}
 	}
-	if old, err := scratch.Look(oldName(n)); old == nil {
-		return err
+	if old, err := scratch.Fingerprint(oldName(n)); old == "" || old == s.Will && old != s.Was {
+		return err // nothing was set aside, or a swap did not come about
 	}
 	for _, place := range []string{name, name + ".before-" + at.Task, path.Base(name) + ".before-" + at.Task + "-" + strconv.Itoa(n)} {
 		if err = scratch.Move(oldName(n), tree, place); !errors.Is(err, fs.ErrExist) && !errors.Is(err, nofollow.ErrNoFolder) {

@@ -81,7 +81,7 @@ func (v *survey) addFiles() (err error) {
 	if len(items) == 0 {
 		return nil
 	}
-	if v.base, v.tip, err = v.compose(v.ctx, items, nil, nil); err != nil {
+	if v.base, v.tip, err = v.compose(v.ctx, v.withEarlier(slices.Clone(items)), nil, nil); err != nil {
 		return err
 	}
 	changes, err := change.Trees(v.ctx, v.repos[0].repo, v.base, v.tip, v.options)

@@ -23,7 +23,8 @@ import (
 // Undo takes back the changes that a task has applied to its checkout, the
 // latest first, logs that a person did so, and returns their records. What has
 // been changed since is never overwritten: the door says what it did with that.
-func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Record, err error) {
+// If to is one of those records, it and the earlier ones stay.
+func (d *Door) Undo(ctx context.Context, task, to, by string) (records []*ledger.Record, err error) {
 	if err := Recover(ctx, d.home()); err != nil {
 		return nil, err
 	}
@@ -41,6 +42,11 @@ func (d *Door) Undo(ctx context.Context, task, by string) (records []*ledger.Rec
 		return nil, fmt.Errorf("task %.8s has no applied file changes to take back; they can be undone once, for %d days", task, int(undoPeriod.Hours()/24))
 	}
 	slices.SortFunc(receipts, func(a, b *journal) int { return b.Time.Compare(a.Time) })
+	if i := slices.IndexFunc(receipts, func(j *journal) bool { return j.Record == to }); i >= 0 {
+		receipts = receipts[:i]
+	} else if to != "" {
+		return nil, fmt.Errorf("%.8s is not a change of task %.8s that stands; \"git escrow show %.8[2]s\" lists them", to, task)
+	}
 	for _, receipt := range receipts {
 		record, err := d.boundary.Ledger().Record(ctx, receipt.Record)
 		if err != nil {

@@ -38,6 +38,7 @@ type Workspace struct {
 	resumed bool
 	lock    *os.File
 	copy    *workspace.Workspace
+	agreed  *agreed
 	outside outside
 	// migrated is the state in version 1, until its files have been brought over.
 	migrated *workspaceState
@@ -104,9 +105,6 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 	w := &Workspace{door: door, task: task, checkout: checkout, Options: o, dir: workspaceDir(home, task.ID), outside: newOutside(home, task.ID, checkout.Root, o.Home)}
 	id := checkouts.Mark(home, checkout)
 	pool := cmp.Or(id, nofollow.SumOf([]byte(checkout.Root))[:26])
-	if task.InPlace {
-		pool += "-in-place"
-	}
 	err := takeWorkspace(home, pool, w.dir)
 	if err == nil {
 		w.lock, err = filelock.TakeWithin(ctx, filepath.Join(w.dir, "lock"), 10*time.Second)
@@ -137,7 +135,13 @@ func (w *Workspace) begin(ctx context.Context) error {
 	if w.resumed = !errors.Is(err, fs.ErrNotExist); w.resumed && err != nil {
 		return err
 	}
-	w.copy, err = workspace.Open(w.dir, w.checkout, workspace.Options{InPlace: w.task.InPlace, Excludes: excludesFile(w.Settings, w.checkout.Root)})
+	if _ = os.RemoveAll(w.signals()); !w.resumed {
+		_ = os.Remove(agreedFile(w.dir))
+	}
+	if w.agreed, err = readAgreed(w.dir); err != nil {
+		return err
+	}
+	w.copy, err = workspace.Open(w.dir, w.checkout, excludesFile(w.Settings, w.checkout.Root))
 	defer w.reportProgress()()
 	switch {
 	case !w.resumed:
@@ -148,8 +152,8 @@ func (w *Workspace) begin(ctx context.Context) error {
 		return err
 	}
 	// From here on, what an earlier run staged is no longer all that the task has.
-	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil {
-		return err
+	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil || w.task.InPlace {
+		return err // a live task's first round brings in the user's changes
 	}
 	return w.follow(ctx, last.GitUnchanged)
 }
@@ -180,7 +184,10 @@ func (w *Workspace) List(dir string) ([]fs.DirEntry, error) {
 // keeps what it writes to its scratch folders.
 func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Spec, err error) {
 	if w.task.InPlace {
-		spec.Mounts = slices.Concat(spec.Mounts, w.inPlaceMounts())
+		if err := os.MkdirAll(w.signals(), 0o700); err != nil {
+			return spec, err
+		}
+		spec.Mounts = append(slices.Clone(spec.Mounts), sandbox.Mount{Target: SignalsInside, Source: w.signals()})
 	}
 	if spec, err = w.copy.Mounts(ctx, spec); err != nil {
 		return spec, err
@@ -194,10 +201,17 @@ func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sp
 	return w.outside.keep(spec)
 }
 
-// ExportMounts is Mounts for the sandbox that runs Export. It can change nothing
-// of the copy, which Collect has looked at by then.
-func (w *Workspace) ExportMounts(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
-	spec, err := w.Mounts(ctx, spec)
+// allReadOnly is Mounts for the sandbox that runs Export, which can change nothing.
+func (w *Workspace) allReadOnly(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
+	return readOnly(w.Mounts(ctx, spec))
+}
+
+// copyReadOnly is allReadOnly without the scratch folders, which a running task is using.
+func (w *Workspace) copyReadOnly(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
+	return readOnly(w.copy.Mounts(ctx, spec))
+}
+
+func readOnly(spec sandbox.Spec, err error) (sandbox.Spec, error) {
 	for i, m := range spec.Mounts {
 		if m.Kind == sandbox.Bind {
 			spec.Mounts[i].Kind = sandbox.ReadOnly

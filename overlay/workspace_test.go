@@ -116,7 +116,7 @@ func TestAMovedCheckoutKeepsItsWork(t *testing.T) {
 	w.shIn(w.dir, "mv "+old+" "+w.root+"; git clone -q "+w.origin.Dir+" "+old)
 	w.expect(w.resume(resumed.Task).do("echo y >> resumed").end(), ledger.Released)
 	w.land(held)
-	must(w.door.Undo(t.Context(), applied.Task, "dev"))(t)
+	must(w.door.Undo(t.Context(), applied.Task, "", "dev"))(t)
 	w.prints("git status --porcelain; git log -1 --format=%s; git -C "+old+" status --porcelain", "?? resumed\nHeld")
 }
 

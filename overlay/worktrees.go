@@ -68,7 +68,7 @@ func (g *stager) storeWorkTree(found *foundRepo) error {
 	}
 	last := &g.stage.Areas[len(g.stage.Areas)-1]
 	last.Entries = append(last.Entries, own...)
-	if files := g.found.files; !slices.Contains(files.posing, found.path) && !slices.Contains(files.bareRepositories(), found.path) {
+	if files := g.found.files; !slices.Contains(files.posing, found.path) && !slices.Contains(files.bareRepositories(g.tree), found.path) {
 		g.stage.Nested = slices.DeleteFunc(g.stage.Nested, func(nested text.Raw) bool { return nested == tree.Path })
 	}
 	return nil

@@ -25,10 +25,12 @@ func filesCommands() []*cli.Command {
 			Description: "Files, branches, the index and stashes return to how they were. What you have changed since stays: it is merged\n" +
 				"or set aside, and named. " +
 				"Pushes and requests that have left stay as they are.",
+			Flags:  []cli.Flag{&cli.StringFlag{Name: "to", Usage: "keep the task's changes up to the action `ID`, which \"git escrow show TASK\" lists"}},
 			Action: opening(open, 1, runUndo),
 		},
-		// This one runs inside a task.
+		// These two run inside a task.
 		{Name: "__export", Hidden: true, Action: func(c *cli.Context) error { return overlay.Export(c.Context, os.Stdin, os.Stdout) }},
+		{Name: "__import", Hidden: true, Action: func(c *cli.Context) error { return overlay.Import(c.Context, os.Stdin) }},
 	}
 }
 
@@ -47,7 +49,13 @@ func runUndo(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	undone, err := door.Undo(c.Context, task, approvers.LocalPerson())
+	to := &ledger.Record{}
+	if c.IsSet("to") {
+		if to, err = b.Ledger().Record(c.Context, c.String("to")); err != nil {
+			return err
+		}
+	}
+	undone, err := door.Undo(c.Context, task, to.ID, approvers.LocalPerson())
 	for _, r := range undone {
 		fmt.Printf("undid %s: %s\n", r.Short(), display.What(r))
 	}

@@ -42,7 +42,8 @@ func runCommands() []*cli.Command {
 			"else 3 if anything of the task is held, else 0.",
 		Flags: []cli.Flag{
 			toggle("atomic", "release nothing before the end, and then all or none"),
-			toggle("in-place", "write the checkout directly, so that an editor sees the work live"),
+			toggle("in-place", "apply harmless file changes as they are made; the default on a terminal"),
+			toggle("staged", "judge and apply all file changes together, at the end"),
 			toggle("review", "hold all file changes for a look"),
 			waitFlag,
 			toggle("editor", "serve an editor on standard input and output, live; it reads, writes and runs nothing for the task"),
@@ -99,7 +100,8 @@ func runOptions(c *cli.Context) (task.Options, error) {
 	o := task.Options{
 		Args: c.Args().Slice(), Resume: c.String("resume"),
 		Scope:  facts.Scope{Branches: c.StringSlice("branch"), Paths: c.StringSlice("path")},
-		Atomic: c.Bool("atomic"), InPlace: c.Bool("in-place"), Review: c.Bool("review"),
+		Atomic: c.Bool("atomic"), InPlace: c.Bool("in-place"), Staged: c.Bool("staged"), Review: c.Bool("review"),
+		Attended:  isTerminal(os.Stdin) && isTerminal(os.Stdout),
 		HostPorts: c.IntSlice("host-port"), Publish: c.IntSlice("publish"),
 		Say: say,
 	}
@@ -119,7 +121,7 @@ func runOptions(c *cli.Context) (task.Options, error) {
 		return o, usagef(c, "there is no profile %q, only %s; add one as a TOML file in %s",
 			c.String("profile"), strings.Join(profile.Names(home), ", "), profile.Dir(home))
 	}
-	for _, pair := range [][2]string{{"no-sandbox", "review"}, {"in-place", "review"}, {"in-place", "atomic"}} {
+	for _, pair := range [][2]string{{"no-sandbox", "review"}, {"in-place", "review"}, {"in-place", "atomic"}, {"in-place", "staged"}, {"no-sandbox", "staged"}} {
 		if c.Bool(pair[0]) && c.Bool(pair[1]) {
 			return o, usagef(c, "--%s writes files at once, so --%s could not hold them; choose one", pair[0], pair[1])
 		}
@@ -158,7 +160,7 @@ func offerToResume(tasks []*ledger.Task, o task.Options) string {
 		say("task %s (%s, %s) is unfinished, and its changes are not in the checkout; go on with it by --resume %[1]s",
 			t.ID[:8], text.Line(t.Command), t.StartedAt.Local().Format(time.DateTime))
 	}
-	ownTerms := o.Atomic || o.InPlace || len(o.Scope.Branches)+len(o.Scope.Paths) > 0
+	ownTerms := o.Atomic || o.InPlace || o.Staged || o.Review || len(o.Scope.Branches)+len(o.Scope.Paths) > 0
 	if ownTerms || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 		return ""
 	}

@@ -21,6 +21,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 )
 
 func showCommands() []*cli.Command {
@@ -47,9 +48,29 @@ func runShow(c *cli.Context, b *boundary.Boundary) error {
 	if s.task != nil && slices.ContainsFunc(task.Unproposed(c.Context, b), func(t *ledger.Task) bool { return t.ID == s.task.ID }) {
 		defer sayKept(c.Context, b, s.task)
 	}
+	if s.task != nil && !c.Bool(jsonFlag.Name) && !c.Bool("patch") &&
+		slices.ContainsFunc(task.Running(c.Context, b), func(t *ledger.Task) bool { return t.ID == s.task.ID }) {
+		return showRunning(c, b, s)
+	}
 	return showSubject(c, s,
 		func(records []*ledger.Record) error { return showRecords(c, b, records) },
 		func(r *ledger.Record, w io.Writer) ([]string, error) { return writePatch(c.Context, b, r, w) })
+}
+
+// showRunning shows what a task has landed and what waits, and then the file changes that it still keeps.
+func showRunning(c *cli.Context, b *boundary.Boundary, s subject) error {
+	door, err := overlay.DoorOf(b)
+	if err != nil {
+		return err
+	}
+	say("task %.8s is running, and this is its work so far", s.task.ID)
+	return paged(func(p *display.Printer) error {
+		records := slices.DeleteFunc(s.records, func(r *ledger.Record) bool { return r.State == ledger.Stale || r.State == ledger.Discarded })
+		if err := p.Actions(c.Context, b, records); err != nil || s.task.InPlace || !s.task.Confined {
+			return err
+		}
+		return door.Peek(c.Context, s.task, func(r *ledger.Record, in *facts.Input) error { return p.Rehearsal(c.Context, b, r, in) })
+	})
 }
 
 // A patcher writes an action's change for git apply, and returns the paths that it left out.

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"time"
+
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task"
+	"example.com/git-escrow/internal/text"
 )
 
 func statusCommands() []*cli.Command {
@@ -52,6 +55,9 @@ func runStatus(c *cli.Context) error {
 	}
 	for _, t := range kept {
 		sayKept(c.Context, b, t)
+	}
+	for _, t := range task.Running(c.Context, b) {
+		say("task %.8s (%s) has run for %s in %q; \"git escrow show %.8[1]s\" has its changes so far", t.ID, text.Line(t.Command), display.Span(time.Since(t.StartedAt)), t.Checkout)
 	}
 	return err
 }

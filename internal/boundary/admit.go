@@ -57,10 +57,14 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 	if err != nil {
 		return err
 	}
-	if err := b.checkAdmissionQuota(ctx, c, it.Actor); err != nil {
+	var metered facts.Actor
+	if !it.Unmetered {
+		metered = it.Actor
+	}
+	if err := b.checkAdmissionQuota(ctx, c, metered); err != nil {
 		return err
 	}
-	receipt := ledger.Receipt{ID: approvers.RandomID(), Action: it.ID, Actor: it.Actor.Name, Time: c.Now, Passes: passes}
+	receipt := ledger.Receipt{ID: approvers.RandomID(), Action: it.ID, Actor: metered.Name, Time: c.Now, Passes: passes}
 	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, approverNames(passes)
 	var entry ledger.Entry
 	for _, p := range passes {

@@ -16,6 +16,15 @@ import (
 // Rehearse judges an action that nobody has proposed yet, with no side effect.
 // It returns a record that is not kept, and the document that was judged.
 func (b *Boundary) Rehearse(ctx context.Context, door Door, p Proposal) (*ledger.Record, *facts.Input, error) {
+	return b.rehearse(ctx, door, p, false)
+}
+
+// Offer is Propose for an action that the policy allows, and Rehearse for any other.
+func (b *Boundary) Offer(ctx context.Context, door Door, p Proposal) (*ledger.Record, *facts.Input, error) {
+	return b.rehearse(ctx, door, p, true)
+}
+
+func (b *Boundary) rehearse(ctx context.Context, door Door, p Proposal, release bool) (*ledger.Record, *facts.Input, error) {
 	it := b.newItem(door, "", p)
 	ctx, unlock, err := b.ledger.Lock(ctx, lockName(it.Properties, it.Action))
 	if err != nil {
@@ -25,7 +34,10 @@ func (b *Boundary) Rehearse(ctx context.Context, door Door, p Proposal) (*ledger
 	if err := b.judge(ctx, it); err != nil {
 		return nil, nil, err
 	}
-	return it.Record, &it.prepared.Input, nil
+	if release && it.Verdict == facts.Allow && it.prepared.Obstacle == nil {
+		err = b.decide(ctx, []*item{it})
+	}
+	return it.Record, &it.prepared.Input, err
 }
 
 // IssueAhead signs and stores a pass for an action that was rehearsed. The first

@@ -49,6 +49,8 @@ type Properties struct {
 	// Local means that an action changes this machine, after its proposer has ended.
 	// So no quota refuses it, and it is judged again when a push of its task has landed.
 	Local bool
+	// Unmetered means that its admissions count against no quota.
+	Unmetered bool
 	// Destination names the place that a task's action sends data to, and gives its address. It may be nil.
 	Destination func(ledger.Action) (name, address string)
 }

@@ -41,10 +41,11 @@ func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Re
 	return p.body(ctx, b, r, in)
 }
 
-// Rehearsal writes a push that nobody has proposed yet.
+// Rehearsal writes an action that nobody has proposed yet.
 func (p *Printer) Rehearsal(ctx context.Context, b *boundary.Boundary, r *ledger.Record, in *facts.Input) error {
-	p.line(bold, "%s", What(r))
-	p.field("update", "%s", describeUpdate(in.Update))
+	if p.line(bold, "%s", What(r)); in.Update != nil {
+		p.field("update", "%s", describeUpdate(in.Update))
+	}
 	return p.body(ctx, b, r, in)
 }
 

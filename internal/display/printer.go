@@ -64,6 +64,8 @@ func What(r *ledger.Record) string {
 	switch {
 	case r.Door == unlabel.DoorName:
 		return text.Line("take the secret label off work in " + r.Repo)
+	case r.Kind == facts.KindFiles && strings.HasSuffix(r.ReplaceKey, "/settings"):
+		return text.Line("change git's settings in " + r.Repo)
 	case r.Kind == facts.KindFiles:
 		return text.Line("change files in " + r.Repo)
 	case r.Kind != facts.KindPush:

@@ -7,6 +7,7 @@ type Files struct {
 	Count    int    `json:"count" doc:"How many files and symlinks the task changes, ignored ones included."`
 	Failed   bool   `json:"failed" doc:"Whether the task's command failed or was interrupted."`
 	Review   bool   `json:"review" doc:"Whether the task was run with --review."`
+	Live     bool   `json:"live,omitempty" doc:"Whether the task works beside the user, so that its changes land as it makes them."`
 	Unlabels bool   `json:"unlabels,omitempty" doc:"Whether it changes no file, and takes the secret label off what earlier tasks left."`
 	Profile  string `json:"profile" doc:"The agent whose own settings these files are; empty for a checkout."`
 

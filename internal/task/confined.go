@@ -23,6 +23,7 @@ type confinement struct {
 	base      view // what every sandbox of the task holds
 	inside    view // what the command's holds
 	workspace *overlay.Workspace
+	live      *overlay.Live // nil for a staged task
 	tracker   *lineage.Tracker
 	proxy     *outbox.Proxy
 	agent     *profile.Session // nil without a profile
@@ -49,7 +50,9 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 
 // abandon removes what was made for a command that could not start.
 func (c *confinement) abandon(ctx context.Context) {
-	c.Box.Close()
+	if c.Box.Close(); c.live != nil {
+		c.live.Stop()
+	}
 	if c.proxy != nil {
 		_ = c.proxy.Close(ctx)
 	}
@@ -139,7 +142,7 @@ func (c *confinement) watch(ctx context.Context, files *lineage.Files) error {
 // command runs the user's command. With an error, the status is 0 only if it never ran.
 func (c *confinement) command(ctx context.Context) (int, error) {
 	if c.task.InPlace {
-		c.Say("in place: file changes reach the checkout at once and unjudged; pushes and requests are still judged")
+		c.live = c.workspace.GoLive(ctx, c.actor, c.runInside, c.tracker)
 	}
 	if c.Checkout.repositories[0].settings.on("commit.gpgsign") {
 		c.Say("commits are signed outside the sandbox, with your key; tags are not")

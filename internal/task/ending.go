@@ -18,14 +18,19 @@ import (
 // end proposes what the command has left. Order matters: every effect on its way
 // ends and every label is on record before the files are judged.
 func (c *confinement) end(ctx context.Context, status int) (closing []*ledger.Record, err error) {
-	c.hangUp()
+	if c.hangUp(); c.live != nil {
+		c.live.Stop()
+	}
 	err = errors.Join(c.Remotes.Drain(ctx), c.proxy.Close(ctx), c.tracker.Close(ctx))
 	c.closeView()
 	c.Box.Kill()
 	c.sayAll(c.proxy.Notices())
 	closing, settingsErr := c.leaveProfile(ctx)
+	if err == nil && c.live != nil {
+		err = c.live.Flush(ctx)
+	}
 	if err == nil {
-		err = c.workspace.Collect(ctx, c.export)
+		err = c.workspace.Collect(ctx, c.runInside)
 	}
 	if err != nil {
 		return closing, errors.Join(err, settingsErr)
@@ -42,9 +47,8 @@ func (c *confinement) sayAll(lines []string) {
 	}
 }
 
-// export runs the overlay's export in a new sandbox with no way out, since git
-// there obeys settings that the command may have written.
-func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
+// runInside is an overlay.Inside. It takes a sandbox since git there obeys settings that the command may have written.
+func (c *confinement) runInside(ctx context.Context, command string, mounts overlay.Mounter, stdin io.Reader, stdout io.Writer) error {
 	box, err := sandbox.Start()
 	if err != nil {
 		return err
@@ -52,7 +56,7 @@ func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Wri
 	defer box.Close()
 	spec := gitInside(c.Checkout.repositories[0], userHome(), nil)
 	spec.Add(c.base.Spec)
-	if spec, err = c.workspace.ExportMounts(ctx, spec); err != nil {
+	if spec, err = mounts(ctx, spec); err != nil {
 		return err
 	}
 	if err := box.Build(spec); err != nil {
@@ -60,12 +64,12 @@ func (c *confinement) export(ctx context.Context, stdin io.Reader, stdout io.Wri
 	}
 	said := &shortText{}
 	status, err := box.Run(ctx, sandbox.Command{
-		Args: []string{ownProgram, "__export"}, Env: toolenv.Override(toolenv.Environment(nil), c.base.env...),
+		Args: []string{ownProgram, command}, Env: toolenv.Override(toolenv.Environment(nil), c.base.env...),
 		Dir: c.Checkout.Root, Stdin: stdin, Stdout: stdout, Stderr: said,
 	})
 	if err == nil && status != 0 {
 		reason := strings.TrimPrefix(strings.TrimSpace(string(*said)), "escrow: ")
-		err = errors.New(text.Line(cmp.Or(reason, fmt.Sprintf("the export ended with status %d", status))))
+		err = errors.New(text.Line(cmp.Or(reason, fmt.Sprintf("%s ended with status %d", command, status))))
 	}
 	return err
 }

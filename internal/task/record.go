@@ -51,13 +51,18 @@ func (r *run) markEnded(ctx context.Context) error {
 	})
 }
 
+// isLive reports whether a new task's changes are to land as it makes them.
+func (r *run) isLive() bool {
+	return r.InPlace || r.Attended && r.Box != nil && !r.Staged && !r.Review && !r.Atomic
+}
+
 func (r *run) newTask() *ledger.Task {
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // it never fails
 	return &ledger.Task{
 		Task:     facts.Task{ID: hex.EncodeToString(id), Confined: r.Box != nil, Scope: r.Scope},
 		Checkout: text.Raw(r.Checkout.Root), Command: filepath.Base(r.Args[0]), StartedAt: time.Now().UTC(),
-		Atomic: r.Atomic, InPlace: r.InPlace, Review: r.Review,
+		Atomic: r.Atomic, InPlace: r.isLive(), Review: r.Review,
 	}
 }
 
@@ -77,8 +82,8 @@ func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 		return nil, fmt.Errorf("task %s belongs to %q; change to that checkout to resume it", short, root)
 	case t.Confined != (r.Box != nil):
 		return nil, fmt.Errorf("task %s cannot change whether it is confined; resume it as it was started, or start a new task", short)
-	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace:
-		return nil, fmt.Errorf("task %s keeps the scope and manner that it was started with; leave out --branch, --path, --atomic and --in-place", short)
+	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace || (r.Staged || r.Review) && t.InPlace:
+		return nil, fmt.Errorf("task %s keeps the scope and manner that it was started with; leave out --branch, --path, --atomic, --in-place, --staged and --review", short)
 	case len(open) == 0 && !overlay.Unfinished(r.Boundary.Home(), t.ID) && !running(r.Boundary.Home(), t.ID):
 		return nil, fmt.Errorf("task %s has ended and nothing of it waits; start a new one", short)
 	}
@@ -135,14 +140,27 @@ func Unproposed(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
 	})
 }
 
+// Running returns the tasks that are at work now, oldest first.
+func Running(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
+	return stored(ctx, b, func(t *ledger.Task) bool { return running(b.Home(), t.ID) })
+}
+
 func unfinished(ctx context.Context, b *boundary.Boundary, keep func(*ledger.Task) bool) []*ledger.Task {
+	return stored(ctx, b, func(t *ledger.Task) bool {
+		return !running(b.Home(), t.ID) && overlay.Unfinished(b.Home(), t.ID) && keep(t)
+	})
+}
+
+// stored returns those of the tasks with a folder that pass a test.
+func stored(ctx context.Context, b *boundary.Boundary, keep func(*ledger.Task) bool) []*ledger.Task {
 	var tasks []*ledger.Task
 	entries, _ := os.ReadDir(filepath.Join(b.Home().State, "tasks"))
 	for _, entry := range entries {
-		if id := entry.Name(); !running(b.Home(), id) && overlay.Unfinished(b.Home(), id) {
-			if t, err := b.Ledger().Task(ctx, id); err == nil && keep(t) {
-				tasks = append(tasks, t)
-			}
+		if held, _ := os.ReadDir(filepath.Join(b.Home().State, "tasks", entry.Name())); len(held) == 0 {
+			continue
+		}
+		if t, err := b.Ledger().Task(ctx, entry.Name()); err == nil && keep(t) {
+			tasks = append(tasks, t)
 		}
 	}
 	slices.SortFunc(tasks, func(a, b *ledger.Task) int { return a.StartedAt.Compare(b.StartedAt) })

@@ -36,9 +36,11 @@ type Options struct {
 	Box      *sandbox.Box // started and not built; nil runs the command unconfined
 
 	// Resume is the id of a task to go on with. It keeps its scope and manner.
-	Resume                  string
-	Scope                   facts.Scope
-	Atomic, InPlace, Review bool
+	Resume                          string
+	Scope                           facts.Scope
+	Atomic, InPlace, Staged, Review bool
+	// Attended means that a person is at the terminal. A task is then live, unless it is told otherwise.
+	Attended bool
 
 	Profile            *profile.Profile // may be nil
 	HostPorts, Publish []int

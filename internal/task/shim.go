@@ -9,16 +9,19 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
 )
 
-// shimScript does two things that git cannot do through a shadow remote.
+// shimScript does what git cannot do through a shadow remote.
 //
 // It makes a merge's message name the real remote. Git takes the name from
 // FETCH_HEAD, which has the shadow's address. A pull looks for the git that merges
 // in GIT_EXEC_PATH, and so comes through here a second time.
 //
 // It tells the shadow of a push that is to set an upstream, in case that is held.
+//
+// In a live task, it waits while the user's commit or switch arrives, and says what waits.
 const shimScript = `#!/bin/sh
 if [ "$GIT_EXEC_PATH" = %[1]s ]; then %[2]s; fi
 verb() {
@@ -30,6 +33,10 @@ verb() {
 		esac
 	done
 }
+while [ -e %[7]s/busy ]; do sleep 0.02; done
+if [ -s %[7]s/notice ]; then
+	case $(verb "$@") in status | commit | push) cat %[7]s/notice >&2 ;; esac
+fi
 case " $* " in *' pull '* | *' FETCH_HEAD '*)
 	case $(verb "$@") in
 	pull) export GIT_EXEC_PATH=%[1]s ;;
@@ -66,6 +73,6 @@ func gitShim(remotes []*remote) []sandbox.File {
 			fmt.Fprintf(&renames, "s|http://127[.0-9:]*/git/%d/[^/]*$|%s|\n", i, literal.Replace(name))
 		}
 	}
-	script := fmt.Appendf(nil, shimScript, ownPrograms, restore, text.ShellQuote(real), text.ShellQuote(renames.String()), addressVariable, shadowremote.UpstreamHeader)
+	script := fmt.Appendf(nil, shimScript, ownPrograms, restore, text.ShellQuote(real), text.ShellQuote(renames.String()), addressVariable, shadowremote.UpstreamHeader, overlay.SignalsInside)
 	return []sandbox.File{{Path: ownPrograms + "/git", Mode: 0o755, Content: script}}
 }

@@ -31,7 +31,7 @@ findings contains lib.hold("unfinished-operation", left, sprintf("a %s is unfini
 
 # METADATA
 # title: edit-conflict
-# description: What somebody has changed outside the task is never overwritten, and merged only with their consent.
+# description: What somebody has changed outside the task is never overwritten, and merged only with their consent, which a live task has.
 # custom:
 #   verdict: hold
 #   locked: true
@@ -43,6 +43,7 @@ findings contains lib.hold("edit-conflict", conflict, conflict.reason) if {
 findings contains lib.hold("edit-conflict", conflict, sprintf("%s; approving merges both edits", [conflict.reason])) if {
 	some conflict in input.files.conflicts
 	conflict.merges
+	not input.files.live
 }
 
 # METADATA

@@ -93,3 +93,9 @@ test_a_git_setting_is_held_unless_it_is_known_to_be_inert if {
 	}
 	count(judged({"settings": [object.union(setting, {"inert": true})]})) == 0
 }
+
+test_a_live_task_merges_what_does_not_overlap if {
+	conflict := {"path": "README.md", "reason": "it changed"}
+	count(judged({"live": true, "conflicts": [object.union(conflict, {"merges": true})]})) == 0
+	judged({"live": true, "conflicts": [conflict]}) == {"edit-conflict hold"}
+}

@@ -17,7 +17,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 )
 
-// watchedFiles are the suspects of one run.
+// watchedFiles are the candidates of one run.
 type watchedFiles struct {
 	checkout  string
 	events    *opens
@@ -29,9 +29,7 @@ type watchedFiles struct {
 type watchedFile struct {
 	candidate
 	// held keeps the inode alive, and lets it be read with no event of our own.
-	held *os.File
-	// shared means that the task writes the very file that the user has.
-	shared bool
+	held   *os.File
 	opened bool
 	scan
 	// first is the task's copy as it was when the watch began.
@@ -46,15 +44,19 @@ func (t *Tracker) Watch(ctx context.Context, files *Files, view string) error {
 	defer t.mu.Unlock()
 	t.survey = files
 	t.changes = view
-	if len(files.suspects)+len(files.leftovers) == 0 {
+	if len(files.candidates)+len(files.leftovers) == 0 {
 		return nil
 	}
-	watched, err := watchFiles(files, view)
+	return t.startWatching(ctx, files)
+}
+
+func (t *Tracker) startWatching(ctx context.Context, files *Files) error {
+	watched, err := watchFiles(files, t.changes)
 	if err != nil {
 		return err
 	}
 	t.files = watched
-	t.watchLeftovers(files, view)
+	t.watchLeftovers(files, t.changes)
 	t.recall()
 	t.memory.Watching = true
 	if err := t.save(ctx); err != nil {
@@ -94,8 +96,8 @@ func watchFiles(files *Files, view string) (_ *watchedFiles, err error) {
 		}
 	}()
 	// All are opened before any is watched: two names may be one file.
-	for _, s := range files.suspects {
-		if err := w.hold(root, view, s); err != nil {
+	for _, s := range files.candidates {
+		if err := w.hold(root, s); err != nil {
 			return nil, cannotWatch(s.path, err)
 		}
 	}
@@ -103,7 +105,7 @@ func watchFiles(files *Files, view string) (_ *watchedFiles, err error) {
 		return nil, fmt.Errorf("cannot watch the files that may hold secrets: %w", err)
 	}
 	for _, f := range w.all {
-		watch, err := w.events.add(f.held)
+		watch, err := w.events.add(f.held, opened|linked|moved)
 		if err != nil {
 			return nil, cannotWatch(f.path, err)
 		}
@@ -117,7 +119,7 @@ func cannotWatch(path string, err error) error {
 }
 
 // hold opens a candidate, unless it is nothing that the task could read.
-func (w *watchedFiles) hold(root *os.Root, view string, s candidate) error {
+func (w *watchedFiles) hold(root *os.Root, s candidate) error {
 	name := s.path
 	if target, err := filepath.EvalSymlinks(filepath.Join(w.checkout, name)); err == nil {
 		if inside, err := filepath.Rel(w.checkout, target); err == nil && filepath.IsLocal(inside) {
@@ -139,25 +141,12 @@ func (w *watchedFiles) hold(root *os.Root, view string, s candidate) error {
 	if err := unix.Fstat(int(held.Fd()), &f.first); err != nil {
 		return err
 	}
-	if f.shared = sameFolder(view, w.checkout); f.shared {
-		// Later the task could read it and wipe it before we look.
-		w.examine(f)
-	}
 	return nil
 }
 
 func ours(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return !ok || int(stat.Uid) == os.Getuid()
-}
-
-func sameFolder(a, b string) bool {
-	first, err := os.Stat(a)
-	if err != nil {
-		return false
-	}
-	second, err := os.Stat(b)
-	return err == nil && os.SameFile(first, second)
 }
 
 // catchUp takes in the opens so far. A file that the task has opened is looked
@@ -202,9 +191,6 @@ func (t *Tracker) weigh(f *watchedFile, kind string) {
 // its copy, the user's file tells what that held, unless it has been replaced.
 func (w *watchedFiles) examine(f *watchedFile) {
 	switch {
-	case f.shared:
-		f.update(f.held, f.certain)
-		return
 	case f.copied:
 		return
 	case f.untouched():

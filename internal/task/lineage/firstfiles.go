@@ -41,7 +41,7 @@ func (t *Tracker) FirstFiles(ctx context.Context, visit func(name string, conten
 	}
 	defer root.Close()
 	skip := map[string]bool{}
-	for _, s := range survey.suspects {
+	for _, s := range survey.candidates {
 		skip[s.path] = true
 	}
 	for _, l := range survey.leftovers {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
@@ -31,6 +32,7 @@ func (t *Tracker) Inherit(ctx context.Context, files *Files, checkout *git.Check
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.repository = &repository{t.ledger, checkout}
+	files.inherited = byName(slices.Concat(left.Files, left.Objects, left.Everything))
 	for _, m := range left.Everything {
 		t.record(facts.EventInherit, describe("the checkout", m), facts.LabelSecret)
 	}
@@ -110,6 +112,7 @@ const (
 	opened use = 1 << iota
 	linked     // or changed in another of its attributes
 	moved
+	alone // and no longer for any other
 )
 
 // Landed marks what a task with the secret label has left in the checkout, and

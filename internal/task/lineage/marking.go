@@ -105,7 +105,10 @@ func (u *update) takeInAction(ctx context.Context, task *ledger.Task, f *followe
 		if !r.IsOpen() {
 			f.Done = append(f.Done, r.ID)
 		}
-		return errors.Join(u.markFiles(ctx, task, landing(r)), u.markObjects(ctx, task, landing(r)))
+		if !task.InPlace || r.AdmittedAt.After(task.EndedAt) && !task.EndedAt.IsZero() { // one look serves for all of a live run
+			err = u.markFiles(ctx, task, landing(r))
+		}
+		return errors.Join(err, u.markObjects(ctx, task, landing(r)))
 	}
 	return nil
 }

@@ -24,15 +24,18 @@ func watchOpens() (*opens, error) {
 }
 
 // add watches an open file. A new hard link or a rename counts as an open,
-// since under an overlay the new name can be another inode. One event for each
+// since the content then leaves under a harmless name. One event for each
 // file keeps a flood of opens from pushing another file's out of the queue.
-func (o *opens) add(file *os.File) (int, error) {
-	return o.addPath(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), opened|linked|moved)
+func (o *opens) add(file *os.File, uses use) (int, error) {
+	return o.addPath(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), uses)
 }
 
 // addPath is add by name, for some uses.
 func (o *opens) addPath(name string, uses use) (int, error) {
 	events := uint32(unix.IN_ONESHOT | unix.IN_MASK_ADD)
+	if uses&alone != 0 {
+		events = unix.IN_ONESHOT
+	}
 	for one, event := range map[use]uint32{opened: unix.IN_OPEN, linked: unix.IN_ATTRIB, moved: unix.IN_MOVE_SELF} {
 		if uses&one != 0 {
 			events |= event

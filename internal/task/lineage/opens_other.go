@@ -11,7 +11,7 @@ import (
 type opens struct{}
 
 func watchOpens() (*opens, error)               { return nil, errors.ErrUnsupported }
-func (*opens) add(*os.File) (int, error)        { return 0, errors.ErrUnsupported }
+func (*opens) add(*os.File, use) (int, error)   { return 0, errors.ErrUnsupported }
 func (*opens) addPath(string, use) (int, error) { return 0, errors.ErrUnsupported }
 func (*opens) drain() ([]int, bool, error)      { return nil, true, errors.ErrUnsupported }
 func (*opens) follow(func())                    {}

@@ -25,10 +25,13 @@ type Files struct {
 	// GitDirs lists the git directories of the repositories nested in the checkout, likewise.
 	GitDirs []string
 
-	checkout  string
-	suspects  []candidate
-	leftovers []leftover
-	exempt    func(name string) bool // the operator has made it harmless or hidden
+	checkout   string
+	candidates []candidate
+	leftovers  []leftover
+	exempt     func(name string) bool         // the operator has made it harmless or hidden
+	sort       func(into *Files, name string) // files a name under Hidden or candidates, or neither
+	globs      []string                       // those of the operator that reach into installed packages
+	inherited  map[string]Mark                // what had the label when the run began
 }
 
 // A candidate is a file whose name says that it may hold secrets.
@@ -65,17 +68,23 @@ func Survey(ctx context.Context, checkout string, list Lister, settings config.L
 	files.exempt = func(name string) bool {
 		return harmless.Match(strings.ToLower(name)) || hidden.Match(strings.ToLower(name))
 	}
-	err := walk(ctx, list, "", slices.Concat(settings.SecretFiles, settings.HiddenFiles), func(name string, entry fs.DirEntry) {
+	files.globs = slices.Concat(settings.SecretFiles, settings.HiddenFiles)
+	files.sort = func(files *Files, name string) {
 		switch lower := strings.ToLower(name); {
-		case entry.IsDir():
-			files.GitDirs = append(files.GitDirs, name)
 		case hidden.Match(lower):
 			files.Hidden = append(files.Hidden, name)
 		case harmless.Match(lower):
 		case secret.Match(lower):
-			files.suspects = append(files.suspects, candidate{path: name, certain: true, named: true})
+			files.candidates = append(files.candidates, candidate{path: name, certain: true, named: true})
 		case isKey(path.Base(lower)) || mayHoldSecrets(path.Base(lower)):
-			files.suspects = append(files.suspects, candidate{path: name, certain: isKey(path.Base(lower))})
+			files.candidates = append(files.candidates, candidate{path: name, certain: isKey(path.Base(lower))})
+		}
+	}
+	err := walk(ctx, list, "", files.globs, func(name string, entry fs.DirEntry) {
+		if entry.IsDir() {
+			files.GitDirs = append(files.GitDirs, name)
+		} else {
+			files.sort(files, name)
 		}
 	})
 	if err != nil {
@@ -87,10 +96,10 @@ func Survey(ctx context.Context, checkout string, list Lister, settings config.L
 }
 
 // dropFixtures clears the samples that a project keeps in git for its tests, or
-// one search of the tree would label every task. In doubt a file stays suspect.
+// one search of the tree would label every task. In doubt a file stays a candidate.
 func (f *Files) dropFixtures(ctx context.Context) {
 	var samples []string
-	for _, s := range f.suspects {
+	for _, s := range f.candidates {
 		if !s.named && slices.ContainsFunc(strings.Split(strings.ToLower(path.Dir(s.path)), "/"), isFixtureFolder) {
 			samples = append(samples, s.path)
 		}
@@ -100,7 +109,7 @@ func (f *Files) dropFixtures(ctx context.Context) {
 	}
 	if checkout, err := git.Find(ctx, f.checkout); err == nil {
 		committed, _ := checkout.Unchanged(ctx, samples)
-		f.suspects = slices.DeleteFunc(f.suspects, func(s candidate) bool { return committed[s.path] })
+		f.candidates = slices.DeleteFunc(f.candidates, func(s candidate) bool { return committed[s.path] })
 	}
 }
 

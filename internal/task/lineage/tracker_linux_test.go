@@ -121,8 +121,8 @@ func TestOnlyACommittedFixtureIsHarmless(t *testing.T) {
 	repo.Commit("Add keys", testrepos.Files{"testdata/sample.key": "a", "testdata/edited.key": "b", "deploy/committed.key": "c"})
 	repo.Write(testrepos.Files{"testdata/edited.key": "real", "testdata/loose.key": "real"})
 	files, err := Survey(t.Context(), w.checkout, OnDisk(w.checkout), config.Lineage{})
-	if w.must(err); len(files.suspects) != 3 || slices.ContainsFunc(files.suspects, func(s candidate) bool { return s.path == "testdata/sample.key" }) {
-		t.Errorf("the suspects are %v", files.suspects)
+	if w.must(err); len(files.candidates) != 3 || slices.ContainsFunc(files.candidates, func(s candidate) bool { return s.path == "testdata/sample.key" }) {
+		t.Errorf("the suspects are %v", files.candidates)
 	}
 }
 
@@ -249,7 +249,7 @@ func TestAPlaceThatTheTaskChoseIsNotLearned(t *testing.T) {
 func TestHiddenFilesAreListedAndNotWatched(t *testing.T) {
 	w := newWorld(t, map[string]string{"a/.env": "x", "prod.key": "x", "README.md": "x"})
 	files, err := Survey(t.Context(), w.checkout, OnDisk(w.checkout), config.Lineage{HiddenFiles: []string{".env", "*.key"}})
-	if w.must(err); !slices.Equal(files.Hidden, []string{"a/.env", "prod.key"}) || len(files.suspects) > 0 {
+	if w.must(err); !slices.Equal(files.Hidden, []string{"a/.env", "prod.key"}) || len(files.candidates) > 0 {
 		t.Errorf("got %+v", files)
 	}
 }

@@ -15,3 +15,17 @@ func renameExclusive(dir int, name string, newDir int, newName string) error {
 }
 
 func syncFileSystem(fd int) error { return unix.Syncfs(fd) }
+
+func exchange(dir int, name string, otherDir int, other string) error {
+	err := unix.Renameat2(dir, name, otherDir, other, unix.RENAME_EXCHANGE)
+	if errors.Is(err, unix.EINVAL) {
+		return errors.ErrUnsupported
+	}
+	return err
+}
+
+// hasWriter asks for a lease, which the kernel refuses while anybody has the file open for writing.
+func hasWriter(fd int) bool {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	return errors.Is(err, unix.EAGAIN)
+}

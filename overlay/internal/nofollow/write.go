@@ -94,6 +94,35 @@ func (f *Folder) Move(name string, to *Folder, newName string) error {
 	return nil
 }
 
+// Exchange swaps a path with one of another folder, so that neither is ever missing.
+// Where the file system cannot, the error is errors.ErrUnsupported.
+func (f *Folder) Exchange(name string, with *Folder, other string) error {
+	f.Forget()
+	with.Forget()
+	return f.at("replace", name, func(dir int, base string) error {
+		return with.at("replace", other, func(otherDir int, otherBase string) error { return exchange(dir, base, otherDir, otherBase) })
+	})
+}
+
+// RemoveFolder removes an empty folder.
+func (f *Folder) RemoveFolder(name string) error {
+	defer f.Forget()
+	return f.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
+}
+
+// IsBeingWritten reports whether some process has a file open for writing.
+func (f *Folder) IsBeingWritten(name string) (is bool) {
+	_ = f.at("read", name, func(dir int, base string) error {
+		fd, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		is = hasWriter(fd)
+		return unix.Close(fd)
+	})
+	return is
+}
+
 // Loosen lets the owner into a folder. The result puts its mode back, given
 // where it then is.
 func (f *Folder) Loosen(name string) func(*Folder, string) {

@@ -30,6 +30,8 @@ type Entry struct {
 	sum   [sha256.Size]byte // of a file's content; zero for a large one
 	// An original with no inode may have changed unnoticed, and is copied again.
 	original, copied stamp
+	// synced means that a running task may have had a hand in the copy. The next task gets a new one.
+	synced bool
 }
 
 // A stamp changes whenever its file does. A process can set a file's mtime, but
@@ -84,6 +86,9 @@ func (e *Entry) Node() *nofollow.Node {
 	}
 	return n
 }
+
+// Synced reports whether the entry was agreed on while a task ran.
+func (e *Entry) Synced() bool { return e != nil && (e.synced || e.original.inode == 0) }
 
 // Untouched reports whether n, which was seen in the workspace, is still the copy that was made.
 func (e *Entry) Untouched(n *nofollow.Node) bool {
@@ -156,7 +161,11 @@ var errDamaged = errors.New("it is damaged")
 func (e *Entry) MarshalBinary() ([]byte, error) { return e.appendTo(nil), nil }
 
 func (e *Entry) appendTo(out []byte) []byte {
-	for _, n := range [...]int64{e.mtime, int64(e.original.inode), e.original.ctime, e.original.size, int64(e.copied.inode), e.copied.ctime, e.copied.size} {
+	inode := e.original.inode
+	if e.synced {
+		inode = 0
+	}
+	for _, n := range [...]int64{e.mtime, int64(inode), e.original.ctime, e.original.size, int64(e.copied.inode), e.copied.ctime, e.copied.size} {
 		out = binary.LittleEndian.AppendUint64(out, uint64(n))
 	}
 	for _, n := range [...]int{int(e.perm), len(e.Name), len(e.link), len(e.Children)} {

@@ -64,9 +64,6 @@ func (w *Workspace) Base(r *Repo) *git.Checkout { return w.baseAt(r, w.in("base"
 
 // fresh is Base with the copy of the work tree, which git may look at only until a task has run.
 func (w *Workspace) fresh(r *Repo) *git.Checkout {
-	if w.inPlace {
-		return w.Base(r)
-	}
 	return w.baseAt(r, w.in(treeName, r.Path))
 }
 
@@ -91,7 +88,7 @@ func (w *Workspace) gitDirOf(place string) (outer, rest string) {
 func baseOf(gitDir string) string { return "base/" + short(gitDir) }
 
 func (w *Workspace) viewOf(gitDir string) string {
-	if !w.inPlace && path.Base(gitDir) == ".git" && !filepath.IsAbs(gitDir) {
+	if path.Base(gitDir) == ".git" && !filepath.IsAbs(gitDir) {
 		return path.Join(treeName, gitDir)
 	}
 	return "git/" + short(gitDir)

@@ -23,12 +23,14 @@ import (
 // A mirror makes one folder equal to another, and touches only what differs from
 // the Entry that its last run left. Nothing else may write to the copy meanwhile.
 type mirror struct {
-	from, to string // with no "to", it only brings the Entry up to date
+	from, to string
 
 	// place makes one file of the copy, and fills in its entry. Nil copies it.
 	place func(from, to int, name string, e *Entry) error
 	// immutable means that a file changes only by being replaced.
 	immutable bool
+	// additive keeps what the original no longer has, until a run that is not.
+	additive bool
 	// skip leaves a name of the original out. Siblings are the names of its folder.
 	skip func(dir, base string, siblings []string) bool
 	// keep lists the paths of the copy that stay as they are, with their entries.
@@ -68,7 +70,7 @@ func share(workers *errgroup.Group, do func() error) error {
 // run brings the copy and root up to date. After an error, neither can be
 // relied on until a run that suspects every folder.
 func (m *mirror) run(ctx context.Context, root *Entry) error {
-	if info, err := os.Lstat(m.to); m.to != "" && (err != nil || !info.IsDir() || root.kind == "") {
+	if info, err := os.Lstat(m.to); err != nil || !info.IsDir() || root.kind == "" {
 		if err := errors.Join(sandbox.RemoveAll(m.to), os.MkdirAll(m.to, 0o700)); err != nil {
 			return err
 		}
@@ -112,6 +114,10 @@ func (m *mirror) folder(from int, dir string, e *Entry) error {
 		if names, err = v.list(); err != nil {
 			return v.fault(".", err)
 		}
+	}
+	if m.additive && !same {
+		kept := slices.DeleteFunc(namesOf(e), func(base string) bool { return slices.Contains(names, base) })
+		names, v.partial = slices.Sorted(slices.Values(append(names, kept...))), len(kept) > 0
 	}
 	if err := errors.Join(m.ctx.Err(), v.removeStrays(e, names)); err != nil {
 		return err
@@ -252,9 +258,7 @@ func (v *folderSync) close() {
 }
 
 func (v *folderSync) remove(base string) error {
-	if v.changed = true; v.mirror.to == "" {
-		return nil
-	}
+	v.changed = true
 	if err := v.open(); err != nil {
 		return err
 	}
@@ -300,7 +304,7 @@ func (v *folderSync) update(base string, old *Entry, listed bool) (*Entry, error
 		}
 		old = nil
 	}
-	if old != nil && listed && (v.immutable || old.kind == nofollow.Dir) {
+	if old != nil && (v.additive || listed && (v.immutable || old.kind == nofollow.Dir)) {
 		return old, nil
 	}
 	kind := nofollow.Special
@@ -360,9 +364,6 @@ func (v *folderSync) make(e *Entry) (err error) {
 		}
 		e.link = string(target[:n])
 	}
-	if v.mirror.to == "" {
-		return nil
-	}
 	if err := v.open(); err != nil {
 		return err
 	}
@@ -396,7 +397,7 @@ func (e *Entry) seal(dir int, name string, dated bool) error {
 
 // finish gives a folder that was opened the original's mode and time, and nothing else.
 func (v *folderSync) finish(e *Entry, moved bool) error {
-	if v.changed = v.changed || moved; v.mirror.to == "" || v.to < 0 && !moved {
+	if v.changed = v.changed || moved; v.to < 0 && !moved {
 		return nil
 	}
 	if err := v.open(); err != nil {

@@ -102,9 +102,7 @@ func (w *Workspace) skipInTree(dir, base string, _ []string) bool {
 }
 
 func (w *Workspace) copyTree(ctx context.Context, m *mirror) (*mirror, error) {
-	if m.from, m.to, m.placed = w.checkout.Root, w.in(treeName), &w.Placed; w.inPlace {
-		m.to, m.suspect = "", nil
-	}
+	m.from, m.to, m.placed = w.checkout.Root, w.in(treeName), &w.Placed
 	err := m.run(ctx, w.Tree)
 	w.unsaved = w.unsaved || len(m.changed) > 0
 	return m, err
@@ -197,7 +195,7 @@ func (w *Workspace) busy(before map[string]stamp, lastChange time.Time) string {
 func (w *Workspace) prepareRepos(ctx context.Context, stale map[string]bool) error {
 	saved := false
 	for _, r := range w.git.Repos {
-		if !stale[r.Path] || w.inPlace {
+		if !stale[r.Path] {
 			continue
 		}
 		err := w.restampIndex(r)

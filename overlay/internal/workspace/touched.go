@@ -14,6 +14,13 @@ import (
 // Touched holds the folders of a copy in which a stamp has changed, and those above them.
 type Touched map[string]bool
 
+// Add adds a folder, and those above it.
+func (t Touched) Add(dir string) {
+	for ; !t[dir]; dir = path.Dir(dir) {
+		t[dir] = true
+	}
+}
+
 // touchedIn looks at the stamp of every path of a copy that nothing writes any more.
 func touchedIn(ctx context.Context, dir string, root *Entry) (Touched, error) {
 	s := &stampCheck{found: Touched{}}
@@ -49,9 +56,7 @@ func (s *stampCheck) folder(fd int, dir string, e *Entry) error {
 	if touched {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		for above := dir; !s.found[above]; above = path.Dir(above) {
-			s.found[above] = true
-		}
+		s.found.Add(dir)
 	}
 	return s.ctx.Err()
 }

@@ -47,7 +47,6 @@ type Workspace struct {
 
 	dir      string
 	checkout *git.Checkout
-	inPlace  bool
 	excludes string
 	git      gitCopies
 
@@ -56,6 +55,7 @@ type Workspace struct {
 	unsaved  bool    // Tree has changed
 	renewGit bool    // the bases are new, and the views are still to be made
 	mounted  bool
+	covered  []string            // the paths of the work tree that Mounts has replaced or removed
 	used     map[string]bool     // the copies that this refresh has made
 	borrowed map[string][]string // the object stores of each git directory, as the task sees them
 }
@@ -72,18 +72,10 @@ type touchedRecord struct {
 	Touched Touched
 }
 
-// Options say how a checkout is copied.
-type Options struct {
-	// InPlace copies only the git directories. The task writes the real work tree.
-	InPlace bool
-	// Excludes is the user's own file of ignore rules.
-	Excludes string
-}
-
 // Open reads the workspace in dir, which may be empty. With an error it returns
-// an empty workspace, which Refresh makes anew.
-func Open(dir string, checkout *git.Checkout, o Options) (*Workspace, error) {
-	w := &Workspace{dir: dir, checkout: checkout, inPlace: o.InPlace, excludes: o.Excludes, Tree: &Entry{}}
+// an empty workspace, which Refresh makes anew. Excludes is the user's own file of ignore rules.
+func Open(dir string, checkout *git.Checkout, excludes string) (*Workspace, error) {
+	w := &Workspace{dir: dir, checkout: checkout, excludes: excludes, Tree: &Entry{}}
 	var last touchedRecord
 	w.trusted = w.load(touchedName, &last) == nil && last.Boot != "" && last.Boot == bootID()
 	w.touched = last.Touched
@@ -179,9 +171,7 @@ func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (sandbox.Spec
 		return spec, fmt.Errorf("cannot make the task's workspace: %w", err)
 	}
 	spec.Mounts = append(slices.Clone(spec.Mounts), sandbox.Mount{Target: objectsInside, Source: w.in("objects")})
-	if !w.inPlace {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Bind, Target: w.checkout.Root, Source: w.Files()})
-	}
+	spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Bind, Target: w.checkout.Root, Source: w.Files()})
 	for _, dir := range w.git.Dirs {
 		if view := w.viewOf(dir); !nofollow.Under(view, treeName) {
 			spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Bind, Target: w.abs(dir), Source: w.in(view)})
@@ -196,7 +186,7 @@ func (w *Workspace) copyOf(host string) (name, rest string, copied bool) {
 	if outer, rest := w.gitDirOf(place); outer != "" {
 		return baseOf(outer), rest, true
 	}
-	return treeName, place, !w.inPlace && host != "" && !filepath.IsAbs(place)
+	return treeName, place, host != "" && !filepath.IsAbs(place)
 }
 
 func (w *Workspace) entries(name string) *Entry {
@@ -208,6 +198,9 @@ func (w *Workspace) entries(name string) *Entry {
 
 // mayCover reports whether a path of a copy is still the user's, and not the task's work.
 func (w *Workspace) mayCover(name, rest string, e *Entry) bool {
+	if !w.mounted && name == treeName {
+		w.covered = append(w.covered, rest)
+	}
 	if w.mounted || e == nil || name != treeName {
 		return !w.mounted && e != nil && w.renewGit
 	}
@@ -272,9 +265,7 @@ func (w *Workspace) awaitTick() error {
 // Touched returns the folders of the work tree that the task has touched, and
 // notes them for the next refresh. Call it once nothing writes the copy any more.
 func (w *Workspace) Touched(ctx context.Context) (_ Touched, err error) {
-	if w.touched = (Touched{}); !w.inPlace {
-		w.touched, err = touchedIn(ctx, w.Files(), w.Tree)
-	}
+	w.touched, err = touchedIn(ctx, w.Files(), w.Tree)
 	return w.touched, err
 }
 
@@ -309,10 +300,4 @@ func (w *Workspace) Repository(name string) *nofollow.Node {
 	}
 	defer top.Close()
 	return top.Repository(baseOf(name))
-}
-
-// Look describes a folder as it is now, with no copy made.
-func Look(ctx context.Context, dir string) (*Entry, error) {
-	root := &Entry{}
-	return root, (&mirror{from: dir}).run(ctx, root)
 }
