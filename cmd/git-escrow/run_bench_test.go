@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,4 +73,53 @@ func worldWithFiles(b *testing.B, tracked, ignored int) *taskWorld {
 	time.Sleep(time.Second) // so that git trusts its index
 	w.work.Git("status")
 	return w
+}
+
+// BenchmarkLive reports how long an edit takes to reach a checkout of 50,000 files,
+// the CPU that an idle task uses there, and the time of a build inside to one outside.
+func BenchmarkLive(b *testing.B) {
+	w := worldWithFiles(b, 50_000, 0)
+	const build = "rm -rf dist; mkdir dist; for d in $(seq 0 299); do mkdir dist/$d; for f in src/$d/*; do gzip -9 < $f > dist/$d/${f##*/}.gz; done; done"
+	cmd := w.command(taskArgs(`while read -r line; do sh -ec "$line"; echo; done`, "--in-place")...)
+	in, _ := cmd.StdinPipe()
+	out, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _, _ = in.Close(), cmd.Wait() }()
+	inside := func(script string) time.Duration {
+		start := time.Now()
+		fmt.Fprintln(in, script)
+		_, _ = out.Read(make([]byte, 1))
+		return time.Since(start)
+	}
+	cpu := func() (ticks float64) {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", cmd.Process.Pid))
+		for _, field := range strings.Fields(string(stat))[13:17] {
+			n, _ := strconv.ParseFloat(field, 64)
+			ticks += n
+		}
+		return ticks
+	}
+	inside("sleep 5")
+	var delays []time.Duration
+	for b.Loop() {
+		content := fmt.Sprintln(len(delays))
+		inside("echo " + strings.TrimSpace(content) + " > src/1/20.js")
+		start := time.Now()
+		w.await(func() string { return "the edit" }, func() bool { got, _ := os.ReadFile(w.work.Dir + "/src/1/20.js"); return string(got) == content })
+		delays = append(delays, time.Since(start))
+		time.Sleep(time.Second)
+	}
+	before := cpu()
+	time.Sleep(20 * time.Second)
+	b.ReportMetric((cpu()-before)/20, "idle-CPU-%")
+	w.exits(0, "cp", "-a", ".", w.root+"/copy")
+	start := time.Now()
+	w.exits(0, "sh", "-ec", "cd ../copy; "+build)
+	outside := time.Since(start)
+	slices.Sort(delays)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(delays[len(delays)*95/100].Seconds()*1000, "p95-ms")
+	b.ReportMetric(inside(build).Seconds()/outside.Seconds(), "build-ratio")
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strings"
@@ -140,4 +141,30 @@ func TestTasksOfVersion1Open(t *testing.T) {
 	w.prints("git status -s; git branch --list from-held", "M held\n  from-held")
 	w.task(0, `test "$(git log --format=%s | xargs)" = "Task Start"; test ! -e mine; test ! -e gone; grep task lines; git commit -qm Gone gone`, "--resume", "bfc907bb")
 	w.prints("cat draft; git log --format=%s topic", "draft\nGone\nTask\nStart")
+}
+
+func TestASecretThatArrivesInALiveTaskLabelsItOnlyIfRead(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	w.work.Write(testrepos.Files{"old.key": testrepos.MadeUpToken()})
+	const until = "echo $ESCROW_TASK; until test -e new.key && test -e go; do sleep 0.05; done; "
+	for script, labelled := range map[string]bool{"true": false, "cat old.key": true, "cat new.key": true} {
+		cmd, id, rest := w.started(until+script+" >/dev/null; git push -q origin HEAD:refs/heads/$ESCROW_TASK", "--in-place")
+		w.wantAll(w.exits(0, "git-escrow", "status"), "task "+id[:8]+" (sh) has run for")
+		w.work.Write(testrepos.Files{"old.key": testrepos.MadeUpToken() + "\n", "new.key": testrepos.MadeUpToken()})
+		w.work.Write(testrepos.Files{"go": ""})
+		_, _ = io.Copy(io.Discard, rest)
+		if err := cmd.Wait(); (err != nil) != labelled {
+			t.Errorf("after %q the push gives %v", script, err)
+		}
+		w.prints("rm go new.key", "")
+	}
+}
+
+func TestShowHasTheChangesOfARunningTask(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	_, id, _ := w.started("echo so far >> README.md; echo x > .envrc; echo $ESCROW_TASK; sleep 600", "--staged")
+	w.wantAll(w.exits(0, "git-escrow", "show", id), "is running", "+so far", "(startup-code)")
+	w.prints("git status -s; git-escrow status --json", "[]")
 }

@@ -10,8 +10,6 @@ import (
 	"os"
 	"slices"
 
-	"example.com/git-escrow/overlay"
-
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/boundary"
