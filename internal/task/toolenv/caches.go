@@ -48,7 +48,6 @@ type cache struct {
 	clones   string // a folder in it with git clones, whose URLs may hold tokens
 }
 
-
 func usualCaches(home string) []cache {
 	in := filepath.Join
 	xdg := cmp.Or(os.Getenv("XDG_CACHE_HOME"), in(home, ".cache"))
