@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -40,8 +41,10 @@ func (p *giteaProject) moveTo(repo string) {
 func (g *gatedGitea) hookStatus(t *testing.T, status int, repo string) hookReport {
 	t.Helper()
 	var reports []hookReport
-	said, _, _ := strings.Cut(g.gate.exits(t, status, "/", "hook", "status", "--json", g.Dir(repo)), "\n")
-	must(t, json.Unmarshal([]byte(said), &reports))
+	said := g.gate.exits(t, status, "/", "hook", "status", "--json", g.Dir(repo))
+	if err := json.Unmarshal(regexp.MustCompile(`(?m)^\[.*`).Find([]byte(said)), &reports); err != nil { // standard error is in it too
+		t.Fatalf("%v:\n%s", err, said)
+	}
 	return reports[0]
 }
 

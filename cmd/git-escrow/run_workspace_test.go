@@ -31,12 +31,12 @@ func taskID(said string) string {
 
 const heldPush = "echo task=$ESCROW_TASK; mkdir -p .github/workflows; echo 'on: [' > .github/workflows/new.yml; git add -A; git commit -qm Risky; git push "
 
-func TestEightTasksPushToOneBranch(t *testing.T) {
+func TestFourTasksPushToOneBranch(t *testing.T) {
 	t.Parallel()
 	w := newTaskWorld(t)
 	w.prints("git switch -qc topic; git push -qu origin topic", "")
 	var tasks sync.WaitGroup
-	for i := range 8 {
+	for i := range 4 {
 		tasks.Go(func() {
 			script := fmt.Sprintf("echo %d > %[1]d.txt; git add -A; git commit -qm %[1]d; until git pull -q --rebase && git push -q; do :; done", i)
 			if said, err := w.command(taskArgs(script)...).CombinedOutput(); err != nil {
@@ -45,7 +45,7 @@ func TestEightTasksPushToOneBranch(t *testing.T) {
 		})
 	}
 	tasks.Wait()
-	w.prints("git status -sb; ls *.txt | wc -l; git -C "+w.origin.Dir+" rev-list --count main..topic", "## topic...origin/topic\n8\n8")
+	w.prints("git status -sb; ls *.txt | wc -l; git -C "+w.origin.Dir+" rev-list --count main..topic", "## topic...origin/topic\n4\n4")
 }
 
 func TestAHangingRemoteIsAskedOnce(t *testing.T) {

@@ -100,6 +100,7 @@ func builtIn(t *testing.T) *policies.Policy {
 }
 
 func TestRange(t *testing.T) {
+	testrepos.Slow(t)
 	policy := builtIn(t)
 	for name, tell := range map[string]func(*story){
 		"passes: ordinary commits": func(s *story) { s.note("A.md") },

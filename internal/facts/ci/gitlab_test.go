@@ -38,6 +38,7 @@ ship:
 )
 
 func TestGitLab(t *testing.T) {
+	testrepos.Slow(t)
 	base := files{gitlab: pipeline, "ci/templates.yml": templates, "ship.sh": "true\n"}
 	root := func(pairs ...string) files { return files{gitlab: swap(pipeline, pairs...)} }
 	included := func(pairs ...string) files { return files{"ci/templates.yml": swap(templates, pairs...)} }

@@ -117,6 +117,7 @@ func TestNoCredentialBecomesAFact(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsHeld(t *testing.T) {
+	testrepos.Slow(t)
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))

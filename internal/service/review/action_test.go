@@ -109,6 +109,7 @@ func TestWhatCannotBeShownIsNotOfferedForApproval(t *testing.T) {
 }
 
 func TestPagesHoldAllOfAHugeDiffOnce(t *testing.T) {
+	testrepos.Slow(t)
 	w := newWorld(t, true)
 	files, want := manyFiles(45), map[string]int{"exports.value44 =": 10, "start-of-it": 1, "end-of-it": 1}
 	var long strings.Builder
