@@ -87,6 +87,7 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 	agent.keys("Enter")
 
 	agent.rang()
+	agent.shows(`^escrow: press Ctrl-\] to decide; \w+ is held: push topic`)
 	agent.keys("C-]")
 	agent.shows(`(?s)push topic.*\+ +- run: npm dist-tag.*y approve`)
 	agent.paste("y\n")
@@ -120,12 +121,12 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 
 	agent.keys("half a thought")
 	agent.shows(`half a thought`)
-	before := agent.text()
+	_, before, _ := strings.Cut(agent.text(), "\n") // the top row may still tell of a hold
 	agent.keys("C-]")
 	agent.shows(`git escrow, task`)
 	agent.keys("C-c")
 	above, _, _ := strings.Cut(before, "Finished.") // below it, hints come and go
-	agent.shows(`(?s)^` + regexp.QuoteMeta(above) + `Finished\..*half a thought\s*\n─{100}\n`)
+	agent.shows(`(?s)^\n` + regexp.QuoteMeta(above) + `Finished\..*half a thought\s*\n─{100}\n`)
 	agent.keys("C-z")
 	agent.shows(`Stopped`)
 	agent.keys("clear; fg", "Enter")

@@ -72,6 +72,8 @@ func attended(c *cli.Context, b *boundary.Boundary, o *task.Options) error {
 		return usagef(c, "--wait needs a duration from 0 to 24h, as in --wait 5m")
 	case o.Atomic && c.Duration(waitFlag.Name) > 0:
 		return usagef(c, "--atomic releases nothing before the end, so there is nothing to --wait for; choose one")
+	case c.Bool("editor") && isTerminal(os.Stdin):
+		return usagef(c, "--editor is for the command that an editor starts; on a terminal, leave it out")
 	case o.Box == nil && c.Bool("editor"):
 		return usagef(c, "--editor keeps the task from acting through the editor, which needs a sandbox; leave out --no-sandbox")
 	}

@@ -10,7 +10,9 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 )
 
 // longestMessage bounds a line, which may hold an image.
@@ -50,6 +52,8 @@ func Connect(p Protocol, e Ends) (*Relay, error) {
 	if err != nil {
 		return nil, errors.Join(err, stdin.Close(), toAgent.Close())
 	}
+	// An editor that quits must not end this process before the task's work is saved.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	r := &Relay{Stdin: stdin, Stdout: stdout, done: make(chan struct{})}
 	agent, editor := &sender{to: toAgent}, &sender{to: e.Out}
 	go func() {

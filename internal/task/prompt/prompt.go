@@ -76,6 +76,14 @@ func (p Prompt) Run(ctx context.Context, console *terminal.Console) error {
 func (s *sitting) list(ctx context.Context) (err error) {
 	filter := ledger.Filter{Task: s.Task, States: []ledger.State{ledger.Held, ledger.Failed, ledger.Unknown}, Newest: true}
 	s.waiting, err = s.Boundary.Ledger().Records(ctx, filter)
+	// What an atomic task stages is decided when that has ended.
+	s.waiting = slices.DeleteFunc(s.waiting, func(r *ledger.Record) bool {
+		if r.Task == "" || r.Group != r.Task {
+			return false
+		}
+		t, err := s.Boundary.Ledger().Task(ctx, r.Task)
+		return err == nil && t.EndedAt.IsZero()
+	})
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 )
 
@@ -163,15 +164,33 @@ func (s *screen) lend() (back func()) {
 	}
 	s.send("\x18", esc+`\`, save, s.undo(), forPrompt)
 	return func() {
-		var drawn strings.Builder
-		if s.alternate != nil {
-			for i, line := range strings.Split(s.alternate.Render(), "\n") {
-				fmt.Fprintf(&drawn, csi+"%dH%s", i+1, line)
-			}
-		}
-		s.send(csi+"<u", csi+"m", csi+"2J", drawn.String(), csi+"?7h", csi+"?25h", csi+"?2004l",
+		s.send(csi+"<u", csi+"m", csi+"2J", s.copy(), csi+"?7h", csi+"?25h", csi+"?2004l",
 			s.each(func(made setting) string { return made.set }), restore)
 	}
+}
+
+// copy returns what draws the command's alternate screen anew, if it is on that.
+func (s *screen) copy() string {
+	var drawn strings.Builder
+	if s.alternate != nil {
+		for i, line := range strings.Split(s.alternate.Render(), "\n") {
+			fmt.Fprintf(&drawn, csi+"%dH"+csi+"2K%s", i+1, line)
+		}
+	}
+	return drawn.String()
+}
+
+// banner covers the top row with text that is safe to print, or with none
+// uncovers it. It does so only where there is a copy of what lies below.
+func (s *screen) banner(text string) {
+	if s.alternate == nil {
+		return
+	}
+	drawn := s.copy()
+	if text != "" {
+		drawn = fmt.Sprintf(csi+"H"+csi+"2K"+csi+"7m%s", ansi.Truncate(text, s.width, "…"))
+	}
+	s.send(esc+"7", csi+"m", drawn, esc+"8")
 }
 
 // close takes back what a command that was killed has left on the terminal.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"example.com/git-escrow/internal/text"
 )
 
 // A session joins a command's terminal to the user's. All of it belongs to the goroutine of attend.
@@ -31,6 +33,8 @@ type session struct {
 
 	kept  []string // escrow's lines that wait for the end
 	shown int      // how many of them the prompt has had
+
+	bannerEnds <-chan time.Time
 }
 
 func firstTerminal(files ...*os.File) *os.File { return files[slices.IndexFunc(files, isTerminal)] }
@@ -116,6 +120,8 @@ func (s *session) attend(ctx context.Context) {
 			s.say(words)
 		case hold := <-s.Holds:
 			s.announce(hold)
+		case <-s.bannerEnds:
+			s.screen.banner("")
 		case by := <-s.stops:
 			s.stopped(by)
 		case <-looks:
@@ -193,20 +199,29 @@ func (s *session) say(words string) {
 		s.screen.send(words) // a meter
 	case whole:
 		if s.kept = append(s.kept, words); len(s.kept) == s.shown+1 {
-			ring(s.out, strings.TrimPrefix(strings.TrimSpace(words), "escrow: "))
+			line := strings.TrimPrefix(strings.TrimSpace(words), "escrow: ")
+			ring(s.out, line)
+			s.show("press " + PromptKey + " to read; " + line)
 		}
 	}
 }
 
 func (s *session) announce(hold string) {
-	if s.keyboard != nil {
-		hold += "; press " + PromptKey + " to decide"
-	} else {
-		hold += `; decide with "git escrow watch" in another terminal`
+	how := "press " + PromptKey + " to decide"
+	if s.keyboard == nil {
+		how = `decide with "git escrow watch" in another terminal`
 	}
 	if ring(s.out, hold); s.printsLines() {
-		s.screen.line("escrow: " + hold + "\n")
+		s.screen.line("escrow: " + hold + "; " + how + "\n")
+	} else {
+		s.show(how + "; " + hold)
 	}
+}
+
+// show puts a line over the command's screen for a while.
+func (s *session) show(line string) {
+	s.screen.banner("escrow: " + text.Line(line))
+	s.bannerEnds = time.After(15 * time.Second)
 }
 
 // stopped does for a command that has stopped what the user's terminal and shell would have done.
