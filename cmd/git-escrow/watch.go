@@ -58,19 +58,21 @@ func answers(b *boundary.Boundary, chosen func() (attest.Signer, error)) []promp
 
 const usualWait, longestWait = 90 * time.Second, 24 * time.Hour
 
-var waitFlag = &cli.DurationFlag{
+var waitFlag = &cli.StringFlag{
 	Name: "wait", Usage: "keep a held push or request waiting for a decision for `DURATION`", DefaultText: "90s on a terminal, else 0",
 }
 
 // attended fills in the options that depend on who is there.
-func attended(c *cli.Context, b *boundary.Boundary, o *task.Options) error {
-	if o.Wait = c.Duration(waitFlag.Name); !c.IsSet(waitFlag.Name) && terminal.Interactive() {
+func attended(c *cli.Context, b *boundary.Boundary, o *task.Options) (err error) {
+	if c.IsSet(waitFlag.Name) {
+		o.Wait, err = time.ParseDuration(c.String(waitFlag.Name))
+	} else if terminal.Interactive() && !o.Atomic {
 		o.Wait = usualWait
 	}
 	switch {
-	case o.Wait < 0 || o.Wait > longestWait:
+	case err != nil || o.Wait < 0 || o.Wait > longestWait:
 		return usagef(c, "--wait needs a duration from 0 to 24h, as in --wait 5m")
-	case o.Atomic && c.Duration(waitFlag.Name) > 0:
+	case o.Atomic && o.Wait > 0:
 		return usagef(c, "--atomic releases nothing before the end, so there is nothing to --wait for; choose one")
 	case c.Bool("editor") && isTerminal(os.Stdin):
 		return usagef(c, "--editor is for the command that an editor starts; on a terminal, leave it out")
