@@ -20,7 +20,7 @@ const (
 	RolePolicy   = "policy"    // the policy allowed the action, and escrow's key signs
 	RolePerson   = "person"    // a person signs with their own key
 	RoleSignedIn = "signed-in" // escrow's key signs for a person who signed in to the review pages
-	RoleCarried  = "carried"   // escrow's key signs for a person who approved the same change before it reached the forge
+	RoleCarried  = "carried"   // escrow's key signs for a person who approved the same change before, or gave a grant
 )
 
 // AnyHolder is the holder of a pass that whoever proposes its action may use.
@@ -28,6 +28,10 @@ const AnyHolder = "*"
 
 // LandedHolder is the holder of a pass for commits or a tag that had landed already.
 const LandedHolder = "(landed)"
+
+// GrantContent is the content of a grant: a pass that names a scope as its target, a
+// task as its state if it is for one, and rules as its findings. It admits nothing itself.
+const GrantContent = "grant"
 
 // A Pass authorizes one action, once.
 type Pass struct {
@@ -86,6 +90,9 @@ func (p *Pass) Sign(signer Signer) (err error) {
 	p.Signature, err = signer.Sign(p.Encode())
 	return err
 }
+
+// IsPersons reports whether a person issued the pass, and neither the policy nor an earlier approval.
+func (p *Pass) IsPersons() bool { return p.Role == RolePerson || p.Role == RoleSignedIn }
 
 // Expiry is the first moment at which the pass is no longer good.
 func (p *Pass) Expiry() time.Time { return time.UnixMilli(p.NotAfter).UTC() }

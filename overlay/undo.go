@@ -56,7 +56,7 @@ func (d *Door) Undo(ctx context.Context, task, to, by string) (records []*ledger
 			return records, fmt.Errorf("cannot undo task %.8s: %w", task, err)
 		}
 		records = append(records, record)
-		if err := d.boundary.Store().Note(ctx, ledger.Entry{Event: "undone", Action: record.ID, Kind: record.Kind, Repo: record.Repo, Target: record.Target, Task: task, By: by}); err != nil {
+		if err := d.boundary.Undone(ctx, record, by); err != nil {
 			return records, err
 		}
 	}

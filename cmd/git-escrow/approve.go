@@ -7,16 +7,16 @@ import (
 	"math"
 	"slices"
 
-	"example.com/git-escrow/overlay"
-
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay"
 )
 
 func approveCommands() []*cli.Command {
@@ -32,6 +32,7 @@ func approveCommands() []*cli.Command {
 			toBranchFlag,
 			markersFlag,
 			signingKeyFlag,
+			rememberFlag,
 			allowDestinationFlag,
 			serverFlag,
 		},
@@ -59,7 +60,7 @@ func runApprove(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkAllowable(c, b, subjects); err != nil {
+	if err := cmp.Or(checkRemember(c, subjects), checkAllowable(c, b, subjects)); err != nil {
 		return err
 	}
 	issuer, err := b.Approvers().FindIssuer(signer)
@@ -116,14 +117,22 @@ func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Reco
 		unit, err = overlay.WithMerges(c.Context, unit, b.Examine)
 	}
 	if err == nil {
-		err = confirm(c, alsoAllowing(c, b, unit, display.Question(unit)), func() error { return show(unit) })
+		err = confirm(c, alsoAllowing(c, b, unit, display.RememberQuestion(unit, rememberedFor(c))), func() error { return show(unit) })
 	}
 	return unit, err
 }
 
 func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
 	unit, err := agreeTo(c, b, r, func(unit []*ledger.Record) error { return showRecords(c, b, unit) })
-	if err == nil {
+	if span, shown := rememberedFor(c), unit; err == nil && span != "" {
+		var grants []attest.Pass
+		unit, grants, err = b.Remember(c.Context, unit, issuer, span)
+		defer func() {
+			for _, p := range grants {
+				say("%s", display.Granted(p, shown))
+			}
+		}()
+	} else if err == nil {
 		unit, err = b.Approve(c.Context, unit, issuer)
 	}
 	if err != nil {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
 )
@@ -20,7 +22,7 @@ func passCommands() []*cli.Command {
 		Subcommands: []*cli.Command{
 			passIssueCommand(),
 			{
-				Name: "list", Usage: "list the passes that can still be used", Action: withOpen(runPassList),
+				Name: "list", Usage: "list the passes and grants that can still be used", Action: withOpen(runPassList),
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "all", Usage: "add those that are used, expired or revoked", DisableDefaultText: true}, jsonFlag},
 			},
 			{Name: "show", Usage: "print a pass as JSON", ArgsUsage: "ID", Action: withOne(showPass)},
@@ -40,11 +42,15 @@ func runPassList(c *cli.Context, b *boundary.Boundary) error {
 		return printJSON(passes)
 	}
 	for _, p := range passes {
+		if p.Content == attest.GrantContent {
+			fmt.Printf("%.8s  %-7s %s (a grant by %s)\n", p.Nonce, b.Approvers().PassState(c.Context, p), display.Grant(p.Pass), text.Line(p.Issuer))
+			continue
+		}
 		fmt.Println(text.Line(fmt.Sprintf("%.8s  %-7s %s in %s (by %s for %s, until %s)",
 			p.Nonce, b.Approvers().PassState(c.Context, p), p.Target, p.Repo, p.Issuer, p.Holder, p.Expiry().Local().Format(time.DateTime))))
 	}
 	if len(passes) == 0 {
-		say("no pass waits to be used")
+		say("no pass waits to be used, and no grant is in force")
 	}
 	return nil
 }

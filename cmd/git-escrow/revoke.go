@@ -19,7 +19,7 @@ func revokeCommands() []*cli.Command {
 		Name:  "revoke",
 		Usage: "end the use of a pass, a key or an agent",
 		Subcommands: []*cli.Command{
-			{Name: "pass", Usage: "void one pass", ArgsUsage: "ID", Action: withOne(revokePass)},
+			{Name: "pass", Usage: "void one pass or grant", ArgsUsage: "ID", Action: withOne(revokePass)},
 			{Name: "key", Usage: "void every pass that a key has signed or will sign", ArgsUsage: "FILE|ID", Action: withOne(revokeKey)},
 			{
 				Name: "agent", Usage: "release nothing more for an agent", ArgsUsage: "NAME", Action: withOne(revokeAgent),

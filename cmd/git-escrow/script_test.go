@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +40,7 @@ func TestScripts(t *testing.T) {
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"project": scriptProject,
 					"risky":   scriptRisky,
+					"api":     scriptAPI,
 					"exits":   scriptExits,
 					"capture": scriptCapture,
 				},
@@ -72,6 +76,18 @@ func scriptProject(ts *testscript.TestScript, _ bool, flags []string) {
 func scriptRisky(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(testrepos.ReleaseWorkflow), []byte(testrepos.Risky()[testrepos.ReleaseWorkflow]), 0o644))
 	ts.Check(ts.Exec("git", "commit", "--quiet", "--all", "--message", "Tag the release as latest"))
+}
+
+// "api" starts a server at $API that tasks may reach. It answers with the body that it got.
+func scriptAPI(ts *testscript.TestScript, _ bool, _ []string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "got %q\n", body)
+	}))
+	ts.Defer(server.Close)
+	ts.Setenv("API", server.URL)
+	settings := fmt.Appendf(nil, "[network]\nallow_private = [%q]\n", server.Listener.Addr())
+	ts.Check(errors.Join(os.MkdirAll(ts.Getenv("ESCROW_HOME"), 0o700), os.WriteFile(filepath.Join(ts.Getenv("ESCROW_HOME"), "config.toml"), settings, 0o600)))
 }
 
 // "exits STATUS PROGRAM [ARG...]" is exec for one exact exit status.

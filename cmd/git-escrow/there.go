@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"os"
@@ -105,7 +106,7 @@ func approveThere(c *cli.Context) error {
 	}
 	service, subjects, err := subjectsThere(c, math.MaxInt)
 	if err == nil {
-		err = checkAllowable(c, service, subjects)
+		err = cmp.Or(checkRemember(c, subjects), checkAllowable(c, service, subjects))
 	}
 	if err != nil {
 		return err

@@ -53,7 +53,7 @@ func answers(b *boundary.Boundary, chosen func() (attest.Signer, error)) []promp
 		}
 		return b.Approvers().FindIssuer(signer)
 	}
-	return []prompt.Answer{prompt.Approve(b, issuer), prompt.Discard(b)}
+	return []prompt.Answer{prompt.Approve(b, issuer), prompt.Remember(b, issuer, "r", approvers.ForTask), prompt.Remember(b, issuer, "a", approvers.ForCheckout), prompt.Discard(b)}
 }
 
 const usualWait, longestWait = 90 * time.Second, 24 * time.Hour

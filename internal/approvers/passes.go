@@ -150,7 +150,7 @@ func (l *List) Stored(ctx context.Context, c *ledger.Tx, r *ledger.Record) ([]Gr
 	}
 	var unused []attest.Pass
 	for _, p := range stored {
-		if p.UsedBy == "" && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried && (p.Attempt == "" || p.After == r.Receipt) {
+		if p.UsedBy == "" && p.IsPersons() && (p.Attempt == "" || p.After == r.Receipt) {
 			unused = append(unused, p.Pass)
 		}
 	}
@@ -208,7 +208,7 @@ func distinctPeople(names []string) (people []string) {
 	return people
 }
 
-// PassState says whether a pass is good, used, revoked, expired or void.
+// PassState says whether a pass is good, used, revoked, expired, idle or void.
 func (l *List) PassState(ctx context.Context, p ledger.StoredPass) string {
 	switch keyRevoked, _ := l.records.IsRevoked(ctx, ledger.AKey, p.Key); {
 	case p.UsedBy != "":
@@ -219,6 +219,11 @@ func (l *List) PassState(ctx context.Context, p ledger.StoredPass) string {
 		return "expired"
 	case !l.recognizes(p.Pass):
 		return "void" // its key was rotated, or taken off the list of approvers
+	}
+	if p.Content == attest.GrantContent && p.State != "" {
+		if task, err := l.records.Task(ctx, p.State); err != nil || !task.EndedAt.IsZero() {
+			return "idle" // until its task is resumed
+		}
 	}
 	if r, err := l.records.Record(ctx, p.Attempt); err == nil && (!r.IsOpen() || r.Receipt != p.After) {
 		return "void" // the attempt that it was for is over

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/git-escrow/attest"
@@ -67,6 +67,10 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 	receipt := ledger.Receipt{ID: approvers.RandomID(), Action: it.ID, Actor: metered.Name, Time: c.Now, Passes: passes}
 	it.Receipt, it.AdmittedAt, it.DispatchedAt, it.Approvers = receipt.ID, c.Now, time.Time{}, approverNames(passes)
 	var entry ledger.Entry
+	if it.Origins = nil; slices.ContainsFunc(passes, isCarried) && len(it.carried.Passes) > 0 {
+		it.Origins = it.carried.Nonces()
+		entry.Reason = "carried from pass " + strings.Join(it.Origins, " and ")
+	}
 	for _, p := range passes {
 		entry.Nonces = append(entry.Nonces, p.Nonce)
 	}
@@ -154,10 +158,7 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 		return nil, err
 	}
 	p := provenance.NewPredicate(it.Repo, &it.prepared.Input, it.Findings)
-	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), provenance.PublicPasses(passes)
-	if slices.ContainsFunc(passes, func(p attest.Pass) bool { return p.Role == attest.RoleCarried }) {
-		p.Passes = append(p.Passes, it.carried.Passes...)
-	}
+	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), it.attestedPasses(passes)
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
 	it.bundle, err = attest.Sign(b.keys.Current, p)
 	return it.bundle, err
@@ -203,26 +204,6 @@ func (b *Boundary) checkHeldQuota(ctx context.Context, c *change, actor facts.Ac
 		err = &config.LimitError{What: fmt.Sprintf("%q has too many actions that wait for a person", actor.Name), Setting: "held_actions", Limit: most}
 	}
 	return err
-}
-
-// carriedGrants turns earlier approvals into passes for this action, so that it
-// is admitted as any other is.
-func (b *Boundary) carriedGrants(ctx context.Context, c *change, r *ledger.Record, earlier provenance.Carried) ([]approvers.Grant, error) {
-	var passes []attest.Pass
-	for _, name := range slices.Sorted(maps.Keys(earlier.Accepted)) {
-		p := approvers.Draft(r, name, attest.RoleCarried, c.Now, approvers.PolicyPassTTL)
-		p.Findings = slices.Compact(slices.Sorted(slices.Values(earlier.Accepted[name])))
-		if err := p.Sign(b.keys.Current); err != nil {
-			return nil, err
-		}
-		passes = append(passes, p)
-	}
-	grants, err := b.Approvers().Grants(ctx, c.Tx, r, passes)
-	for _, same := range earlier.Same {
-		stored, failed := b.Approvers().Stored(ctx, c.Tx, same)
-		grants, err = append(grants, stored...), errors.Join(err, failed)
-	}
-	return grants, err
 }
 
 // staleSame ends the other requests for a merge that has been admitted.

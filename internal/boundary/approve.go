@@ -12,7 +12,6 @@ import (
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/internal/provenance"
 )
 
 // ErrNewFindings means that an action is not as its approver saw it.
@@ -37,6 +36,10 @@ func Shown(unit []*ledger.Record) string {
 
 // Approve signs a pass for each record of a unit, as it was shown, and submits them.
 func (b *Boundary) Approve(ctx context.Context, unit []*ledger.Record, by approvers.Issuer) ([]*ledger.Record, error) {
+	return b.approve(ctx, unit, by, nil)
+}
+
+func (b *Boundary) approve(ctx context.Context, unit []*ledger.Record, by approvers.Issuer, grants []attest.Pass) ([]*ledger.Record, error) {
 	passes := make([]attest.Pass, len(unit))
 	for i, r := range unit {
 		var err error
@@ -44,7 +47,7 @@ func (b *Boundary) Approve(ctx context.Context, unit []*ledger.Record, by approv
 			return nil, err
 		}
 	}
-	return b.Submit(ctx, unit[0].ID, passes)
+	return b.Submit(ctx, unit[0].ID, append(passes, grants...))
 }
 
 // Submit takes a person's passes for an action's unit, judges it once more, and
@@ -161,9 +164,7 @@ func (b *Boundary) keepJudgement(ctx context.Context, items []*item) error {
 func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, passes []attest.Pass) (short *approvers.Shortfall, err error) {
 	helps := false
 	for _, it := range items {
-		i := slices.IndexFunc(passes, func(p attest.Pass) bool {
-			return p.Attempt == it.ID && p.Role != attest.RolePolicy && p.Role != attest.RoleCarried
-		})
+		i := slices.IndexFunc(passes, func(p attest.Pass) bool { return p.Attempt == it.ID && p.IsPersons() })
 		if i < 0 {
 			return nil, fmt.Errorf("there is no pass for %s, which is a part of this; look at it again", it.Short())
 		}
@@ -180,7 +181,10 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 		if err := c.AddPass(ctx, it.Repo, g.Pass); err != nil {
 			return nil, err
 		}
-		if good, err := b.passesFor(ctx, c, it.Record, provenance.Carried{}); err == nil {
+		if err := b.addGrant(ctx, c, it, passes); err != nil {
+			return nil, err
+		}
+		if good, err := b.passesFor(ctx, c, it.Record, it.carried); err == nil {
 			it.signers = approverNames(good)
 		} else if !errors.As(err, &short) {
 			return nil, err

@@ -114,6 +114,8 @@ type Prepared struct {
 	// AwaitsPusher means that the door cannot release the action now. An
 	// approval is stored, and is used when the action is proposed again.
 	AwaitsPusher bool
+	// Scope says what a grant for the action covers. With none, it cannot be remembered.
+	Scope ledger.Scope
 
 	// Remote has the real remote's refs, its chains among them, for a push.
 	Remote *git.Repo

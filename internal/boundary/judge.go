@@ -70,14 +70,7 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		return evaluationError{err}
 	}
 	it.Decision, it.Error, it.Changes = decision, "", provenance.ChangeKeys(in, decision.Findings)
-	if !it.proposed || prepared.Earlier == nil || decision.Verdict != facts.Hold {
-		return nil
-	}
-	found, err := prepared.Earlier(ctx)
-	if err == nil {
-		it.carried, err = found.Carry(ctx, b.Approvers(), it.Action, in, decision.Findings)
-	}
-	return err
+	return b.findEarlier(ctx, it)
 }
 
 // taskFacts returns the action's task. The lineage in it is what the task had

@@ -111,6 +111,9 @@ func (p *Printer) heading(r *ledger.Record, in *facts.Input) {
 	if len(r.Approvers) > 0 {
 		p.field("approved", "by %s", strings.Join(r.Approvers, " and "))
 	}
+	for _, nonce := range r.Origins {
+		p.field("carried", "from pass %.8s, which was signed earlier", nonce)
+	}
 	if r.State == ledger.Released {
 		clocks := "proposal to landing " + Span(r.EndedAt.Sub(r.ProposedAt))
 		if !r.DispatchedAt.IsZero() {

@@ -29,6 +29,7 @@ type Filter struct {
 	Digest, Door, Actor                   string
 	Task, Group, ReplaceKey, Stage, Patch string
 	Repo, Target                          text.Raw
+	ApprovedSince                         time.Time // admitted after this, under a person's own pass
 
 	Newest        bool // newest first, and not oldest first
 	Limit, Offset int
@@ -53,6 +54,10 @@ func (f Filter) where() *conditions {
 	c.equal("patch", f.Patch)
 	c.equal("repo", string(f.Repo))
 	c.equal("target", string(f.Target))
+	if !f.ApprovedSince.IsZero() {
+		c.add(`id IN (SELECT receipts.action FROM passes JOIN nonces ON nonces.nonce = passes.nonce
+			JOIN receipts ON receipts.id = nonces.receipt WHERE receipts.admitted > ?)`, f.ApprovedSince.UnixMilli())
+	}
 	return c
 }
 

@@ -135,3 +135,9 @@ func (tx *Tx) Reinstate(ctx context.Context, agent, by string) error {
 func (r reader) IsRevoked(ctx context.Context, kind Revocable, name string) (bool, error) {
 	return r.one(ctx, new(int), "SELECT 1 FROM revocations WHERE kind = $1 AND name = $2", string(kind), column(name))
 }
+
+// PassRevoked reports whether a pass is revoked, or the key that signed it.
+func (r reader) PassRevoked(ctx context.Context, p attest.Pass) (bool, error) {
+	return r.one(ctx, new(int), "SELECT 1 FROM revocations WHERE kind = $1 AND name = $2 OR kind = $3 AND name = $4 LIMIT 1",
+		string(APass), column(p.Nonce), string(AKey), column(p.Key))
+}

@@ -80,9 +80,11 @@ type Record struct {
 	Lineage []facts.Event `json:"lineage,omitempty"`
 	Labels  []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
 	PatchID string        `json:"patch_id,omitempty"`
-	Changes []string      `json:"changes,omitempty"` // the keys of a push's guarded changes, which its passes sign
+	Changes []string      `json:"changes,omitempty"` // the keys of its guarded changes, which its passes sign
+	Scope   Scope         `json:"scope,omitzero"`
 
 	Approvers []string `json:"approvers,omitempty"`
+	Origins   []string `json:"origins,omitempty"` // the nonces of their own passes, if those that admitted it were carried
 	Receipt   string   `json:"receipt,omitempty"`
 	// LeftToPusher means that nothing landed under the receipt, and its pusher may still use it.
 	LeftToPusher bool `json:"left_to_pusher,omitempty"`
@@ -94,6 +96,16 @@ type Record struct {
 
 	saved int64 // one more than the log entry of the save that this copy shows; 0 if it is new
 }
+
+// A Scope is what a person's grant for an action covers: the same actor's later
+// actions in that repository or checkout whose scope has the same name.
+type Scope struct {
+	Name  string   `json:"name"`  // shown to people, and never a secret; empty if nothing can be granted
+	Rules []string `json:"rules"` // those whose holds it answers
+}
+
+// Answers reports whether a grant would answer a finding.
+func (s Scope) Answers(f facts.Finding) bool { return slices.Contains(s.Rules, f.Governing()) }
 
 // IsOpen reports whether the action has not ended.
 func (r *Record) IsOpen() bool { return slices.Contains(Open, r.State) }

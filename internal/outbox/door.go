@@ -82,7 +82,7 @@ func (d *Door) prepare(ctx context.Context, record *ledger.Record, relayed bool)
 			return nil, err
 		}
 	}
-	prepared := &boundary.Prepared{Action: r.action(record.Actor), Input: facts.Input{Request: request}}
+	prepared := &boundary.Prepared{Action: r.action(record.Actor), Input: facts.Input{Request: request}, Scope: scopeOf(r, request)}
 	prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, record, relayed) }
 	if r.notes.Exposed {
 		prepared.Obstacle = errors.New("it held a secret that the task read, so escrow kept only a masked copy")

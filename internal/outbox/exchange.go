@@ -57,7 +57,12 @@ func (p *Proxy) readOrHold(ctx context.Context, w http.ResponseWriter, r *reques
 	if err != nil {
 		return err
 	}
-	if decision.Verdict == facts.Allow && !r.notes.Exposed {
+	if decision.Verdict == facts.Hold {
+		if r.grants, err = p.grantsForRead(ctx, r, decision); err != nil {
+			return err
+		}
+	}
+	if (decision.Verdict == facts.Allow || len(r.grants) > 0) && !r.notes.Exposed {
 		return p.read(ctx, w, r, counted)
 	}
 	counted.charge.Release()

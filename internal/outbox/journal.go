@@ -61,6 +61,9 @@ func (j *journal) addTunnel(r *request) { _ = j.add(eventTunnel, r) }
 func (j *journal) add(event string, r *request) error {
 	entry, target := j.blank, r.Method+" "+r.source()
 	entry.Event, entry.Target, entry.Verdict = event, text.Raw(target[:min(len(target), longestLine)]), facts.Allow
+	if len(r.grants) > 0 {
+		entry.Verdict, entry.Reason = facts.Hold, "under grant "+strings.Join(r.grants, " and ")
+	}
 	if event == eventRefused {
 		entry.Verdict, entry.Reason = facts.Deny, "a tunnel cannot be staged"
 	}

@@ -183,7 +183,7 @@ func hasRule(decision facts.Decision, rule string) bool {
 
 // trustHost gives the trust that comes with people's approval of a held read.
 func (d *Door) trustHost(ctx context.Context, record *ledger.Record, r *request) (err error) {
-	if len(record.Approvers) == 0 {
+	if len(record.Approvers) == 0 || len(record.Origins) > 0 {
 		return nil
 	}
 	if hasRule(record.Decision, limitRule) {

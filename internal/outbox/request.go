@@ -33,7 +33,8 @@ const stageVersion = 1
 type request struct {
 	inspect.Request
 	notes  notes
-	waited bool // for a person, which it does once
+	waited bool     // for a person, which it does once
+	grants []string // the nonces of those under which it is read
 }
 
 // notes are what only the task's own process knows about a request.

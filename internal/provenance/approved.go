@@ -99,7 +99,7 @@ func placesOf(changes []facts.Change) map[place]facts.Change {
 // approvalsBehind returns, for each finding, the attestations in which people approved
 // its change blob for blob, and saw what that rule had against it. Where there
 // are none, its entry is empty.
-func approvalsBehind(changes []facts.Change, findings []facts.Finding, attestations []*attest.Attestation) [][]*attest.Attestation {
+func approvalsBehind(changes []facts.Change, findings []facts.Finding, attestations []*attest.Attestation, saw sawFinding) [][]*attest.Attestation {
 	approved, places := newApprovals(attestations), placesOf(changes)
 	behind := make([][]*attest.Attestation, len(findings))
 	for i, f := range findings {
@@ -113,13 +113,16 @@ func approvalsBehind(changes []facts.Change, findings []facts.Finding, attestati
 			more, ok = route(approved.lasting[c.Path], stepOf(net))
 			by = slices.Concat(by, more)
 		}
-		if ok && slices.ContainsFunc(by, func(a *attest.Attestation) bool { return hasRule(a, f.Governing()) }) {
+		if ok && slices.ContainsFunc(by, func(a *attest.Attestation) bool { return saw(a, f) }) {
 			behind[i] = by
 		}
 	}
 	return behind
 }
 
-func hasRule(a *attest.Attestation, rule string) bool {
-	return slices.ContainsFunc(a.Findings, func(f facts.Finding) bool { return f.Governing() == rule })
+// A sawFinding reports whether an approval's people were shown a finding.
+type sawFinding func(*attest.Attestation, facts.Finding) bool
+
+func hasRule(a *attest.Attestation, f facts.Finding) bool {
+	return slices.ContainsFunc(a.Findings, func(shown facts.Finding) bool { return shown.Governing() == f.Governing() })
 }

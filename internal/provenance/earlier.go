@@ -25,7 +25,7 @@ type EarlierApprovals struct {
 	Same []*ledger.Record
 }
 
-// Carried is what earlier approvals say of a push.
+// Carried is what earlier approvals say of an action.
 type Carried struct {
 	Accepted map[string][]string // by person, the keys of the findings that their approval covers
 	Passes   []attest.Pass       // their own, which the new attestation hands on
@@ -43,7 +43,15 @@ func (c *Carried) add(f facts.Finding, people []approvers.Signatory) {
 	}
 }
 
-// Enough reports whether they cover all that holds a push.
+// Nonces names the people's own passes.
+func (c Carried) Nonces() (nonces []string) {
+	for _, own := range c.Passes {
+		nonces = append(nonces, own.Nonce)
+	}
+	return nonces
+}
+
+// Enough reports whether they cover all that holds an action.
 func (c Carried) Enough(list *approvers.List, decision facts.Decision) bool {
 	var grants []approvers.Grant
 	for name, keys := range c.Accepted {
@@ -80,8 +88,7 @@ func (c *Carried) addArriving(ctx context.Context, list *approvers.List, action 
 	return nil
 }
 
-// addStanding adds the people behind approvals that lead, blob for blob, to a
-// finding's change. Each of those approvals must have the rule's quorum.
+// addStanding adds the people behind the attestations of changes that wait to be merged.
 func (c *Carried) addStanding(ctx context.Context, list *approvers.List, action ledger.Action, changes []facts.Change, findings []facts.Finding, standing []*attest.Attestation) (err error) {
 	signed := make([][]approvers.Signatory, len(standing))
 	for i, a := range standing {
@@ -89,6 +96,13 @@ func (c *Carried) addStanding(ctx context.Context, list *approvers.List, action 
 			return err
 		}
 	}
+	c.addApproved(list, changes, findings, standing, signed, hasRule)
+	return nil
+}
+
+// addApproved adds the people behind approvals that lead, blob for blob, to a finding's
+// change, if one of those saw the finding. Each must have the rule's quorum.
+func (c *Carried) addApproved(list *approvers.List, changes []facts.Change, findings []facts.Finding, standing []*attest.Attestation, signed [][]approvers.Signatory, saw sawFinding) {
 	byRule := map[string][]facts.Finding{}
 	for _, f := range findings {
 		byRule[f.Governing()] = append(byRule[f.Governing()], f)
@@ -102,11 +116,10 @@ func (c *Carried) addStanding(ctx context.Context, list *approvers.List, action 
 				quorate = append(quorate, a)
 			}
 		}
-		for i, behind := range approvalsBehind(changes, byRule[rule], quorate) {
+		for i, behind := range approvalsBehind(changes, byRule[rule], quorate, saw) {
 			for _, a := range behind {
 				c.add(byRule[rule][i], people[a])
 			}
 		}
 	}
-	return nil
 }

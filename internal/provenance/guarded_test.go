@@ -215,7 +215,7 @@ func TestCarriedNeedsTheRuleToHaveBeenShown(t *testing.T) {
 	s.squash("topic")
 	r := s.check(s.start, "HEAD")
 	stricter := facts.Finding{Rule: "of-the-forge", Path: r.Findings[0].Path, Commit: r.Findings[0].Commit}
-	behind := approvalsBehind(r.Input.Changes, []facts.Finding{r.Findings[0], stricter, {Rule: r.Findings[0].Rule}}, s.checker.Attestations)
+	behind := approvalsBehind(r.Input.Changes, []facts.Finding{r.Findings[0], stricter, {Rule: r.Findings[0].Rule}}, s.checker.Attestations, hasRule)
 	if len(behind[0]) == 0 || len(behind[1]) != 0 || len(behind[2]) != 0 {
 		t.Errorf("behind the findings: %v", behind)
 	}

@@ -136,7 +136,7 @@ func (h *history) latest(path text.Raw) (changes []facts.Change) {
 func (h *history) sameRule(rule string) ([]*attest.Attestation, bool) {
 	for _, commit := range h.commits {
 		for _, a := range h.judged[commit.ID] {
-			if hasRule(a, rule) {
+			if hasRule(a, facts.Finding{Rule: rule}) {
 				return []*attest.Attestation{a}, true
 			}
 		}

@@ -44,11 +44,8 @@ func guardedChanges(in *facts.Input, findings []facts.Finding) []attest.Guarded 
 	return guarded
 }
 
-// ChangeKeys names the guarded changes of a push, for its passes.
+// ChangeKeys names the guarded changes of an action, for its passes.
 func ChangeKeys(in *facts.Input, findings []facts.Finding) (keys []string) {
-	if in.Update == nil {
-		return nil
-	}
 	for _, g := range guardedChanges(in, findings) {
 		keys = append(keys, g.Key())
 	}

@@ -40,6 +40,37 @@ func Approve(b *boundary.Boundary, issuer func() (approvers.Issuer, error)) Answ
 	}
 }
 
+// Remember is the answer that does what "git escrow approve --remember" does.
+func Remember(b *boundary.Boundary, issuer func() (approvers.Issuer, error), key string, span approvers.Span) Answer {
+	return Answer{
+		Key: key, Name: map[approvers.Span]string{approvers.ForTask: "remember", approvers.ForCheckout: "always"}[span], Releases: true,
+		Question: func(unit []*ledger.Record) string {
+			if len(boundary.Scopes(unit)) == 0 {
+				return ""
+			}
+			return display.RememberQuestion(unit, span)
+		},
+		Do: func(ctx context.Context, unit []*ledger.Record, _ string) (string, error) {
+			by, err := issuer()
+			if err != nil {
+				return "", err
+			}
+			var said, remembered string
+			after, grants, err := b.Remember(ctx, unit, by, span)
+			for _, p := range grants {
+				remembered += "; " + display.Granted(p, unit)
+			}
+			if err == nil {
+				said, err = outcome(after[0])
+			}
+			if err != nil {
+				return "", fmt.Errorf("%w%s", err, remembered)
+			}
+			return said + remembered, nil
+		},
+	}
+}
+
 func outcome(r *ledger.Record) (string, error) {
 	switch {
 	case r.State == ledger.Released:
