@@ -18,6 +18,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
@@ -59,7 +60,7 @@ func (w *Workspace) checkpoint(now bool) error {
 	if err := gob.NewEncoder(&encoded).Encode(w.agreed); err != nil {
 		return err
 	}
-	return errors.Join(replaceFile(agreedFile(w.dir), encoded.Bytes(), false), w.copy.Checkpoint())
+	return errors.Join(stored.Replace(agreedFile(w.dir), encoded.Bytes(), false), w.copy.Checkpoint())
 }
 
 // agreedState returns the git state that the task's changes start from. The caller must not change it.

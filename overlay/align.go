@@ -13,6 +13,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -31,7 +32,7 @@ func (p *plan) align(ctx context.Context, b *stagedRepo) error {
 	b.aligned, b.reflog = nil, b.Reflog
 	for _, m := range b.Moves {
 		key, now := string(m.Key), b.now[string(m.Key)]
-		if !isBranch(key) && !isNotes(key) || now == "" || m.New == "" || now == string(m.Old) || now == string(m.New) {
+		if !gitstate.IsBranch(key) && !gitstate.IsNotes(key) || now == "" || m.New == "" || now == string(m.Old) || now == string(m.New) {
 			b.aligned = append(b.aligned, m)
 			continue
 		}
@@ -52,15 +53,15 @@ func (p *plan) align(ctx context.Context, b *stagedRepo) error {
 	head, commit := b.now[git.KeyHead], b.now.HeadCommit()
 	i := slices.IndexFunc(b.aligned, func(m git.Move) bool { return string(m.Key) == head })
 	switch {
-	case b.isNew(), head == string(b.Head) && commit == b.HeadCommit, b.EndHead == b.Head && b.EndCommit == b.HeadCommit:
+	case b.IsNew(), head == string(b.Head) && commit == b.HeadCommit, b.EndHead == b.Head && b.EndCommit == b.HeadCommit:
 		return nil // one of the two has stayed where it was
 	case head == string(b.EndHead) && (commit == b.EndCommit || i >= 0 && string(b.aligned[i].Old) == commit):
 		return p.catchUp(ctx, b, commit)
-	case i < 0 && isBranch(string(b.EndHead)):
+	case i < 0 && gitstate.IsBranch(string(b.EndHead)):
 		return p.stayPut(ctx, b)
 	}
 	if i < 0 || head != string(b.EndHead) {
-		p.conflict(placeOf(string(b.Path), git.KeyHead), "it was also moved outside the task")
+		p.conflict(gitstate.PlaceOf(string(b.Path), git.KeyHead), "it was also moved outside the task")
 	}
 	return nil
 }
@@ -115,7 +116,7 @@ func (p *plan) catchUp(ctx context.Context, b *stagedRepo, commit string) error 
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(gained)) {
-		if _, again := further[name]; again && !hasMove(b.aligned, git.KeyIndex+name) {
+		if _, again := further[name]; again && !gitstate.HasMove(b.aligned, git.KeyIndex+name) {
 			p.conflict(path.Join(string(b.Path), name), "the task takes back a change that was committed outside it")
 		}
 		p.overrides[path.Join(string(b.Path), name)] = override{over: gained[name]}

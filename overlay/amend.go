@@ -10,7 +10,9 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
 )
 
 // An Amendment is a person's way on for file changes that cannot be applied as they are.
@@ -38,7 +40,7 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 		return nil, err
 	}
 	defer s.close()
-	if state, err := readWorkspaceState(workspaceDir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run && !s.isInterim()) {
+	if state, err := pool.ReadState(pool.Dir(d.home(), r.Task)); r.State == ledger.Denied && (err != nil || state.Run != s.Run && !s.isInterim()) {
 		return nil, fmt.Errorf("task %.8s has gone on since %s was denied", r.Task, r.Short())
 	}
 	name, dir, err := d.boundary.Stages().New()
@@ -112,15 +114,17 @@ func (m *manifest) leaveOut(name string) bool {
 	m.Nested = slices.DeleteFunc(m.Nested, func(dir text.Raw) bool {
 		return nofollow.Under(path.Join(string(dir), ".git"), name) && m.staysPlain(string(dir), name)
 	})
-	m.Repos = slices.DeleteFunc(m.Repos, func(r *repoChange) bool { return r.isNew() && nofollow.Under(string(r.Path)+"/.git", name) })
+	m.Repos = slices.DeleteFunc(m.Repos, func(r *repoChange) bool { return r.IsNew() && nofollow.Under(string(r.Path)+"/.git", name) })
 	for _, repo := range m.Repos {
-		repo.Moves = slices.DeleteFunc(repo.Moves, func(move git.Move) bool { return nofollow.Under(placeOf(string(repo.Path), string(move.Key)), name) })
+		repo.Moves = slices.DeleteFunc(repo.Moves, func(move git.Move) bool {
+			return nofollow.Under(gitstate.PlaceOf(string(repo.Path), string(move.Key)), name)
+		})
 		if nofollow.Under(path.Join(string(repo.Path), ".git"), name) {
 			repo.Moves, repo.Tracking, repo.Unfinished, repo.Problem = nil, nil, nil, ""
 			repo.Reflog, repo.Stranded = nil, false
 			m.Areas = slices.DeleteFunc(m.Areas, func(a area) bool { return a.Root == repo.GitDir || a.Root == repo.CommonDir })
 		}
-		if !hasMove(repo.Moves, git.KeyHead) && !hasMove(repo.Moves, string(repo.EndHead)) {
+		if !gitstate.HasMove(repo.Moves, git.KeyHead) && !gitstate.HasMove(repo.Moves, string(repo.EndHead)) {
 			repo.EndHead, repo.EndCommit = repo.Head, repo.HeadCommit
 		}
 	}

@@ -12,24 +12,25 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/journal"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // apply carries out a plan under a journal: files first, refs last.
 func (d *Door) apply(ctx context.Context, p *plan, record string) error {
-	j := &journal{home: d.home(), Task: p.stage.Task, Record: record, Run: p.stage.Run, Checkout: p.stage.Checkout}
+	j := &journal.Journal{Home: d.home(), Task: p.stage.Task, Record: record, Run: p.stage.Run, Checkout: p.stage.Checkout}
 	for _, a := range p.stage.Areas {
 		j.Roots = append(j.Roots, a.Root)
 	}
-	return j.carryOut(ctx, func(ctx context.Context, at *openedRoots) error {
+	return j.CarryOut(ctx, func(ctx context.Context, at *journal.Opened) error {
 		for _, b := range p.repos {
-			if b.isNew() || len(b.moves)+len(b.reflog)+len(b.Trees) == 0 {
+			if b.IsNew() || len(b.moves)+len(b.reflog)+len(b.Trees) == 0 {
 				continue
 			}
-			if err := b.supply(ctx, b.checkout().Repo(), b.wanted(b.moves)); err != nil {
+			if err := b.supply(ctx, b.Checkout().Repo(), b.wanted(b.moves)); err != nil {
 				return err
 			}
-			j.Repos = append(j.Repos, repoMoves{b.repoPlace, b.moves, b.reflog})
+			j.Repos = append(j.Repos, journal.RepoMoves{Place: b.Place, Moves: b.moves, Reflog: b.reflog})
 		}
 		for root := range p.areas {
 			if err := p.prepare(ctx, at, root); err != nil {
@@ -48,7 +49,7 @@ type piece struct {
 }
 
 // prepare lists an area's steps and makes their new files.
-func (p *plan) prepare(ctx context.Context, at *openedRoots, root int) error {
+func (p *plan) prepare(ctx context.Context, at *journal.Opened, root int) error {
 	first, items := len(at.Steps), p.areas[root]
 	names := map[*item]string{}
 	var pieces []piece
@@ -59,31 +60,31 @@ func (p *plan) prepare(ctx context.Context, at *openedRoots, root int) error {
 		case it.inside():
 			names[it] = path.Join(names[it.parent], path.Base(string(it.Path)))
 		default:
-			names[it] = newName(len(at.Steps))
-			at.Steps = append(at.Steps, step{Root: root, Path: it.Path})
+			names[it] = journal.NewName(len(at.Steps))
+			at.Steps = append(at.Steps, journal.Step{Root: root, Path: it.Path})
 		}
 		if it.New != nil {
 			pieces = append(pieces, piece{it, names[it], p.stage.Areas[root].prefix()})
 		}
 	}
-	if err := p.build(ctx, at.scratches[root], pieces); err != nil {
+	if err := p.build(ctx, at.Scratches[root], pieces); err != nil {
 		return err
 	}
 	for n := first; n < len(at.Steps); n++ {
 		s := &at.Steps[n]
 		var wasErr, willErr error
-		s.Was, wasErr = at.trees[root].Fingerprint(string(s.Path))
-		s.Will, willErr = at.scratches[root].Fingerprint(newName(n))
+		s.Was, wasErr = at.Trees[root].Fingerprint(string(s.Path))
+		s.Will, willErr = at.Scratches[root].Fingerprint(journal.NewName(n))
 		if err := errors.Join(wasErr, willErr); err != nil {
 			return err
 		}
 	}
 	for _, it := range slices.Backward(items) {
 		if it.fate == setMode {
-			at.Steps = append(at.Steps, step{Root: root, Path: it.Path, Modes: &[2]uint32{it.now.Perm, it.New.Perm}})
+			at.Steps = append(at.Steps, journal.Step{Root: root, Path: it.Path, Modes: &[2]uint32{it.now.Perm, it.New.Perm}})
 		}
 	}
-	return confirm(at.trees[root], items)
+	return confirm(at.Trees[root], items)
 }
 
 // confirm checks that the fingerprints were taken of what the plan saw.
@@ -98,7 +99,7 @@ func confirm(tree *nofollow.Folder, items []*item) error {
 			return err
 		}
 		if !now.SameStamp(it.now) && (!now.Is(nofollow.Repository) || !it.now.Is(nofollow.Repository) || now.Sum != it.now.Sum) {
-			return justChanged(string(it.Path))
+			return journal.JustChanged(string(it.Path))
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -19,14 +20,14 @@ import (
 // repository that it changed. Its other new refs and stashes come along.
 func (d *Door) toBranch(ctx context.Context, s *stage, branch string) error {
 	ref := "refs/heads/" + branch
-	if !isRefName(ref) || branch == git.KeyHead {
+	if !gitstate.IsRefName(ref) || branch == git.KeyHead {
 		return fmt.Errorf("%q is not a name for a branch", branch)
 	}
 	edits := s.editsByRepo()
 	for i, repo := range slices.Backward(s.Repos) {
 		if strings.HasPrefix(string(repo.Path), "../") {
 			continue // it is made beside the checkout all the same
-		} else if repo.isNew() || repo.Problem != "" {
+		} else if repo.IsNew() || repo.Problem != "" {
 			return fmt.Errorf("the repository %q cannot go on a branch; add --except %q", repo.Path, path.Join(string(repo.Path), ".git"))
 		}
 		if len(edits[i]) == 0 && repo.EndCommit == repo.HeadCommit && i > 0 {
@@ -75,7 +76,7 @@ func (s *stage) editsByRepo() []map[string]git.Edit {
 }
 
 func (s *stage) hasSubmodule(ctx context.Context, parent, inner *repoChange) bool {
-	objects := parent.checkout().Repo().Objects(ctx)
+	objects := parent.Checkout().Repo().Objects(ctx)
 	defer objects.Close()
 	tree, _ := objects.Tree(parent.HeadCommit)
 	found, _ := tree.Stat(nofollow.Relative(string(inner.Path), string(parent.Path)))
@@ -85,7 +86,7 @@ func (s *stage) hasSubmodule(ctx context.Context, parent, inner *repoChange) boo
 // commitTo commits edits, and has a new branch take the place of the task's
 // moves of the index, HEAD and the branch that it began on.
 func (b *stagedRepo) commitTo(ctx context.Context, ref, task string, edits []git.Edit) (string, error) {
-	now, err := b.checkout().LocalRefs(ctx)
+	now, err := b.Checkout().LocalRefs(ctx)
 	if err != nil {
 		return "", err
 	} else if now[ref] != "" {
@@ -100,13 +101,13 @@ func (b *stagedRepo) commitTo(ctx context.Context, ref, task string, edits []git
 		replaced := m.Key == b.EndHead && (m.Old != "" || now[key] != "")
 		return key == git.KeyHead || key == ref || replaced || strings.HasPrefix(key, git.KeyIndex)
 	})
-	b.Moves, b.Unfinished = append(b.Moves, newMove(ref, "", commit)), nil
+	b.Moves, b.Unfinished = append(b.Moves, gitstate.NewMove(ref, "", commit)), nil
 	b.EndHead, b.EndCommit = b.Head, b.HeadCommit
 	return commit, nil
 }
 
 func (b *stagedRepo) commit(ctx context.Context, task string, edits []git.Edit) (string, error) {
-	identity, err := b.checkout().Identity(ctx)
+	identity, err := b.Checkout().Identity(ctx)
 	if err == nil {
 		err = b.convert(ctx, edits)
 	}
@@ -134,14 +135,14 @@ func (b *stagedRepo) convert(ctx context.Context, edits []git.Edit) error {
 	for _, edit := range edits {
 		names = append(names, edit.Path)
 	}
-	filtered, err := b.checkout().Filtered(ctx, names)
+	filtered, err := b.Checkout().Filtered(ctx, names)
 	for i, edit := range edits {
 		if err != nil || edit.Content == nil || edit.Mode == git.ModeSymlink {
 			continue
 		}
 		start := make([]byte, min(edit.Content.Size(), 8000))
 		if _, _ = edit.Content.ReadAt(start, 0); filtered[edit.Path] || bytes.ContainsRune(start, '\r') {
-			edits[i].ID, err = b.checkout().StoreAs(ctx, b.repo, edit.Path, io.NewSectionReader(edit.Content, 0, edit.Content.Size()))
+			edits[i].ID, err = b.Checkout().StoreAs(ctx, b.repo, edit.Path, io.NewSectionReader(edit.Content, 0, edit.Content.Size()))
 		}
 	}
 	return err

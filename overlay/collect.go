@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
@@ -36,7 +37,7 @@ type foundRepo struct {
 	path  string         // starts with "../" if it is beside the checkout
 	start *startRepo     // nil if the task made it
 	now   git.LocalState // on the host; nil if the task has not written to its git directory
-	exported
+	gitstate.Exported
 }
 
 // A startRepo is a repository as the task found it.
@@ -60,7 +61,7 @@ func (w *Workspace) startOf(name string) *startRepo {
 // Collect reads what the task has changed. Call it once every process of the
 // task has ended.
 func (w *Workspace) Collect(ctx context.Context, inside Inside) (err error) {
-	beside := w.outside.beside()
+	beside := w.outside.Beside()
 	w.noteOutside(beside)
 	w.found = &collection{beside: &scanner{}}
 	if w.found.files, err = w.scanFiles(ctx); err == nil && len(beside) > 0 {
@@ -77,19 +78,19 @@ func (w *Workspace) Collect(ctx context.Context, inside Inside) (err error) {
 
 // noteOutside names what the task has left in its scratch folders and may be missed.
 func (w *Workspace) noteOutside(beside []string) {
-	if kept := w.outside.changedGitSettings(); kept != "" {
+	if kept := w.outside.ChangedGitSettings(); kept != "" {
 		w.note("the task changed its own ~/.gitconfig, and yours stays as it is; until gc, the task's is at %s", kept)
 	}
-	names := w.outside.work(beside)
+	names := w.outside.Work(beside)
 	for _, name := range names[:min(len(names), 5)] {
 		shown := name
 		if nofollow.Under(name, w.Home) {
 			shown = "~/" + nofollow.Relative(name, w.Home)
 		}
-		w.note("the task left %s outside the checkout; until gc, it is at %s", shown, w.outside.dir+name)
+		w.note("the task left %s outside the checkout; until gc, it is at %s", shown, w.outside.Dir+name)
 	}
 	if len(names) > 5 {
-		w.note("it left %d more below %s", len(names)-5, w.outside.dir)
+		w.note("it left %d more below %s", len(names)-5, w.outside.Dir)
 	}
 }
 
@@ -111,7 +112,7 @@ func (w *Workspace) scanFiles(ctx context.Context) (s *scanner, err error) {
 
 func (w *Workspace) scanBeside(ctx context.Context, names []string) (s *scanner, err error) {
 	s = w.newScanner(ctx)
-	s.tree, err = w.outside.open(w.outside.parent)
+	s.tree, err = w.outside.Open(w.outside.Parent)
 	for _, name := range names {
 		if err == nil && name != ".git" {
 			err = s.visit(name, nil)
@@ -200,8 +201,8 @@ func (w *Workspace) hasPipe(repo *foundRepo) (found bool) {
 }
 
 // exportRequest asks for a repository's state, less what the host has.
-func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request exportRequest, err error) {
-	request = exportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()}
+func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request gitstate.ExportRequest, err error) {
+	request = gitstate.ExportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()}
 	if request.New {
 		request.Haves = w.found.repos[0].now.Tips() // in case it is a work tree of the checkout's
 	} else {
@@ -215,10 +216,10 @@ func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request
 // exported gets a problem, so that the task is held and not lost.
 func (w *Workspace) exportRepos(ctx context.Context, inside Inside, mounts Mounter) error {
 	var asked []*foundRepo
-	var requests []exportRequest
+	var requests []gitstate.ExportRequest
 	for _, repo := range w.found.repos {
 		if repo.now != nil && w.hasPipe(repo) {
-			repo.problem = "its git directory holds a FIFO"
+			repo.Problem = "its git directory holds a FIFO"
 		} else if repo.now != nil {
 			request, err := w.exportRequest(ctx, repo)
 			if asked, requests = append(asked, repo), append(requests, request); err != nil {
@@ -243,13 +244,13 @@ func (w *Workspace) exportRepos(ctx context.Context, inside Inside, mounts Mount
 	frames := bufio.NewReaderSize(bounded, 64<<10)
 	for i, repo := range asked {
 		if err == nil {
-			repo.exported, err = readExport(frames, filepath.Join(w.dir, fmt.Sprintf("pack-%d", i)))
+			repo.Exported, err = gitstate.ReadExport(frames, filepath.Join(w.dir, fmt.Sprintf("pack-%d", i)))
 		}
 		if err != nil && bounded.N == 0 {
 			err = &config.LimitError{What: "its commits are too large", Setting: "push_size", Limit: limit}
 		}
 		if err != nil {
-			repo.exported = exported{problem: err.Error()}
+			repo.Exported = gitstate.Exported{Problem: err.Error()}
 		}
 	}
 	if _ = answer.Close(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/pool"
 )
 
 // Held, denied and interrupted work stays until a person discards it, the
@@ -35,11 +36,11 @@ func TestNothingIsLost(t *testing.T) {
 		record := w.expect(r.end(), ledger.Held, "edit-conflict "+c.path)
 		_, err := w.approve(record)
 		w.refuses(err, c.path, "--except")
-		if w.equals(users); !Unfinished(w.b.Home(), record.Task) {
+		if w.equals(users); !pool.Unfinished(w.b.Home(), record.Task) {
 			t.Fatalf("%s: the task's work is gone", c.task)
 		}
 		check(t, w.b.Discard(t.Context(), record.ID, "dev", ""))
-		if w.equals(users); Unfinished(w.b.Home(), record.Task) {
+		if w.equals(users); pool.Unfinished(w.b.Home(), record.Task) {
 			t.Fatalf("%s: the discard left the overlay", c.task)
 		}
 		w.sh("git switch -q main; git reset -q --hard; git clean -qfdx")
@@ -53,7 +54,7 @@ func TestNothingIsLost(t *testing.T) {
 	w.land(w.resume(r.task.ID).do("git checkout -q tools").end())
 	w.prints("cat notes.txt; tail -2 README.md; ls tools; git tag; git log -1 --format=%s", "one\ntwo\nuser\ntask\nkept\nmine\nrelease.sh\nmine\nOne")
 
-	Sweep(t.Context(), w.b.Home(), false)
+	pool.Sweep(t.Context(), w.b.Home(), false)
 	if left := must(os.ReadDir(filepath.Join(w.b.Home().State, "files", "trash")))(t); len(left) > 0 {
 		t.Errorf("the sweep left %v", left)
 	}
@@ -145,7 +146,7 @@ func TestARunningTaskIsNeitherAppliedNorDropped(t *testing.T) {
 	r := w.resume(first.Task).do("echo more > other")
 	_, err := w.approve(first)
 	w.refuses(err, "is running")
-	w.refuses(Discard(w.b.Home(), first.Task), "is running")
+	w.refuses(pool.Discard(w.b.Home(), first.Task), "is running")
 
 	// The resumed run is killed. The earlier hold lands, and the later work stays.
 	r.space.Close()

@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 	"example.com/git-escrow/policies/data"
@@ -120,9 +121,9 @@ func (g *stager) hasOwnCommits(dir string) bool {
 	state, err := base.LocalState(g.ctx)
 	var span git.Span
 	for key, id := range state {
-		if isTracking(key) {
+		if gitstate.IsTracking(key) {
 			span.Haves = append(span.Haves, id)
-		} else if isBranch(key) || key == git.KeyStashes {
+		} else if gitstate.IsBranch(key) || key == git.KeyStashes {
 			span.Wants = append(span.Wants, tipsBefore(key, id)...)
 		}
 	}
@@ -192,7 +193,7 @@ func (c *lossCheck) readKept() error {
 		return err
 	}
 	moves := slices.DeleteFunc(slices.Clone(b.Moves), func(m git.Move) bool { return strings.HasPrefix(string(m.Key), git.KeyIndex) })
-	if c.kept, err = b.repo.SpanObjects(c.ctx, git.Span{Wants: wantedBy(moves), Haves: haves}); err != nil {
+	if c.kept, err = b.repo.SpanObjects(c.ctx, git.Span{Wants: gitstate.WantedBy(moves), Haves: haves}); err != nil {
 		return err
 	}
 	for _, name := range c.kept {
@@ -211,8 +212,8 @@ func (c *lossCheck) isLost(e *entry, old []byte, ids []string) (bool, error) {
 	}
 	name, key := string(e.Path), git.KeyIndex+nofollow.Relative(string(e.Path), c.found.path)
 	staged := c.found.start.state[key]
-	if c.found.state != nil {
-		staged = c.found.state[key]
+	if c.found.State != nil {
+		staged = c.found.State[key]
 	}
 	if slices.ContainsFunc(ids, func(id string) bool { _, kept := c.kept[id]; return kept || strings.Contains(staged, id) }) {
 		return false, nil

@@ -21,7 +21,9 @@ import (
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/journal"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
 )
 
 const doorName = "overlay"
@@ -96,7 +98,7 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 		return nil, err
 	}
 	defer s.close()
-	if err := d.settle(ctx, s.root()); err != nil {
+	if err := journal.Settle(ctx, d.home(), s.root()); err != nil {
 		return nil, err
 	}
 	p, err := d.plan(ctx, s, !s.isInterim())
@@ -133,17 +135,17 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {
 	s, err := d.openStage(ctx, r)
 	if err != nil {
-		return refusal{err}
+		return journal.Refuse(err)
 	}
 	defer s.close()
 	release, err := d.holdTask(ctx, s)
 	if err != nil {
-		return refusal{err}
+		return journal.Refuse(err)
 	}
 	defer release()
 	p.stage = s
 	if err := p.obstacle(); err != nil {
-		return refusal{err}
+		return journal.Refuse(err)
 	}
 	if err := d.apply(ctx, p, r.ID); err != nil {
 		return err
@@ -162,18 +164,13 @@ func (d *Door) holdTask(ctx context.Context, s *stage) (release func(), err erro
 	if s.isInterim() {
 		return func() {}, nil
 	}
-	return holdWorkspace(ctx, d.home(), s.Task)
+	return pool.Hold(ctx, d.home(), s.Task)
 }
-
-// A refusal is an error after which nothing has changed.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() []error { return []error{r.error, boundary.ErrRefused} }
 
 // registerSubmodules connects new repositories that are submodules to their parents.
 func registerSubmodules(ctx context.Context, s *stage) {
 	for _, repo := range s.Repos {
-		if !repo.isNew() || strings.HasPrefix(string(repo.Path), "../") {
+		if !repo.IsNew() || strings.HasPrefix(string(repo.Path), "../") {
 			continue
 		}
 		dir := path.Join(s.root(), string(repo.Path))
@@ -190,10 +187,10 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 		root = s.root()
 		s.close()
 	}
-	if err := d.settle(ctx, root); err != nil {
+	if err := journal.Settle(ctx, d.home(), root); err != nil {
 		return false, err
 	}
-	_, err := os.Stat(receiptFile(receiptDir(d.home(), a.Record.Task, a.Record.ID)))
+	_, err := os.Stat(journal.ReceiptFile(journal.ReceiptDir(d.home(), a.Record.Task, a.Record.ID)))
 	if errors.Is(err, os.ErrNotExist) {
 		return false, nil
 	}
@@ -202,11 +199,11 @@ func (d *Door) Landed(ctx context.Context, a boundary.Admission) (bool, error) {
 
 // Discard drops the task's workspace, unless a later run has gone on in it.
 func (d *Door) Discard(ctx context.Context, r *ledger.Record) error {
-	state, err := readWorkspaceState(workspaceDir(d.home(), r.Task))
+	state, err := pool.ReadState(pool.Dir(d.home(), r.Task))
 	if err != nil || runOf(r) != state.Run {
 		return nil
 	}
-	return Discard(d.home(), r.Task)
+	return pool.Discard(d.home(), r.Task)
 }
 
 // runOf returns the run of the task that made a record.

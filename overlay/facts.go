@@ -9,6 +9,7 @@ import (
 	roles "example.com/git-escrow/internal/facts/manifest"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -16,7 +17,7 @@ import (
 func (v *survey) facts() *facts.Files {
 	s := v.stage
 	f := &facts.Files{Live: s.Live, Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
-	named := gitFiles(v.repos[0].checkout(), v.repos[0].settings)
+	named := gitFiles(v.repos[0].Checkout(), v.repos[0].settings)
 	judged := map[text.Raw]bool{}
 	for _, c := range v.changes {
 		judged[c.Path] = true
@@ -36,7 +37,7 @@ func (v *survey) facts() *facts.Files {
 	}
 	for _, b := range v.repos {
 		b.noteRefs(f)
-		if !b.isNew() {
+		if !b.IsNew() {
 			b.noteSettings(f)
 		}
 	}
@@ -65,7 +66,7 @@ func noteName(f *facts.Files, name string, gitFiles []string, ignored bool) {
 // isPinned reports whether a new repository is a submodule, checked out at a
 // commit that its parent had recorded before the task.
 func (b *stagedRepo) isPinned() bool {
-	return b.isNew() && slices.Contains(b.realTips, b.EndCommit) && !slices.ContainsFunc(b.Moves, func(m git.Move) bool { return isSetting(string(m.Key)) })
+	return b.IsNew() && slices.Contains(b.realTips, b.EndCommit) && !slices.ContainsFunc(b.Moves, func(m git.Move) bool { return gitstate.IsSetting(string(m.Key)) })
 }
 
 func (b *stagedRepo) noteRefs(f *facts.Files) {
@@ -77,7 +78,7 @@ func (b *stagedRepo) noteRefs(f *facts.Files) {
 		f.Unfinished = append(f.Unfinished, facts.Unfinished{Path: dir, Operation: operation})
 	}
 	for _, m := range b.moves {
-		if key := string(m.Key); isBranchOrTag(key) && !b.isNew() {
+		if key := string(m.Key); gitstate.IsBranchOrTag(key) && !b.IsNew() {
 			f.Refs = append(f.Refs, facts.LocalRef{Path: dir, Ref: m.Key, Old: string(m.Old), New: string(m.New), Ambiguous: m.Old == "" && b.isAmbiguous(key)})
 		}
 	}
@@ -87,7 +88,7 @@ func (b *stagedRepo) noteRefs(f *facts.Files) {
 // another: tags come before branches, and both before remote-tracking branches.
 func (b *stagedRepo) isAmbiguous(ref string) bool {
 	name := strings.SplitN(ref, "/", 3)[2]
-	if !isBranch(ref) && (b.now["refs/heads/"+name] != "" || b.now["refs/"+name] != "") || name == "stash" && !isBranch(ref) {
+	if !gitstate.IsBranch(ref) && (b.now["refs/heads/"+name] != "" || b.now["refs/"+name] != "") || name == "stash" && !gitstate.IsBranch(ref) {
 		return true
 	}
 	return slices.ContainsFunc(b.remotes(), func(remote string) bool {

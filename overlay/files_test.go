@@ -9,6 +9,8 @@ import (
 
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/testrepos"
 )
 
@@ -42,7 +44,7 @@ func TestNoChangeProposesNothing(t *testing.T) {
 	w := newWorld(t)
 	for _, script := range []string{"true", "touch README.md; git status; echo x > gone; rm gone; : >> src/index.js; git gc -q; exit 9"} {
 		r := w.start().do(script)
-		if record := r.end(); record != nil || Unfinished(w.b.Home(), r.task.ID) {
+		if record := r.end(); record != nil || pool.Unfinished(w.b.Home(), r.task.ID) {
 			t.Errorf("%s: proposed %v, or left a workspace", script, record)
 		}
 	}
@@ -164,8 +166,8 @@ func TestAChangedStageIsNotApplied(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	w := &world{t: t}
-	w.refuses(decodeJSON("manifest.json", []byte(`{"version":3,"areas":7}`), &manifest{}, stageVersion), "version 3", "upgrade")
-	w.refuses(decodeJSON("manifest.json", []byte(`{"version":1,"areas":`), &manifest{}, stageVersion), "damaged")
+	w.refuses(stored.DecodeJSON("manifest.json", []byte(`{"version":3,"areas":7}`), &manifest{}, stageVersion), "version 3", "upgrade")
+	w.refuses(stored.DecodeJSON("manifest.json", []byte(`{"version":1,"areas":`), &manifest{}, stageVersion), "damaged")
 }
 
 func TestAVirtualEnvironmentNeedsNoIgnoreRule(t *testing.T) {

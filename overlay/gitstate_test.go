@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 	"path/filepath"
 	"slices"
@@ -256,16 +257,19 @@ func TestAForgedExportIsRefused(t *testing.T) {
 	} {
 		r := w.start().do("git config x.y z; git pack-refs --all; git switch -qc x; git switch -q main; git read-tree HEAD")
 		check(t, r.space.Collect(t.Context(), func(_ context.Context, _ string, _ Mounter, _ io.Reader, out io.Writer) error {
+			frame := func(kind byte, piece string) error {
+				_, err := out.Write(append(binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(piece))), piece...))
+				return err
+			}
 			for key, value := range state {
-				_, _ = frames{out, frameState}.Write([]byte(key + "\x00" + value))
+				_ = frame('S', key+"\x00"+value)
 			}
 			if forged[0] == "pack" {
-				_, _ = frames{out, framePack}.Write([]byte(forged[1]))
+				_ = frame('P', forged[1])
 			} else {
-				_, _ = frames{out, frameState}.Write([]byte(forged[0] + "\x00" + forged[1]))
+				_ = frame('S', forged[0]+"\x00"+forged[1])
 			}
-			_, err := frames{out, frameEnd}.Write(nil)
-			return err
+			return frame('Z', "")
 		}))
 		record := must(r.space.Propose(t.Context(), Ending{Actor: approvers.LocalAgent()}))(t)[0]
 		if _, err := w.approve(w.expect(record, ledger.Held, "edit-conflict .git")); err == nil || !slices.Equal(before, w.state(w.root)) {

@@ -8,6 +8,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -44,7 +45,7 @@ func (g *stager) markIgnored() error {
 func (g *stager) markIgnoredBeside() error {
 	trees := map[string]bool{}
 	for _, repo := range g.found.repos {
-		trees[repo.path] = repo.state[keyCommon] != ""
+		trees[repo.path] = repo.State[gitstate.KeyCommon] != ""
 	}
 	top, entries := g.found.repos[0].start, g.found.beside.entries
 	var names []string

@@ -13,6 +13,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
@@ -91,7 +92,7 @@ func (b *stagedRepo) join(ctx context.Context, m git.Move) (string, error) {
 // moveOnTop has a branch move from where the user has it to the joined commit, and the index with it.
 func (b *stagedRepo) moveOnTop(ctx context.Context, m git.Move, joined string) error {
 	now := b.now[string(m.Key)]
-	b.Moves[slices.IndexFunc(b.Moves, func(own git.Move) bool { return own.Key == m.Key })] = newMove(string(m.Key), now, joined)
+	b.Moves[slices.IndexFunc(b.Moves, func(own git.Move) bool { return own.Key == m.Key })] = gitstate.NewMove(string(m.Key), now, joined)
 	if m.Key != b.EndHead || b.now[git.KeyHead] != string(m.Key) {
 		return nil // the work tree gets none of these commits
 	}
@@ -152,7 +153,7 @@ func (d *Door) markConflicts(ctx context.Context, s *stage) error {
 	}
 	s.Areas[0].Entries = entries
 	for _, b := range p.repos {
-		_, contested := rebase(b.aligned, b.now)
+		_, contested := gitstate.Rebase(b.aligned, b.now)
 		b.Moves = slices.DeleteFunc(b.Moves, func(m git.Move) bool {
 			return strings.HasPrefix(string(m.Key), git.KeyIndex) && slices.Contains(contested, string(m.Key))
 		})

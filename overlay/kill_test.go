@@ -14,6 +14,8 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/journal"
+	"example.com/git-escrow/overlay/internal/stored"
 )
 
 // A fuse is a context that kills the process at its nth use. Applying asks its
@@ -69,7 +71,7 @@ func mortal(args []string) error {
 	if err != nil {
 		return err
 	}
-	door := mortalDoor{NewDoor(b, nil), &fuse{Context: ctx, journal: journalFile(home, string(r.Target))}}
+	door := mortalDoor{NewDoor(b, nil), &fuse{Context: ctx, journal: journal.File(home, string(r.Target))}}
 	door.fuse.left.Store(n)
 	b.Register(door)
 	switch verb {
@@ -123,7 +125,7 @@ func TestAKillAtEachStepIsTakenBack(t *testing.T) {
 	}
 	// Undo goes by the same steps.
 	for n := 0; w.killAt(n, "undo", r); n += 5 {
-		check(t, w.door.settle(t.Context(), w.root))
+		check(t, journal.Settle(t.Context(), w.b.Home(), w.root))
 		if slices.Equal(before, w.state(w.root)) {
 			return
 		}
@@ -137,7 +139,7 @@ func (w *world) killHalfway(verb string, r *ledger.Record) {
 	w.t.Helper()
 	for n := 0; w.killAt(n, "release", r); n++ {
 		placed := w.sh("cat README.md 2>/dev/null || true") == "task"
-		if check(w.t, w.door.settle(w.t.Context(), w.root)); placed {
+		if check(w.t, journal.Settle(w.t.Context(), w.b.Home(), w.root)); placed {
 			w.killAt(n, verb, r)
 			return
 		}
@@ -152,7 +154,7 @@ func TestTheNextCommandEndsAKilledApproval(t *testing.T) {
 	after := w.twin(script)
 	r := w.run(script + "; exit 9")
 	w.killHalfway("approve", r)
-	check(t, Recover(t.Context(), w.b.Home()))
+	check(t, journal.Recover(t.Context(), w.b.Home()))
 	w.expect(must(w.b.Recover(t.Context()))(t)[0], ledger.Released, "command-failed")
 	w.equals(after)
 }
@@ -163,7 +165,7 @@ func TestAnEditAfterAKillIsKept(t *testing.T) {
 	r := w.run("echo task > README.md; echo task > src/index.js; exit 9")
 	w.killHalfway("release", r)
 	w.sh("echo user >> README.md")
-	check(t, Recover(t.Context(), w.b.Home()))
+	check(t, journal.Recover(t.Context(), w.b.Home()))
 	w.prints("cat README.md; head -1 README.md.before-*; git status --porcelain --ignored | wc -l", "task\nuser\n# lantern\n2")
 }
 
@@ -174,11 +176,12 @@ func TestAKillWhileTidyingIsFinished(t *testing.T) {
 	before := w.state(w.root)
 	for _, lacksReceipt := range []bool{true, false} {
 		r := w.run("echo task > README.md")
-		after, dir := w.state(w.root), receiptDir(w.b.Home(), r.Task, r.ID)
-		j := &journal{home: w.b.Home()}
-		check(t, readJSON(receiptFile(dir), j, journalVersion))
-		check(t, os.Rename(filepath.Join(dir, "0"), j.scratchDir(0)))
-		if check(t, j.enter(phaseDone)); lacksReceipt {
+		after, dir := w.state(w.root), journal.ReceiptDir(w.b.Home(), r.Task, r.ID)
+		j := &journal.Journal{Home: w.b.Home()}
+		check(t, stored.ReadJSON(journal.ReceiptFile(dir), j, journal.Version))
+		check(t, os.Rename(filepath.Join(dir, "0"), j.ScratchDir(0)))
+		j.Phase = "done"
+		if check(t, stored.WriteJSON(journal.File(w.b.Home(), w.root), j, true)); lacksReceipt {
 			check(t, os.RemoveAll(dir))
 		}
 		if !must(w.door.Landed(t.Context(), boundary.Admission{Record: r}))(t) {
@@ -196,15 +199,15 @@ func TestTheLocksOfAKilledGitAreRemovedAndNoOthers(t *testing.T) {
 	before := w.state(w.root)
 	r := w.run("echo task > README.md; git commit -qam Task; exit 9")
 	for n := 0; w.killAt(n, "release", r); n++ {
-		j := &journal{}
-		if check(t, readJSON(journalFile(w.b.Home(), w.root), j, journalVersion)); j.Phase == phaseRefs && w.sh("git diff --cached --name-only") != "" {
-			w.sh("touch -r " + journalFile(w.b.Home(), w.root) + " .git/index.lock .git/refs/heads/main.lock; touch -d yesterday .git/config.lock")
-			check(t, Recover(t.Context(), w.b.Home()))
+		j := &journal.Journal{}
+		if check(t, stored.ReadJSON(journal.File(w.b.Home(), w.root), j, journal.Version)); j.Phase == "refs" && w.sh("git diff --cached --name-only") != "" {
+			w.sh("touch -r " + journal.File(w.b.Home(), w.root) + " .git/index.lock .git/refs/heads/main.lock; touch -d yesterday .git/config.lock")
+			check(t, journal.Recover(t.Context(), w.b.Home()))
 			w.equals(before)
 			w.prints("find .git -name '*.lock'", ".git/config.lock")
 			return
 		}
-		check(t, Recover(t.Context(), w.b.Home()))
+		check(t, journal.Recover(t.Context(), w.b.Home()))
 	}
 	t.Fatal("no kill came between the index and the refs")
 }

@@ -48,7 +48,7 @@ func (l *liveRun) shows(script, want string) {
 
 func (l *liveRun) await(look func() (string, bool)) {
 	l.t.Helper()
-	for deadline := time.Now().Add(20*time.Second); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
 		if seen, ok := look(); ok {
 			return
 		} else if time.Now().After(deadline) {

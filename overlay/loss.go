@@ -9,6 +9,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 )
 
 // noteLosses adds the branches, tags and stashes whose work would be left in no
@@ -30,7 +31,7 @@ func (b *stagedRepo) noteLosses(ctx context.Context, f *facts.Files) error {
 				return err
 			} else if !covered {
 				inUse := m.New != "" && (key == b.now[git.KeyHead] || key == after[git.KeyHead])
-				f.Losses = append(f.Losses, facts.Loss{Path: text.Raw(placeOf(string(b.Path), key)), CheckedOut: inUse})
+				f.Losses = append(f.Losses, facts.Loss{Path: text.Raw(gitstate.PlaceOf(string(b.Path), key)), CheckedOut: inUse})
 				break
 			}
 		}
@@ -45,7 +46,7 @@ func tipsBefore(key, value string) (ids []string) {
 			id, _, _ := strings.Cut(stash, " ")
 			ids = append(ids, id)
 		}
-	} else if isBranchOrTag(key) && value != "" {
+	} else if gitstate.IsBranchOrTag(key) && value != "" {
 		ids = append(ids, value)
 	}
 	return ids

@@ -18,7 +18,10 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
@@ -50,7 +53,7 @@ func (s *snapshotV1) child(name string) *snapshotV1 {
 	return s.Children[name]
 }
 
-func (w *Workspace) migrate(ctx context.Context, last workspaceState) error {
+func (w *Workspace) migrate(ctx context.Context, last pool.State) error {
 	w.migrated = &last
 	if err := w.copy.Refresh(ctx); err != nil {
 		return err
@@ -77,7 +80,7 @@ func (w *Workspace) migrate(ctx context.Context, last workspaceState) error {
 				continue
 			}
 			// That version knew no settings and no notes.
-			back := slices.DeleteFunc(differences(now, was.State), func(m git.Move) bool { return isSetting(string(m.Key)) || isNotes(string(m.Key)) })
+			back := slices.DeleteFunc(gitstate.Differences(now, was.State), func(m git.Move) bool { return gitstate.IsSetting(string(m.Key)) || gitstate.IsNotes(string(m.Key)) })
 			if err := w.copy.Rewind(ctx, repo, back); err != nil {
 				return err
 			}
@@ -155,7 +158,7 @@ func (w *Workspace) finishMigration() (err error) {
 		err = errors.Join(err, layOver(w.upperOf(dir), filepath.Join(root, name)))
 	}
 	if err = errors.Join(err, nofollow.SyncTree(w.dir)); err == nil {
-		err = writeJSON(stateFile(w.dir), w.state, true)
+		err = stored.WriteJSON(pool.StateFile(w.dir), w.state, true)
 	}
 	if w.migrated = nil; err != nil {
 		return fmt.Errorf("cannot bring the task's files into its new workspace: %w", err)

@@ -9,16 +9,18 @@ import (
 	"example.com/git-escrow/internal/checkouts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
+	"example.com/git-escrow/overlay/internal/journal"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
 // followCheckout rewrites the paths of a stage or a receipt, in memory, if their
 // checkout has been moved. The first of roots is the checkout's own.
-func (d *Door) followCheckout(ctx context.Context, id string, roots []*text.Raw, repos []*repoPlace) error {
+func (d *Door) followCheckout(ctx context.Context, id string, roots []*text.Raw, repos []*gitstate.Place) error {
 	root := string(*roots[0])
 	old := &git.Checkout{Root: root, GitDir: filepath.Join(root, ".git")}
 	if len(repos) > 0 && string(repos[0].Root) == root {
-		old = repos[0].checkout()
+		old = repos[0].Checkout()
 	} else if c, err := git.Find(ctx, root); err == nil && c.Root == root {
 		old = c
 	}
@@ -47,24 +49,24 @@ func (d *Door) followCheckout(ctx context.Context, id string, roots []*text.Raw,
 
 func (d *Door) followStage(ctx context.Context, s *stage) error {
 	var roots []*text.Raw
-	var repos []*repoPlace
+	var repos []*gitstate.Place
 	for i := range s.Areas {
 		roots = append(roots, &s.Areas[i].Root)
 	}
 	for _, repo := range s.Repos {
-		repos = append(repos, &repo.repoPlace)
+		repos = append(repos, &repo.Place)
 	}
 	return d.followCheckout(ctx, s.Checkout, roots, repos)
 }
 
-func (d *Door) followReceipt(ctx context.Context, j *journal) error {
+func (d *Door) followReceipt(ctx context.Context, j *journal.Journal) error {
 	var roots []*text.Raw
-	var repos []*repoPlace
+	var repos []*gitstate.Place
 	for i := range j.Roots {
 		roots = append(roots, &j.Roots[i])
 	}
 	for i := range j.Repos {
-		repos = append(repos, &j.Repos[i].repoPlace)
+		repos = append(repos, &j.Repos[i].Place)
 	}
 	return d.followCheckout(ctx, j.Checkout, roots, repos)
 }

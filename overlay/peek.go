@@ -10,13 +10,14 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // Peek calls show with the file changes that a staged task has made so far, judged
 // as if it ended now. It proposes nothing, and does not call show if there are none.
 func (d *Door) Peek(ctx context.Context, task *ledger.Task, show func(*ledger.Record, *facts.Input) error) (err error) {
-	w := &Workspace{door: d, task: task, dir: workspaceDir(d.home(), task.ID)}
+	w := &Workspace{door: d, task: task, dir: pool.Dir(d.home(), task.ID)}
 	if w.checkout, err = git.Find(ctx, RootOf(ctx, d.home(), task)); err != nil {
 		return err
 	}

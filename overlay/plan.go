@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
@@ -55,7 +56,7 @@ func (it *item) inside() bool { return it.parent != nil && it.parent.fate == rep
 func (d *Door) plan(ctx context.Context, s *stage, fetch bool) (*plan, error) {
 	p := &plan{stage: s, overrides: map[string]override{}}
 	for i, repo := range s.Repos {
-		if _, err := os.Stat(filepath.Join(string(repo.Root), ".git")); i > 0 && !repo.isNew() && err != nil {
+		if _, err := os.Stat(filepath.Join(string(repo.Root), ".git")); i > 0 && !repo.IsNew() && err != nil {
 			if len(repo.Moves) > 0 {
 				p.conflict(path.Join(string(repo.Path), ".git"), "the repository was removed outside the task")
 			}
@@ -269,23 +270,23 @@ func (p *plan) resolveRepo(ctx context.Context, b *stagedRepo) error {
 		p.conflict(path.Join(repo, ".git"), "the task's git state cannot be read: "+b.Problem)
 	}
 	var keys []string
-	b.moves, keys = rebase(b.aligned, b.now)
+	b.moves, keys = gitstate.Rebase(b.aligned, b.now)
 	for _, key := range keys {
-		if name := placeOf(repo, key); hasMove(b.diverged, key) {
+		if name := gitstate.PlaceOf(repo, key); gitstate.HasMove(b.diverged, key) {
 			p.conflict(name, "it has new commits outside the task too; approving offers to put the task's on top")
-		} else if isBranchOrTag(key) || key == git.KeyHead {
+		} else if gitstate.IsBranchOrTag(key) || key == git.KeyHead {
 			p.conflict(name, "it was also moved outside the task")
 		} else if len(b.diverged) == 0 || !strings.HasPrefix(key, git.KeyIndex) {
 			p.conflict(name, "git's index or settings for it were also changed outside the task")
 		}
 	}
-	if b.isNew() || len(b.moves) == 0 {
+	if b.IsNew() || len(b.moves) == 0 {
 		return nil
 	}
-	busy, err := b.checkout().BusyBranches(ctx)
+	busy, err := b.Checkout().BusyBranches(ctx)
 	for _, m := range b.moves {
 		if busy[string(m.Key)] && !slices.ContainsFunc(p.stage.Repos, func(r *repoChange) bool { return r != b.repoChange && r.CommonDir == b.CommonDir && r.EndHead == m.Key }) {
-			p.conflict(placeOf(repo, string(m.Key)), "another work tree is on this branch")
+			p.conflict(gitstate.PlaceOf(repo, string(m.Key)), "another work tree is on this branch")
 		}
 	}
 	return err

@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
@@ -158,9 +159,9 @@ func (p *plan) summary(shown func(*item) bool) string {
 	for _, repo := range p.stage.Repos {
 		prefix := strings.TrimPrefix(string(repo.Path)+": ", ".: ")
 		moves := repo.Moves
-		if repo.isNew() {
+		if repo.IsNew() {
 			lines = append(lines, prefix+"a new repository, made without the task's hooks, and with no setting but its remotes")
-			moves = slices.DeleteFunc(slices.Clone(moves), func(m git.Move) bool { return !isSetting(string(m.Key)) })
+			moves = slices.DeleteFunc(slices.Clone(moves), func(m git.Move) bool { return !gitstate.IsSetting(string(m.Key)) })
 		}
 		for _, tree := range repo.Trees {
 			lines = append(lines, fmt.Sprintf("%s: a new work tree, at %s", tree.Path, text.Short(tree.Commit)))

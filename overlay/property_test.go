@@ -12,6 +12,7 @@ import (
 	diff "github.com/google/go-cmp/cmp"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/pool"
 )
 
 var seeds = flag.Int("seeds", 3, "how many random tasks to compare with a plain copy")
@@ -91,7 +92,7 @@ func TestRandomWorkOutsideChangesNothingInside(t *testing.T) {
 					t.Fatalf("the user:\n%s\nthe task:\n%s\nits view differs (-want +got):\n%s", users, tasks, d)
 				}
 				w.equals(before)
-				check(t, Discard(w.b.Home(), r.task.ID))
+				check(t, pool.Discard(w.b.Home(), r.task.ID))
 			}
 		})
 	}

@@ -11,6 +11,8 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/stored"
 )
 
 // Ending says how a task's command ended.
@@ -65,7 +67,7 @@ func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Recor
 	}
 	w.copy.Rest()
 	if w.state.GitUnchanged = len(settings) == 0 && s.leavesGitAlone(); w.state.GitUnchanged {
-		_ = writeJSON(stateFile(w.dir), w.state, false) // without it, a resumed task keeps its git state
+		_ = stored.WriteJSON(pool.StateFile(w.dir), w.state, false) // without it, a resumed task keeps its git state
 	}
 	w.release()
 	record, err := w.door.boundary.ProposeOne(ctx, w.door, end.Group, s.proposal(name, w.task.ID, end.Actor))
@@ -86,7 +88,7 @@ func (w *Workspace) noteApplied() {
 // leavesGitAlone reports whether a task's git directories hold nothing of its own.
 func (m *manifest) leavesGitAlone() bool {
 	return len(m.Areas) == 1 && !slices.ContainsFunc(m.Repos, func(r *repoChange) bool {
-		return r.isNew() || len(r.Moves)+len(r.Reflog)+len(r.Unfinished)+len(r.Tracking)+len(r.Problem) > 0
+		return r.IsNew() || len(r.Moves)+len(r.Reflog)+len(r.Unfinished)+len(r.Tracking)+len(r.Problem) > 0
 	})
 }
 
@@ -94,7 +96,7 @@ func (m *manifest) leavesGitAlone() bool {
 func (w *Workspace) endUnchanged(ctx context.Context) error {
 	w.forgetCollection()
 	w.copy.Rest()
-	return errors.Join(releaseWorkspace(w.door.home(), w.dir), w.withdraw(ctx, w.task.ID))
+	return errors.Join(pool.Release(w.door.home(), w.dir), w.withdraw(ctx, w.task.ID))
 }
 
 // withdraw ends an earlier hold, whose changes the task has taken back.

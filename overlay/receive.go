@@ -18,15 +18,13 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
 // errPaused means that the user's changes cannot come in until one side does something.
 var errPaused = errors.New("paused")
-
-// usersReason is what the task's reflog says of a move that the user made.
-const usersReason = "escrow: changed outside the task"
 
 // An arrival is a change of the user's, on its way into the task's copy.
 type arrival struct {
@@ -43,7 +41,7 @@ type delivery struct {
 	ctx                  context.Context
 	host, tree, incoming *nofollow.Folder
 	arrivals             []arrival
-	imports              []importRequest
+	imports              []gitstate.ImportRequest
 	switched             bool // the user's HEAD is at another commit or branch
 }
 
@@ -178,8 +176,8 @@ func (d *delivery) readMoves() error {
 		if err := errors.Join(wasErr, nowErr); err != nil {
 			return err
 		}
-		request := importRequest{Root: text.Raw(host.Root), path: repo.Path, Moves: slices.DeleteFunc(differences(was, now), func(m git.Move) bool {
-			return isSetting(string(m.Key)) || strings.HasPrefix(string(m.Key), git.KeyOperation)
+		request := gitstate.ImportRequest{Root: text.Raw(host.Root), Path: repo.Path, Moves: slices.DeleteFunc(gitstate.Differences(was, now), func(m git.Move) bool {
+			return gitstate.IsSetting(string(m.Key)) || strings.HasPrefix(string(m.Key), git.KeyOperation)
 		})}
 		if was[git.KeyHead] != now[git.KeyHead] || was.HeadCommit() != now.HeadCommit() {
 			d.switched, request.From = true, &[2]text.Raw{text.Raw(was[git.KeyHead]), text.Raw(was.HeadCommit())}
@@ -226,7 +224,7 @@ func (d *delivery) deliver() error {
 	return errors.Join(err, refused)
 }
 
-func (l *Live) runImport(ctx context.Context, requests []importRequest) error {
+func (l *Live) runImport(ctx context.Context, requests []gitstate.ImportRequest) error {
 	encoded, err := json.Marshal(requests)
 	if err != nil {
 		return err
@@ -245,7 +243,7 @@ func (d *delivery) importMoves() error {
 		return errPaused
 	}
 	for _, request := range d.imports {
-		d.agreed.agreeOnMoves(request.path, request.Moves)
+		d.agreed.agreeOnMoves(request.Path, request.Moves)
 	}
 	return nil
 }
@@ -311,52 +309,4 @@ func (d *delivery) place(a arrival) error {
 		d.agreeOnFile(name, a.New, now, a.original, a.content)
 		return nil
 	})
-}
-
-// An importRequest asks for the user's moves to be made in a repository of the task's.
-type importRequest struct {
-	Root  text.Raw     `json:"root"`
-	Moves []git.Move   `json:"moves"`
-	From  *[2]text.Raw `json:"from,omitempty"` // the HEAD and the commit that the task must be at
-
-	path string
-}
-
-// Import runs inside the sandbox, as Export does. It makes the moves that in asks
-// for, unless the task has its own in their way.
-func Import(ctx context.Context, in io.Reader) error {
-	var requests []importRequest
-	if err := json.NewDecoder(in).Decode(&requests); err != nil {
-		return fmt.Errorf("cannot read the request: %w", err)
-	}
-	checkouts := make([]*git.Checkout, len(requests))
-	for i, request := range requests {
-		c, err := git.Find(ctx, string(request.Root))
-		if err != nil {
-			return err
-		}
-		now, err := c.LocalState(ctx)
-		if err != nil {
-			return err
-		}
-		left, contested := rebase(request.Moves, now)
-		contested = slices.DeleteFunc(contested, isTracking) // the task has fetched since
-		for key, operation := range now {
-			if strings.HasPrefix(key, git.KeyOperation) {
-				return fmt.Errorf("the task is in the middle of a git %s", operation)
-			}
-		}
-		if from := request.From; from != nil && len(left) > 0 && (now[git.KeyHead] != string(from[0]) || now.HeadCommit() != string(from[1])) {
-			return errors.New("the task has commits that wait; approve or discard them")
-		} else if len(contested) > 0 {
-			return fmt.Errorf("the task has changed %q too; approve or discard that", placeOf(".", contested[0]))
-		}
-		checkouts[i], requests[i].Moves = c, left
-	}
-	for i, request := range requests {
-		if err := checkouts[i].ApplyMoves(ctx, usersReason, request.Moves); err != nil {
-			return err
-		}
-	}
-	return nil
 }

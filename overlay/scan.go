@@ -10,14 +10,11 @@ import (
 	"strings"
 
 	"example.com/git-escrow/internal/config"
-	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
-
-// maxPath leaves room for the checkout's own path within the system's limit.
-const maxPath = 3000
 
 // An entry is the change of one path.
 type entry struct {
@@ -49,15 +46,6 @@ type scanner struct {
 	leftOut []string // "PATH (why)"
 	size    int64
 	opened  []entry // what was made readable, with the mode to put back
-}
-
-// isGitName reports whether some file system would take a name for .git.
-func isGitName(name string) bool {
-	if !strings.ContainsAny(name, "gG") {
-		return false
-	}
-	folded, _, _ := strings.Cut(guarded.Fold(name), ":")
-	return folded == ".git"
 }
 
 // scan adds the changes below dir.
@@ -99,7 +87,7 @@ func (s *scanner) visit(name string, before *workspace.Entry) error {
 		if before == nil {
 			s.entries = append(s.entries, entry{Path: text.Raw(name), New: &nofollow.Node{Kind: nofollow.Repository}})
 		}
-	case isGitName(base):
+	case gitstate.IsGitName(base):
 		s.posing = append(s.posing, path.Dir(name))
 		s.leaveOut(name, "some systems take that name for .git")
 	case strings.HasPrefix(name, workspace.ScratchPrefix):
@@ -163,8 +151,8 @@ func (s *scanner) withinLimits(name string, n *nofollow.Node) error {
 		s.size += min(n.Size, int64(s.limits.TaskSize)+1)
 	}
 	switch {
-	case len(name) > maxPath:
-		return fmt.Errorf("the task made a path of more than %d bytes, below %q", maxPath, name[:60])
+	case len(name) > gitstate.MaxPath:
+		return fmt.Errorf("the task made a path of more than %d bytes, below %q", gitstate.MaxPath, name[:60])
 	case len(s.entries)+len(s.leftOut) > s.limits.PushPaths:
 		return &config.LimitError{What: "the task changes too many paths", Setting: "push_paths", Limit: s.limits.PushPaths}
 	case s.size > int64(s.limits.TaskSize):

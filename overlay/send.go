@@ -3,32 +3,21 @@ package overlay
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
-
-// deletionsRule names one of the deletions that it minds, and means them all.
-const deletionsRule = "mass-deletion"
-
-// A part is some of a task's changes.
-type part struct {
-	files map[string]bool
-	git   bool
-}
 
 // A batch is the changes that one round has found, with what it takes to agree on them.
 type batch struct {
@@ -37,15 +26,6 @@ type batch struct {
 	firsts  map[text.Raw][]byte         // what the files held before
 	content map[text.Raw][]byte         // and what they hold now
 	repos   []*foundRepo
-}
-
-// heldPart is what waits for a person while the task goes on.
-type heldPart struct {
-	part
-	batch
-	record *ledger.Record
-	looks  map[string]string // both sides of each file, and git's moves, as they were when it was judged
-	notice []string
 }
 
 // flowing is the door of a round's harmless changes, which are too many to count against a quota.
@@ -270,56 +250,6 @@ func (l *Live) narrow(whole *stage, keep func(name string) bool, withGit bool) (
 	return name, s, err
 }
 
-func everything(s *stage) part {
-	p := part{files: map[string]bool{}, git: true}
-	p.add(s, func(entry) bool { return true })
-	return p
-}
-
-// has reports whether a path, or a folder above it, is in the part.
-func (p part) has(name string) bool {
-	for ; name != "." && !p.files[name]; name = path.Dir(name) {
-	}
-	return name != "."
-}
-
-// add adds the entries that pass a test, and reports whether any was new.
-func (p part) add(s *stage, which func(entry) bool) (grew bool) {
-	for _, e := range s.Areas[0].Entries {
-		if !p.has(string(e.Path)) && which(e) {
-			p.files[string(e.Path)], grew = true, true
-		}
-	}
-	return grew
-}
-
-// isStaged reports whether git's state has a change of one of the part's files, and so cannot go without it.
-func (p part) isStaged(s *stage) bool {
-	return slices.ContainsFunc(s.Repos, func(r *repoChange) bool {
-		return slices.ContainsFunc(r.Moves, func(m git.Move) bool {
-			return strings.HasPrefix(string(m.Key), git.KeyIndex) && p.has(placeOf(string(r.Path), string(m.Key)))
-		})
-	})
-}
-
-// widen adds what some findings are about. It always adds something, and in the end everything.
-func (p *part) widen(s *stage, findings []facts.Finding) {
-	named, deletions := part{files: map[string]bool{}}, false
-	for _, f := range findings {
-		if f.Verdict != facts.Allow {
-			named.files[string(f.Path)], deletions = true, deletions || f.Rule == deletionsRule
-		}
-	}
-	hasGit := slices.ContainsFunc(s.Repos, func(r *repoChange) bool { return len(r.Moves) > 0 || r.Stranded })
-	switch {
-	case p.add(s, func(e entry) bool { return named.has(string(e.Path)) || deletions && e.New == nil && !e.Ignored }):
-	case hasGit && !p.git:
-		p.git = true
-	default:
-		*p = everything(s)
-	}
-}
-
 // goesForward reports whether the task's files are those of its first commit, or of a later one.
 // Those of another line of history must not arrive without their commits.
 func (l *Live) goesForward(ctx context.Context, s *stage) bool {
@@ -379,10 +309,10 @@ func (l *Live) agree(b *batch, settled func(name string) bool, in *facts.Input) 
 
 // moves returns what the task has done to a repository, but for its settings, which wait for the end.
 func (r *foundRepo) moves() []git.Move {
-	if r.now == nil || r.problem != "" {
+	if r.now == nil || r.Problem != "" {
 		return nil
 	}
-	return slices.DeleteFunc(differences(r.start.state, r.state), func(m git.Move) bool { return isSetting(string(m.Key)) })
+	return slices.DeleteFunc(gitstate.Differences(r.start.state, r.State), func(m git.Move) bool { return gitstate.IsSetting(string(m.Key)) })
 }
 
 // agreeOnGit notes that the checkout has a batch's commits.
@@ -390,7 +320,7 @@ func (l *Live) agreeOnGit(ctx context.Context, b *batch) (err error) {
 	for _, repo := range b.repos {
 		if moves := repo.moves(); len(moves) > 0 {
 			l.agreed.agreeOnMoves(repo.path, moves)
-			l.agreed.Logged[repo.path] = append(l.agreed.Logged[repo.path], repo.log...)
+			l.agreed.Logged[repo.path] = append(l.agreed.Logged[repo.path], repo.Log...)
 			l.users.putBack(changes{git: true}, true)
 			err = l.copy.LinkNewObjects(ctx)
 		}
@@ -398,137 +328,8 @@ func (l *Live) agreeOnGit(ctx context.Context, b *batch) (err error) {
 	return err
 }
 
-// settleHeldGit agrees on the commits that waited if the checkout has them now, and else takes them back inside.
-func (l *Live) settleHeldGit(ctx context.Context, released bool) error {
-	var back []importRequest
-	for _, repo := range l.held.repos {
-		moves := slices.DeleteFunc(repo.moves(), func(m git.Move) bool { return isTracking(string(m.Key)) })
-		if len(moves) == 0 {
-			continue
-		}
-		present, err := repo.start.host.Repo().PresentObjects(ctx, wantedBy(moves))
-		released = released && err == nil && len(present) == len(wantedBy(moves))
-		back = append(back, importRequest{
-			Root: text.Raw(repo.start.host.Root), Moves: inverse(moves),
-			From: &[2]text.Raw{text.Raw(repo.state[git.KeyHead]), text.Raw(repo.state.HeadCommit())},
-		})
-	}
-	if released {
-		return l.agreeOnGit(ctx, &l.held.batch)
-	}
-	return l.runImport(ctx, back)
-}
-
 func dirsOf(name string) workspace.Touched {
 	dirs := workspace.Touched{}
 	dirs.Add(path.Dir(name))
 	return dirs
-}
-
-// look describes both sides of a path, so that a change of either shows.
-func (l *Live) look(name string, tasks *nofollow.Node) string {
-	var users *nofollow.Node
-	if tree, err := nofollow.Open(l.checkout.Root); err == nil {
-		defer tree.Close()
-		users, _ = tree.Look(name)
-	}
-	describe := func(n *nofollow.Node) string {
-		if n.IsBlob() {
-			return fmt.Sprint(*n)
-		}
-		return fmt.Sprint(n != nil)
-	}
-	return describe(tasks) + describe(users)
-}
-
-func movesOf(s *stage) string {
-	var all []git.Move
-	for _, repo := range s.Repos {
-		all = append(all, repo.Moves...)
-	}
-	return fmt.Sprint(all)
-}
-
-// isAll reports whether a scan has found just what waits, as it was judged.
-func (h *heldPart) isAll(l *Live, files *scanner) bool {
-	return len(files.entries) == len(h.files) && !slices.ContainsFunc(files.entries, func(e entry) bool {
-		return h.looks[string(e.Path)] != l.look(string(e.Path), files.stamps[e.Path])
-	})
-}
-
-// unchanged returns what of a stage is known to wait. Deletions are judged together, so they never are.
-func (h *heldPart) unchanged(l *Live, s *stage, b *batch) part {
-	p := part{files: map[string]bool{}}
-	if h.git && h.looks[".git"] != movesOf(s) {
-		return p // files may have waited only for its sake
-	}
-	p.git = h.git
-	p.add(s, func(e entry) bool {
-		name := string(e.Path)
-		return e.New.IsBlob() && h.files[name] && h.looks[name] == l.look(name, b.stamps[e.Path])
-	})
-	return p
-}
-
-// hold has part of a stage wait for a person, in the place of what waited before.
-func (l *Live) hold(ctx context.Context, s *stage, b *batch, waits part) error {
-	next := heldPart{part: part{files: map[string]bool{}, git: waits.git}, batch: *b, looks: map[string]string{}}
-	for _, e := range b.entries {
-		if name := string(e.Path); waits.has(name) {
-			next.files[name], next.looks[name] = true, l.look(name, b.stamps[e.Path])
-		}
-	}
-	if waits.git {
-		next.looks[".git"] = movesOf(s)
-	}
-	switch {
-	case maps.Equal(next.looks, l.held.looks):
-		return nil
-	case len(next.looks) == 0:
-		l.held = heldPart{}
-		l.tellAgent()
-		return l.withdraw(ctx, l.task.ID)
-	}
-	name, s, err := l.narrow(s, waits.has, waits.git)
-	if err != nil {
-		return err
-	}
-	defer l.door.boundary.Stages().Drop(ctx, name)
-	defer s.close()
-	if next.record, err = l.door.boundary.ProposeOne(ctx, l.door, "", s.proposal(name, l.task.ID, l.actor)); err != nil {
-		return err
-	}
-	if next.record.State != ledger.Released {
-		next.notice = display.Explain(next.record, "the checkout")
-		l.Say("%s", strings.TrimPrefix(strings.Join(next.notice, "\n"), "escrow: "))
-		next.notice = append(next.notice, "escrow: go on with your own version; your other changes still reach the user")
-	}
-	l.held = next
-	l.tellAgent()
-	return nil
-}
-
-// takeDecision reports whether a person has approved or discarded what waits.
-// Either way the checkout's version then counts, and reaches the task.
-func (l *Live) takeDecision(ctx context.Context) bool {
-	if l.held.record == nil {
-		return false
-	}
-	latest, err := l.door.boundary.Ledger().Records(ctx, ledger.Filter{ReplaceKey: l.task.ID, Door: doorName, Newest: true, Limit: 1})
-	if err != nil || len(latest) == 0 || latest[0].State != ledger.Released && latest[0].State != ledger.Discarded {
-		return false
-	}
-	first := maps.Clone(l.agreed.First)
-	if !l.held.git || l.settleHeldGit(ctx, latest[0].State == ledger.Released) == nil {
-		l.agree(&l.held.batch, l.held.has, nil)
-	} else {
-		l.tasks.note("") // the task has built on it, so it is asked about again
-	}
-	if l.held = (heldPart{}); latest[0].State == ledger.Discarded {
-		l.agreed.First = first
-		l.held.notice = []string{"escrow: a person discarded " + latest[0].Short() + ", so those changes are taken back here too, unless you have built on them. " + text.Line(latest[0].Reason)}
-	}
-	l.landed = l.landed || latest[0].State == ledger.Released
-	l.tellAgent()
-	return true
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -50,7 +51,7 @@ func (g *stager) setSettingsApart(repo *repoChange) {
 	apart := *repo
 	apart.Moves, apart.Tracking, apart.Reflog, apart.Stranded, apart.Unfinished = nil, nil, nil, false, nil
 	apart.EndHead, apart.EndCommit = apart.Head, apart.HeadCommit
-	settings, _ := repo.checkout().Settings(g.ctx) // without them, each upstream is asked about
+	settings, _ := repo.Checkout().Settings(g.ctx) // without them, each upstream is asked about
 	repo.Moves = slices.DeleteFunc(repo.Moves, func(m git.Move) bool {
 		key, isSetting := strings.CutPrefix(string(m.Key), git.KeySetting)
 		switch {
@@ -78,7 +79,7 @@ func (w *Workspace) proposeSettings(ctx context.Context, repos []*repoChange, en
 	defer w.door.boundary.Stages().Drop(context.WithoutCancel(ctx), name)
 	draft := &stage{dir: dir, manifest: w.newManifest()}
 	if draft.Repos = repos; repos[0].Path != "." {
-		draft.Repos = slices.Insert(repos, 0, &repoChange{Path: ".", repoPlace: placeOfCheckout(w.checkout)})
+		draft.Repos = slices.Insert(repos, 0, &repoChange{Path: ".", Place: gitstate.PlaceOfCheckout(w.checkout)})
 	}
 	for _, repo := range draft.Repos {
 		err = errors.Join(err, draft.makeRepoDir(repo))
@@ -113,7 +114,7 @@ func (b *stagedRepo) noteSettings(f *facts.Files) {
 			key = "branch." + strings.TrimPrefix(key, git.KeyUpstream) + ".remote"
 		}
 		f.Settings = append(f.Settings, facts.Setting{
-			Path: text.Raw(placeOf(string(b.Path), string(m.Key))), Key: text.Raw(shownSetting(text.Raw(key))), Value: shownSetting(m.New), Inert: settingKind(key) == "inert",
+			Path: text.Raw(gitstate.PlaceOf(string(b.Path), string(m.Key))), Key: text.Raw(shownSetting(text.Raw(key))), Value: shownSetting(m.New), Inert: settingKind(key) == "inert",
 		})
 	}
 }

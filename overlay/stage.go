@@ -16,7 +16,9 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/stored"
 )
 
 const stageVersion = 2
@@ -69,7 +71,7 @@ type knownSecret struct {
 // A repoChange is what a task does to the git state of one repository.
 type repoChange struct {
 	Path text.Raw `json:"path"`
-	repoPlace
+	gitstate.Place
 	Shallow string `json:"shallow,omitempty"` // for a new repository, the commits that its history stops at
 
 	Moves    []git.Move     `json:"moves,omitempty"`
@@ -101,30 +103,12 @@ type workTree struct {
 func (r *repoChange) wanted(moves []git.Move) []string {
 	moves = slices.Clone(moves)
 	for _, entry := range r.Reflog {
-		moves = append(moves, newMove(git.KeyHead, "", entry.ID))
+		moves = append(moves, gitstate.NewMove(git.KeyHead, "", entry.ID))
 	}
 	for _, tree := range r.Trees {
-		moves = append(append(moves, newMove(git.KeyHead, "", tree.Commit)), tree.Staged...)
+		moves = append(append(moves, gitstate.NewMove(git.KeyHead, "", tree.Commit)), tree.Staged...)
 	}
-	return wantedBy(moves)
-}
-
-// A repoPlace says where a repository is on the host. A new one has only a format.
-type repoPlace struct {
-	Root      text.Raw `json:"root,omitempty"`
-	GitDir    text.Raw `json:"git_dir,omitempty"`
-	CommonDir text.Raw `json:"common_dir,omitempty"`
-	Format    string   `json:"format"`
-}
-
-func placeOfCheckout(c *git.Checkout) repoPlace {
-	return repoPlace{text.Raw(c.Root), text.Raw(c.GitDir), text.Raw(c.CommonDir), c.Format}
-}
-
-func (p repoPlace) isNew() bool { return p.GitDir == "" }
-
-func (p repoPlace) checkout() *git.Checkout {
-	return &git.Checkout{Root: string(p.Root), GitDir: string(p.GitDir), CommonDir: string(p.CommonDir), Format: p.Format}
+	return gitstate.WantedBy(moves)
 }
 
 func (m *manifest) root() string { return string(m.Areas[0].Root) }
@@ -181,7 +165,7 @@ func openStage(dir string) (*stage, error) {
 		return nil, fmt.Errorf("cannot read the stage: %w", err)
 	}
 	s := &stage{dir: dir, digest: nofollow.SumOf(content)}
-	if err := decodeJSON(name, content, &s.manifest, stageVersion); err != nil {
+	if err := stored.DecodeJSON(name, content, &s.manifest, stageVersion); err != nil {
 		return nil, err
 	}
 	if len(s.Areas) == 0 || len(s.Repos) == 0 {
@@ -195,7 +179,7 @@ func openStage(dir string) (*stage, error) {
 func (s *stage) close() { _ = s.data.Close() }
 
 func (s *stage) save() error {
-	return writeJSON(filepath.Join(s.dir, "manifest.json"), s.manifest, false)
+	return stored.WriteJSON(filepath.Join(s.dir, "manifest.json"), s.manifest, false)
 }
 
 func (s *stage) action(actor facts.Actor) ledger.Action {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -44,12 +45,12 @@ type stagedRepo struct {
 
 func openStagedRepo(ctx context.Context, s *stage, repo *repoChange) (b *stagedRepo, err error) {
 	b = &stagedRepo{repoChange: repo, staged: filepath.Join(s.repoDir(repo), "objects"), now: git.LocalState{}, mirrored: map[string]string{}}
-	if repo.isNew() {
+	if repo.IsNew() {
 		b.repo = git.At(s.repoDir(repo))
 		return b, nil
 	}
-	b.repo = repo.checkout().Repo().WithObjects(b.staged)
-	b.settings, err = repo.checkout().Settings(ctx)
+	b.repo = repo.Checkout().Repo().WithObjects(b.staged)
+	b.settings, err = repo.Checkout().Settings(ctx)
 	return b, err
 }
 
@@ -81,19 +82,19 @@ func (b *stagedRepo) remotes() []string {
 
 // readHost fills in the host's state and what is known of its real remotes.
 func (d *Door) readHost(ctx context.Context, b *stagedRepo, fetch bool) (err error) {
-	if b.isNew() {
+	if b.IsNew() {
 		return nil
 	}
-	if b.now, err = b.checkout().LocalState(ctx); err != nil {
+	if b.now, err = b.Checkout().LocalState(ctx); err != nil {
 		return err
 	}
 	// A task cannot choose a remote-tracking branch's value, so these are trusted.
 	for key, id := range b.now {
-		if isTracking(key) {
+		if gitstate.IsTracking(key) {
 			b.realTips = append(b.realTips, id)
 		}
 	}
-	view := b.checkout().Repo()
+	view := b.Checkout().Repo()
 	for i, name := range b.remotes() {
 		mirror := d.mirror(ctx, b, name, fetch && i == 0)
 		if mirror != nil {
@@ -127,13 +128,13 @@ func (d *Door) mirror(ctx context.Context, b *stagedRepo, name string, fetch boo
 	if last, _ := d.fetched.Load(url); fetch && (last == nil || time.Since(last.(time.Time)) > fetchPause) {
 		limited, stop := context.WithTimeout(ctx, fetchPatience)
 		defer stop()
-		if _, _ = d.mirrors.Mirror(limited, b.checkout(), name, url, true); limited.Err() != nil && ctx.Err() == nil {
+		if _, _ = d.mirrors.Mirror(limited, b.Checkout(), name, url, true); limited.Err() != nil && ctx.Err() == nil {
 			_, _ = d.home().Dir("files")
 			_ = os.WriteFile(silent, []byte("\n"), 0o600) // without it, the next task waits too
 		}
 		d.fetched.Store(url, time.Now())
 	}
-	mirror, err := d.mirrors.Mirror(ctx, b.checkout(), name, url, false)
+	mirror, err := d.mirrors.Mirror(ctx, b.Checkout(), name, url, false)
 	if err != nil {
 		return nil
 	}
@@ -188,11 +189,11 @@ func (d *Door) followRemotes(ctx context.Context, s *stage) {
 		for _, ref := range repo.Tracking {
 			key := string(ref)
 			if b.now[key] != b.mirrored[key] && slices.ContainsFunc(b.reachable, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-				moves = append(moves, newMove(key, b.now[key], b.mirrored[key]))
+				moves = append(moves, gitstate.NewMove(key, b.now[key], b.mirrored[key]))
 			}
 		}
-		if b.supply(ctx, b.checkout().Repo(), wantedBy(moves)) == nil {
-			_ = b.checkout().ApplyMoves(ctx, "escrow: fetched in task "+s.Task, moves)
+		if b.supply(ctx, b.Checkout().Repo(), gitstate.WantedBy(moves)) == nil {
+			_ = b.Checkout().ApplyMoves(ctx, "escrow: fetched in task "+s.Task, moves)
 		}
 	}
 }

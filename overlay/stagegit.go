@@ -10,12 +10,13 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 )
 
 func (g *stager) storeRepos() error {
 	var trees []*foundRepo
 	for _, found := range g.found.repos {
-		if found.start == nil && found.state[keyCommon] != "" {
+		if found.start == nil && found.State[gitstate.KeyCommon] != "" {
 			trees = append(trees, found)
 		} else if err := g.storeRepo(found); err != nil {
 			return err
@@ -32,30 +33,30 @@ func (g *stager) storeRepos() error {
 }
 
 func (g *stager) storeRepo(found *foundRepo) error {
-	repo := &repoChange{Path: text.Raw(found.path), repoPlace: repoPlace{Format: found.state[keyFormat]}}
+	repo := &repoChange{Path: text.Raw(found.path), Place: gitstate.Place{Format: found.State[gitstate.KeyFormat]}}
 	if start := found.start; start != nil {
-		repo.repoPlace = placeOfCheckout(start.host)
+		repo.Place = gitstate.PlaceOfCheckout(start.host)
 		repo.Head, repo.HeadCommit = text.Raw(start.state[git.KeyHead]), start.state.HeadCommit()
 		repo.EndHead, repo.EndCommit = repo.Head, repo.HeadCommit
 	}
 	if err := g.stage.makeRepoDir(repo); err != nil {
 		return err
 	}
-	if found.now != nil && found.problem == "" {
+	if found.now != nil && found.Problem == "" {
 		taken := *repo
 		if err := g.takeState(found, &taken); g.ctx.Err() != nil {
 			return g.ctx.Err()
 		} else if err != nil {
-			found.problem = err.Error()
+			found.Problem = err.Error()
 		} else {
 			repo = &taken
 		}
 	}
-	if repo.Problem = text.Line(found.problem); repo.Problem != "" && repo.isNew() {
+	if repo.Problem = text.Line(found.Problem); repo.Problem != "" && repo.IsNew() {
 		g.leaveOutRepo(found.path, repo.Problem)
 		return nil
 	}
-	if g.stage.Repos = append(g.stage.Repos, repo); found.now == nil || repo.Problem != "" || repo.isNew() {
+	if g.stage.Repos = append(g.stage.Repos, repo); found.now == nil || repo.Problem != "" || repo.IsNew() {
 		return nil
 	}
 	g.setSettingsApart(repo)
@@ -79,7 +80,7 @@ func (g *stager) leaveOutRepo(dir, why string) {
 // takeState checks an export, all of which is the task's word, and keeps from
 // it the task's own moves and their objects.
 func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
-	if repo.isNew() {
+	if repo.IsNew() {
 		if err := g.initRepo(found, repo); err != nil {
 			return err
 		}
@@ -87,15 +88,15 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 	if err := g.noteOtherRefs(found); err != nil {
 		return err
 	}
-	for _, key := range []string{keyFormat, keyShallow, keyOther} {
-		delete(found.state, key)
+	for _, key := range []string{gitstate.KeyFormat, gitstate.KeyShallow, gitstate.KeyOther} {
+		delete(found.State, key)
 	}
 	b, err := openStagedRepo(g.ctx, g.stage, repo)
 	if err != nil {
 		return err
 	}
 	// The task may have fetched past the end of a shallow history. The mirror has what lies between.
-	if !repo.isNew() && b.isShallow() {
+	if !repo.IsNew() && b.isShallow() {
 		if err := g.door.readHost(g.ctx, b, false); err != nil {
 			return err
 		}
@@ -109,21 +110,21 @@ func (g *stager) takeState(found *foundRepo, repo *repoChange) error {
 	if err := g.takeReflog(found, b); err != nil {
 		return err
 	}
-	if err := g.checkMoves(b, []git.Move{newMove(git.KeyHead, "", found.state[git.KeyHead])}); err != nil {
+	if err := g.checkMoves(b, []git.Move{gitstate.NewMove(git.KeyHead, "", found.State[git.KeyHead])}); err != nil {
 		return err
 	}
-	repo.EndHead = text.Raw(found.state[git.KeyHead])
-	if repo.EndCommit = found.state.HeadCommit(); repo.EndCommit != "" && !git.IsID(repo.EndCommit) {
+	repo.EndHead = text.Raw(found.State[git.KeyHead])
+	if repo.EndCommit = found.State.HeadCommit(); repo.EndCommit != "" && !git.IsID(repo.EndCommit) {
 		return errors.New("HEAD is not well formed")
 	}
 	return nil
 }
 
 func (g *stager) acceptPack(found *foundRepo, b *stagedRepo) error {
-	if found.pack == "" {
+	if found.Pack == "" {
 		return nil
 	}
-	pack, err := os.Open(found.pack)
+	pack, err := os.Open(found.Pack)
 	if err != nil {
 		return err
 	}
@@ -134,39 +135,39 @@ func (g *stager) acceptPack(found *foundRepo, b *stagedRepo) error {
 // takeReflog keeps the new entries of the reflogs. Those of other work trees go to HEAD's.
 func (g *stager) takeReflog(found *foundRepo, b *stagedRepo) error {
 	var moves []git.Move
-	for _, entry := range found.log {
+	for _, entry := range found.Log {
 		if tree, other := strings.CutPrefix(string(entry.Ref), "worktrees/"); other {
 			entry.Ref, entry.Message = git.KeyHead, text.Raw("in "+path.Dir(tree)+": ")+entry.Message
-		} else if ref := string(entry.Ref); ref != git.KeyHead && (!isBranch(ref) || !isRefName(ref)) {
+		} else if ref := string(entry.Ref); ref != git.KeyHead && (!gitstate.IsBranch(ref) || !gitstate.IsRefName(ref)) {
 			return errors.New("a reflog is not well formed")
 		}
 		entry.Message = entry.Message[:min(len(entry.Message), 500)]
-		b.Reflog, moves = append(b.Reflog, entry), append(moves, newMove("refs/heads/log", "", entry.ID))
+		b.Reflog, moves = append(b.Reflog, entry), append(moves, gitstate.NewMove("refs/heads/log", "", entry.ID))
 	}
-	if err := g.checkMoves(b, moves); err != nil || b.isNew() {
+	if err := g.checkMoves(b, moves); err != nil || b.IsNew() {
 		return err
 	}
-	present, err := b.checkout().Repo().PresentObjects(g.ctx, wantedBy(moves))
-	b.Stranded = len(present) < len(wantedBy(moves))
+	present, err := b.Checkout().Repo().PresentObjects(g.ctx, gitstate.WantedBy(moves))
+	b.Stranded = len(present) < len(gitstate.WantedBy(moves))
 	return err
 }
 
 // noteOtherRefs names the refs that the task has moved and that do not come back.
 func (g *stager) noteOtherRefs(found *foundRepo) error {
-	if found.start == nil || found.state[keyOther] == "" {
+	if found.start == nil || found.State[gitstate.KeyOther] == "" {
 		return nil
 	}
 	had, err := found.start.base.OtherRefs(g.ctx)
-	for line := range strings.SplitSeq(found.state[keyOther], "\n") {
+	for line := range strings.SplitSeq(found.State[gitstate.KeyOther], "\n") {
 		if _, ref, _ := strings.Cut(line, " "); !slices.Contains(had, line) {
-			g.found.files.leaveOut(placeOf(found.path, ref), "only branches, tags, notes and stashes come back")
+			g.found.files.leaveOut(gitstate.PlaceOf(found.path, ref), "only branches, tags, notes and stashes come back")
 		}
 	}
 	return err
 }
 
 func (g *stager) initRepo(found *foundRepo, repo *repoChange) error {
-	repo.Shallow = found.state[keyShallow]
+	repo.Shallow = found.State[gitstate.KeyShallow]
 	if repo.Format != "sha1" && repo.Format != "sha256" || slices.ContainsFunc(strings.Fields(repo.Shallow), func(id string) bool { return !git.IsID(id) }) {
 		return errors.New("its format is not one that git has")
 	}

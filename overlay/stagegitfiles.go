@@ -10,6 +10,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -62,7 +63,7 @@ func (g *stager) noteHooks(repo *repoChange) error {
 		files, err := g.scanGit(filepath.Join(string(repo.CommonDir), dir))
 		for _, e := range files.entries {
 			if name := dir + "/" + string(e.Path); e.New.IsBlob() && name != "info/refs" && !g.isSameFile(files, e) {
-				g.found.files.leaveOut(placeOf(string(repo.Path), name), "git's hooks and its own files stay yours")
+				g.found.files.leaveOut(gitstate.PlaceOf(string(repo.Path), name), "git's hooks and its own files stay yours")
 			}
 		}
 		if files.close(); err != nil {
@@ -79,14 +80,14 @@ func (g *stager) isSameFile(files *scanner, e entry) bool {
 
 // operationFiles are what git keeps while a merge, rebase or the like is under way.
 var operationFiles = strings.Fields(`MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_RR MERGE_AUTOSTASH AUTO_MERGE SQUASH_MSG
-	CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer
+	CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD gitstate.Rebase-merge gitstate.Rebase-apply sequencer
 	BISECT_LOG BISECT_START BISECT_TERMS BISECT_NAMES BISECT_EXPECTED_REV BISECT_ANCESTORS_OK`)
 
 // storeFinished removes the files of an operation that the user began and the task ended.
 func (g *stager) storeFinished(found *foundRepo) {
 	gitDir := found.start.host.GitDir
 	if !slices.ContainsFunc(operationFiles, func(file string) bool {
-		return found.start.state[git.KeyOperation+file] != "" && found.state[git.KeyOperation+file] == ""
+		return found.start.state[git.KeyOperation+file] != "" && found.State[git.KeyOperation+file] == ""
 	}) {
 		return
 	}

@@ -126,7 +126,7 @@ func (g *stager) storeBeside() error {
 		}
 	}
 	if len(files.entries) > 0 {
-		g.stage.Areas = append(g.stage.Areas, area{Root: text.Raw(g.outside.parent), Entries: files.entries, Beside: true})
+		g.stage.Areas = append(g.stage.Areas, area{Root: text.Raw(g.outside.Parent), Entries: files.entries, Beside: true})
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -52,7 +53,7 @@ func (d *Door) survey(ctx context.Context, p *plan, known *secrets.Known) (*surv
 		return nil, err
 	}
 	for _, b := range p.repos {
-		if b.isNew() {
+		if b.IsNew() {
 			continue // all its files are new, and have been seen
 		}
 		if err := errors.Join(v.addRefs(b), v.addIndex(b, b.EndCommit, b.Moves)); err != nil {
@@ -114,7 +115,7 @@ func (v *survey) noteForms(b *stagedRepo, items []*item, changes []facts.Change)
 	for i, c := range changes {
 		written[c.Path], names[i] = c, nofollow.Relative(string(c.Path), string(b.Path))
 	}
-	filtered, _ := b.checkout().Filtered(v.ctx, names) // without an answer, each file is judged
+	filtered, _ := b.Checkout().Filtered(v.ctx, names) // without an answer, each file is judged
 	for _, it := range items {
 		if c := written[it.Path]; c.NewBlob != "" && it.New.Is(nofollow.File) {
 			forms := textForms(c.NewBlob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
@@ -213,7 +214,7 @@ func (v *survey) movedTips(b *stagedRepo) (map[string]string, error) {
 		} else if place == git.KeyStashes {
 			place = placeStash
 		}
-		for _, id := range wantedBy([]git.Move{m}) {
+		for _, id := range gitstate.WantedBy([]git.Move{m}) {
 			peeled, err := objects.Stat(id + "^{}")
 			if err != nil {
 				return nil, err

@@ -16,7 +16,11 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
+	"example.com/git-escrow/overlay/internal/journal"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
@@ -25,24 +29,24 @@ import (
 // been changed since is never overwritten: the door says what it did with that.
 // If to is one of those records, it and the earlier ones stay.
 func (d *Door) Undo(ctx context.Context, task, to, by string) (records []*ledger.Record, err error) {
-	if err := Recover(ctx, d.home()); err != nil {
+	if err := journal.Recover(ctx, d.home()); err != nil {
 		return nil, err
 	}
-	found, _ := os.ReadDir(receiptDir(d.home(), task, ""))
-	var receipts []*journal
+	found, _ := os.ReadDir(journal.ReceiptDir(d.home(), task, ""))
+	var receipts []*journal.Journal
 	for _, dir := range found {
-		receipt := &journal{}
-		if err := readJSON(receiptFile(receiptDir(d.home(), task, dir.Name())), receipt, journalVersion); err == nil {
+		receipt := &journal.Journal{}
+		if err := stored.ReadJSON(journal.ReceiptFile(journal.ReceiptDir(d.home(), task, dir.Name())), receipt, journal.Version); err == nil {
 			receipts = append(receipts, receipt)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
 	if len(receipts) == 0 {
-		return nil, fmt.Errorf("task %.8s has no applied file changes to take back; they can be undone once, for %d days", task, int(undoPeriod.Hours()/24))
+		return nil, fmt.Errorf("task %.8s has no applied file changes to take back; they can be undone once, for %d days", task, int(pool.UndoPeriod.Hours()/24))
 	}
-	slices.SortFunc(receipts, func(a, b *journal) int { return b.Time.Compare(a.Time) })
-	if i := slices.IndexFunc(receipts, func(j *journal) bool { return j.Record == to }); i >= 0 {
+	slices.SortFunc(receipts, func(a, b *journal.Journal) int { return b.Time.Compare(a.Time) })
+	if i := slices.IndexFunc(receipts, func(j *journal.Journal) bool { return j.Record == to }); i >= 0 {
 		receipts = receipts[:i]
 	} else if to != "" {
 		return nil, fmt.Errorf("%.8s is not a change of task %.8s that stands; \"git escrow show %.8[2]s\" lists them", to, task)
@@ -65,9 +69,9 @@ func (d *Door) Undo(ctx context.Context, task, to, by string) (records []*ledger
 
 // An undoing works out the steps that lead back from a receipt.
 type undoing struct {
-	*openedRoots
+	*journal.Opened
 	ctx     context.Context
-	receipt *journal
+	receipt *journal.Journal
 	// The stage has the task's own versions, for merging. It is nil after gc.
 	stage   *stage
 	entries map[text.Raw]entry
@@ -75,7 +79,7 @@ type undoing struct {
 	merged, aside, stays []string
 }
 
-func (d *Door) undo(ctx context.Context, receipt *journal, record *ledger.Record) error {
+func (d *Door) undo(ctx context.Context, receipt *journal.Journal, record *ledger.Record) error {
 	if err := d.followReceipt(ctx, receipt); err != nil {
 		return err
 	}
@@ -87,8 +91,8 @@ func (d *Door) undo(ctx context.Context, receipt *journal, record *ledger.Record
 			u.entries[e.Path] = e
 		}
 	}
-	j := &journal{home: d.home(), Task: receipt.Task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
-	if err := j.carryOut(ctx, u.prepare); err != nil {
+	j := &journal.Journal{Home: d.home(), Task: receipt.Task, Record: receipt.Record, Undo: true, Roots: receipt.Roots}
+	if err := j.CarryOut(ctx, u.prepare); err != nil {
 		return err
 	}
 	for _, said := range []struct {
@@ -108,10 +112,10 @@ func (d *Door) undo(ctx context.Context, receipt *journal, record *ledger.Record
 
 func (u *undoing) suffix() string { return fmt.Sprintf(".before-%.8s", u.receipt.Task) }
 
-func (u *undoing) prepare(ctx context.Context, at *openedRoots) error {
-	u.openedRoots, u.ctx = at, ctx
+func (u *undoing) prepare(ctx context.Context, at *journal.Opened) error {
+	u.Opened, u.ctx = at, ctx
 	// What makes a folder a work tree goes only if nothing of such a folder stays.
-	isTreeStep := func(s step) bool { return s.Root > 0 && nofollow.Under(string(s.Path), "worktrees") }
+	isTreeStep := func(s journal.Step) bool { return s.Root > 0 && nofollow.Under(string(s.Path), "worktrees") }
 	treesGo := false
 	for _, last := range []bool{false, true} {
 		for n, s := range slices.Backward(u.receipt.Steps) {
@@ -119,7 +123,7 @@ func (u *undoing) prepare(ctx context.Context, at *openedRoots) error {
 				continue
 			}
 			treesGo = treesGo || last
-			if err := u.takeBack(s, filepath.Join(receiptDir(at.home, u.receipt.Task, u.receipt.Record), strconv.Itoa(s.Root), oldName(n))); err != nil {
+			if err := u.takeBack(s, filepath.Join(journal.ReceiptDir(at.Home, u.receipt.Task, u.receipt.Record), strconv.Itoa(s.Root), journal.OldName(n))); err != nil {
 				return err
 			}
 		}
@@ -129,7 +133,7 @@ func (u *undoing) prepare(ctx context.Context, at *openedRoots) error {
 			return err
 		}
 	}
-	for _, scratch := range at.scratches {
+	for _, scratch := range at.Scratches {
 		if err := nofollow.SyncTree(scratch.Path(".")); err != nil {
 			return err
 		}
@@ -138,18 +142,18 @@ func (u *undoing) prepare(ctx context.Context, at *openedRoots) error {
 }
 
 // moveBack adds the moves that lead back, but for what the user has built on.
-func (u *undoing) moveBack(repo repoMoves, treesGo bool) error {
-	now, err := repo.checkout().LocalState(u.ctx)
+func (u *undoing) moveBack(repo journal.RepoMoves, treesGo bool) error {
+	now, err := repo.Checkout().LocalState(u.ctx)
 	if err != nil {
 		return err
 	}
-	busy, err := repo.checkout().BusyBranches(u.ctx)
-	moves, contested := rebase(inverse(repo.Moves), now)
+	busy, err := repo.Checkout().BusyBranches(u.ctx)
+	moves, contested := gitstate.Rebase(gitstate.Inverse(repo.Moves), now)
 	// HEAD and the index belong to the branch that the user has gone on with, or switched to.
 	head := now[git.KeyHead]
 	left := slices.ContainsFunc(repo.Moves, func(m git.Move) bool { return m.Key == git.KeyHead && string(m.New) != head && string(m.Old) != head })
 	pinned := left || slices.Contains(contested, head)
-	leaves := hasMove(moves, git.KeyHead) && !pinned
+	leaves := gitstate.HasMove(moves, git.KeyHead) && !pinned
 	moves = slices.DeleteFunc(moves, func(m git.Move) bool {
 		key := string(m.Key)
 		branch := strings.Replace(key, git.KeyUpstream, "refs/heads/", 1)
@@ -161,20 +165,20 @@ func (u *undoing) moveBack(repo repoMoves, treesGo bool) error {
 	})
 	for _, key := range contested {
 		if !strings.HasPrefix(key, git.KeyIndex) {
-			u.stays = append(u.stays, placeOf(nofollow.Relative(string(repo.Root), string(u.Roots[0])), key))
+			u.stays = append(u.stays, gitstate.PlaceOf(nofollow.Relative(string(repo.Root), string(u.Roots[0])), key))
 		}
 	}
-	u.Repos = append(u.Repos, repoMoves{repoPlace: repo.repoPlace, Moves: moves})
+	u.Repos = append(u.Repos, journal.RepoMoves{Place: repo.Place, Moves: moves})
 	return err
 }
 
 // takeBack adds the steps that undo s. Kept is where the receipt has what s replaced.
-func (u *undoing) takeBack(s step, kept string) error {
-	tree, name := u.trees[s.Root], string(s.Path)
+func (u *undoing) takeBack(s journal.Step, kept string) error {
+	tree, name := u.Trees[s.Root], string(s.Path)
 	now, _ := tree.Look(name)
 	if s.Modes != nil {
 		if now.Is(nofollow.Dir) && now.Perm == s.Modes[1] {
-			u.Steps = append(u.Steps, step{Root: s.Root, Path: s.Path, Modes: &[2]uint32{s.Modes[1], s.Modes[0]}})
+			u.Steps = append(u.Steps, journal.Step{Root: s.Root, Path: s.Path, Modes: &[2]uint32{s.Modes[1], s.Modes[0]}})
 		}
 		return nil
 	}
@@ -203,27 +207,27 @@ func (u *undoing) takeBack(s step, kept string) error {
 }
 
 // restore adds a step that puts what s replaced at a path, in the place of what has that fingerprint.
-func (u *undoing) restore(s step, name, fingerprint, kept string) (err error) {
-	back, restored := step{Root: s.Root, Path: text.Raw(name), Was: fingerprint}, newName(len(u.Steps))
+func (u *undoing) restore(s journal.Step, name, fingerprint, kept string) (err error) {
+	back, restored := journal.Step{Root: s.Root, Path: text.Raw(name), Was: fingerprint}, journal.NewName(len(u.Steps))
 	if s.Was != "" {
-		if err := nofollow.Duplicate(kept, filepath.Join(u.scratchDir(s.Root), restored)); err != nil {
+		if err := nofollow.Duplicate(kept, filepath.Join(u.ScratchDir(s.Root), restored)); err != nil {
 			return err
 		}
-		back.Will, err = u.scratches[s.Root].Fingerprint(restored)
+		back.Will, err = u.Scratches[s.Root].Fingerprint(restored)
 	}
 	u.Steps = append(u.Steps, back)
 	return err
 }
 
 // merge adds a step that takes the task's edit out of a text that the user has edited since, if it can.
-func (u *undoing) merge(s step, now *nofollow.Node, fingerprint, kept string) (bool, error) {
+func (u *undoing) merge(s journal.Step, now *nofollow.Node, fingerprint, kept string) (bool, error) {
 	tasks := u.entries[s.Path].New
 	info, err := os.Lstat(kept)
 	if s.Root > 0 || err != nil || !info.Mode().IsRegular() || !tasks.Is(nofollow.File) || !now.Is(nofollow.File) || max(info.Size(), tasks.Size, now.Size) > workspace.MaxMerged {
 		return false, nil
 	}
 	base, baseErr := io.ReadAll(u.stage.content(tasks))
-	users, usersErr := u.trees[0].Read(string(s.Path), now.Size)
+	users, usersErr := u.Trees[0].Read(string(s.Path), now.Size)
 	before, beforeErr := os.ReadFile(kept)
 	if errors.Join(baseErr, usersErr, beforeErr, u.stage.verify(tasks)) != nil {
 		return false, nil
@@ -232,15 +236,15 @@ func (u *undoing) merge(s step, now *nofollow.Node, fingerprint, kept string) (b
 	if !clean {
 		return false, err
 	}
-	n, made := &nofollow.Node{Kind: nofollow.File, Perm: now.Perm, Size: int64(len(merged))}, newName(len(u.Steps))
+	n, made := &nofollow.Node{Kind: nofollow.File, Perm: now.Perm, Size: int64(len(merged))}, journal.NewName(len(u.Steps))
 	if now.Perm == tasks.Perm {
 		n.Perm = uint32(info.Mode().Perm())
 	}
-	if err := u.scratches[0].Create(made, n, strings.NewReader(string(merged))); err != nil {
+	if err := u.Scratches[0].Create(made, n, strings.NewReader(string(merged))); err != nil {
 		return false, err
 	}
-	will, err := u.scratches[0].Fingerprint(made)
-	u.Steps, u.merged = append(u.Steps, step{Path: s.Path, Was: fingerprint, Will: will}), append(u.merged, string(s.Path))
+	will, err := u.Scratches[0].Fingerprint(made)
+	u.Steps, u.merged = append(u.Steps, journal.Step{Path: s.Path, Was: fingerprint, Will: will}), append(u.merged, string(s.Path))
 	return true, err
 }
 
@@ -251,23 +255,23 @@ func (u *undoing) removeOwn(dir string) error {
 		own = []string{dir}
 	}
 	for _, name := range own {
-		fingerprint, printErr := u.trees[0].Fingerprint(name)
-		u.Steps, err = append(u.Steps, step{Path: text.Raw(name), Was: fingerprint}), errors.Join(err, printErr)
+		fingerprint, printErr := u.Trees[0].Fingerprint(name)
+		u.Steps, err = append(u.Steps, journal.Step{Path: text.Raw(name), Was: fingerprint}), errors.Join(err, printErr)
 	}
 	return err
 }
 
 // ownIn reports whether a path is wholly as the task made it, and else returns the largest parts of it that are.
 func (u *undoing) ownIn(name string) (parts []string, whole bool, err error) {
-	now, err := u.trees[0].Look(name)
+	now, err := u.Trees[0].Look(name)
 	made := u.entries[text.Raw(name)].New
 	if !now.Is(nofollow.Dir) || !made.Is(nofollow.Dir) {
-		if whole = matches(u.trees[0], name, now, made); !whole {
+		if whole = matches(u.Trees[0], name, now, made); !whole {
 			u.stays = append(u.stays, name)
 		}
 		return nil, whole, err
 	}
-	names, err := u.trees[0].List(name)
+	names, err := u.Trees[0].List(name)
 	whole = true
 	for _, base := range names {
 		below, all, childErr := u.ownIn(path.Join(name, base))

@@ -21,10 +21,11 @@ import (
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/scratch"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
-
-const workspaceVersion = 2
 
 // A Workspace is one task's own copy of a checkout. A run opens it, mounts it,
 // and once the command has ended calls Collect and Propose.
@@ -34,14 +35,14 @@ type Workspace struct {
 	checkout *git.Checkout
 	Options
 	dir     string
-	state   workspaceState
+	state   pool.State
 	resumed bool
 	lock    *os.File
 	copy    *workspace.Workspace
 	agreed  *agreed
-	outside outside
+	outside scratch.Folders
 	// migrated is the state in version 1, until its files have been brought over.
-	migrated *workspaceState
+	migrated *pool.State
 
 	stop  context.CancelFunc // ends the work in the background
 	swept chan struct{}      // closed when the trash is no longer being emptied
@@ -57,37 +58,9 @@ type Options struct {
 	Say      func(format string, args ...any) // tells the user something at once
 }
 
-type workspaceState struct {
-	Version  int      `json:"version"`
-	Root     text.Raw `json:"root"`
-	Checkout string   `json:"checkout,omitempty"` // its id
-	Pool     string   `json:"pool,omitempty"`     // where the copy goes when the task is done with it
-	Run      string   `json:"run"`                // new for each run, so that a stage tells whether it is the latest
-	// GitUnchanged means that the run ended with the git state that the task had found.
-	GitUnchanged bool `json:"git_unchanged,omitempty"`
-}
-
-func workspaceDir(home config.Home, task string) string {
-	return filepath.Join(home.State, "tasks", filepath.Base(task), "overlay")
-}
-
-// stateFile exists from a task's first start until its work has been applied or dropped.
-func stateFile(dir string) string { return filepath.Join(dir, "workspace.json") }
-
-func readWorkspaceState(dir string) (state workspaceState, err error) {
-	err = readJSON(stateFile(dir), &state, workspaceVersion)
-	return state, err
-}
-
-// Unfinished reports whether a task has a workspace to resume.
-func Unfinished(home config.Home, task string) bool {
-	_, err := os.Stat(stateFile(workspaceDir(home, task)))
-	return err == nil
-}
-
 // RootOf returns where a task's checkout is now, as far as that can be found out.
 func RootOf(ctx context.Context, home config.Home, task *ledger.Task) string {
-	state, _ := readWorkspaceState(workspaceDir(home, task.ID))
+	state, _ := pool.ReadState(pool.Dir(home, task.ID))
 	old := &git.Checkout{Root: string(task.Checkout), GitDir: filepath.Join(string(task.Checkout), ".git")}
 	if c, err := git.Find(ctx, old.Root); err == nil && c.Root == old.Root {
 		old = c
@@ -102,10 +75,10 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 		return nil, errors.New("a bare repository has no files to work on; change to a checkout and try again")
 	}
 	home := door.home()
-	w := &Workspace{door: door, task: task, checkout: checkout, Options: o, dir: workspaceDir(home, task.ID), outside: newOutside(home, task.ID, checkout.Root, o.Home)}
+	w := &Workspace{door: door, task: task, checkout: checkout, Options: o, dir: pool.Dir(home, task.ID), outside: scratch.For(home, task.ID, checkout.Root, o.Home)}
 	id := checkouts.Mark(home, checkout)
-	pool := cmp.Or(id, nofollow.SumOf([]byte(checkout.Root))[:26])
-	err := takeWorkspace(home, pool, w.dir)
+	idle := cmp.Or(id, nofollow.SumOf([]byte(checkout.Root))[:26])
+	err := pool.Take(home, idle, w.dir)
 	if err == nil {
 		w.lock, err = filelock.TakeWithin(ctx, filepath.Join(w.dir, "lock"), 10*time.Second)
 	}
@@ -114,11 +87,11 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	w.stop, w.swept = stop, make(chan struct{})
-	w.state = workspaceState{Version: workspaceVersion, Root: text.Raw(checkout.Root), Checkout: id, Pool: pool, Run: rand.Text()}
+	w.state = pool.State{Version: pool.Version, Root: text.Raw(checkout.Root), Checkout: id, Pool: idle, Run: rand.Text()}
 	err = w.begin(ctx)
 	go func() {
 		defer close(w.swept)
-		sweep(background, home, time.Second)
+		pool.Tidy(background, home, time.Second)
 	}()
 	if err != nil {
 		if !w.resumed {
@@ -131,7 +104,7 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 }
 
 func (w *Workspace) begin(ctx context.Context) error {
-	last, err := readWorkspaceState(w.dir)
+	last, err := pool.ReadState(w.dir)
 	if w.resumed = !errors.Is(err, fs.ErrNotExist); w.resumed && err != nil {
 		return err
 	}
@@ -152,7 +125,7 @@ func (w *Workspace) begin(ctx context.Context) error {
 		return err
 	}
 	// From here on, what an earlier run staged is no longer all that the task has.
-	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil || w.task.InPlace {
+	if err := stored.WriteJSON(pool.StateFile(w.dir), w.state, false); err != nil || w.task.InPlace {
 		return err // a live task's first round brings in the user's changes
 	}
 	return w.follow(ctx, last.GitUnchanged)
@@ -195,10 +168,10 @@ func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sp
 	if err := w.finishMigration(); err != nil {
 		return spec, err
 	}
-	if err := writeJSON(stateFile(w.dir), w.state, false); err != nil {
+	if err := stored.WriteJSON(pool.StateFile(w.dir), w.state, false); err != nil {
 		return spec, err
 	}
-	return w.outside.keep(spec)
+	return w.outside.Keep(spec)
 }
 
 // allReadOnly is Mounts for the sandbox that runs Export, which can change nothing.
@@ -231,7 +204,7 @@ func (w *Workspace) note(format string, args ...any) {
 func (w *Workspace) Close() {
 	w.forgetCollection()
 	w.release()
-	w.outside.tidy()
+	w.outside.Tidy()
 	w.stop()
 	<-w.swept
 }

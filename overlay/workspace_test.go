@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/overlay/internal/pool"
+	"example.com/git-escrow/overlay/internal/scratch"
 )
 
 func TestATasksViewIsSteady(t *testing.T) {
@@ -48,14 +50,14 @@ func TestNothingOfATaskReachesTheNext(t *testing.T) {
 		} else {
 			r.end()
 		}
-		if check(t, Discard(w.b.Home(), r.task.ID)); seen() != fresh {
+		if check(t, pool.Discard(w.b.Home(), r.task.ID)); seen() != fresh {
 			t.Errorf("killed: %v: the next task sees something else than the first did", killed)
 		}
 	}
-	if idle := must(filepath.Glob(poolsDir(w.b.Home()) + "/*/*"))(t); len(idle) != 1 {
+	if idle := must(filepath.Glob(pool.IdleDir(w.b.Home()) + "/*/*"))(t); len(idle) != 1 {
 		t.Errorf("the tasks did not share one workspace: %q", idle)
 	}
-	if swept := Sweep(t.Context(), w.b.Home(), false); swept != (Swept{Workspaces: 1, Scratch: 2}) || seen() != fresh {
+	if swept := pool.Sweep(t.Context(), w.b.Home(), false); swept != (pool.Swept{Workspaces: 1, Scratch: 2}) || seen() != fresh {
 		t.Errorf("gc removed %+v", swept)
 	}
 }
@@ -97,9 +99,9 @@ func TestWhatIsWrittenOutsideTheCheckoutIsKept(t *testing.T) {
 	r = w.resume(r.Task).do("grep report ~/report.md; rm -r ../taken").end()
 	w.land(r)
 	w.prints("cat ../report.txt; ls ../taken; git -C ../clone status --porcelain; test ! -e ../clone/.git/hooks/pre-commit", "report\nfile")
-	kept := filepath.Join(leftDir(w.b.Home()), r.Task, "home/dev/report.md")
+	kept := filepath.Join(scratch.Root(w.b.Home()), r.Task, "home/dev/report.md")
 	must(os.Stat(kept))(t)
-	Sweep(t.Context(), w.b.Home(), false)
+	pool.Sweep(t.Context(), w.b.Home(), false)
 	if _, err := os.Stat(kept); err == nil {
 		t.Error("gc left the task's home")
 	}
@@ -125,7 +127,7 @@ func TestALinkInAScratchFolderLeadsNoMountAstray(t *testing.T) {
 	w := newWorld(t)
 	r := w.start().do("echo x > a")
 	r.space.Close()
-	inside := filepath.Join(leftDir(w.b.Home()), r.task.ID, w.dir)
+	inside := filepath.Join(scratch.Root(w.b.Home()), r.task.ID, w.dir)
 	check(t, errors.Join(os.RemoveAll(inside), os.MkdirAll(filepath.Dir(inside), 0o700), os.Symlink("/var/tmp", inside)))
 	w.resume(r.task.ID).do(`test -e a; test "$(pwd -P)" = ` + w.root)
 }

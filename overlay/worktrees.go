@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -19,21 +20,21 @@ import (
 // repository. Escrow writes those files itself, so none holds a setting of the task's.
 func (g *stager) storeWorkTree(found *foundRepo) error {
 	repo := g.stage.Repos[0]
-	if found.problem != "" || repo.Problem != "" || found.state[keyCommon] != string(repo.CommonDir) {
+	if found.Problem != "" || repo.Problem != "" || found.State[gitstate.KeyCommon] != string(repo.CommonDir) {
 		return errors.New("it is a work tree of another repository")
 	}
 	b, err := openStagedRepo(g.ctx, g.stage, repo)
 	if err != nil {
 		return err
 	}
-	tree, head := workTree{Path: text.Raw(found.path), Commit: found.state.HeadCommit()}, found.state[git.KeyHead]
-	if err := errors.Join(g.acceptPack(found, b), g.checkMoves(b, []git.Move{newMove(git.KeyHead, "", head), newMove(git.KeyHead, "", tree.Commit)})); err != nil {
+	tree, head := workTree{Path: text.Raw(found.path), Commit: found.State.HeadCommit()}, found.State[git.KeyHead]
+	if err := errors.Join(g.acceptPack(found, b), g.checkMoves(b, []git.Move{gitstate.NewMove(git.KeyHead, "", head), gitstate.NewMove(git.KeyHead, "", tree.Commit)})); err != nil {
 		return err
 	}
-	if tree.Staged, err = g.stagedIn(b, found.state, tree.Commit); err != nil {
+	if tree.Staged, err = g.stagedIn(b, found.State, tree.Commit); err != nil {
 		return err
 	}
-	index, err := b.repo.IndexOf(g.ctx, found.state, g.dir)
+	index, err := b.repo.IndexOf(g.ctx, found.State, g.dir)
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,7 @@ func (g *stager) storeWorkTree(found *foundRepo) error {
 	a, i := g.gitEntry(found.path)
 	a.Entries[i].New, a.Entries[i].Ignored = link, true
 	repo.Trees = append(repo.Trees, tree)
-	for key := range found.state {
+	for key := range found.State {
 		if file, ok := strings.CutPrefix(key, git.KeyOperation); ok && git.OperationName(file) != "" {
 			repo.Unfinished = append(repo.Unfinished, git.OperationName(file))
 		}
@@ -93,13 +94,13 @@ func (g *stager) stagedIn(b *stagedRepo, state git.LocalState, commit string) ([
 			index[key] = value
 		}
 	}
-	staged := differences(committed, index)
+	staged := gitstate.Differences(committed, index)
 	return staged, errors.Join(err, g.checkMoves(b, staged))
 }
 
 // workTreeDir returns a folder of the git directory that no work tree has yet.
 func (g *stager) workTreeDir(repo *repoChange, base string) string {
-	if !isRefName("refs/" + base) {
+	if !gitstate.IsRefName("refs/" + base) {
 		base = "tree"
 	}
 	for n, name := 1, "worktrees/"+base; ; n, name = n+1, "worktrees/"+base+strconv.Itoa(n) {

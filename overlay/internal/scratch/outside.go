@@ -1,4 +1,5 @@
-package overlay
+// Package scratch keeps what a task writes outside its checkout.
+package scratch
 
 import (
 	"bytes"
@@ -19,29 +20,32 @@ import (
 	"example.com/git-escrow/policies/data"
 )
 
-// outside keeps what a task writes outside the checkout: in its home, in /tmp
-// and beside the checkout. Each path is at the same path below dir, until gc.
-type outside struct {
-	dir          string
-	home, parent string
-	roots        []string        // the folders that are kept
-	own          map[string]bool // what escrow put there as true, and the folders above as false
-	gitconfig    []byte
+// Folders keeps what a task writes outside the checkout: in its home, in /tmp
+// and beside the checkout. Each path is at the same path below Dir, until gc.
+type Folders struct {
+	Dir       string
+	Parent    string // the checkout's
+	home      string
+	roots     []string        // the folders that are kept
+	own       map[string]bool // what escrow put there as true, and the folders above as false
+	gitconfig []byte
 }
 
-func leftDir(home config.Home) string { return filepath.Join(home.State, "left") }
+// Root is where the scratch folders of all tasks are kept.
+func Root(home config.Home) string { return filepath.Join(home.State, "left") }
 
-func newOutside(state config.Home, task, root, home string) outside {
-	return outside{dir: filepath.Join(leftDir(state), filepath.Base(task)), home: home, parent: filepath.Dir(root), own: map[string]bool{}}
+// For names the scratch folders of one task.
+func For(state config.Home, task, root, home string) Folders {
+	return Folders{Dir: filepath.Join(Root(state), filepath.Base(task)), home: home, Parent: filepath.Dir(root), own: map[string]bool{}}
 }
 
-func (o *outside) isScratch(dir string) bool {
+func (o *Folders) isScratch(dir string) bool {
 	return dir == o.home || dir == "/tmp" || dir == "/var/tmp"
 }
 
-// keep moves a sandbox's scratch folders to the disk, and makes the checkout's
+// Keep moves a sandbox's scratch folders to the disk, and makes the checkout's
 // parent one of them unless something else is shown there.
-func (o *outside) keep(spec sandbox.Spec) (sandbox.Spec, error) {
+func (o *Folders) Keep(spec sandbox.Spec) (sandbox.Spec, error) {
 	holder := func(name string) (found sandbox.Mount) {
 		for _, m := range spec.Mounts {
 			if sandbox.Within(name, m.Target) && len(m.Target) >= len(found.Target) {
@@ -50,13 +54,13 @@ func (o *outside) keep(spec sandbox.Spec) (sandbox.Spec, error) {
 		}
 		return found
 	}
-	if o.parent != "/" && holder(o.parent).Target == "" {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Memory, Target: o.parent})
+	if o.Parent != "/" && holder(o.Parent).Target == "" {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Memory, Target: o.Parent})
 	}
 	o.roots = nil
 	for i, m := range spec.Mounts {
-		if m.Kind == sandbox.Memory && (o.isScratch(m.Target) || m.Target == o.parent) {
-			spec.Mounts[i].Source, o.roots = o.dir+m.Target, append(o.roots, m.Target)
+		if m.Kind == sandbox.Memory && (o.isScratch(m.Target) || m.Target == o.Parent) {
+			spec.Mounts[i].Source, o.roots = o.Dir+m.Target, append(o.roots, m.Target)
 		}
 	}
 	var err error
@@ -69,7 +73,7 @@ func (o *outside) keep(spec sandbox.Spec) (sandbox.Spec, error) {
 		}
 	}
 	for _, root := range o.roots {
-		err = errors.Join(err, os.MkdirAll(o.dir+root, 0o700))
+		err = errors.Join(err, os.MkdirAll(o.Dir+root, 0o700))
 	}
 	if err != nil {
 		return spec, fmt.Errorf("cannot make the task's scratch folders: %w", err)
@@ -79,7 +83,7 @@ func (o *outside) keep(spec sandbox.Spec) (sandbox.Spec, error) {
 
 // claim notes that escrow puts something at a path. It clears the way there,
 // since a symlink from an earlier run could lead a mount somewhere else.
-func (o *outside) claim(name string, whole, isFile bool) error {
+func (o *Folders) claim(name string, whole, isFile bool) error {
 	if !slices.ContainsFunc(o.roots, func(root string) bool { return sandbox.Within(name, root) }) {
 		return nil
 	}
@@ -87,13 +91,13 @@ func (o *outside) claim(name string, whole, isFile bool) error {
 	for dir := path.Dir(name); dir != "/" && !o.own[dir]; dir = path.Dir(dir) {
 		o.own[dir] = false
 	}
-	at := o.dir
+	at := o.Dir
 	for part := range strings.SplitSeq(name[1:], "/") {
 		at += "/" + part
 		switch info, err := os.Lstat(at); {
 		case err != nil:
 			return nil
-		case !info.IsDir() || isFile && at == o.dir+name:
+		case !info.IsDir() || isFile && at == o.Dir+name:
 			return sandbox.RemoveAll(at)
 		case info.Mode().Perm()&0o700 != 0o700:
 			_ = os.Chmod(at, 0o700)
@@ -102,9 +106,9 @@ func (o *outside) claim(name string, whole, isFile bool) error {
 	return nil
 }
 
-// open returns a kept folder, which no symlink of the task's leads out of.
-func (o *outside) open(dir string) (*nofollow.Folder, error) {
-	top, err := nofollow.Open(o.dir)
+// Open returns a kept folder, which no symlink of the task's leads out of.
+func (o *Folders) Open(dir string) (*nofollow.Folder, error) {
+	top, err := nofollow.Open(o.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -112,25 +116,25 @@ func (o *outside) open(dir string) (*nofollow.Folder, error) {
 	return top.Below(dir[1:])
 }
 
-// beside returns the names that the task has made beside the checkout. Where that
+// Beside returns the names that the task has made beside the checkout. Where that
 // is its home or /tmp, only the work trees that it has added count.
-func (o *outside) beside() (names []string) {
-	parent, err := o.open(o.parent)
+func (o *Folders) Beside() (names []string) {
+	parent, err := o.Open(o.Parent)
 	if err != nil {
 		return nil
 	}
 	defer parent.Close()
 	names, _ = parent.List(".")
 	return slices.DeleteFunc(names, func(base string) bool {
-		_, escrows := o.own[path.Join(o.parent, base)]
+		_, escrows := o.own[path.Join(o.Parent, base)]
 		link, _ := parent.Look(base + "/.git")
-		return escrows || o.isScratch(o.parent) && !link.Is(nofollow.File)
+		return escrows || o.isScratch(o.Parent) && !link.Is(nofollow.File)
 	})
 }
 
-// changedGitSettings moves the task's ~/.gitconfig aside if it has changed it, and returns where to.
-func (o *outside) changedGitSettings() string {
-	home, err := o.open(o.home)
+// ChangedGitSettings moves the task's ~/.gitconfig aside if it has changed it, and returns where to.
+func (o *Folders) ChangedGitSettings() string {
+	home, err := o.Open(o.home)
 	if err != nil {
 		return ""
 	}
@@ -158,19 +162,19 @@ func isScratchName(kind, base string) bool {
 	})
 }
 
-// work returns what the task has left in its scratch folders that a person may want.
+// Work returns what the task has left in its scratch folders that a person may want.
 // Proposed are the names beside the checkout, which wait with its files.
-func (o *outside) work(proposed []string) (names []string) {
+func (o *Folders) Work(proposed []string) (names []string) {
 	var visit func(dir string)
 	visit = func(dir string) {
-		found, _ := os.ReadDir(o.dir + dir)
+		found, _ := os.ReadDir(o.Dir + dir)
 		for _, entry := range found {
 			name := path.Join(dir, entry.Name())
 			switch whole, escrows := o.own[name]; {
-			case whole, dir == o.parent && slices.Contains(proposed, entry.Name()), isScratchName("cache", entry.Name()):
+			case whole, dir == o.Parent && slices.Contains(proposed, entry.Name()), isScratchName("cache", entry.Name()):
 			case escrows && entry.IsDir():
 				visit(name)
-			case holdsWork(o.dir+name, sandbox.Within(name, o.home)):
+			case holdsWork(o.Dir+name, sandbox.Within(name, o.home)):
 				names = append(names, name)
 			}
 		}
@@ -197,9 +201,9 @@ func holdsWork(name string, anyFile bool) (found bool) {
 	return found
 }
 
-// tidy removes what escrow put there, and the folders that then hold nothing.
-func (o *outside) tidy() {
-	top, err := nofollow.Open(o.dir)
+// Tidy removes what escrow put there, and the folders that then hold nothing.
+func (o *Folders) Tidy() {
+	top, err := nofollow.Open(o.Dir)
 	if err != nil {
 		return
 	}
@@ -207,8 +211,8 @@ func (o *outside) tidy() {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(o.own))) {
 		// Looking first makes sure that no symlink is on the way.
 		if n, _ := top.Look(name[1:]); n.Is(nofollow.Dir) || n != nil && o.own[name] {
-			_ = os.Remove(o.dir + name)
+			_ = os.Remove(o.Dir + name)
 		}
 	}
-	_ = os.Remove(o.dir)
+	_ = os.Remove(o.Dir)
 }

@@ -1,4 +1,5 @@
-package overlay
+// Package journal changes a checkout wholly or not at all, also across a crash, and keeps what undo needs.
+package journal
 
 import (
 	"context"
@@ -12,16 +13,20 @@ import (
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/stored"
 	"example.com/git-escrow/overlay/internal/workspace"
 )
 
-const journalVersion = 1
+// Version is that of the stored journals and receipts.
+const Version = 1
 
 // The phases of a journal. An interruption before phaseDone is taken back, and
 // one after it is finished.
@@ -32,9 +37,9 @@ const (
 	phaseDone      = "done"      // all has landed
 )
 
-// A journal lists the steps of one change to a checkout, and is on disk before
+// A Journal lists the steps of one change to a checkout, and is on disk before
 // the first. Afterwards it is the receipt that undo works from.
-type journal struct {
+type Journal struct {
 	Version int       `json:"version"`
 	Phase   string    `json:"phase"`
 	Task    string    `json:"task"`
@@ -48,15 +53,15 @@ type journal struct {
 	// Scratch starts the name of the folder where new files are made and old ones
 	// set aside. It is in each root, since only there is a rename atomic.
 	Scratch string      `json:"scratch"`
-	Steps   []step      `json:"steps"`
-	Repos   []repoMoves `json:"repos"`
+	Steps   []Step      `json:"steps"`
+	Repos   []RepoMoves `json:"repos"`
 
-	home config.Home
+	Home config.Home `json:"-"`
 }
 
-// A step exchanges what is at one path, a whole folder if need be. Step N sets
+// A Step exchanges what is at one path, a whole folder if need be. Step N sets
 // the old aside as "old-N" in its root's scratch folder, and takes "new-N" from there.
-type step struct {
+type Step struct {
 	Root int      `json:"root"`
 	Path text.Raw `json:"path"`
 	Was  string   `json:"was,omitempty"` // fingerprints; empty for nothing
@@ -65,37 +70,40 @@ type step struct {
 	Modes *[2]uint32 `json:"modes,omitempty"`
 }
 
-type repoMoves struct {
-	repoPlace
+// RepoMoves is what a change does to the git state of one repository.
+type RepoMoves struct {
+	gitstate.Place
 	Moves []git.Move `json:"moves"`
 
-	reflog []git.LogEntry // it is added last, and never taken back
+	Reflog []git.LogEntry `json:"-"` // it is added last, and never taken back
 }
 
-func oldName(n int) string { return "old-" + strconv.Itoa(n) }
-func newName(n int) string { return "new-" + strconv.Itoa(n) }
+func OldName(n int) string { return "old-" + strconv.Itoa(n) }
+func NewName(n int) string { return "new-" + strconv.Itoa(n) }
 
-func (j *journal) scratchName(root int) string { return j.Scratch + "-" + strconv.Itoa(root) }
+func (j *Journal) scratchName(root int) string { return j.Scratch + "-" + strconv.Itoa(root) }
 
-func (j *journal) scratchDir(root int) string {
+func (j *Journal) ScratchDir(root int) string {
 	return filepath.Join(string(j.Roots[root]), j.scratchName(root))
 }
 
-func journalFile(home config.Home, root string) string {
+// File is where a checkout's journal is while a change is being made.
+func File(home config.Home, root string) string {
 	return filepath.Join(home.State, "files", "journals", nofollow.SumOf([]byte(root))[:16]+".json")
 }
 
-func receiptDir(home config.Home, task, record string) string {
+// ReceiptDir holds what undo needs to take back one applied action.
+func ReceiptDir(home config.Home, task, record string) string {
 	return filepath.Join(home.State, "files", "applied", filepath.Base(task), record)
 }
 
-func receiptFile(dir string) string { return filepath.Join(dir, "receipt.json") }
+func ReceiptFile(dir string) string { return filepath.Join(dir, "receipt.json") }
 
-func (j *journal) file() string { return journalFile(j.home, string(j.Roots[0])) }
+func (j *Journal) file() string { return File(j.Home, string(j.Roots[0])) }
 
-func (j *journal) enter(phase string) error {
+func (j *Journal) enter(phase string) error {
 	j.Phase = phase
-	return writeJSON(j.file(), j, true)
+	return stored.WriteJSON(j.file(), j, true)
 }
 
 // lockJournal takes the lock on a journal, and settles one that is left over.
@@ -107,8 +115,8 @@ func lockJournal(ctx context.Context, home config.Home, file string, patience ti
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the checkout: %w", err)
 	}
-	left := &journal{home: home}
-	if err = readJSON(file, left, journalVersion); errors.Is(err, fs.ErrNotExist) {
+	left := &Journal{Home: home}
+	if err = stored.ReadJSON(file, left, Version); errors.Is(err, fs.ErrNotExist) {
 		return lock, nil
 	} else if err == nil {
 		left.removeLocks()
@@ -120,13 +128,13 @@ func lockJournal(ctx context.Context, home config.Home, file string, patience ti
 	return lock, nil
 }
 
-// settle finishes or takes back an interrupted change to a checkout, if there is one.
-func (d *Door) settle(ctx context.Context, root string) error {
-	file := journalFile(d.home(), root)
+// Settle finishes or takes back an interrupted change to a checkout, if there is one.
+func Settle(ctx context.Context, home config.Home, root string) error {
+	file := File(home, root)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	lock, err := lockJournal(ctx, d.home(), file, lockPatience)
+	lock, err := lockJournal(ctx, home, file, lockPatience)
 	if err != nil {
 		return err
 	}
@@ -138,7 +146,7 @@ const lockPatience = 5 * time.Minute
 // Recover finishes or takes back each change to a checkout that was
 // interrupted. It leaves alone those that are still being made.
 func Recover(ctx context.Context, home config.Home) error {
-	dir := filepath.Dir(journalFile(home, ""))
+	dir := filepath.Dir(File(home, ""))
 	files, _ := os.ReadDir(dir)
 	var failed error
 	for _, file := range files {
@@ -153,17 +161,17 @@ func Recover(ctx context.Context, home config.Home) error {
 	return failed
 }
 
-// carryOut makes a change to a checkout, wholly or not at all. Prepare fills
+// CarryOut makes a change to a checkout, wholly or not at all. Prepare fills
 // the scratch folders and lists the steps. An error that is a refusal leaves
 // the checkout as it was.
-func (j *journal) carryOut(ctx context.Context, prepare func(context.Context, *openedRoots) error) error {
-	lock, err := lockJournal(ctx, j.home, j.file(), lockPatience)
+func (j *Journal) CarryOut(ctx context.Context, prepare func(context.Context, *Opened) error) error {
+	lock, err := lockJournal(ctx, j.Home, j.file(), lockPatience)
 	if err != nil {
-		return refusal{err}
+		return Refuse(err)
 	}
 	defer lock.Close()
 	ctx = git.HoldingOpen(ctx, lock)
-	j.Version, j.Time, j.Scratch = journalVersion, time.Now(), workspace.ScratchPrefix+strings.ToLower(rand.Text()[:8])
+	j.Version, j.Time, j.Scratch = Version, time.Now(), workspace.ScratchPrefix+strings.ToLower(rand.Text()[:8])
 	failed := j.forward(ctx, prepare)
 	if failed != nil && j.Phase == phaseDone {
 		// It is not known whether that phase reached the disk.
@@ -179,15 +187,15 @@ func (j *journal) carryOut(ctx context.Context, prepare func(context.Context, *o
 	case err != nil:
 		return fmt.Errorf("%w; and cannot yet take back what was done: %w", failed, err)
 	}
-	return refusal{failed}
+	return Refuse(failed)
 }
 
-func (j *journal) hasReceipt() bool {
-	_, err := os.Stat(receiptFile(receiptDir(j.home, j.Task, j.Record)))
+func (j *Journal) hasReceipt() bool {
+	_, err := os.Stat(ReceiptFile(ReceiptDir(j.Home, j.Task, j.Record)))
 	return (err == nil) != j.Undo
 }
 
-func (j *journal) forward(ctx context.Context, prepare func(context.Context, *openedRoots) error) error {
+func (j *Journal) forward(ctx context.Context, prepare func(context.Context, *Opened) error) error {
 	if err := j.enter(phasePreparing); err != nil {
 		return err
 	}
@@ -216,18 +224,18 @@ func (j *journal) forward(ctx context.Context, prepare func(context.Context, *op
 	return j.enter(phaseDone)
 }
 
-func (j *journal) moveRefs(ctx context.Context) error {
+func (j *Journal) moveRefs(ctx context.Context) error {
 	if len(j.Repos) == 0 {
 		return ctx.Err()
 	}
 	for i, repo := range j.Repos {
-		now, err := repo.checkout().LocalState(ctx)
+		now, err := repo.Checkout().LocalState(ctx)
 		if err != nil {
 			return err
 		}
-		left, contested := rebase(repo.Moves, now)
+		left, contested := gitstate.Rebase(repo.Moves, now)
 		if len(contested) > 0 {
-			return fmt.Errorf("%q has just been changed outside the task", placeOf(".", contested[0]))
+			return fmt.Errorf("%q has just been changed outside the task", gitstate.PlaceOf(".", contested[0]))
 		}
 		j.Repos[i].Moves = left
 	}
@@ -240,10 +248,10 @@ func (j *journal) moveRefs(ctx context.Context) error {
 	}
 	defer j.beat()()
 	for _, repo := range j.Repos {
-		if err := repo.checkout().ApplyMoves(ctx, reason, repo.Moves); err != nil {
+		if err := repo.Checkout().ApplyMoves(ctx, reason, repo.Moves); err != nil {
 			return err
 		}
-		if err := repo.checkout().AddToReflogs(ctx, reason, repo.reflog); err != nil {
+		if err := repo.Checkout().AddToReflogs(ctx, reason, repo.Reflog); err != nil {
 			return err
 		}
 	}
@@ -251,7 +259,7 @@ func (j *journal) moveRefs(ctx context.Context) error {
 }
 
 // end brings a journal to its close, forward or back. It can be repeated.
-func (j *journal) end(ctx context.Context) error {
+func (j *Journal) end(ctx context.Context) error {
 	var err error
 	if j.Phase == phaseDone {
 		err = j.finish()
@@ -265,7 +273,7 @@ func (j *journal) end(ctx context.Context) error {
 		return err
 	}
 	for root := range j.Roots {
-		if err := sandbox.RemoveAll(j.scratchDir(root)); err != nil {
+		if err := sandbox.RemoveAll(j.ScratchDir(root)); err != nil {
 			return err
 		}
 	}
@@ -274,3 +282,11 @@ func (j *journal) end(ctx context.Context) error {
 	}
 	return nil
 }
+
+// A refusal is an error after which nothing has changed.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{r.error, boundary.ErrRefused} }
+
+// Refuse marks an error after which nothing has changed.
+func Refuse(err error) error { return refusal{err} }

@@ -1,4 +1,4 @@
-package overlay
+package gitstate
 
 import (
 	"bufio"
@@ -18,8 +18,8 @@ import (
 	"example.com/git-escrow/internal/text"
 )
 
-// An exportRequest asks for the git state of one repository.
-type exportRequest struct {
+// An ExportRequest asks for the git state of one repository.
+type ExportRequest struct {
 	Root  text.Raw `json:"root"`
 	New   bool     `json:"new"`   // the host lacks the repository
 	Haves []string `json:"haves"` // the host has these and all that they reach
@@ -38,16 +38,16 @@ const (
 	maxFrame = 16 << 20
 
 	// Keys that an export adds to the state.
-	keyFormat  = "format"
-	keyShallow = "shallow"
-	keyCommon  = "common" // for a work tree that the task added, the git directory that it shares
-	keyOther   = "other"  // the refs of other kinds, one on each line
+	KeyFormat  = "format"
+	KeyShallow = "shallow"
+	KeyCommon  = "common" // for a work tree that the task added, the git directory that it shares
+	KeyOther   = "other"  // the refs of other kinds, one on each line
 )
 
 // Export runs inside the sandbox, where git may read the task's settings. It
 // answers the request on in with each repository's state and a pack.
 func Export(ctx context.Context, in io.Reader, out io.Writer) error {
-	var requests []exportRequest
+	var requests []ExportRequest
 	if err := json.NewDecoder(in).Decode(&requests); err != nil {
 		return fmt.Errorf("cannot read the request: %w", err)
 	}
@@ -64,7 +64,7 @@ func Export(ctx context.Context, in io.Reader, out io.Writer) error {
 	return w.Flush()
 }
 
-func export(ctx context.Context, request exportRequest, w io.Writer) error {
+func export(ctx context.Context, request ExportRequest, w io.Writer) error {
 	c, err := git.Find(ctx, string(request.Root))
 	switch {
 	case errors.Is(err, git.ErrNoRepository), err == nil && c.Root != string(request.Root):
@@ -82,7 +82,7 @@ func export(ctx context.Context, request exportRequest, w io.Writer) error {
 	}
 	if request.New && c.GitDir != c.CommonDir {
 		// Its refs and reflogs come with the repository that it belongs to.
-		state[keyCommon], log = c.CommonDir, nil
+		state[KeyCommon], log = c.CommonDir, nil
 	} else if request.New {
 		request.Haves = nil
 	}
@@ -95,7 +95,7 @@ func export(ctx context.Context, request exportRequest, w io.Writer) error {
 		return err
 	}
 	shallow, _ := os.ReadFile(filepath.Join(c.CommonDir, "shallow"))
-	state[keyFormat], state[keyShallow], state[keyOther] = c.Format, string(shallow), strings.Join(other, "\n")
+	state[KeyFormat], state[KeyShallow], state[KeyOther] = c.Format, string(shallow), strings.Join(other, "\n")
 	for _, entry := range log {
 		if err := json.NewEncoder(frames{w, frameLog}).Encode(entry); err != nil {
 			return err
@@ -123,16 +123,16 @@ func newEntries(log, logged []git.LogEntry) []git.LogEntry {
 }
 
 // exportSpan returns the objects that the state and the reflogs need and the host lacks.
-func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, log []git.LogEntry, request exportRequest) (span git.Span, err error) {
+func exportSpan(ctx context.Context, c *git.Checkout, state git.LocalState, log []git.LogEntry, request ExportRequest) (span git.Span, err error) {
 	covered := map[string]bool{}
 	for _, id := range request.Haves {
 		covered[id] = true
 	}
 	// The host takes its remote-tracking branches from the real remote.
 	own := maps.Clone(state)
-	maps.DeleteFunc(own, func(key, _ string) bool { return !request.New && isTracking(key) })
+	maps.DeleteFunc(own, func(key, _ string) bool { return !request.New && IsTracking(key) })
 	wanted := own.Tips()
-	if state[keyCommon] != "" {
+	if state[KeyCommon] != "" {
 		wanted = strings.Fields(state.HeadCommit())
 	}
 	for _, entry := range log {
@@ -184,17 +184,17 @@ func (f frames) Write(piece []byte) (int, error) {
 	return f.w.Write(piece)
 }
 
-// An exported is one repository's part of an export. None of it is checked yet.
-type exported struct {
-	state   git.LocalState
-	log     []git.LogEntry
-	pack    string // the file that holds it; empty for none
-	problem string
+// An Exported is one repository's part of an export. None of it is checked yet.
+type Exported struct {
+	State   git.LocalState
+	Log     []git.LogEntry
+	Pack    string // the file that holds it; empty for none
+	Problem string
 }
 
-// readExport reads one repository's frames, and spools its pack to packFile.
-func readExport(r io.Reader, packFile string) (exported, error) {
-	e := exported{state: git.LocalState{}}
+// ReadExport reads one repository's frames, and spools its pack to packFile.
+func ReadExport(r io.Reader, packFile string) (Exported, error) {
+	e := Exported{State: git.LocalState{}}
 	pack, err := os.Create(packFile)
 	if err != nil {
 		return e, err
@@ -215,22 +215,22 @@ func readExport(r io.Reader, packFile string) (exported, error) {
 		switch head[0] {
 		case frameState:
 			key, value, _ := strings.Cut(string(piece), "\x00")
-			e.state[key] = value
+			e.State[key] = value
 			stateSize += len(piece) + 64
 		case frameLog:
 			var entry git.LogEntry
 			if err := json.Unmarshal(piece, &entry); err != nil {
 				return e, errors.New("its answer makes no sense")
 			}
-			e.log = append(e.log, entry)
+			e.Log = append(e.Log, entry)
 			stateSize += len(piece) + 64
 		case framePack:
 			if _, err := pack.Write(piece); err != nil {
 				return e, err
 			}
-			e.pack = packFile
+			e.Pack = packFile
 		case frameEnd:
-			e.problem = string(piece[:min(len(piece), 500)])
+			e.Problem = string(piece[:min(len(piece), 500)])
 			return e, nil
 		default:
 			return e, errors.New("its answer makes no sense")

@@ -1,4 +1,7 @@
-package overlay
+// Package gitstate carries a repository's refs, index and stashes between a task and
+// the host, as moves that are checked. Export and Import are its two halves that
+// run inside a sandbox.
+package gitstate
 
 import (
 	"cmp"
@@ -10,48 +13,51 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"example.com/git-escrow/internal/facts/guarded"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/text"
 )
 
-func isTracking(key string) bool { return strings.HasPrefix(key, "refs/remotes/") }
+func IsTracking(key string) bool { return strings.HasPrefix(key, "refs/remotes/") }
 
-func isBranch(key string) bool { return strings.HasPrefix(key, "refs/heads/") }
+func IsBranch(key string) bool { return strings.HasPrefix(key, "refs/heads/") }
 
-func isBranchOrTag(key string) bool { return isBranch(key) || strings.HasPrefix(key, "refs/tags/") }
+func IsBranchOrTag(key string) bool { return IsBranch(key) || strings.HasPrefix(key, "refs/tags/") }
 
-func isNotes(key string) bool { return strings.HasPrefix(key, "refs/notes/") }
+func IsNotes(key string) bool { return strings.HasPrefix(key, "refs/notes/") }
 
-func isSetting(key string) bool { return strings.HasPrefix(key, git.KeySetting) }
+func IsSetting(key string) bool { return strings.HasPrefix(key, git.KeySetting) }
 
 var settingName = regexp.MustCompile(`^` + git.KeySetting + `[a-z0-9-]+(\.[^\n\x00]*)?\.[a-z][a-z0-9-]*$`)
 
-func isRefName(name string) bool {
+func IsRefName(name string) bool {
 	return strings.HasPrefix(name, "refs/") && plumbing.ReferenceName(name).Validate() == nil
 }
 
-func newMove(key, from, to string) git.Move {
+// NewMove is the change of one key from one value to another.
+func NewMove(key, from, to string) git.Move {
 	return git.Move{Key: text.Raw(key), Old: text.Raw(from), New: text.Raw(to)}
 }
 
-// differences returns the moves that make one state of another, by key.
-func differences(from, to git.LocalState) []git.Move {
+// Differences returns the moves that make one state of another, by key.
+func Differences(from, to git.LocalState) []git.Move {
 	var moves []git.Move
 	for key, value := range to {
 		if from[key] != value {
-			moves = append(moves, newMove(key, from[key], value))
+			moves = append(moves, NewMove(key, from[key], value))
 		}
 	}
 	for key, value := range from {
 		if _, stays := to[key]; !stays && value != "" {
-			moves = append(moves, newMove(key, value, ""))
+			moves = append(moves, NewMove(key, value, ""))
 		}
 	}
 	slices.SortFunc(moves, func(a, b git.Move) int { return cmp.Compare(a.Key, b.Key) })
 	return moves
 }
 
-func inverse(moves []git.Move) []git.Move {
+// Inverse returns the moves that take these back.
+func Inverse(moves []git.Move) []git.Move {
 	inverted := make([]git.Move, len(moves))
 	for i, m := range moves {
 		inverted[i] = git.Move{Key: m.Key, Old: m.New, New: m.Old}
@@ -59,17 +65,17 @@ func inverse(moves []git.Move) []git.Move {
 	return inverted
 }
 
-func hasMove(moves []git.Move, key string) bool {
+func HasMove(moves []git.Move, key string) bool {
 	return slices.ContainsFunc(moves, func(m git.Move) bool { return string(m.Key) == key })
 }
 
-// rebase returns the moves that are still to be made from a state, and the
+// Rebase returns the moves that are still to be made from a state, and the
 // keys that somebody else has changed.
-func rebase(moves []git.Move, now git.LocalState) (left []git.Move, contested []string) {
+func Rebase(moves []git.Move, now git.LocalState) (left []git.Move, contested []string) {
 	for _, m := range moves {
 		key := string(m.Key)
 		if key == git.KeyStashes && now[key] != string(m.Old) {
-			m = newMove(key, now[key], mergeStashes(string(m.Old), string(m.New), now[key]))
+			m = NewMove(key, now[key], mergeStashes(string(m.Old), string(m.New), now[key]))
 		}
 		switch now[key] {
 		case string(m.New):
@@ -96,53 +102,53 @@ func mergeStashes(start, end, now string) string {
 	return strings.Join(merged, "\n")
 }
 
-// A need is an object that a move refers to.
-type need struct{ id, kind string } // an empty kind is any
+// A Need is an object that a move refers to.
+type Need struct{ ID, Kind string } // an empty kind is any
 
-// needs checks the form of a move that came from inside, and returns the
+// Needs checks the form of a move that came from inside, and returns the
 // objects that it refers to.
-func needs(m git.Move) ([]need, error) {
+func Needs(m git.Move) ([]Need, error) {
 	key, value := string(m.Key), string(m.New)
-	var found []need
+	var found []Need
 	valid := !strings.Contains(value, "\x00")
 	switch name, inIndex := strings.CutPrefix(key, git.KeyIndex); {
 	case inIndex:
 		valid = valid && isTrackable(name) && isIndexValue(value)
 		for _, id := range blobsOf(value) {
-			found = append(found, need{id, "blob"})
+			found = append(found, Need{id, "blob"})
 		}
 	case strings.HasPrefix(key, git.KeyUpstream):
 		_, merge, _ := strings.Cut(value, " ")
-		valid = valid && isRefName("refs/heads/"+strings.TrimPrefix(key, git.KeyUpstream)) && (value == "" || isRefName(merge))
-	case isSetting(key):
+		valid = valid && IsRefName("refs/heads/"+strings.TrimPrefix(key, git.KeyUpstream)) && (value == "" || IsRefName(merge))
+	case IsSetting(key):
 		values, ok := git.SettingValues(value)
 		valid = ok && settingName.MatchString(key) && !strings.Contains(strings.Join(values, ""), "\x00")
 	case key == git.KeyStashes:
 		for _, stash := range git.StashList(value) {
 			id, _, _ := strings.Cut(stash, " ")
-			found = append(found, need{id, "commit"})
+			found = append(found, Need{id, "commit"})
 		}
-	case key == git.KeyHead && isBranch(value):
-		valid = valid && isRefName(value)
+	case key == git.KeyHead && IsBranch(value):
+		valid = valid && IsRefName(value)
 	case key == git.KeyHead:
-		found = []need{{value, "commit"}}
-	case !isRefName(key) || !isBranchOrTag(key) && !isTracking(key) && !isNotes(key):
+		found = []Need{{value, "commit"}}
+	case !IsRefName(key) || !IsBranchOrTag(key) && !IsTracking(key) && !IsNotes(key):
 		valid = false
 	case value == "":
 	case strings.HasPrefix(key, "refs/tags/"):
-		found = []need{{value, ""}}
+		found = []Need{{value, ""}}
 	default:
-		found = []need{{value, "commit"}}
+		found = []Need{{value, "commit"}}
 	}
-	if !valid || slices.ContainsFunc(found, func(n need) bool { return !git.IsID(n.id) }) {
+	if !valid || slices.ContainsFunc(found, func(n Need) bool { return !git.IsID(n.ID) }) {
 		return nil, fmt.Errorf("%q is not well formed", key[:min(len(key), 200)])
 	}
 	return found, nil
 }
 
 func isTrackable(name string) bool {
-	return name != "." && len(name) <= maxPath && fs.ValidPath(strings.ToValidUTF8(name, "?")) &&
-		!slices.ContainsFunc(strings.Split(name, "/"), isGitName)
+	return name != "." && len(name) <= MaxPath && fs.ValidPath(strings.ToValidUTF8(name, "?")) &&
+		!slices.ContainsFunc(strings.Split(name, "/"), IsGitName)
 }
 
 func isIndexValue(value string) bool {
@@ -153,21 +159,21 @@ func isIndexValue(value string) bool {
 	})
 }
 
-// wantedBy returns the objects that checked moves refer to.
-func wantedBy(moves []git.Move) []string {
+// WantedBy returns the objects that checked moves refer to.
+func WantedBy(moves []git.Move) []string {
 	var ids []string
 	for _, m := range moves {
-		found, _ := needs(m)
+		found, _ := Needs(m)
 		for _, n := range found {
-			ids = append(ids, n.id)
+			ids = append(ids, n.ID)
 		}
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
 
-// placeOf names a key of a repository's state as a person would give it to --except.
-func placeOf(repo, key string) string {
+// PlaceOf names a key of a repository's state as a person would give it to --except.
+func PlaceOf(repo, key string) string {
 	prefix := strings.TrimPrefix(repo+"/", "./")
 	if name, ok := strings.CutPrefix(key, git.KeyIndex); ok {
 		return prefix + name
@@ -181,9 +187,9 @@ func placeOf(repo, key string) string {
 	return prefix + ".git/" + key
 }
 
-// halfMade returns the way back from moves that take git several calls, and of
+// HalfMade returns the way back from moves that take git several calls, and of
 // which an interruption has let it make only the first ones.
-func halfMade(moves []git.Move, now git.LocalState) []git.Move {
+func HalfMade(moves []git.Move, now git.LocalState) []git.Move {
 	var back []git.Move
 	for _, m := range moves {
 		key, value := string(m.Key), now[string(m.Key)]
@@ -195,9 +201,39 @@ func halfMade(moves []git.Move, now git.LocalState) []git.Move {
 		upstream := strings.HasPrefix(key, git.KeyUpstream) && value == newRemote+" "+oldMerge
 		flag := strings.HasPrefix(key, git.KeyIndex) &&
 			(value == strings.ReplaceAll(string(m.New), git.FlagSkip, git.FlagNone) || value == "" && strings.HasSuffix(string(m.New), git.FlagIntentToAdd))
-		if upstream || flag || isSetting(key) && strings.HasPrefix(string(m.New), value+" ") {
-			back = append(back, newMove(key, value, string(m.Old)))
+		if upstream || flag || IsSetting(key) && strings.HasPrefix(string(m.New), value+" ") {
+			back = append(back, NewMove(key, value, string(m.Old)))
 		}
 	}
 	return back
+}
+
+// MaxPath leaves room for the checkout's own path within the system's limit.
+const MaxPath = 3000
+
+// IsGitName reports whether some file system would take a name for .git.
+func IsGitName(name string) bool {
+	if !strings.ContainsAny(name, "gG") {
+		return false
+	}
+	folded, _, _ := strings.Cut(guarded.Fold(name), ":")
+	return folded == ".git"
+}
+
+// A Place says where a repository is on the host. A new one has only a format.
+type Place struct {
+	Root      text.Raw `json:"root,omitempty"`
+	GitDir    text.Raw `json:"git_dir,omitempty"`
+	CommonDir text.Raw `json:"common_dir,omitempty"`
+	Format    string   `json:"format"`
+}
+
+func PlaceOfCheckout(c *git.Checkout) Place {
+	return Place{text.Raw(c.Root), text.Raw(c.GitDir), text.Raw(c.CommonDir), c.Format}
+}
+
+func (p Place) IsNew() bool { return p.GitDir == "" }
+
+func (p Place) Checkout() *git.Checkout {
+	return &git.Checkout{Root: string(p.Root), GitDir: string(p.GitDir), CommonDir: string(p.CommonDir), Format: p.Format}
 }

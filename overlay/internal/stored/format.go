@@ -1,4 +1,5 @@
-package overlay
+// Package stored reads and writes the versioned files of the files door.
+package stored
 
 import (
 	"encoding/json"
@@ -8,24 +9,26 @@ import (
 	"path/filepath"
 )
 
-func writeJSON(name string, v any, durable bool) error {
+// WriteJSON replaces a file in one step. If durable, it is on disk on return.
+func WriteJSON(name string, v any, durable bool) error {
 	content, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return replaceFile(name, content, durable)
+	return Replace(name, content, durable)
 }
 
-func readJSON(name string, v any, version int) error { //nolint:unparam // each format has a version of its own
+// ReadJSON reads such a file, and refuses a format version that it does not know.
+func ReadJSON(name string, v any, version int) error {
 	content, err := os.ReadFile(name)
 	if err != nil {
 		return err
 	}
-	return decodeJSON(name, content, v, version)
+	return DecodeJSON(name, content, v, version)
 }
 
-// decodeJSON reads a stored format whose first field is its version.
-func decodeJSON(name string, content []byte, v any, version int) error {
+// DecodeJSON reads a stored format whose first field is its version.
+func DecodeJSON(name string, content []byte, v any, version int) error {
 	var stored int
 	if _, err := fmt.Sscanf(string(content[:min(len(content), 32)]), `{"version":%d`, &stored); err == nil && stored > version {
 		return fmt.Errorf("%q has version %d, and this git-escrow reads version %d; upgrade git-escrow", name, stored, version)
@@ -36,8 +39,8 @@ func decodeJSON(name string, content []byte, v any, version int) error {
 	return nil
 }
 
-// replaceFile puts content at a path in one step, durably if asked.
-func replaceFile(name string, content []byte, durable bool) error {
+// Replace puts content at a path in one step, durably if asked.
+func Replace(name string, content []byte, durable bool) error {
 	file, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

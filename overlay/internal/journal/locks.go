@@ -1,4 +1,4 @@
-package overlay
+package journal
 
 import (
 	"os"
@@ -12,7 +12,7 @@ import (
 const heartbeat = 100 * time.Millisecond
 
 // beat keeps the journal's mtime fresh, until stop is called.
-func (j *journal) beat() (stop func()) {
+func (j *Journal) beat() (stop func()) {
 	done, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -30,14 +30,14 @@ func (j *journal) beat() (stop func()) {
 
 // removeLocks removes the lock files that the gits of an interrupted journal have
 // left. Those gits have ended, since each held the lock on the journal.
-func (j *journal) removeLocks() {
+func (j *Journal) removeLocks() {
 	own, err := os.Stat(j.file())
 	if err != nil || j.Phase != phaseRefs {
 		return
 	}
 	from, until := j.Time.Add(-heartbeat), own.ModTime().Add(5*heartbeat)
 	for _, repo := range j.Repos {
-		for _, name := range repo.checkout().LockFiles(repo.Moves) {
+		for _, name := range repo.Checkout().LockFiles(repo.Moves) {
 			lock, err := os.Lstat(name)
 			if err != nil || lock.ModTime().Before(from) || lock.ModTime().After(until) {
 				continue

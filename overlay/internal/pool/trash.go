@@ -1,4 +1,4 @@
-package overlay
+package pool
 
 import (
 	"context"
@@ -11,10 +11,11 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/task/sandbox"
+	"example.com/git-escrow/overlay/internal/scratch"
 )
 
-// undoPeriod is how long what a task replaced is kept for undo.
-const undoPeriod = 14 * 24 * time.Hour
+// UndoPeriod is how long what a task replaced is kept for undo.
+const UndoPeriod = 14 * 24 * time.Hour
 
 // throwAway moves a folder, if it exists, into the trash. The space comes back
 // during the next task, or with Sweep.
@@ -43,25 +44,25 @@ func Sweep(ctx context.Context, home config.Home, dryRun bool) (swept Swept) {
 			_ = throwAway(home, dir)
 		}
 	}
-	for _, dir := range olderThan(0, poolsDir(home), "*/*") {
+	for _, dir := range olderThan(0, IdleDir(home), "*/*") {
 		drop(dir, &swept.Workspaces)
 	}
 	// A task that was killed before its start has a workspace, and no work in it.
 	for _, dir := range olderThan(time.Hour, home.State, "tasks/*/overlay") {
 		if task := filepath.Base(filepath.Dir(dir)); !Unfinished(home, task) {
-			if release, err := holdWorkspace(ctx, home, task); err == nil {
+			if release, err := Hold(ctx, home, task); err == nil {
 				drop(dir, &swept.Workspaces)
 				release()
 			}
 		}
 	}
-	for _, dir := range olderThan(0, leftDir(home), "*") {
+	for _, dir := range olderThan(0, scratch.Root(home), "*") {
 		if !Unfinished(home, filepath.Base(dir)) {
 			drop(dir, &swept.Scratch)
 		}
 	}
 	if !dryRun {
-		sweep(ctx, home, 0)
+		Tidy(ctx, home, 0)
 	}
 	return swept
 }
@@ -77,14 +78,14 @@ func olderThan(age time.Duration, dir, glob string) (old []string) {
 	return old
 }
 
-// sweep is the part of Sweep that any task does on the side.
-func sweep(ctx context.Context, home config.Home, delay time.Duration) {
+// Tidy is the part of Sweep that any task does on the side.
+func Tidy(ctx context.Context, home config.Home, delay time.Duration) {
 	select {
 	case <-ctx.Done():
 		return
 	case <-time.After(delay):
 	}
-	for _, dir := range append(olderThan(undoPeriod, home.State, "files/applied/*"), olderThan(idlePeriod, poolsDir(home), "*/*")...) {
+	for _, dir := range append(olderThan(UndoPeriod, home.State, "files/applied/*"), olderThan(idlePeriod, IdleDir(home), "*/*")...) {
 		_ = throwAway(home, dir)
 	}
 	emptyFolder(ctx, filepath.Join(home.State, "files", "trash"), sweepDepth)
