@@ -169,8 +169,6 @@ components:
         labels: {type: array, items: {type: string}}
         destination: {type: string, description: What `allow_destination` would allow.}
         approvers: {type: array, items: {type: string}}
-        origins: {type: array, items: {type: string}, description: "The nonces of the approvers' own passes, if those that admitted it were carried from them."}
-        scope: {type: object, description: "The `name` of what a grant for it would cover, and the `rules` that it would answer."}
         receipt: {type: string}
         left_to_pusher: {type: boolean, description: "It is approved, the forge refused escrow's own push, and it lands when its pusher pushes again."}
         proposed_at: {type: string, format: date-time}
