@@ -32,9 +32,10 @@ type Addition struct {
 // bundles that the chain's own key signed, and returns them, newest first. It
 // says nothing of whether that key is to be trusted.
 func (c *ChainChecker) Check(ref, old, tip string) (added []Addition, err error) {
-	if tip == "" {
+	switch tip {
+	case "":
 		return nil, errors.New("attestations cannot be deleted")
-	} else if tip == old {
+	case old:
 		return nil, nil
 	}
 	var fault error

@@ -87,9 +87,10 @@ func testOf(n actionlint.ExprNode) test {
 		if _, swapped := n.Left.(*actionlint.StringNode); swapped {
 			same = equalTest(n.Right, n.Left)
 		}
-		if n.Kind == actionlint.CompareOpNodeKindNotEq {
+		switch n.Kind {
+		case actionlint.CompareOpNodeKindNotEq:
 			return not(same)
-		} else if n.Kind == actionlint.CompareOpNodeKindEq {
+		case actionlint.CompareOpNodeKindEq:
 			return same
 		}
 	case *actionlint.FuncCallNode:

@@ -196,7 +196,8 @@ func linksIn(text string, base *url.URL, skip func(host string) bool) iter.Seq[L
 // after yields what follows each mark in text.
 func after(text, mark string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for found := true; ; {
+		for {
+			var found bool
 			if _, text, found = strings.Cut(text, mark); !found || !yield(text) {
 				return
 			}

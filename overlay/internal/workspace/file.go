@@ -101,13 +101,16 @@ func writeAt(out int, content []byte, at int64) error {
 
 // copyData copies the parts of a file that are not holes.
 func copyData(in, out int, size int64) error {
-	source, sourceErr := asFile(in)
-	defer source.Close()
-	target, targetErr := asFile(out)
-	defer target.Close()
-	if err := errors.Join(sourceErr, targetErr); err != nil {
+	source, err := asFile(in)
+	if err != nil {
 		return err
 	}
+	defer source.Close()
+	target, err := asFile(out)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
 	for at := int64(0); at < size; {
 		start, err := unix.Seek(in, at, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {

@@ -431,7 +431,7 @@ func (v *folderSync) descend(e *Entry) error {
 		if err != nil && !slices.Contains([]error{unix.EACCES, unix.EPERM, unix.ENOENT, unix.ENOTDIR, unix.ELOOP}, err) {
 			return v.fault(child.Name, err)
 		}
-		if err := share(v.workers, func() error { return v.mirror.folder(from, v.path(child.Name), child) }); err != nil {
+		if err := share(v.workers, func() error { return v.folder(from, v.path(child.Name), child) }); err != nil {
 			return err
 		}
 	}
