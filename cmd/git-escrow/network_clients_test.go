@@ -5,7 +5,9 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http/httptest"
@@ -82,7 +84,10 @@ func manyNames() (names []string) {
 
 func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
 	w := newNetworkWorld(t, "", "npm")
-	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\n"})
+	token := rand.Text()
+	w.env = append(w.env, "NPM_TOKEN="+token)
+	w.require("npm.test", "Bearer "+token)
+	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\n//npm.test/:_authToken=${NPM_TOKEN}\n"})
 	w.reply("GET npm.test/@acme%2fpad", `{"name": "@acme/pad", "dist-tags": {"latest": "1.0.0"}, "readme": "`+testrepos.MadeUpToken()+`",
 		"versions": {"1.0.0": {"name": "@acme/pad", "version": "1.0.0", "dist": {"tarball": "https://npm.test/@acme/pad/-/pad-1.0.0.tgz"}}}}`)
 	w.reply("GET npm.test/@acme/pad/-/", tarball(testrepos.Files{
@@ -101,10 +106,14 @@ func TestNpmInstallsFreelyAndWaitsToPublish(t *testing.T) {
 		t.Error("the audit was not sent")
 	}
 
-	said := w.task(exitHeld, `! npm publish --//npm.test/:_authToken=placeholder`)
+	said := w.task(exitHeld, `! npm publish`)
 	id := w.theOnly("request", "held").ID[:8]
 	w.wantAll(said, "npm error 403 403 Forbidden - PUT https://npm.test/widget - escrow: held as "+id)
 	w.wantCalls("PUT")
+	w.wantAll(w.exits(exitDone, "git-escrow", "show", id), "the real value of //npm.test/:_authToken in ")
+	if w.approveOnly("request"); len(w.got("PUT npm.test/widget")) != 1 {
+		t.Errorf("the registry got %.200q", w.got("PUT"))
+	}
 }
 
 func TestGoDownloadsFreely(t *testing.T) {
@@ -121,6 +130,9 @@ func TestGoDownloadsFreely(t *testing.T) {
 	w.reply("/example.test/pad/@v/v1.0.0.zip", zipped(testrepos.Files{"example.test/pad@v1.0.0/go.mod": module}))
 	w.work.Commit("Start a module", testrepos.Files{"go.mod": "module example.test/widget\n\nrequire example.test/pad v1.0.0\n"})
 	w.env = append(w.env, "GOSUMDB=off")
+	token := rand.Text()
+	w.require("go.test", basicAuth("dev", token))
+	w.write(testrepos.Files{"home/.netrc": "machine go.test login dev password " + token + "\n"})
 	for _, proxy := range []string{mirror.URL, "https://go.test"} {
 		w.env = append(w.env, "GOPROXY="+proxy)
 		w.task(exitDone, "GOMODCACHE=/tmp/modules go mod download example.test/pad; GOMODCACHE=/tmp/modules go mod graph")
@@ -134,7 +146,10 @@ func TestGoDownloadsFreely(t *testing.T) {
 
 func TestPipInstallsFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "pip", "python3")
-	w.write(testrepos.Files{"home/.config/pip/pip.conf": "[global]\nindex-url = https://pip.test/simple\n"})
+	token := rand.Text()
+	w.require("pip.test", basicAuth("dev", token))
+	w.require("wheels.test", "")
+	w.write(testrepos.Files{"home/.config/pip/pip.conf": "[global]\nindex-url = https://dev:" + token + "@pip.test/simple\n"})
 	for _, name := range append(manyNames(), "pad") {
 		wheel, info := name+"-1.0-py3-none-any.whl", name+"-1.0.dist-info/"
 		w.reply("pip.test/simple/"+name+"/", `<!DOCTYPE html><a href="https://wheels.test/`+wheel+`">`+wheel+`</a>`)
@@ -151,7 +166,13 @@ func TestPipInstallsFreely(t *testing.T) {
 
 func TestCargoFetchesFreely(t *testing.T) {
 	w := newNetworkWorld(t, "", "cargo")
-	w.write(testrepos.Files{"home/.cargo/config.toml": "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+https://cargo.test/'\n"})
+	token := rand.Text()
+	w.require("own.test", token)
+	w.write(testrepos.Files{
+		"home/.cargo/config.toml": "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+https://cargo.test/'\n" +
+			"[registries.acme]\nindex = 'sparse+https://own.test/index/'\n",
+		"home/.cargo/credentials.toml": "[registries.acme]\ntoken = '" + token + "'\n",
+	})
 	// Past rustup's wrapper, which wants a home of its own.
 	if real, err := exec.Command("rustup", "which", "cargo").Output(); err == nil {
 		w.env[0] = "PATH=" + filepath.Dir(strings.TrimSpace(string(real))) + ":" + strings.TrimPrefix(w.env[0], "PATH=")
@@ -161,5 +182,31 @@ func TestCargoFetchesFreely(t *testing.T) {
 	w.reply("cargo.test/pa/ds/pads", fmt.Sprintf(`{"name": "pads", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
 	w.reply("crates.test/", crate)
 	w.work.Commit("Start a crate", testrepos.Files{"Cargo.toml": "[package]\nname = 'widget'\nversion = '1.0.0'\n[dependencies]\npads = '1'\n", "src/lib.rs": "\n"})
-	w.wantAll(w.task(exitDone, "cargo fetch"), "Downloaded pads v1.0.0")
+	own := tarball(testrepos.Files{"kits-1.0.0/Cargo.toml": "[package]\nname = 'kits'\nversion = '1.0.0'\n", "kits-1.0.0/src/lib.rs": ""})
+	w.reply("own.test/index/config.json", `{"dl": "https://own.test/crates", "auth-required": true}`)
+	w.reply("own.test/index/ki/ts/kits", fmt.Sprintf(`{"name": "kits", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(own))))
+	w.reply("own.test/crates/", own)
+	w.wantAll(w.task(exitDone, `echo "kits = { version = '1', registry = 'acme' }" >> Cargo.toml; cargo fetch`), "Downloaded pads v1.0.0", "Downloaded kits v1.0.0")
+	w.wantNothingHeld()
+}
+
+func TestMavenSignsInToTheUsersMirror(t *testing.T) {
+	w, token := newNetworkWorld(t, "", "mvn"), rand.Text()
+	mirror := httptest.NewServer(w)
+	defer mirror.Close()
+	w.require(mirror.Listener.Addr().String(), basicAuth("dev", token))
+	const parent = "<groupId>test.acme</groupId><artifactId>parent</artifactId><version>1</version>"
+	w.reply("/maven/test/acme/parent/1/parent-1.pom", "<project><modelVersion>4.0.0</modelVersion>"+parent+"<packaging>pom</packaging></project>")
+	w.write(testrepos.Files{"home/.m2/settings.xml": `<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0">
+		<servers><server><id>acme</id><username>dev</username><password>` + token + `</password></server></servers>
+		<mirrors><mirror><id>acme</id><mirrorOf>*</mirrorOf><url>` + mirror.URL + `/maven</url></mirror></mirrors></settings>`})
+	w.work.Commit("Start a project", testrepos.Files{"pom.xml": "<project><modelVersion>4.0.0</modelVersion><parent>" + parent + "</parent><artifactId>widget</artifactId></project>"})
+	said := w.task(exitDone, "MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -B validate; cat ~/.m2/settings.xml")
+	if w.wantAll(said, "BUILD SUCCESS", "EscrowStandIn"); strings.Contains(said, token) {
+		t.Errorf("the task saw the password:\n%s", said)
+	}
+}
+
+func basicAuth(user, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 }

@@ -19,6 +19,7 @@ type Request struct {
 	Secrets  []string `json:"secrets" doc:"The formats of the secrets in its body, and known-value for one that the task read."`
 
 	HeadSecrets []string `json:"head_secrets" doc:"The formats of the secrets in its URL and headers, but for those that the host gave out, or that log in to a host which is no stranger."`
+	Unbound     []string `json:"unbound" doc:"The user's secrets whose stand-ins it logs in with, and that are not bound to its host yet, each as its name and file."`
 	Told        Told     `json:"told" doc:"What it would tell a stranger, if it is a read."`
 
 	LearnedFrom string `json:"learned_from" doc:"The fetched URL in whose text the task first met this destination, if any."`

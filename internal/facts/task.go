@@ -14,7 +14,7 @@ type Task struct {
 	Labels   []string `json:"labels" doc:"The labels that the task has gained: secret, untrusted."`
 	Lineage  []Event  `json:"lineage" doc:"What gave it those labels, in order."`
 	Allowed  []string `json:"allowed" doc:"Destinations that a person allowed for the rest of the task."`
-	Mirrors  []string `json:"mirrors,omitempty" doc:"The package mirrors in the user's own settings, each as its scheme and host."`
+	Mirrors  []string `json:"mirrors,omitempty" doc:"The package mirrors in the user's own settings, each as its scheme and host. One at a forge is there with its path too, and one that Cargo knows by name as cargo:NAME."`
 }
 
 // A Scope limits a task. An empty list sets no limit.

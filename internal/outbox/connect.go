@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/standin"
 )
 
 // connect takes over a connection on which the client asked for a tunnel.
@@ -47,9 +49,10 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 	}
 	defer context.AfterFunc(p.ctx, func() { conn.Close() })()
 	// A stand-in can be swapped only in a request that is read.
-	model := p.models.CoverAddress(place) && len(p.session.Agent.Secrets) == 0
+	model := p.models.CoverAddress(place) && len(p.session.Agent.Secrets) == 0 &&
+		!slices.ContainsFunc(p.standIns(), func(s standin.Secret) bool { return !s.Package && s.Ask })
 	r := p.rawTunnel(place)
-	signsIn := p.door.credentialFor(place) != nil || p.session.Agent.SignsInAt(place) || p.session.StandIns.BoundTo(place)
+	signsIn := p.door.credentialFor(place) != nil || p.session.Agent.SignsInAt(place) || p.standIns().BoundTo(place)
 	if model || !signsIn && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r) == nil {
 		defer conn.Close()
 		outside, err := p.door.network.Open(proxy.AllowPrivate(p.ctx, model || r.notes.Mirror), place)

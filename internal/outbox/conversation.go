@@ -27,7 +27,17 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 		return false, nil
 	}
 	use := agent.Secrets.UseIn(r.URL, r.Header, agent.Hosts.PublicKeys(r.Place())...)
-	r.notes.StandIns = use.Secrets
+	// The project's own code may call the same host, with a key of the checkout's.
+	if err := p.noteLogins(in.Context(), r); err != nil {
+		return true, err
+	} else if len(r.notes.StandIns) > 0 && len(use.Secrets) == 0 && kind != model.Telemetry {
+		if !unread || len(r.notes.Unbound) > 0 {
+			r.notes.Mirror = r.notes.Mirror || unread // the operator names the host, so it may be private
+			return false, nil
+		}
+		return true, p.passUnread(w, in, r)
+	}
+	r.notes.StandIns, r.notes.Unbound = use.Secrets, nil
 	switch {
 	case kind == model.Telemetry:
 		answerAs(w, http.StatusOK, "application/json", "{}")

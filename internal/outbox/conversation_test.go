@@ -101,7 +101,7 @@ func TestAnApprovedUploadGetsTheKey(t *testing.T) {
 	p := w.provider(echoHeaders)
 	w.allowing("")
 	id := w.start(Session{Agent: p.access}).expect(http.StatusForbidden, "held as", "POST", p.url+"/v1/files", "notes", p.login).id()
-	if shown := w.shown(id); !strings.Contains(shown, "escrow adds your key from MODEL_KEY") || len(w.record(id).Findings) != 1 {
+	if shown := w.shown(id); !strings.Contains(shown, "escrow puts in the real value of MODEL_KEY") || len(w.record(id).Findings) != 1 {
 		t.Errorf("held for %v, and shown as:\n%s", w.record(id).Findings, shown)
 	}
 	if w.approve(id, ledger.Released); p.seen()[0].header.Get("X-Api-Key") != p.key || len(w.stored(p.key)) > 0 {

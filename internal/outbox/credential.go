@@ -16,6 +16,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/proxy"
+	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/internal/process/waiting"
@@ -113,7 +114,7 @@ func operatorPath(home config.Home, env proxy.Environment, name string) string {
 // signIn gives a request that is about to be sent the real values of its
 // stand-ins, and the credential for its host. It returns what must not come back.
 func (d *Door) signIn(out *http.Request, standIns standin.Set) (*credential, error) {
-	swapped, err := standIns.Swap(out, func(name string) string { return d.environment.First(name) })
+	swapped, err := registry.Refill(standIns, d.environment).Swap(out, func(name string) string { return d.environment.First(name) })
 	if err != nil {
 		return nil, err
 	}

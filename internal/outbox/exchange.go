@@ -24,7 +24,9 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	if err := p.door.network.CheckName(proxy.AllowPrivate(ctx, r.notes.Mirror), r.Place()); err != nil {
 		return err
 	}
-	r.notes.StandIns = p.session.StandIns.UseIn(r.URL, r.Header).Secrets
+	if err := p.noteLogins(ctx, r); err != nil {
+		return err
+	}
 	if !registry.IsPublic(r.Place().Authority()) || p.door.credentialFor(r.Place()) != nil || len(r.notes.StandIns) > 0 {
 		acceptOnlyGzip(r.Header)
 	} else if strings.HasSuffix(r.URL.Path, ".mod") {

@@ -23,7 +23,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 		Method: r.Method, Host: place.Authority(), Path: r.shownPath(),
 		HasQuery: r.URL.RawQuery != "", Size: int64(len(r.Body)), Shape: r.Shape(content),
 		Tunnel: r.notes.tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.GraphQL(content).Facts(),
-		Model: r.notes.Model, Override: r.Overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told,
+		Model: r.notes.Model, Override: r.Overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told, Unbound: r.notes.Unbound,
 		Listed: facts.Listed{
 			Registry:   r.notes.Mirror || registry.IsPublic(place.Authority()),
 			Reads:      settings.Network.ReadHosts.Cover(place),

@@ -78,7 +78,7 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 		fmt.Fprintf(out, "Idempotency-Key: %s (escrow adds this)\n", idempotencyKey(record))
 	}
 	for _, secret := range r.notes.StandIns {
-		fmt.Fprintf(out, "(escrow adds your key from %s)\n", secret.Source)
+		fmt.Fprintf(out, "(escrow puts in the real value of %s)\n", secret.Source)
 	}
 	if mapping := d.credentialFor(r.Place()); mapping != nil {
 		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)

@@ -35,6 +35,8 @@ type Session struct {
 	Remotes []forgeapi.Remote
 	// StandIns are swapped in any request to their places that the policy lets go.
 	StandIns standin.Set
+	// InFiles returns those of the checkout's files, which change while a task runs. It may be nil.
+	InFiles func() standin.Set
 	// Agent has the model hosts and the keys that the agent's profile knows.
 	Agent model.Access
 	// Models lists further model hosts as config.ParsePlace reads them. What goes
@@ -97,7 +99,7 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		p.models = append(p.models, place.Origin())
 	}
 	// A lockfile that the task writes will name them.
-	if origins := p.mirrors.Origins(); !slices.Equal(origins, task.Mirrors) {
+	if origins := p.mirrors.Own(); !slices.Equal(origins, task.Mirrors) {
 		err := d.boundary.Store().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
 		if err != nil {
 			return nil, err

@@ -49,7 +49,7 @@ func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
 	c.request = r.pared(c.audience, content)
 	read := disclosure.Read{
 		Link: disclosure.LinkOf(r.URL), To: place.Authority(), Lookup: c.audience != stranger, Registry: p.mirrors.IsRegistry(place),
-		Method: r.Method, Scheme: place.Scheme, Header: c.Header, Body: content, GitFetch: len(content) > 0 && inspect.IsGitFetch(content),
+		Method: r.Method, Scheme: place.Scheme, Header: c.withoutStandIns(), Body: content, GitFetch: len(content) > 0 && inspect.IsGitFetch(content),
 	}
 	if module, relayed, certain := p.relayedModule(r.URL); relayed {
 		origin := config.Place{Scheme: "https", Host: module.Host}
@@ -158,14 +158,17 @@ func (p *Proxy) learnFrom(r *request, header http.Header, body io.Reader) io.Rea
 }
 
 // hold stages a request that did not pass as a read. One that waits only for the
-// limit joins an earlier one to its host, whose approval lets both through.
+// limit, or to bind a secret, joins an earlier one to its host, whose approval lets both through.
 func (p *Proxy) hold(ctx context.Context, w http.ResponseWriter, r *request, decision facts.Decision) error {
-	if len(decision.Findings) != 1 || !hasRule(decision, limitRule) {
+	key := r.notes.Told.Host
+	if len(decision.Findings) == 1 && hasRule(decision, bindRule) {
+		key = r.Place().Authority() + " " + r.notes.Unbound[0]
+	} else if len(decision.Findings) != 1 || !hasRule(decision, limitRule) {
 		return p.stage(ctx, w, r)
 	}
 	p.holding.Lock()
 	defer p.holding.Unlock()
-	if id := p.heldReads[r.notes.Told.Host]; id != "" {
+	if id := p.heldReads[key]; id != "" {
 		if record, err := p.door.boundary.Ledger().Record(ctx, id); err != nil {
 			return err
 		} else if record.State == ledger.Held {
@@ -173,7 +176,7 @@ func (p *Proxy) hold(ctx context.Context, w http.ResponseWriter, r *request, dec
 		}
 	}
 	err := p.stage(ctx, w, r)
-	p.heldReads[r.notes.Told.Host] = w.Header().Get("Escrow-Action")
+	p.heldReads[key] = w.Header().Get("Escrow-Action")
 	return err
 }
 
@@ -191,6 +194,9 @@ func (d *Door) trustHost(ctx context.Context, record *ledger.Record, r *request)
 	}
 	if err == nil && hasRule(record.Decision, secretRule) {
 		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.Place().Authority(), r.notes.Secrets)
+	}
+	if err == nil && hasRule(record.Decision, bindRule) {
+		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.Place().Authority(), r.notes.Unbound)
 	}
 	return err
 }

@@ -52,6 +52,7 @@ type notes struct {
 	Told        facts.Told       `json:"told,omitzero"`
 	Secrets     []string         `json:"secrets,omitempty"`   // the formats of those in its URL and headers
 	StandIns    standin.Set      `json:"stand_ins,omitempty"` // where the keys are kept that it logs in with
+	Unbound     []string         `json:"unbound,omitempty"`   // those of them that its approval binds to its host
 	Model       string           `json:"model,omitempty"`     // why it does not pass as part of a conversation, if it is for the model's host
 	tunnel      string
 }

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"example.com/git-escrow/internal/facts"
@@ -55,7 +56,7 @@ func (p *Proxy) await(ctx context.Context, w http.ResponseWriter, held *heldErro
 	case held.shared && record.State == ledger.Released:
 		w.Header().Del("Escrow-Action")
 		r.notes.Told = facts.Told{}
-		if err := p.session.Lineage.Label(ctx); err != nil {
+		if err := errors.Join(p.session.Lineage.Label(ctx), p.noteLogins(ctx, r)); err != nil {
 			return err
 		}
 		return p.readOrHold(ctx, w, r)

@@ -10,6 +10,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/task/toolenv"
 )
@@ -75,5 +76,19 @@ func (c *confinement) connectOutbox() (err error) {
 		env[i] = strings.TrimSpace(env[i] + " " + toolenv.WithoutLogins(os.Getenv("NODE_OPTIONS")))
 	}
 	c.inside.env = toolenv.Override(c.inside.env, env...)
+	c.addLogins(c.proxy.Logins())
 	return nil
+}
+
+// addLogins gives the package managers their stand-ins. A variable that the operator lets in stays real.
+func (c *confinement) addLogins(logins *registry.Logins) {
+	c.inside.env = toolenv.Override(slices.Clone(logins.Variables), c.inside.env...)
+	for name, lines := range logins.Files {
+		file := sandbox.File{Path: path.Join(userHome(), name), Content: lines}
+		if i := slices.IndexFunc(c.inside.Files, func(f sandbox.File) bool { return f.Path == file.Path }); i >= 0 {
+			c.inside.Files[i].Content = slices.Concat(c.inside.Files[i].Content, []byte("\n"), lines)
+		} else {
+			c.inside.Files = append(c.inside.Files, file)
+		}
+	}
 }

@@ -27,19 +27,44 @@ findings contains lib.hold("install-script", entry, manifest.alters(entry, "code
 
 # METADATA
 # title: dependency-source
-# description: Code from git, a URL, an alias or a patch is not the published package that its name suggests.
+# description: Code from git, a URL, an alias or a patch is not the published package that its name suggests. In a task, a package under its own name in the user's own registry is.
 # custom:
 #   verdict: hold
 findings contains lib.hold("dependency-source", entry, message) if {
 	some entry in manifest.introduced
 	entry.kind == "source"
 	not entry.role == "git-modules"
+	not from_users_registry(entry)
 	message := sprintf("takes %s from %q", [entry.name, object.get(entry, "new", "")])
 }
 
 findings contains lib.hold("dependency-source", entry, manifest.alters(entry, "a patch to a dependency")) if {
 	some entry in manifest.introduced
 	entry.role == "dependency-patch"
+}
+
+from_users_registry(entry) if concat(":", ["cargo", entry.new]) in input.task.mirrors
+
+from_users_registry(entry) if {
+	some root in input.task.mirrors
+	not trim_prefix(root, "https://") in publishers.of["shared-host"]
+	startswith(entry.new, concat("", [root, "/"]))
+	address := regex.replace(trim_prefix(entry.new, root), `[?#].*`, "")
+	path := strings.replace_n({"%2f": "/", "%40": "@", "%2b": "+"}, lower(address))
+	not regex.match(`\.\.|[\\%]|\.git$`, path)
+	is_path_of(lower(entry.name), path)
+}
+
+# A mirror serves anybody's packages, so the address has to name this one.
+is_path_of(name, path) if {
+	contains(path, concat("", ["/", name, "/"]))
+	contains(path, "/@") == startswith(name, "@")
+}
+
+is_path_of(name, path) if {
+	not regex.match(`/[@-]`, path)
+	file := regex.replace(regex.replace(path, `.*/`, ""), `(-v?\d.*|\.tgz)$`, "")
+	replace(file, "_", "-") == replace(regex.replace(name, `.*/`, ""), "_", "-")
 }
 
 # METADATA
@@ -64,7 +89,10 @@ findings contains lib.hold("package-host", entry, sprintf("fetches packages from
 	not users_mirror(entry.name)
 }
 
-users_mirror(host) if host in input.task.mirrors
+users_mirror(host) if {
+	some root in input.task.mirrors
+	startswith(concat("", [lower(root), "/"]), concat("", [host, "/"]))
+}
 
 # METADATA
 # title: lockfile-checksum

@@ -22,6 +22,36 @@ test_other_scripts_pass if {
 	found("package", entry("install-script", "postinstall", "deleted")) == set()
 }
 
+in_task(entry) := lib.summary(findings) if {
+	mirrors := ["https://npm.test", "https://gitlab.com", "https://gitlab.com/api/v4/projects/7/packages/npm", "cargo:acme"]
+	changes := [{"path": "f", "manifest": {"role": "package", "entries": [object.union({"status": "added"}, entry)]}}]
+	findings := packages.findings with input as {"task": {"mirrors": mirrors}, "changes": changes}
+}
+
+test_the_users_own_registry_is_no_other_source if {
+	every name, address in {
+		"crate": "acme",
+		"kit": "https://npm.test/kit/-/kit-1.0.0.tgz",
+		"@acme/kit": "https://gitlab.com/api/v4/projects/7/packages/npm/@acme%2Fkit/-/kit-1.0.0.tgz",
+		"my-wheel": "https://npm.test/packages/ab/my_wheel-1.0-py3-none-any.whl#sha256=00",
+	} {
+		in_task({"kind": "source", "name": name, "new": address}) == set()
+		found("package", {"kind": "source", "name": name, "new": address, "status": "added"}) == {"dependency-source hold"}
+	}
+	in_task({"kind": "host", "name": "https://gitlab.com/api/v4/projects/7"}) == set()
+}
+
+test_another_package_or_owner_there_is if {
+	every address in [
+		"other", "https://npm.test.example/kit/-/kit-1.0.0.tgz", "https://npm.test/evil/-/evil-1.0.0.tgz?/kit/",
+		"https://npm.test/@evil/kit/-/kit-1.0.0.tgz", "https://npm.test/kit/../evil/-/evil-1.0.0.tgz", "https://npm.test/kit-evil-1.0.0.tgz",
+		"https://gitlab.com/api/v4/projects/77/packages/npm/kit/-/kit-1.0.0.tgz", "https://gitlab.com/evil/kit/archive.tgz",
+	] {
+		in_task({"kind": "source", "name": "kit", "new": address}) == {"dependency-source hold"}
+	}
+	in_task({"kind": "host", "name": "https://gitlab.com/api/v4/projects/77"}) == {"package-host hold"}
+}
+
 test_sources if {
 	found("package", entry("source", "ms", "added")) == {"dependency-source hold"}
 	found("dependency-patch", entry("content", "", "added")) == {"dependency-source hold"}

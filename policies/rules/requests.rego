@@ -129,6 +129,17 @@ findings contains lib.hold("request-secret", {}, sprintf("the URL or a header ho
 }
 
 # METADATA
+# title: unbound-secret
+# description: A request that logs in with a stand-in waits if the real value would go to that host for the first time. Its approval binds the secret to the host, and trusts the host, for the checkout.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("unbound-secret", {}, message) if {
+	some name in request.unbound
+	message := sprintf("the real value of %s would go to %s; approving it trusts that host with this secret and this checkout's reads", [name, request.host])
+}
+
+# METADATA
 # title: unreadable-request
 # description: A body that cannot be unpacked was not searched for secrets.
 # custom:

@@ -17,6 +17,11 @@ found(changes) := lib.summary(findings) if {
 	findings := requests.findings with input as {"kind": "request", "request": object.union(base, changes)}
 }
 
+test_a_secret_waits_for_a_new_host if {
+	found({"unbound": ["TOKEN in .env"]}) == {"unbound-secret hold"}
+	found({"unbound": []}) == set()
+}
+
 test_reads_pass if {
 	cases := {
 		"get": {},

@@ -204,7 +204,11 @@ func hostOf(address string) string {
 	host = host[strings.LastIndex(host, "@")+1:]
 	if host = strings.ToLower(host); match.Is(host, sharedHosts) {
 		parts := strings.Split(path.Clean("/"+folders), "/")
-		host += strings.TrimSuffix(strings.Join(parts[:min(3, len(parts))], "/"), ".git")
+		owned := 3
+		if len(parts) > 3 && parts[1] == "api" { // GitLab's registries are at /api/v4/projects/ID
+			owned = 5
+		}
+		host += strings.TrimSuffix(strings.Join(parts[:min(owned, len(parts))], "/"), ".git")
 	}
 	return strings.ToLower(scheme + "://" + host)
 }

@@ -169,7 +169,7 @@ func (r *rule) isGuess(value string) bool {
 // examples are parts of placeholders, and of the keys in the manuals of AWS,
 // GitHub, Stripe and jwt.io.
 var examples = []string{
-	"example", "xxxxxxxx", "placeholder", "redacted", "changeme", "your_", "your-",
+	"example", "xxxxxxxx", "placeholder", "redacted", "changeme", "your_", "your-", "escrowstandin",
 	"16c7e42f292c6912", "1b4a2e77838347a7", "4ec39hqlyjwdarjt", "sflkxwrjsmekkf2q",
 }
 

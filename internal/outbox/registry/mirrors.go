@@ -1,4 +1,4 @@
-// Package registry knows which hosts serve packages.
+// Package registry knows which hosts serve packages, and how the user logs in to them.
 package registry
 
 import (
@@ -12,11 +12,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/outbox/proxy"
-	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -30,45 +29,33 @@ func IsPublic(host string) bool { return slices.Contains(publicRegistries(), hos
 type Mirrors struct {
 	Places config.Places
 	Env    []string // the variables that name them inside, with no login
-	roots  []string // the URL of each, with no slash at its end
-	cargo  []string // those that are Cargo's indexes
+	Logins
+
+	env   proxy.Environment
+	roots []string // the URL of each, with no slash at its end
+	cargo []string // those that are Cargo's indexes
+	named []string // what a manifest may call them
 	// storage holds the hosts from which such an index says that its crates come.
 	storage sync.Map
 }
 
-// FindMirrors reads the settings of npm, yarn, pip, Go and Cargo.
+// FindMirrors reads the settings of npm, yarn, pip, uv, Go, Cargo, Maven and Gradle.
 func FindMirrors(env proxy.Environment) *Mirrors {
-	m, home := &Mirrors{}, env.First("HOME")
+	m, home := &Mirrors{env: env, Logins: Logins{Files: map[string][]byte{}}}, env.First("HOME")
 	configs := cmp.Or(env.First("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-
-	npm := readSettings(cmp.Or(env.First("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), filepath.Join(home, ".npmrc")))
-	m.add("npm_config_registry", cmp.Or(env.First("npm_config_registry", "NPM_CONFIG_REGISTRY"), npm["registry"]))
-	for name, value := range npm {
-		if strings.HasSuffix(name, ":registry") {
-			m.add("", value)
-		}
-	}
-	m.add("", readSettings(filepath.Join(home, ".yarnrc"))["registry"])
-
-	pip := readSettings("/etc/pip.conf", filepath.Join(home, ".pip/pip.conf"), filepath.Join(configs, "pip/pip.conf"), env.First("PIP_CONFIG_FILE"))
-	m.add("PIP_INDEX_URL", cmp.Or(env.First("PIP_INDEX_URL"), pip["index-url"]))
-	m.add("PIP_EXTRA_INDEX_URL", cmp.Or(env.First("PIP_EXTRA_INDEX_URL"), pip["extra-index-url"]))
-
+	m.addNPM(home)
+	m.addPython(home, configs)
 	golang := readSettings(cmp.Or(env.First("GOENV"), filepath.Join(configs, "go/env")))
-	m.add("GOPROXY", cmp.Or(env.First("GOPROXY"), golang["goproxy"]))
-	m.add("GOSUMDB", cmp.Or(env.First("GOSUMDB"), golang["gosumdb"]))
-
-	for _, entry := range env {
-		switch name, value, _ := strings.Cut(entry, "="); name {
-		case "UV_INDEX_URL", "UV_DEFAULT_INDEX", "YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY", "RUSTUP_DIST_SERVER":
-			m.add(name, value)
-		default:
-			if strings.HasPrefix(name, "CARGO_REGISTRIES_") && strings.HasSuffix(name, "_INDEX") {
-				m.add(name, value)
-			}
-		}
+	m.addSetting("GOPROXY", golang["goproxy"])
+	m.addSetting("GOSUMDB", golang["gosumdb"])
+	for _, name := range []string{"YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY", "RUSTUP_DIST_SERVER"} {
+		m.addSetting(name, setting{})
 	}
 	m.addCargo(cmp.Or(env.First("CARGO_HOME"), filepath.Join(home, ".cargo")))
+	m.addMaven(filepath.Join(home, mavenSettings))
+	m.addGradle(cmp.Or(env.First("GRADLE_USER_HOME"), filepath.Join(home, ".gradle")))
+	m.addNetrc(cmp.Or(env.First("NETRC"), filepath.Join(home, ".netrc")))
+	m.keepToPackages()
 	return m
 }
 
@@ -78,57 +65,62 @@ func (m *Mirrors) IsRegistry(place config.Place) bool {
 	return storage || IsPublic(place.Authority()) || m.Places.CoverAddress(place)
 }
 
-// Origins lists the mirrors that are no public registry.
-func (m *Mirrors) Origins() (origins []string) {
-	for _, place := range m.Places {
+// Own lists the user's own registries: each origin that is no public registry, the
+// roots of those at a forge, and "cargo:NAME" for each that Cargo knows by name.
+func (m *Mirrors) Own() []string {
+	own := slices.Clone(m.named)
+	for i, place := range m.Places {
 		if !IsPublic(place.Authority()) {
-			origins = append(origins, place.String())
+			own = append(own, place.String())
+		}
+		if routesFor(m.roots[i]) != "" {
+			own = append(own, m.roots[i])
 		}
 	}
-	slices.Sort(origins)
-	return slices.Compact(origins)
+	slices.Sort(own)
+	return slices.Compact(own)
 }
 
-// add takes in the URLs of one setting, which may be a list.
-func (m *Mirrors) add(variable, value string) {
-	for written := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(", |\t", c) }) {
+// addSetting takes in a variable, or else the setting that it overrules, and passes it on by that variable.
+func (m *Mirrors) addSetting(variable string, s setting) {
+	if value := m.env.First(variable, strings.ToUpper(variable)); value != "" {
+		s = setting{value, standin.Source{Variable: variable}}
+	}
+	if plain, _ := m.add(s); plain != "" {
+		m.Env = append(m.Env, variable+"="+plain)
+	}
+}
+
+// add takes in the URLs of one setting, which may be a list. It returns the
+// setting without their logins, and the root of the last.
+func (m *Mirrors) add(s setting) (plain, root string) {
+	plain = s.value
+	for written := range strings.FieldsFuncSeq(s.value, func(c rune) bool { return strings.ContainsRune(", |\t", c) }) {
+		if name, rest, named := strings.Cut(written, "="); named && !strings.Contains(name, "://") {
+			written = rest
+		}
 		written, sparse := strings.CutPrefix(written, "sparse+")
 		u, err := url.Parse(written)
-		if err != nil && strings.Contains(written, "@") {
-			return // it may hold a login that cannot be taken out
+		if strings.Contains(written, "@") && (err != nil || u.Host == "") {
+			return "", "" // it may hold a login that cannot be taken out
 		} else if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 			continue
 		}
 		if place, err := proxy.ParseOrigin(u.Scheme, u.Host); err == nil {
-			root := place.String() + strings.TrimRight(u.EscapedPath(), "/")
+			root = place.String() + strings.TrimRight(u.EscapedPath(), "/")
 			if m.Places, m.roots = append(m.Places, place), append(m.roots, root); sparse {
 				m.cargo = append(m.cargo, root)
 			}
+			if from := s.from; u.User != nil {
+				password, _ := u.User.Password()
+				from.Entry = "the login for " + secrets.Redact(root)
+				m.addBasic(root, from, u.User.Username(), password)
+			}
 		}
 		u.User = nil
-		value = strings.Replace(value, written, u.String(), 1)
+		plain = strings.Replace(plain, written, u.String(), 1)
 	}
-	if variable != "" && value != "" {
-		m.Env = append(m.Env, variable+"="+value)
-	}
-}
-
-func (m *Mirrors) addCargo(home string) {
-	for _, name := range []string{"config", "config.toml"} {
-		var settings struct {
-			Source     map[string]struct{ Registry string }
-			Registries map[string]struct{ Index string }
-		}
-		if file, err := text.ReadFile(filepath.Join(home, name)); err != nil || toml.Unmarshal(file, &settings) != nil {
-			continue
-		}
-		for _, source := range settings.Source {
-			m.add("", source.Registry)
-		}
-		for _, registry := range settings.Registries {
-			m.add("", registry.Index)
-		}
-	}
+	return plain, root
 }
 
 // Within returns a URL's path, less the root of the mirror that it is under.
@@ -157,27 +149,4 @@ func (m *Mirrors) NoteStorage(u *url.URL, body io.Reader) io.Reader {
 		}
 	}
 	return io.MultiReader(&read, body)
-}
-
-// readSettings reads files of "name = value" lines. Later files win, names are
-// in lower case with hyphens, and an indented line goes on with the value before.
-func readSettings(files ...string) map[string]string {
-	settings := map[string]string{}
-	for _, name := range files {
-		file, _ := text.ReadFile(name)
-		last := ""
-		for raw := range strings.Lines(string(file)) {
-			line := strings.TrimSpace(raw)
-			end := strings.IndexAny(line, "= \t")
-			switch {
-			case line == "" || strings.ContainsAny(line[:1], "#;["):
-			case last != "" && raw[0] != line[0] && strings.HasPrefix(line, "http"):
-				settings[last] = strings.TrimSpace(settings[last] + " " + line)
-			case end > 0:
-				last = strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(line[:end], ":")), "_", "-")
-				settings[last] = strings.Trim(line[end:], "= \t\"'")
-			}
-		}
-	}
-	return settings
 }

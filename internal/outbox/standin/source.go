@@ -24,10 +24,11 @@ type Source struct {
 	File     string   `json:"file,omitempty"`
 	Field    []string `json:"field,omitempty"`
 	Header   string   `json:"header,omitempty"` // picks one of its lines of "Name: value"
+	Entry    string   `json:"entry,omitempty"`  // names a variable of a .env file, or a login in package settings
 }
 
 func (s Source) String() string {
-	parts := []string{s.Header, strings.Join(s.Field, "."), s.Variable, s.File}
+	parts := []string{s.Entry, s.Header, strings.Join(s.Field, "."), s.Variable, s.File}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " in ")
 }
 

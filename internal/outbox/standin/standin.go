@@ -10,12 +10,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -30,7 +32,7 @@ var formatPrefix = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func (s Source) id() string {
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{s.Variable, s.File, s.Header}, s.Field...), "\x00")))
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{s.Variable, s.File, s.Header}, s.Field...), "\x00") + s.Entry))
 	return hex.EncodeToString(sum[:])[:idLength]
 }
 
@@ -62,10 +64,27 @@ func claims(token string) ([]byte, bool) {
 type Secret struct {
 	Source
 	Places config.Places `json:"places"`
+	// Routes, unless it is empty, is a regular expression that the path must match there.
+	Routes string `json:"routes,omitempty"`
+	// Ask means that a person can bind it to a further host.
+	Ask bool `json:"ask,omitempty"`
+	// Package means that it is in the user's package settings, which Read does not understand.
+	Package bool `json:"package,omitempty"`
 
 	// Value spares reading the source for each request. It is empty for a
 	// secret that changes while a task runs.
 	Value string `json:"-"`
+}
+
+// MayGoTo reports whether the secret is bound to a URL.
+func (s Secret) MayGoTo(to *url.URL) bool {
+	place := config.PlaceOf(to)
+	if !s.Places.Cover(place) || s.Routes == "" {
+		return s.Places.Cover(place)
+	}
+	_, plain := inspect.Segments(place.Path, true)
+	on, _ := regexp.MatchString(s.Routes, place.Path+"/")
+	return on && plain
 }
 
 // A Set lists the secrets that a task has stand-ins for.

@@ -1,6 +1,8 @@
 package standin
 
 import (
+	"cmp"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -8,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/policies/data"
 )
@@ -24,18 +25,23 @@ func NamesSecret(name string) bool { return secretName().MatchString(name) }
 // A Use is what a request logs in with.
 type Use struct {
 	Secrets Set    // those of the task's that are bound to where it goes
+	Unbound Set    // those that a person could bind to it
 	Foreign string // names a header or a parameter with any other login
 }
 
 // UseIn finds the logins in a request, apart from the public ones.
 func (set Set) UseIn(to *url.URL, header http.Header, public ...string) (use Use) {
 	eachLogin(to, header, func(name, value string) string {
-		secret := set.Find(value)
-		_, token := cutScheme(value)
-		switch {
-		case secret != nil && secret.Places.Cover(config.PlaceOf(to)):
-			use.Secrets = append(use.Secrets, *secret)
-		case token != "" && !slices.Contains(public, token) && slices.Contains(loginNames(), strings.ToLower(name)):
+		bound := false
+		_, parts, _ := partsOf(value)
+		for _, part := range parts {
+			if secret := set.Find(part); secret != nil && secret.MayGoTo(to) {
+				use.Secrets, bound = append(use.Secrets, *secret), true
+			} else if secret != nil && secret.Ask {
+				use.Unbound = append(use.Unbound, *secret)
+			}
+		}
+		if _, token := cutScheme(value); !bound && token != "" && !slices.Contains(public, token) && slices.Contains(loginNames(), strings.ToLower(name)) {
 			use.Foreign = name
 		}
 		return value
@@ -47,17 +53,27 @@ func (set Set) UseIn(to *url.URL, header http.Header, public ...string) (use Use
 // them. It touches only logins: a server may repeat any other header or a body.
 func (set Set) Swap(out *http.Request, getenv func(string) string) (reals []string, err error) {
 	out.URL.RawQuery = eachLogin(out.URL, out.Header, func(_, value string) string {
-		secret := set.Find(value)
-		if secret == nil || err != nil || !secret.Places.Cover(config.PlaceOf(out.URL)) {
+		scheme, parts, join := partsOf(value)
+		before := len(reals)
+		for i, part := range parts {
+			if secret := set.Find(part); secret != nil && err == nil && secret.MayGoTo(out.URL) {
+				if parts[i] = secret.Value; parts[i] == "" && secret.Package {
+					err = fmt.Errorf("%s is no longer set for it", secret.Source)
+				} else if parts[i] == "" {
+					parts[i], err = secret.Read(getenv)
+				}
+				reals = append(reals, parts[i])
+			}
+		}
+		if len(reals) == before {
 			return value
 		}
-		real := secret.Value
-		if real == "" {
-			real, err = secret.Read(getenv)
+		login := join(parts)
+		if pair, err := base64.StdEncoding.DecodeString(login); err == nil && scheme == basic {
+			user, password, _ := strings.Cut(string(pair), ":")
+			reals = append(reals, login, cmp.Or(password, user))
 		}
-		reals = append(reals, real)
-		scheme, _ := cutScheme(value)
-		return scheme + real
+		return scheme + login
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot get the key for %s: %w", out.URL.Host, err)
@@ -65,9 +81,22 @@ func (set Set) Swap(out *http.Request, getenv func(string) string) (reals []stri
 	return reals, nil
 }
 
+const basic = "Basic "
+
+// partsOf splits a login into what may each be a stand-in: a token, or a user and a password.
+func partsOf(login string) (scheme string, parts []string, join func([]string) string) {
+	scheme, token := cutScheme(login)
+	if pair, err := base64.StdEncoding.DecodeString(token); err == nil && scheme == basic && !strings.Contains(token, marker) {
+		return scheme, strings.SplitN(string(pair), ":", 2), func(parts []string) string {
+			return base64.StdEncoding.EncodeToString([]byte(strings.Join(parts, ":")))
+		}
+	}
+	return scheme, []string{token}, func(parts []string) string { return parts[0] }
+}
+
 // cutScheme splits a login after its "Bearer ", if it has one.
 func cutScheme(login string) (scheme, token string) {
-	for _, scheme := range []string{"Bearer ", "Token "} {
+	for _, scheme := range []string{"Bearer ", "Token ", basic, "Bot ", "Key ", "ApiKey ", "Api-Key "} {
 		if len(login)+1 >= len(scheme) && strings.EqualFold((login + " ")[:len(scheme)], scheme) {
 			return scheme, strings.TrimSpace(login[len(scheme)-1:])
 		}

@@ -62,7 +62,7 @@ func WithoutLogins(s string) string {
 	return loginInURL().ReplaceAllString(s, "$1$2$3")
 }
 
-// PackageSettings returns the user's settings for npm, pip, cargo and Go with
+// PackageSettings returns the user's settings for npm, pip, uv, cargo and Go with
 // no credential left in them. It covers those that lie in the mounts, too.
 func PackageSettings(home string, mounts []sandbox.Mount) []sandbox.File {
 	in := filepath.Join
@@ -71,6 +71,7 @@ func PackageSettings(home string, mounts []sandbox.Mount) []sandbox.File {
 		in(home, ".config/go/env"):       in(configHome(home), "go/env"),
 		in(home, ".config/pip/pip.conf"): cmp.Or(os.Getenv("PIP_CONFIG_FILE"), in(configHome(home), "pip/pip.conf")),
 		in(home, ".cargo/config.toml"):   in(cmp.Or(os.Getenv("CARGO_HOME"), in(home, ".cargo")), "config.toml"),
+		in(home, ".config/uv/uv.toml"):   cmp.Or(os.Getenv("UV_CONFIG_FILE"), in(configHome(home), "uv/uv.toml")),
 		in(home, ".pip/pip.conf"):        "",
 		"/etc/pip.conf":                  "",
 		"/usr/etc/npmrc":                 "",
