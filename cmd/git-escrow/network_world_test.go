@@ -30,7 +30,8 @@ import (
 // Escrow reaches it as its upstream proxy, and so looks up and dials no other.
 type networkWorld struct {
 	*taskWorld
-	mux *http.ServeMux
+	mux    *http.ServeMux
+	logins sync.Map // by host, the Authorization that it wants
 
 	mu    sync.Mutex
 	calls []string // "METHOD host/path body"
@@ -98,6 +99,11 @@ func newStandInAuthority(t *testing.T) (string, func(*tls.ClientHelloInfo) (*tls
 }
 
 func (w *networkWorld) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+	if login, wanted := w.logins.Load(r.Host); wanted && r.Header.Get("Authorization") != login {
+		rw.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+		http.Error(rw, "wrong login", http.StatusUnauthorized)
+		return
+	}
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	w.mu.Lock()
@@ -105,6 +111,9 @@ func (w *networkWorld) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	w.mu.Unlock()
 	w.mux.ServeHTTP(rw, r)
 }
+
+// require has a host refuse every request with another Authorization.
+func (w *networkWorld) require(host, login string) { w.logins.Store(host, login) }
 
 // reply has the stand-in answer a pattern of http.ServeMux with content.
 func (w *networkWorld) reply(pattern, content string) {
