@@ -96,6 +96,9 @@ func (p *pack) groupNames() []string {
 func (p *pack) findReads() map[string][]inputPart {
 	reads := map[string][]inputPart{}
 	for _, group := range p.groupNames() {
+		if reads[group] = openings(p.sources[group]); reads[group] != nil {
+			continue
+		}
 		for _, name := range p.withHelpers([]string{group}) {
 			// Of lib's rules only "agent" reads the input, and inputUse knows that. Reach only says when a finding matters.
 			if name != libFile && name != libFolder+"reach.rego" {

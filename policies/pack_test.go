@@ -126,6 +126,21 @@ func TestAGroupIsSkippedOnlyIfItReadsNothing(t *testing.T) {
 	}
 }
 
+func TestAnOrdinaryPushRunsOnlyTheRulesForRefsAndSettings(t *testing.T) {
+	if got := builtIn().groupsFor(push(3)); !slices.Equal(got, []string{"protected.rego", "refs.rego"}) {
+		t.Errorf("got %v", got)
+	}
+	for opening, runs := range map[string]bool{
+		"some c in input.changes\n\tc.binary": false, "some c in input.changes\n\tnot c.binary": true, "some c in input.changes\n\tc.link": true,
+		"some c in input.changes\n\tregex.match(`^src/`, c.folded)": true, "count(input.task.labels) > 0\n\tinput.changes": false,
+	} {
+		source := "package g\nfindings contains 1 if {\n\t" + opening + "\n}\n"
+		if got := len(newPack(sources{"g.rego": source}, nil).groupsFor(push(1))) == 1; got != runs {
+			t.Errorf("%q: run for a plain push: %t", opening, got)
+		}
+	}
+}
+
 // inputs collects the inputs that Rego tests give to the rules.
 type inputs map[string]bool
 

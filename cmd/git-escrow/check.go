@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/check"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
@@ -30,6 +32,7 @@ func checkCommands() []*cli.Command {
 			&cli.BoolFlag{Name: "each", Usage: "judge each first-parent commit by itself, and exit 0", DisableDefaultText: true},
 			jsonFlag,
 			&cli.BoolFlag{Name: "sarif", Usage: "print SARIF, for code scanning", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "pins", Usage: "go online to ask bumped actions' repositories for their tags, and note those", DisableDefaultText: true},
 			draftFlag,
 		},
 		Action: runCheck,
@@ -89,10 +92,42 @@ func runCheck(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.Bool("each") {
-		return checkEach(c, policy.With(files), evaluatorFor(policy, files), repo, span)
+	evaluate := evaluatorFor(policy, files)
+	if c.Bool("pins") {
+		home, err := config.FindHome()
+		if err != nil {
+			return err
+		}
+		b, err := boundary.Open(c.Context, home)
+		if err != nil {
+			return err
+		}
+		defer b.Close()
+		if evaluate, err = withPins(c.Context, b, repo, evaluate); err != nil {
+			return err
+		}
 	}
-	return checkWhole(c, policy.With(files), evaluatorFor(policy, files), repo, span)
+	if c.Bool("each") {
+		return checkEach(c, policy.With(files), evaluate, repo, span)
+	}
+	return checkWhole(c, policy.With(files), evaluate, repo, span)
+}
+
+// withPins has an evaluator ask about bumped actions first, as a push would.
+func withPins(ctx context.Context, b *boundary.Boundary, repo *check.Repository, evaluate evaluator) (evaluator, error) {
+	checker := b.Pins(repo.Name(ctx))
+	if checker.Host == "" {
+		return nil, fmt.Errorf("there is no host to ask about this repository's actions; set pins.host in %s", b.Home().File())
+	}
+	if err := b.WatchPins(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "escrow: cannot read the tags of some actions:", text.Line(err.Error()))
+	}
+	return func(ctx context.Context, in *facts.Input) (facts.Decision, error) {
+		if err := checker.Annotate(ctx, in); err != nil {
+			return facts.Decision{}, err
+		}
+		return evaluate(ctx, in)
+	}, nil
 }
 
 func checkWhole(c *cli.Context, policy *policies.Policy, evaluate evaluator, repo *check.Repository, span check.Span) error {

@@ -63,6 +63,7 @@ func serve(c *cli.Context) error {
 	s := server.New(b, shadowremote.DoorOf(b), log)
 	mountReview(s, b)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
+	s.Every("pins", 6*time.Hour, b.WatchPins)
 	s.Go("reload", reloadOnHangUp(s.Rules()))
 	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, s.Rules(), log) })
 

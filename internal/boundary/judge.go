@@ -25,7 +25,7 @@ type evaluationError struct{ error }
 func (e evaluationError) Unwrap() error { return e.error }
 
 // judge rebuilds an action from its stage, reads its target, and asks today's
-// policy. It writes nothing. The caller holds the target's lock.
+// policy. It writes only which tags it has seen. The caller holds the target's lock.
 func (b *Boundary) judge(ctx context.Context, it *item) error {
 	prepared, err := it.prepare(ctx, it.Record)
 	if err != nil {
@@ -54,6 +54,9 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		if err = it.chains.Inspect(ctx, prepared.Remote, prepared.Chains); err != nil {
 			return err
 		}
+	}
+	if err = b.Pins(string(it.Repo)).Annotate(ctx, in); err != nil {
+		return err
 	}
 	if it.input, err = json.Marshal(in); err != nil {
 		return err

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +94,15 @@ func (r *Repository) findRemote(ctx context.Context, refs map[string]string) (st
 		}
 	}
 	return "", err
+}
+
+// Name returns what records call the remote, or "" if there is none.
+func (r *Repository) Name(ctx context.Context) string {
+	url, err := r.checkout.PushURL(ctx, cmp.Or(r.remote, "origin"))
+	if err != nil {
+		return ""
+	}
+	return git.RepoName(url)
 }
 
 // Root returns the top of the work tree, or "" in a bare repository.

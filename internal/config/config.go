@@ -20,6 +20,7 @@ type Config struct {
 	Policy
 	Limits       Limits       `toml:"limits" doc:"Past a limit, the answer is a refusal that names it."`
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
+	Pins         Pins         `toml:"pins" doc:"When a bumped action in a privileged job passes."`
 	Forge        Forge        `toml:"forge" doc:"The hooks at a forge."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Notices      Notices      `toml:"notices" doc:"Who hears when something is held or decided."`
@@ -38,6 +39,7 @@ func Default() *Config {
 		Version:      Version,
 		Limits:       defaultLimits,
 		Approval:     defaultApproval,
+		Pins:         defaultPins,
 		Serve:        defaultServe,
 		Review:       defaultReview,
 		Network:      defaultNetwork,
@@ -95,6 +97,7 @@ func (c *Config) check() error {
 		c.Policy.check(),
 		c.Limits.check(),
 		c.Approval.check(),
+		c.Pins.check(),
 		c.Notices.check(),
 		c.Forge.check(),
 		c.Serve.check(),

@@ -81,12 +81,13 @@ type Runner struct {
 
 // A Use is code from elsewhere: an action or an image.
 type Use struct {
-	Name  string `json:"name" doc:"Its name without the ref, in lower case."`
-	Owner string `json:"owner" doc:"Who publishes it; empty for an official image or the forge's own template."`
-	Ref   string `json:"ref" doc:"The commit, digest, tag or branch that is asked for."`
-	Pin   string `json:"pin" doc:"What that ref is: hash, version or branch."`
-	Known bool   `json:"known" doc:"Whether some job used that owner's code before the change."`
-	Line  int    `json:"line" doc:"The line that names it."`
+	Name     string `json:"name" doc:"Its name without the ref, in lower case."`
+	Owner    string `json:"owner" doc:"Who publishes it; empty for an official image or the forge's own template."`
+	Ref      string `json:"ref" doc:"The commit, digest, tag or branch that is asked for."`
+	Pin      string `json:"pin" doc:"What that ref is: hash, version or branch."`
+	Known    bool   `json:"known" doc:"Whether some job used that owner's code before the change."`
+	Standing string `json:"standing,omitempty" doc:"For a bumped action, what its repository says of the ref: released, young, moved, untagged, off-branch or unanswered. Absent if it was not asked."`
+	Line     int    `json:"line" doc:"The line that names it."`
 }
 
 // A Step is one step of a job.

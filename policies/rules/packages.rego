@@ -9,9 +9,15 @@ import data.escrow.lib.publishers
 # description: It runs on every machine that installs the package, or as the package is published.
 # custom:
 #   verdict: hold
-findings contains lib.hold("install-script", entry, manifest.does(entry, what)) if {
+findings contains lib.hold("install-script", entry, manifest.does(entry, "the install script")) if {
 	some entry in manifest.introduced
-	what := {"install-script": "the install script", "release-script": "the publishing script"}[entry.kind]
+	entry.kind == "install-script"
+}
+
+# If a privileged job runs it from a branch, privileged-file says so.
+findings contains lib.at_merge(lib.hold("install-script", entry, manifest.does(entry, "the publishing script"))) if {
+	some entry in manifest.introduced
+	entry.kind == "release-script"
 }
 
 findings contains lib.hold("install-script", entry, sprintf("adds %q, which runs by itself along with another script", [entry.name])) if {

@@ -10,5 +10,5 @@ import data.escrow.lib
 #   locked: true
 findings contains lib.hold("policy-change", change, "changes the repository's escrow policy") if {
 	some change in input.changes
-	escrow.match_path("/.escrow", change.folded)
+	regex.match(`^\.escrow(/|$)`, change.folded)
 }

@@ -65,7 +65,7 @@ told_elsewhere(job, key) if lost(job)[key]
 
 # METADATA
 # title: action-pin
-# description: A fork's commit resolves under its parent's name, so a routine bump in a privileged job can bring in anyone's code.
+# description: A fork's commit resolves under its parent's name, so a routine bump in a privileged job can bring in anyone's code. A release of the owner's that has stood for a week passes.
 # custom:
 #   verdict: hold
 findings contains found if {
@@ -73,9 +73,32 @@ findings contains found if {
 	some found in ci.report("action-pin", "hold", change, {[text, min({use.line | some [_, use] in moved}), job.id] |
 		some job in change.ci.jobs
 		ci.privileged(job)
-		moved := pins(job)
-		text := sprintf("is privileged, and moves %s", [ci.listed({sprintf("%s from %s to %s", [use.name, ci.short(old), ci.short(use)]) | some [old, use] in moved})])
+		moved := {[old, use] | some [old, use] in ci.repinned(job, "actions"); not is_safe_bump(old, use)} | ci.repinned(job, "images")
+		text := sprintf("is privileged, and moves %s", [ci.listed({bump(old, use) | some [old, use] in moved})])
 	})
+}
+
+is_safe_bump(_, use) if use.standing == "released"
+
+# Whoever can make the new tag could move the old one, such as v4, at any time.
+is_safe_bump(old, use) if {
+	regex.match(`^v\d{1,3}$`, old.ref)
+	regex.match(`^v[1-9]\d{0,2}(\.\d+){0,2}$`, use.ref)
+	not startswith(old.ref, "v0")
+	major(use) >= major(old)
+	not use.standing == "untagged"
+}
+
+major(use) := to_number(split(substring(use.ref, 1, -1), ".")[0])
+
+bump(old, use) := sprintf("%s from %s to %s%s", [use.name, ci.short(old), ci.short(use), object.get(doubts, object.get(use, "standing", ""), "")])
+
+doubts := {
+	"young": " (a tag that escrow has not seen for long enough)",
+	"moved": " (a tag that has moved)",
+	"untagged": " (no tag of that repository)",
+	"off-branch": " (on no branch of that repository)",
+	"unanswered": " (that repository gave no answer)",
 }
 
 pins(job) := ci.repinned(job, "actions") | ci.repinned(job, "images")

@@ -58,3 +58,19 @@ test_a_release_takes_no_new_input if {
 		judged(make.edited({}, takes, ["traits"])) == set()
 	}
 }
+
+bumped(old, ref, more) := make.edited(ships(pinned(old)), ships({"actions": [object.union(make.use("x", ref, "hash"), more)]}), ["pins"])
+
+test_only_a_release_of_the_owners_passes if {
+	judged(bumped("a", "b", {"standing": "released"})) == set()
+	every standing in ["young", "moved", "untagged", "off-branch", "unanswered", "other"] {
+		judged(bumped("a", "b", {"standing": standing})) == {"action-pin hold"}
+	}
+}
+
+test_a_floating_tag_may_move_up if {
+	judged(bumped("v4", "v5.1", {})) == set()
+	every refs in [["v4", "v3"], ["v4.1.0", "v4.2.0"], ["v4", "v5-try"], ["v4", "main"]] {
+		judged(bumped(refs[0], refs[1], {})) == {"action-pin hold"}
+	}
+}

@@ -11,7 +11,7 @@ scope := input.task.scope
 #   verdict: hold
 #   locked: true
 findings contains lib.hold("scope-branch", {}, message) if {
-	count(scope.branches) > 0
+	count(input.task.scope.branches) > 0
 	ref := input.update.ref
 	not within(ref)
 	message := sprintf("%q is outside the task's branches, %s", [trim_prefix(ref, "refs/heads/"), concat(", ", scope.branches)])
@@ -29,7 +29,7 @@ within(ref) if {
 #   verdict: hold
 #   locked: true
 findings contains lib.hold("scope-path", change, message) if {
-	count(scope.paths) > 0
+	count(input.task.scope.paths) > 0
 	message := concat(" ", ["is outside the task's paths,", concat(", ", scope.paths)])
 	some change in input.changes
 	not is_within(change)

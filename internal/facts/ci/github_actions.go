@@ -81,6 +81,7 @@ func (r *jobReader) readAction(step *node, use facts.Use) {
 	downloads := strings.Contains(name, "download-artifact")
 	note("foreign-artifact", downloads && (on("run-id") || use.Owner != "actions" && use.Owner != "forgejo"))
 	r.consumes = r.consumes || downloads
+	r.noteHandover(step, name)
 	switch {
 	case name == "actions/checkout":
 		r.readCheckout(step)

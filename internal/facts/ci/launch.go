@@ -177,9 +177,27 @@ func (t *tracer) makeParts(files, parts []string, dir string) {
 				if p := t.enter(file, makefile, name, dir); p != nil {
 					parts = append(parts, p.Next...)
 				}
+				parts = append(parts, t.stemNeeds(files, t.program(file, makefile)[name], name, parts[i], dir)...)
 			}
 		}
 	}
+}
+
+// stemNeeds returns the targets that a pattern rule, such as "%: common-%", needs for a goal.
+func (t *tracer) stemNeeds(files []string, rule *script.Part, pattern, goal, dir string) (needs []string) {
+	before, after, isPattern := strings.Cut(pattern, "*")
+	asked := [3]string{pattern, goal, dir + "%"}
+	if rule == nil || !isPattern || pattern == goal || len(goal) < len(before)+len(after) || t.visited[asked] {
+		return nil
+	}
+	t.visited[asked] = true
+	for _, need := range rule.Next {
+		made := strings.Replace(need, "%", goal[len(before):len(goal)-len(after)], 1)
+		if made != need && t.spend() && slices.ContainsFunc(files, func(file string) bool { return t.program(file, makefile)[made] != nil }) {
+			needs = append(needs, made)
+		}
+	}
+	return needs
 }
 
 func (t *tracer) packageManager(name string, args []string, at workDir) {

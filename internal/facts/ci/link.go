@@ -93,14 +93,19 @@ func (s *snapshot) inheritFromCallees() {
 	})
 }
 
-// markUpstream marks the jobs that a publishing job waits for. A job that
+// markUpstream marks the jobs that a publishing job waits for, but for mere checks.
+// A job that
 // deploys, or that has privilege and takes others' output, may publish in ways
 // that are not known here, and so counts too.
 func (s *snapshot) markUpstream() {
 	byName := map[string][]*job{}
 	var queue []*job
+	checks, passed := map[*file]map[*job]bool{}, map[*job]bool{}
 	for _, j := range s.jobs {
 		if f := s.files[j.path]; f != nil {
+			if _, done := checks[f]; !done {
+				checks[f] = s.mereChecks(f)
+			}
 			id, name := f.path+"\x00"+strings.ToLower(j.ID), "\x00"+strings.ToLower(f.name)
 			byName[id], byName[name] = append(byName[id], j), append(byName[name], j)
 			if match.AnyIs(j.Privileges, "publishes environment") || j.consumes && match.AnyIs(j.Privileges, "secret write") {
@@ -121,7 +126,11 @@ func (s *snapshot) markUpstream() {
 		for _, name := range names {
 			for _, upstream := range byName[name] {
 				upstream.fed = append(upstream.fed, queue[i])
-				if s.traced++; upstream.grant("feeds") {
+				if s.traced++; name[0] == 0 || !checks[s.files[upstream.path]][upstream] { // another workflow may take anything
+					upstream.grant("feeds")
+				}
+				if !passed[upstream] {
+					passed[upstream] = true
 					queue = append(queue, upstream)
 				}
 			}

@@ -38,6 +38,8 @@ type job struct {
 	consumes bool     // it takes artifacts or outputs from other jobs
 	follows  []string // the names of the workflows whose runs start it
 
+	handover
+
 	starts         []start // what its own triggers give
 	gate           test    // its condition; nil if nothing is known of how it starts
 	callable       bool    // its callers start it too

@@ -1,6 +1,7 @@
 package ci
 
 import (
+	"cmp"
 	"encoding/json"
 	"path"
 	"strings"
@@ -42,7 +43,7 @@ func parseProgram(name string, lang language, content []byte, limit int) script.
 		if root, err := parseSettings(name, content, limit); err != nil {
 			whole.Commands = parseConfig(name, content, limit).Commands
 		} else if root != nil {
-			whole.Sum = root.sum(nil)
+			whole.Sum = withoutInert(root, "", inertKeys(name)).sum(nil)
 			whole.Commands = hookCommands(root)
 		}
 	case strings.Contains(strings.ToLower(path.Base(name)), "dockerfile"), match.Suffix(name, "Containerfile"):
@@ -50,6 +51,7 @@ func parseProgram(name string, lang language, content []byte, limit int) script.
 	case match.Suffix(strings.ToLower(name), "justfile tox.ini"):
 		whole.Commands = script.RecipeCommands(code)
 	default:
+		whole.Sum = cmp.Or(bundlerSum(name, code), whole.Sum)
 		whole.Commands = append(script.ImportCommands(code, "", 0), script.SpawnedCommands(code)...)
 	}
 	return script.Program{"": whole}

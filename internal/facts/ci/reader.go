@@ -12,6 +12,7 @@ import (
 
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 )
 
@@ -89,6 +90,9 @@ type comparison struct {
 
 func (c *comparison) describe(name string) *facts.CI {
 	at := classify(name)
+	if at.kind == kindAction && match.Part("/"+name, "/testdata/ /test-data/ /fixtures/ /__fixtures__/") { // unless a job calls it
+		at = knownPath{name, "", kindFile}
+	}
 	for _, s := range []*snapshot{c.old, c.new} {
 		if f := s.files[name]; f != nil {
 			at.system, at.kind = f.system, f.kind

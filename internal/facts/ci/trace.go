@@ -13,6 +13,9 @@ import (
 // maxTraced bounds the work of following all the jobs of one tree.
 const maxTraced = 500_000
 
+// toolWords are in the names of folders that hold a project's own tools.
+const toolWords = "script scripts tool tools tooling ci hack build release publish deploy infra ops dev action actions"
+
 // A run is a job's use of a part of a file.
 type run struct {
 	job  *job
@@ -164,7 +167,8 @@ func (t *tracer) followImport(name string, at workDir) {
 		return
 	}
 	full := path.Join(home, name)
-	if top, _, _ := strings.Cut(at.script, "/"); at.script != "" && !strings.HasPrefix(full, top+"/") || strings.HasSuffix(full, ".json") {
+	if top, _, _ := strings.Cut(at.script, "/"); at.script != "" && !strings.HasPrefix(full, top+"/") || strings.HasSuffix(full, ".json") ||
+		t.isPackageSource(full, at.script) {
 		return
 	}
 	candidates := []string{full, strings.TrimSuffix(full, ".py") + "/__init__.py"}
@@ -177,6 +181,17 @@ func (t *tracer) followImport(name string, at workDir) {
 			return
 		}
 	}
+}
+
+// isPackageSource reports whether a file is in the source folder of one of the repository's
+// packages, and the script that imports it is not. A tool of the project's own is no such package.
+func (t *tracer) isPackageSource(name, importer string) bool {
+	home, _, found := strings.Cut(name, "/src/")
+	if !found || importer == "" || strings.HasPrefix(importer, home+"/src/") || match.Prefix(name, ".") ||
+		match.AnyIs(strings.FieldsFunc(home, func(r rune) bool { return strings.ContainsRune("/-_", r) }), toolWords) {
+		return false
+	}
+	return exists(t.stat(home+"/package.json", false)) || exists(t.stat(home+"/pyproject.toml", false))
 }
 
 // flagValues returns the values that args give to any of the flags.

@@ -247,6 +247,9 @@ func (m *makeReader) expand(text string, depth int) string {
 			out.WriteString("\x00")
 		case known && depth < 2*maxNesting && m.budget > 0:
 			out.WriteString(m.expand(value, depth+1))
+		case strings.HasPrefix(after[1:], "addprefix ") && strings.Contains(after[:end], ",") && depth < 2*maxNesting:
+			prefix, _, _ := strings.Cut(after[len("(addprefix "):end], ",")
+			out.WriteString(strings.TrimSpace(m.expand(prefix, depth+1)) + "*")
 		default:
 			out.WriteString("*")
 		}
