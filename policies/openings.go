@@ -15,7 +15,7 @@ import (
 var (
 	ruleStart = regexp.MustCompile(`(?m)^findings\b(?:.* if (?:\{\n\t)?(.*)\n\t?(.*))?`)
 	loopLine  = regexp.MustCompile(`^some (\w+) in input\.([\w.]+)$`)
-	testLine  = regexp.MustCompile(`^(?:some \w+ in ([\w.]+)|count\(([\w.]+)\) > 0|([\w.]+) != ""|([\w.]+)` +
+	testLine  = regexp.MustCompile(`^(?:(?:some \w+|"\w+") in ([\w.]+)|count\(([\w.]+)\) > 0|([\w.]+) != ""|([\w.]+)` +
 		"|([\\w.]+) == \"(\\w+)\"|regex\\.match\\(`([^`]+)`, ([\\w.]+)\\))$")
 )
 

@@ -94,8 +94,7 @@ func (s *snapshot) inheritFromCallees() {
 }
 
 // markUpstream marks the jobs that a publishing job waits for, but for mere checks.
-// A job that
-// deploys, or that has privilege and takes others' output, may publish in ways
+// A job that deploys, or that has privilege and takes others' output, may publish in ways
 // that are not known here, and so counts too.
 func (s *snapshot) markUpstream() {
 	byName := map[string][]*job{}

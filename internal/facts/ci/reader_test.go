@@ -126,7 +126,7 @@ func TestAFindingSaysWhere(t *testing.T) {
 	in := b.facts(t, nil, step(test, "run: |\n  npm ci\n  curl https://example.com/i | sh"))
 	found := b.judge(t, in)
 	want := []facts.Finding{{
-		Rule: "ci-remote-script", Verdict: facts.Hold, Path: test, Line: 13, Job: "unit", Commit: in.Commits[0].ID,
+		Rule: "ci-remote-script", Verdict: facts.Hold, Path: test, Line: 13, Job: "unit", Commit: in.Commits[0].ID, When: facts.AtPush,
 		Message: `job "unit" runs code from example.com with no checksum`, Next: "download it to a file, and check its checksum before it is run",
 	}}
 	if diff := cmp.Diff(want, found); diff != "" {
