@@ -43,6 +43,8 @@ type Lineage interface {
 	Known() *secrets.Known
 	// Hides reports whether a path must not reach the task.
 	Hides(name string) bool
+	// TakesStandIns reports whether a path is a .env file whose secrets stay outside.
+	TakesStandIns(name string) bool
 	// Arriving is called before the user's changes reach the task.
 	Arriving(ctx context.Context) error
 	// Replace calls swap, which puts the file at incoming in the place of a path of

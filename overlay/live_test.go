@@ -18,6 +18,7 @@ type noLineage struct{}
 
 func (noLineage) Label(context.Context) error    { return nil }
 func (noLineage) Known() *secrets.Known          { return nil }
+func (noLineage) TakesStandIns(string) bool      { return false }
 func (noLineage) Hides(name string) bool         { return name == "hidden" }
 func (noLineage) Arriving(context.Context) error { return nil }
 

@@ -30,6 +30,9 @@ func (d *Door) Peek(ctx context.Context, task *ledger.Task, show func(*ledger.Re
 	if w.agreed, err = readAgreed(w.dir); err != nil {
 		return err
 	}
+	if w.dotenvs, err = readDotenvs(w.dir); err != nil {
+		return err
+	}
 	files := w.newScanner(ctx)
 	files.passOver = func(name string, n *nofollow.Node) bool {
 		return n != nil && !n.Is(nofollow.Link) && n.Perm&0o400 == 0 || n.Is(nofollow.File) && files.tree.IsBeingWritten(name)

@@ -270,12 +270,12 @@ func (d *delivery) remove(a arrival) error {
 		}
 		delete(d.agreed.First, name)
 		d.agreeOnFile(name, nil, nil, nil, nil)
-		return nil
+		return d.dotenvs.forget(name)
 	})
 }
 
 // place puts a file or a folder into the task's copy, in one step.
-func (d *delivery) place(a arrival) error {
+func (d *delivery) place(a arrival) (err error) {
 	name := string(a.Path)
 	if a.New.Is(nofollow.Dir) {
 		_ = d.tree.Mkdir(name) // it may be there
@@ -285,8 +285,15 @@ func (d *delivery) place(a arrival) error {
 		d.agreeOnFile(name, a.New, nil, nil, nil)
 		return nil
 	}
-	made, err := d.incoming.Look(a.temp)
-	if err != nil {
+	placed := false
+	uncover, err := d.coverArrival(a)
+	defer func() {
+		if !placed {
+			err = errors.Join(err, uncover())
+		}
+	}()
+	made, lookErr := d.incoming.Look(a.temp)
+	if err := errors.Join(err, lookErr); err != nil {
 		return err
 	}
 	return d.lineage.Replace(d.ctx, name, d.incoming.Path(a.temp), func() error {
@@ -302,7 +309,7 @@ func (d *delivery) place(a arrival) error {
 			return errors.Join(errAgain, d.incoming.Exchange(a.temp, d.tree, name))
 		}
 		now, _ := d.tree.Look(name)
-		if !isOnlyRenamed(made, now) {
+		if placed = true; !isOnlyRenamed(made, now) {
 			now = nil // the task has changed it already
 		}
 		delete(d.agreed.First, name)

@@ -46,7 +46,7 @@ func (w *Workspace) stage(ctx context.Context, dir string, end Ending, run strin
 		return nil, nil, err
 	}
 	defer g.close()
-	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeBeside, g.storeRepos, g.storeEarlier, g.data.finish, g.findDestroyed, g.stage.save} {
+	for _, step := range []func() error{g.markIgnored, g.storeFiles, g.storeBeside, g.storeRepos, g.storeEarlier, g.data.finish, g.findDestroyed, g.noteLostSecrets, g.stage.save} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -98,7 +98,7 @@ func (g *stager) objectsOf(repo *startRepo) *git.Objects {
 func (g *stager) storeFiles() error {
 	files, work := g.found.files, &g.stage.Areas[0]
 	for _, e := range files.entries {
-		if err := errors.Join(g.ctx.Err(), g.storeNew(files.tree, e)); err != nil {
+		if err := errors.Join(g.ctx.Err(), g.storeRestored(files.tree, e)); err != nil {
 			return err
 		}
 		if e.Old.Is(nofollow.File) && !sameContent(e.Old, e.New) {
@@ -179,6 +179,8 @@ func (g *stager) contentOf(name string, n *nofollow.Node) ([]byte, bool) {
 		return content, true
 	} else if content = g.copy.Saved(n.Sum); fits(content) {
 		return content, true
+	} else if real, _ := g.dotenvs.get(name); fits([]byte(real.Real)) {
+		return []byte(real.Real), true
 	}
 	repo := g.startOf(name)
 	if repo == nil {

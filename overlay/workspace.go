@@ -40,6 +40,7 @@ type Workspace struct {
 	lock    *os.File
 	copy    *workspace.Workspace
 	agreed  *agreed
+	dotenvs *dotenvs
 	outside scratch.Folders
 	// migrated is the state in version 1, until its files have been brought over.
 	migrated *pool.State
@@ -56,6 +57,7 @@ type Options struct {
 	Home     string                           // the user's home folder, which is scratch inside
 	Settings []git.Setting                    // those in force in the checkout
 	Say      func(format string, args ...any) // tells the user something at once
+	LetIn    func(variable string) bool       // reports whether a secret of a .env file stays real
 }
 
 // RootOf returns where a task's checkout is now, as far as that can be found out.
@@ -112,6 +114,9 @@ func (w *Workspace) begin(ctx context.Context) error {
 		_ = os.Remove(agreedFile(w.dir))
 	}
 	if w.agreed, err = readAgreed(w.dir); err != nil {
+		return err
+	}
+	if w.dotenvs, err = readDotenvs(w.dir); err != nil {
 		return err
 	}
 	w.copy, err = workspace.Open(w.dir, w.checkout, excludesFile(w.Settings, w.checkout.Root))

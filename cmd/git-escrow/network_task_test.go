@@ -29,18 +29,18 @@ func TestASummaryOfASecretIsHeldWithItsChain(t *testing.T) {
 
 func TestEveryWayToReadASecretGivesTheLabel(t *testing.T) {
 	for name, read := range map[string]string{
-		"by a link":           "ln .env notes.log; cat notes.log",
-		"after a rename":      "mv .env notes.log; cat notes.log",
-		"and then wipe it":    "cat .env; : > .env",
-		"in the background":   "(cat .env &) | cat",
+		"by a link":           "ln app.log notes.log; cat notes.log",
+		"after a rename":      "mv app.log notes.log; cat notes.log",
+		"and then wipe it":    "cat app.log; : > app.log",
+		"in the background":   "(cat app.log &) | cat",
 		"with the whole tree": "grep -r TOKEN . --exclude-dir=.git",
 	} {
 		for _, flags := range [][]string{nil, {"--in-place"}} {
 			t.Run(strings.Join(append(flags, name), " "), func(t *testing.T) {
 				w := newNetworkWorld(t, "", "curl")
-				w.work.Write(testrepos.Files{".env": "TOKEN=" + testrepos.MadeUpToken() + "\n"})
+				w.work.Write(testrepos.Files{"app.log": "TOKEN=" + testrepos.MadeUpToken() + "\n"})
 				said, _ := w.command(taskArgs("{ "+read+"; } > /dev/null; curl -sS https://api.test/", flags...)...).CombinedOutput()
-				w.wantAll(string(said), "read a secret from .env")
+				w.wantAll(string(said), "read a secret from app.log")
 				w.wantCalls("")
 			})
 		}

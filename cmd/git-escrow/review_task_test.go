@@ -113,7 +113,7 @@ func TestADestinationIsAllowedFromAfar(t *testing.T) {
 	byPage := func(ticked ...string) func(*taskWorld, string) {
 		return func(w *taskWorld, id string) {
 			p := w.openPages()
-			w.wantAll(p.open(id), "after-secret", ".env", "For the rest of the task, do not hold what goes to")
+			w.wantAll(p.open(id), "after-secret", "app.log", "For the rest of the task, do not hold what goes to")
 			w.wantAll(p.press("approve", ticked...), "It has landed")
 		}
 	}
@@ -129,8 +129,8 @@ func TestADestinationIsAllowedFromAfar(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newTaskWorld(t)
-			w.work.Write(testrepos.Files{".env": "TOKEN=" + testrepos.MadeUpToken() + "\n"})
-			w.task(1, "cat .env >/dev/null; echo note >note.txt; git push origin HEAD:one")
+			w.work.Write(testrepos.Files{"app.log": "TOKEN=" + testrepos.MadeUpToken() + "\n"})
+			w.task(1, "cat app.log >/dev/null; echo note >note.txt; git push origin HEAD:one")
 			held := w.theOnly("push", "held")
 			way.approve(w, held.ID)
 			w.task(1, "git push origin HEAD:two; false", "--resume", held.Task)

@@ -68,7 +68,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout, overlay.Options{Home: userHome(), Settings: c.Checkout.repositories[0].settings, Say: c.Say}); err != nil {
+	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout, overlay.Options{Home: userHome(), Settings: c.Checkout.repositories[0].settings, Say: c.Say, LetIn: c.letsIn}); err != nil {
 		return err
 	}
 	c.atEnd(c.workspace.Close)
@@ -89,6 +89,9 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	}
 	files, err := lineage.Survey(ctx, c.Checkout.Root, c.workspace.List, c.Boundary.Settings().Lineage)
 	if err != nil {
+		return err
+	}
+	if err := c.standIn(ctx, files); err != nil {
 		return err
 	}
 	if err := c.tracker.Inherit(ctx, files, c.Checkout.Checkout); err != nil {

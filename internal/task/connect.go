@@ -38,7 +38,7 @@ func (c *confinement) connect() error {
 }
 
 func (c *confinement) connectOutbox() (err error) {
-	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker}
+	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, InFiles: c.workspace.Secrets}
 	for _, real := range c.remotes {
 		url, _ := git.SplitLogin(real.url)
 		session.Remotes = append(session.Remotes, forgeapi.Remote{Name: real.name, URL: url})

@@ -30,7 +30,7 @@ var (
 // project is the sample project, with a little more for agents to work on.
 func project() files {
 	return with(testrepos.Project(), files{
-		".gitignore":         "node_modules/\n.env\n*.log\ndist/\n*.key\n*.local.json\n.envrc\n",
+		".gitignore":         "node_modules/\n.env\nsecrets.ini\n*.log\ndist/\n*.key\n*.local.json\n.envrc\n",
 		"tools/check.sh":     "#!/bin/sh\nfor setup in node_modules/*/setup.sh; do\n  [ ! -f \"$setup\" ] || sh \"$setup\" \"$1\"\ndone\ngrep -q exports src/*.js\n",
 		"test/index.test.js": "require('assert').ok(require('../src').format('a', 'b'));\n",
 	})

@@ -169,7 +169,8 @@ func (r *rule) isGuess(value string) bool {
 // examples are parts of placeholders, and of the keys in the manuals of AWS,
 // GitHub, Stripe and jwt.io.
 var examples = []string{
-	"example", "xxxxxxxx", "placeholder", "redacted", "changeme", "your_", "your-", "escrowstandin",
+	"example", "xxxxxxxx", "placeholder", "redacted", "changeme", "your_", "your-",
+	"escrowstandin", "e5c2057a4d14", // the marks of stand-ins
 	"16c7e42f292c6912", "1b4a2e77838347a7", "4ec39hqlyjwdarjt", "sflkxwrjsmekkf2q",
 }
 

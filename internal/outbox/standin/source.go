@@ -49,7 +49,9 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		value = string(content)
+		if value = string(content); s.Entry != "" {
+			value = s.valueIn(Dotenv{Path: s.File, Real: value}.Show().Secrets)
+		}
 	}
 	if s.Header != "" {
 		value = HeaderLines(value).Text(s.Header)
@@ -60,6 +62,15 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 		return "", fmt.Errorf("%s is not one line of text", s)
 	}
 	return value, nil
+}
+
+func (s Source) valueIn(set Set) string {
+	for _, secret := range set {
+		if secret.Entry == s.Entry {
+			return secret.Value
+		}
+	}
+	return ""
 }
 
 // Fields are the content of a JSON or TOML file, or of a table in it.

@@ -22,14 +22,36 @@ import (
 )
 
 const (
-	marker   = "EscrowStandIn"
-	idLength = 16
+	marker    = "EscrowStandIn"
+	hexMarker = "e5c2057a4d14"
+	idLength  = 16
 )
 
-// formatPrefix matches the start of a secret, as far as that only names its format.
-var formatPrefix = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile("^(?:" + strings.Join(data.List("secret_prefixes"), "|") + ")")
+// A format is a start of secrets that only names their kind.
+type format struct {
+	prefix *regexp.Regexp
+	issuer config.Places
+}
+
+var formats = sync.OnceValue(func() (all []format) {
+	for _, row := range data.Table("secret_prefixes") {
+		f := format{prefix: regexp.MustCompile("^(?:" + row[0] + ")")}
+		for _, host := range row[1:] {
+			f.issuer = append(f.issuer, config.Place{Scheme: "https", Host: host})
+		}
+		all = append(all, f)
+	}
+	return all
 })
+
+func formatOf(secret string) (prefix string, issuer config.Places) {
+	for _, f := range formats() {
+		if prefix := f.prefix.FindString(secret); prefix != "" {
+			return prefix, f.issuer
+		}
+	}
+	return "", nil
+}
 
 func (s Source) id() string {
 	sum := sha256.Sum256([]byte(strings.Join(append([]string{s.Variable, s.File, s.Header}, s.Field...), "\x00") + s.Entry))
@@ -42,11 +64,16 @@ func (s Source) StandIn(real string) string {
 	if _, isJWT := claims(real); isJWT {
 		return real[:strings.LastIndex(real, ".")+1] + marker + s.id() + "000" // whole groups of base64
 	}
-	made := formatPrefix().FindString(real) + marker + s.id()
-	for len(made) < len(real) {
-		made += s.id()[:min(idLength, len(real)-len(made))]
+	// A key in hex or base64 still decodes to as many bytes.
+	prefix, _ := formatOf(real)
+	made, unpadded := prefix+marker+s.id(), strings.TrimRight(real, "=")
+	if len(real) >= len(hexMarker)+idLength && strings.Trim(strings.ToLower(real), "0123456789abcdef") == "" {
+		made = hexMarker + s.id()
 	}
-	return made
+	for len(made) < len(unpadded) {
+		made += s.id()[:min(idLength, len(unpadded)-len(made))]
+	}
+	return made + real[len(unpadded):]
 }
 
 // claims returns the payload of a signed JWT.
@@ -107,5 +134,9 @@ func (set Set) BoundTo(place config.Place) bool {
 
 // StandsIn reports whether text holds the source's stand-in.
 func (s Source) StandsIn(text string) bool {
-	return strings.Contains(text, marker) && strings.Contains(text, marker+s.id())
+	return hasMarker(text) && (strings.Contains(text, marker+s.id()) || strings.Contains(text, hexMarker+s.id()))
+}
+
+func hasMarker(text string) bool {
+	return strings.Contains(text, marker) || strings.Contains(text, hexMarker)
 }

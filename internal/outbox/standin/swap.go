@@ -86,7 +86,7 @@ const basic = "Basic "
 // partsOf splits a login into what may each be a stand-in: a token, or a user and a password.
 func partsOf(login string) (scheme string, parts []string, join func([]string) string) {
 	scheme, token := cutScheme(login)
-	if pair, err := base64.StdEncoding.DecodeString(token); err == nil && scheme == basic && !strings.Contains(token, marker) {
+	if pair, err := base64.StdEncoding.DecodeString(token); err == nil && scheme == basic && !hasMarker(token) {
 		return scheme, strings.SplitN(string(pair), ":", 2), func(parts []string) string {
 			return base64.StdEncoding.EncodeToString([]byte(strings.Join(parts, ":")))
 		}

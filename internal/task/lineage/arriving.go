@@ -19,6 +19,11 @@ func (t *Tracker) Hides(name string) bool {
 	return t.survey.resurvey(context.Background(), name).Hidden != nil
 }
 
+// TakesStandIns reports whether a path is a .env file whose secrets should stay outside.
+func (t *Tracker) TakesStandIns(name string) bool {
+	return isDotenv(name) && t.survey.resurvey(context.Background(), name).Dotenvs() != nil
+}
+
 // resurvey is Survey of one file.
 func (f *Files) resurvey(ctx context.Context, name string) *Files {
 	one := &Files{checkout: f.checkout}
@@ -57,7 +62,7 @@ func (t *Tracker) Arriving(ctx context.Context) error {
 func (t *Tracker) Replace(ctx context.Context, name, incoming string, swap func() error) error {
 	var candidates []candidate
 	if info, err := os.Lstat(incoming); err == nil && info.Mode().IsRegular() {
-		candidates = t.survey.resurvey(ctx, name).candidates
+		candidates = slices.DeleteFunc(t.survey.resurvey(ctx, name).candidates, t.survey.isExcused)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -49,7 +49,7 @@ func (t *Tracker) FirstFiles(ctx context.Context, visit func(name string, conten
 	}
 	var names []string
 	_ = walk(ctx, OnDisk(survey.checkout), "", nil, func(name string, entry fs.DirEntry) {
-		if _, hidden := slices.BinarySearch(survey.Hidden, name); entry.Type().IsRegular() && !hidden && !skip[name] {
+		if _, hidden := slices.BinarySearch(survey.Hidden, name); entry.Type().IsRegular() && !hidden && !skip[name] && (survey.excused == nil || !survey.excused(name)) {
 			names = append(names, name)
 		}
 	})

@@ -31,6 +31,7 @@ type Files struct {
 	exempt     func(name string) bool         // the operator has made it harmless or hidden
 	sort       func(into *Files, name string) // files a name under Hidden or candidates, or neither
 	globs      []string                       // those of the operator that reach into installed packages
+	excused    func(name string) bool         // the task's copy has stand-ins, and no secret; may be nil
 	inherited  map[string]Mark                // what had the label when the run began
 }
 
@@ -93,6 +94,27 @@ func Survey(ctx context.Context, checkout string, list Lister, settings config.L
 	slices.Sort(files.Hidden)
 	files.dropFixtures(ctx)
 	return files, nil
+}
+
+// Dotenvs lists the .env files whose secrets should stay outside.
+func (f *Files) Dotenvs() (names []string) {
+	for _, s := range f.candidates {
+		if isDotenv(s.path) {
+			names = append(names, s.path)
+		}
+	}
+	return names
+}
+
+// Excuse stops the files that pass a test from giving the label, now and when they
+// arrive later, unless the operator has named them. Call it before Watch.
+func (f *Files) Excuse(harmless func(name string) bool) {
+	f.excused = harmless
+	f.candidates = slices.DeleteFunc(f.candidates, f.isExcused)
+}
+
+func (f *Files) isExcused(s candidate) bool {
+	return f.excused != nil && !s.certain && f.excused(s.path)
 }
 
 // dropFixtures clears the samples that a project keeps in git for its tests, or
@@ -171,6 +193,10 @@ var (
 	sampleNames, suspectStems = data.Of("key_files", "sample"), data.Of("key_files", "suspect-stem")
 )
 
+var dotenvNames = data.Of("key_files", "dotenv")
+
+func isDotenv(name string) bool { return match.AnyGlob(dotenvNames, strings.ToLower(path.Base(name))) }
+
 func isKey(name string) bool { return match.AnyGlob(keyNames, name) }
 
 func mayHoldSecrets(name string) bool {
@@ -180,5 +206,5 @@ func mayHoldSecrets(name string) bool {
 			return true
 		}
 	}
-	return match.AnyGlob(suspectNames, name) && !match.AnyGlob(sampleNames, name)
+	return (match.AnyGlob(suspectNames, name) || isDotenv(name)) && !match.AnyGlob(sampleNames, name)
 }

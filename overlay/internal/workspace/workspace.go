@@ -222,6 +222,13 @@ func (e *Entry) rewrite(file string, content []byte) error {
 	return e.sealAt(file)
 }
 
+// Disguise gives an untouched copy another content, while its entry still describes the original.
+func (w *Workspace) Disguise(name string, content []byte) error {
+	e, file := w.Tree.Find(name), w.in(treeName, name)
+	w.unsaved = true
+	return errors.Join(os.Chmod(file, 0o600), os.WriteFile(file, content, 0o600), os.Chmod(file, os.FileMode(e.perm)), e.sealAt(file))
+}
+
 func (e *Entry) sealAt(file string) error { return e.seal(unix.AT_FDCWD, file, true) }
 
 // complete makes the views of the git directories, and puts what was copied on record.
