@@ -21,6 +21,7 @@ const (
 	RolePerson   = "person"    // a person signs with their own key
 	RoleSignedIn = "signed-in" // escrow's key signs for a person who signed in to the review pages
 	RoleCarried  = "carried"   // escrow's key signs for a person who approved the same change before, or gave a grant
+	RoleVouched  = "vouched"   // escrow's key signs for a person whose review of a pull request the forge reports
 )
 
 // AnyHolder is the holder of a pass that whoever proposes its action may use.

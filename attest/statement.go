@@ -24,6 +24,13 @@ type Predicate struct {
 	Type       string     `json:"type"` // of the new object
 	Commits    []string   `json:"commits"`
 
+	// Into is the branch that a pull request would be merged into. Nothing has landed there.
+	Into raw.String `json:"into,omitempty"`
+	// Deferred means that nobody has approved the findings: they wait for the merge.
+	// The commits are then in OpenCommits, and Commits is empty, so it covers none.
+	Deferred    bool     `json:"deferred,omitempty"`
+	OpenCommits []string `json:"open_commits,omitempty"`
+
 	Guarded  []Guarded `json:"guarded"`
 	Findings []Finding `json:"findings"`
 	Policy   string    `json:"policy"`
@@ -70,6 +77,8 @@ func (g Guarded) Key() string {
 type Approver struct {
 	Name string `json:"name"`
 	Key  string `json:"key"` // the id of the key that signed the pass
+	// VouchedByForge means that they signed nothing: the forge reported their review.
+	VouchedByForge bool `json:"vouched_by_forge,omitempty"`
 }
 
 type statement[P any] struct {

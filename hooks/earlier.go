@@ -86,7 +86,13 @@ func (p *push) stands(ctx context.Context, staged *git.Repo, a *attest.Attestati
 	if a.Type != "commit" {
 		return false, nil
 	}
-	branches, err := p.repo.Containing(ctx, a.New, "refs/heads/")
+	holders := "refs/heads/"
+	if a.Into != "" { // a pull request's head may be on a fork's branch
+		if holders = string(a.Ref); a.Into != u.Ref {
+			return false, nil
+		}
+	}
+	branches, err := p.repo.Containing(ctx, a.New, holders)
 	if err != nil || len(branches) == 0 {
 		return err == nil && a.ReviewedAfterwards && a.New == u.New && p.stateless, err
 	}

@@ -147,7 +147,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	if p.policy == nil {
 		reading.Go(func() { p.policy, policyErr = change.RepoPolicy(ctx, p.repo, p.refs.Tips[p.defaultRef("")]) })
 	}
-	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.defaultRef(u.Ref), Options: p.options, Inherited: inherited}
+	update := change.Update{Ref: u.Ref, Old: u.Old, New: u.New, DefaultRef: p.defaultRef(u.Ref), Options: p.options, Inherited: inherited, IsOpen: p.b.IsOpen(ctx)}
 	if p.parent != nil {
 		update.ParentDefault = p.parent.head
 	}
@@ -159,7 +159,7 @@ func (p *push) describe(ctx context.Context, staged *git.Repo, u git.RefUpdate) 
 	p.judged.add(in.Commits, inherited)
 	p.foreign = p.foreign || slices.ContainsFunc(in.Commits, func(c facts.Commit) bool { return len(c.Parents) == 0 })
 	return &boundary.Prepared{
-		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: provenance.ChainTips(p.refs.Tips), Fill: p.fill,
+		Input: in, RepoPolicy: p.policy, Remote: p.repo, Chains: provenance.ChainTips(p.refs.Tips), Fill: p.fill, ConfirmGuard: p.confirmGuard,
 		PatchID: func(ctx context.Context) (string, error) { return staged.PatchID(ctx, in.Update.Base, u.New) },
 		Earlier: func(ctx context.Context) (provenance.EarlierApprovals, error) {
 			return p.earlierApprovals(ctx, staged, &in)

@@ -14,6 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
@@ -184,6 +185,7 @@ func (r *run) judge(ctx context.Context, p *push) error {
 			r.stopped(p, records)
 			break
 		}
+		r.lines = append(r.lines, display.ExplainDeferral(record)...)
 	}
 	return nil
 }

@@ -139,6 +139,9 @@ func (r *run) stopped(p *push, unit []*ledger.Record) {
 		if record.State == ledger.Held {
 			lines = lines[:len(lines)-1] // a forge has its own next step
 		}
+		if link := r.b.Settings().Review.Link(record.ID); link != "" {
+			lines = append(lines, "review page: "+link)
+		}
 		r.lines, approvers = append(r.lines, lines...), append(approvers, r.b.Approvers().Eligible(record)...)
 	}
 	if len(unit) > 1 {

@@ -24,6 +24,9 @@ const doorName = "shadowremote"
 // A Door stages pushes and releases them to real remotes. It is safe for
 // concurrent use, and several processes may have one over the same state.
 type Door struct {
+	// ConfirmGuard is boundary.Prepared's, for the real remote of that name. It may be nil.
+	ConfirmGuard func(ctx context.Context, repo string, of boundary.Deferral) error
+
 	b *boundary.Boundary
 
 	semaphore chan struct{} // one for each request that may start git

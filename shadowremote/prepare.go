@@ -46,7 +46,7 @@ func (d *Door) prepare(ctx context.Context, record *ledger.Record, pusher *push)
 	prepared := &boundary.Prepared{Action: record.Action, Remote: mirror, Chains: provenance.ChainTips(s.IDs)}
 	prepared.Action.Repo = text.Raw(git.RepoName(string(note.Source.URL))) // a path may lead elsewhere by now
 	prepared.Input, err = change.Push(ctx, repo, change.Update{
-		Ref: update.Ref, Old: update.Old, New: update.New, DefaultRef: s.defaultRef(update.Ref), Options: record.With,
+		Ref: update.Ref, Old: update.Old, New: update.New, DefaultRef: s.defaultRef(update.Ref), Options: record.With, IsOpen: d.b.IsOpen(ctx),
 	}, options)
 	if err != nil {
 		return nil, err
@@ -56,6 +56,9 @@ func (d *Door) prepare(ctx context.Context, record *ledger.Record, pusher *push)
 	}
 	prepared.Release = func(ctx context.Context, admitted []boundary.Admission) error {
 		return d.release(ctx, admitted, pusher)
+	}
+	if d.ConfirmGuard != nil {
+		prepared.ConfirmGuard = func(ctx context.Context, of boundary.Deferral) error { return d.ConfirmGuard(ctx, r.name, of) }
 	}
 	prepared.PatchID = func(ctx context.Context) (string, error) {
 		if prepared.Input.Update.Peeled != "commit" {

@@ -128,6 +128,8 @@ func (p *push) answer(record *ledger.Record) {
 	}
 	if reason != "" && reason != fetchFirst {
 		p.x.Say(display.Explain(record, p.place())...)
+	} else if lines := display.ExplainDeferral(record); lines != nil {
+		p.x.Say(lines...)
 	}
 	p.answers[string(record.Target)] = reason
 }

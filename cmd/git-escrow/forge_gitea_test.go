@@ -18,6 +18,7 @@ type gatedGitea struct {
 	*testrepos.Gitea
 	gate     *installation
 	key      string // the file with the hooks' public key
+	service  string // where serve listens
 	dev, bot *testrepos.GiteaUser
 }
 
@@ -50,7 +51,7 @@ func startGatedGitea(t *testing.T) *gatedGitea {
 	}
 	wantSaid(t, g.gate.exits(t, 0, "/", install...), "enforcing  gitea", "tags need the forge's own protection")
 	g.key = g.gate.publicKey(t)
-	g.gate.serve(t)
+	g.service = g.gate.serve(t)
 	return g
 }
 
@@ -143,6 +144,8 @@ func TestGitea(t *testing.T) {
 		{"landing", testGiteaLanding},
 		{"unwritable", testGiteaUnwritableState},
 		{"unset", testGiteaLostSettings},
+		{"workflow", testGiteaWorkflow},
+		{"protect", testGiteaProtect},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, g.fork(t, test.name)) })
 	}

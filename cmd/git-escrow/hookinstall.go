@@ -33,12 +33,17 @@ func thisProgram() (string, error) {
 	return self, nil
 }
 
-func runHookInstall(c *cli.Context) error {
+func hookSetup(c *cli.Context) (hooks.Setup, error) {
 	setup := hooks.Setup{Audit: c.Bool("audit")}
 	var noHome, noProgram error
 	setup.Home, noHome = config.FindHome()
 	setup.Program, noProgram = thisProgram()
-	if err := errors.Join(noHome, noProgram); err != nil {
+	return setup, errors.Join(noHome, noProgram)
+}
+
+func runHookInstall(c *cli.Context) error {
+	setup, err := hookSetup(c)
+	if err != nil {
 		return err
 	}
 	if c.Bool("pre-push") {
@@ -47,38 +52,46 @@ func runHookInstall(c *cli.Context) error {
 	if err := wantArgs(c, 1, 1); err != nil {
 		return err
 	}
+	_, install, err := prepareHookInstall(c, setup, c.Args().First())
+	if err != nil {
+		return err
+	}
+	return install()
+}
+
+// prepareHookInstall reads the flags, and changes nothing until install is called.
+func prepareHookInstall(c *cli.Context, setup hooks.Setup, path string) (target *hooks.Target, install func() error, err error) {
 	for _, agent := range c.StringSlice("agent") {
 		if err := config.CheckAgent(agent); err != nil {
-			return usagef(c, "--agent: %v", err)
+			return nil, nil, usagef(c, "--agent: %v", err)
 		}
 	}
-	target, err := findHookTarget(c, setup.Home)
-	if err == nil {
+	if target, err = findHookTarget(c, setup.Home, path); err == nil {
 		err = target.Check()
 	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	listed, err := approversGiven(c)
-	if err != nil {
+	return target, func() error {
+		target, err := hooks.SetUp(c.Context, target, setup, listed, c.StringSlice("agent"), say)
+		if err != nil {
+			return err
+		}
+		err = reportHooks(c, setup.Home, []*hooks.Target{target}, false)
+		if err != nil && setup.Audit {
+			say("pushes go through unjudged, and on record, until that is mended")
+			return nil
+		}
 		return err
-	}
-	if target, err = hooks.SetUp(c.Context, target, setup, listed, c.StringSlice("agent"), say); err != nil {
-		return err
-	}
-	err = reportHooks(c, setup.Home, []*hooks.Target{target}, false)
-	if err != nil && setup.Audit {
-		say("pushes go through unjudged, and on record, until that is mended")
-		return nil
-	}
-	return err
+	}, err
 }
 
-func findHookTarget(c *cli.Context, home config.Home) (*hooks.Target, error) {
-	targets, err := hooks.Targets(c.Context, home, c.Args().First(), c.String("forge"))
+func findHookTarget(c *cli.Context, home config.Home, path string) (*hooks.Target, error) {
+	targets, err := hooks.Targets(c.Context, home, path, c.String("forge"))
 	if err != nil {
 		return nil, err
-	} else if c.Args().First() == "" {
+	} else if path == "" {
 		return nil, usagef(c, "PATH is empty")
 	}
 	return targets[0], nil
@@ -109,10 +122,8 @@ func ownClone(c *cli.Context) (*git.Checkout, error) {
 	if err := wantArgs(c, 0, 1); err != nil {
 		return nil, err
 	}
-	for _, flag := range []string{"forge", "audit", "approver", "agent"} {
-		if c.IsSet(flag) {
-			return nil, usagef(c, "--%s does not go with --pre-push", flag)
-		}
+	if err := refuseFlags(c, "--pre-push", "forge", "audit", "approver", "agent"); err != nil {
+		return nil, err
 	}
 	return git.Find(c.Context, filepath.Clean(c.Args().First()))
 }
@@ -143,7 +154,7 @@ func runHookUninstall(c *cli.Context) error {
 	if err := hooks.BecomeOwnerOf(c.Args().First()); err != nil {
 		return err
 	}
-	target, err := findHookTarget(c, home)
+	target, err := findHookTarget(c, home, c.Args().First())
 	if err != nil {
 		return err
 	}

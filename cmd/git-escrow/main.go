@@ -67,6 +67,8 @@ func commands() []*cli.Command {
 		tokenCommands(),
 		gcCommands(),
 		hookCommands(),
+		protectCommands(),
+		pullsCommands(),
 		credentialCommands(),
 		manualCommands(),
 	)

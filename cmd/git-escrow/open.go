@@ -8,6 +8,8 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/fsutil/reserve"
 	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/internal/service/protect"
+	"example.com/git-escrow/internal/service/pulls"
 	"example.com/git-escrow/internal/task/lineage/unlabel"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/overlay"
@@ -67,6 +69,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	reserve.Keep(home.State)
 	b.Watch(announce(b))
 	remotes := shadowremote.NewDoor(b)
+	remotes.ConfirmGuard = protect.Guard(b)
 	files := overlay.NewDoor(b, remotes)
 	files.Say = say
 	b.Register(
@@ -75,6 +78,7 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 		files,
 		outbox.NewDoor(b),
 		hooks.NewDoor(b),
+		pulls.NewDoor(b),
 		profile.NewDoor(b),
 		unlabel.NewDoor(b),
 	)

@@ -14,6 +14,8 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/process/waiting"
+	"example.com/git-escrow/internal/service/forge"
+	"example.com/git-escrow/internal/service/pulls"
 	"example.com/git-escrow/internal/service/server"
 	"example.com/git-escrow/shadowremote"
 )
@@ -62,6 +64,9 @@ func serve(c *cli.Context) error {
 	slog.SetDefault(log) // the boundary warns there
 	s := server.New(b, shadowremote.DoorOf(b), log)
 	mountReview(s, b)
+	checks := pulls.NewService(b, s.Rules(), log)
+	s.Handle("POST "+forge.WebhookRoute, checks)
+	s.Go("pull requests", checks.Run)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
 	s.Every("pins", 6*time.Hour, b.WatchPins)
 	s.Go("reload", reloadOnHangUp(s.Rules()))

@@ -54,7 +54,8 @@ func (l *List) PassTTL() time.Duration { return l.settings.Approval.PassTTL.Dura
 // An approver is an entry of the operator's list. The zero approver has no limits.
 type approver struct {
 	config.Approver
-	keys []attest.PublicKey
+	keys     []attest.PublicKey
+	accounts []config.Account
 }
 
 func parseApprovers(settings config.Approval) ([]approver, error) {
@@ -76,10 +77,17 @@ func parseApprovers(settings config.Approval) ([]approver, error) {
 		if entry.Identity != "" {
 			credentials = append(credentials, "identity "+strings.ToLower(entry.Identity))
 		}
+		for _, written := range entry.Accounts {
+			account, err := config.ParseAccount(written)
+			if err != nil {
+				return nil, fmt.Errorf("an account of approver %q: %w", entry.Name, err)
+			}
+			a.accounts, credentials = append(a.accounts, account), append(credentials, "account "+account.Host+" "+account.ID)
+		}
 		// Otherwise one person could make up a quorum.
 		for _, credential := range credentials {
 			if owner, taken := owners[credential]; taken && !strings.EqualFold(owner, entry.Name) {
-				return nil, fmt.Errorf("approvers %q and %q have the same key or identity", owner, entry.Name)
+				return nil, fmt.Errorf("approvers %q and %q have the same key, identity or account", owner, entry.Name)
 			}
 			owners[credential] = entry.Name
 		}
@@ -99,7 +107,7 @@ func within(globs []string, name string) bool {
 
 // reaches reports whether an action goes where the approver may approve.
 func (a approver) reaches(action ledger.Action) bool {
-	return within(a.Repos, string(action.Repo)) && (len(a.Refs) == 0 || action.Ref() != "" && within(a.Refs, action.Ref()))
+	return within(a.Repos, string(action.Repo)) && (len(a.Refs) == 0 || action.Ref() != "" && within(a.Refs, cmp.Or(string(action.Into), action.Ref())))
 }
 
 // Quorum returns how many people must accept a finding of a rule.
@@ -216,7 +224,7 @@ func (l *List) entriesFor(p *attest.Pass) ([]approver, attest.PublicKey) {
 		case a.Name != p.Issuer:
 		case p.Role == attest.RolePerson && i >= 0:
 			entries, key = append(entries, a), a.keys[i]
-		case p.Role == attest.RoleSignedIn && a.Identity != "":
+		case p.Role == attest.RoleSignedIn && a.Identity != "", p.Role == attest.RoleVouched && len(a.accounts) > 0:
 			entries = append(entries, a)
 		}
 	}

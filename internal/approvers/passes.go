@@ -158,12 +158,19 @@ func (l *List) Stored(ctx context.Context, c *ledger.Tx, r *ledger.Record) ([]Gr
 }
 
 // A Shortfall means that an action lacks the passes that it needs.
-type Shortfall struct{ Reason string }
+type Shortfall struct {
+	Reason string
+	Signed []string // the people who have approved this very action so far
+}
 
 func (s *Shortfall) Error() string { return "it needs approval" }
 
 // Enough returns a shortfall unless the grants cover every finding, each by its quorum.
+// The policy's own grant is enough for a deferred push.
 func (l *List) Enough(r *ledger.Record, grants []Grant) error {
+	if r.Deferred && r.Verdict == facts.Hold && len(grants) == 1 && grants[0].Role == attest.RolePolicy {
+		return nil
+	}
 	if len(grants) == 0 || r.Verdict != facts.Allow && (r.Verdict != facts.Hold || len(r.Findings) == 0) {
 		return &Shortfall{}
 	}
@@ -184,14 +191,24 @@ func (l *List) Enough(r *ledger.Record, grants []Grant) error {
 		}
 		switch need := l.Quorum(rule); {
 		case len(people) == 0:
-			return &Shortfall{"no approval so far covers " + what}
+			return shortOf(r, grants, "no approval so far covers "+what)
 		case len(people) < need && isUnnamed(people[0]):
-			return &Shortfall{fmt.Sprintf("%s takes %d approvers with keys on this list, and a trusted key counts as one person at most", what, need)}
+			return shortOf(r, grants, fmt.Sprintf("%s takes %d approvers with keys on this list, and a trusted key counts as one person at most", what, need))
 		case len(people) < need:
-			return &Shortfall{fmt.Sprintf("%s takes %d approvers, and has %s", what, need, strings.Join(people, " and "))}
+			return shortOf(r, grants, fmt.Sprintf("%s takes %d approvers, and has %s", what, need, strings.Join(people, " and ")))
 		}
 	}
 	return nil
+}
+
+func shortOf(r *ledger.Record, grants []Grant, reason string) *Shortfall {
+	var names []string
+	for _, g := range grants {
+		if g.Role != attest.RoleCarried && slices.ContainsFunc(r.Findings, g.Covers) {
+			names = append(names, g.Issuer)
+		}
+	}
+	return &Shortfall{Reason: reason, Signed: slices.Sorted(slices.Values(distinctPeople(names)))}
 }
 
 // distinctPeople returns as many of the names as are surely different people.

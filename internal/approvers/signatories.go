@@ -162,7 +162,7 @@ func (c *signatureCheck) signer(p attest.Pass) (Signatory, bool) {
 	}
 	for _, entry := range listed {
 		if p.Role == attest.RolePerson && c.signedByOneOf(p, entry.keys) ||
-			p.Role == attest.RoleSignedIn && local && entry.Identity != "" && entry.Name == p.Issuer {
+			local && entry.Name == p.Issuer && (p.Role == attest.RoleSignedIn && entry.Identity != "" || p.Role == attest.RoleVouched && len(entry.accounts) > 0) {
 			s.Name, s.entries = entry.Name, append(s.entries, entry)
 		}
 	}

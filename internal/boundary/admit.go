@@ -53,7 +53,7 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 			return err
 		}
 	}
-	passes, err := b.passesFor(ctx, c, it.Record, it.carried)
+	passes, err := b.passesFor(ctx, c, it)
 	if err != nil {
 		return err
 	}
@@ -84,19 +84,22 @@ func (b *Boundary) admitOne(ctx context.Context, c *change, it *item) error {
 }
 
 // passesFor returns the passes that admit an action: people's, or else one from the policy.
-func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, earlier provenance.Carried) ([]attest.Pass, error) {
+func (b *Boundary) passesFor(ctx context.Context, c *change, it *item) ([]attest.Pass, error) {
+	r := it.Record
 	grants, err := b.Approvers().Stored(ctx, c.Tx, r)
 	if err != nil {
 		return nil, err
 	}
-	if b.Approvers().Enough(r, grants) != nil {
-		more, err := b.carriedGrants(ctx, c, r, earlier)
-		if err != nil {
-			return nil, err
+	for _, source := range []func(context.Context, *change, *item) ([]approvers.Grant, error){b.vouchedGrants, b.carriedGrants} {
+		if b.Approvers().Enough(r, grants) != nil {
+			more, err := source(ctx, c, it)
+			if err != nil {
+				return nil, err
+			}
+			grants = append(grants, more...)
 		}
-		grants = append(grants, more...)
 	}
-	if len(grants) == 0 && r.Verdict == facts.Allow {
+	if len(grants) == 0 && r.Verdict == facts.Allow || r.Deferred && b.Approvers().Enough(r, grants) != nil {
 		p := approvers.Draft(r, attest.RolePolicy, attest.RolePolicy, c.Now, approvers.PolicyPassTTL)
 		if err := p.Sign(b.keys.Current); err != nil {
 			return nil, err
@@ -105,13 +108,17 @@ func (b *Boundary) passesFor(ctx context.Context, c *change, r *ledger.Record, e
 		if err != nil {
 			return nil, err
 		}
-		grants = append(grants, g)
+		grants = []approvers.Grant{g}
 	}
 	passes := make([]attest.Pass, len(grants))
 	for i, g := range grants {
 		passes[i] = g.Pass
 	}
-	return passes, b.Approvers().Enough(r, grants)
+	err = b.Approvers().Enough(r, grants)
+	if short := new(*approvers.Shortfall); errors.As(err, short) {
+		it.partly = (*short).Signed
+	}
+	return passes, err
 }
 
 // resume lets an action that did not land go on under its receipt, while the
@@ -146,7 +153,7 @@ func (b *Boundary) stillCovered(ctx context.Context, c *change, r *ledger.Record
 // enterAdmitted saves the record as admitted, and returns the attestation of a push.
 func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e ledger.Entry, passes []attest.Pass) ([]byte, error) {
 	enter(it.Record, ledger.Admitted, "", c.Now)
-	it.LeftToPusher = false
+	it.LeftToPusher, it.Deferred = false, it.Deferred && len(approversOf(passes)) == 0
 	if err := c.keepEvidence(ctx, it); err != nil {
 		return nil, err
 	}
@@ -159,6 +166,17 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 	}
 	p := provenance.NewPredicate(it.Repo, &it.prepared.Input, it.Findings)
 	p.Policy, p.Approvers, p.Passes = it.Policy, approversOf(passes), it.attestedPasses(passes)
+	for i, a := range p.Approvers {
+		p.Approvers[i].VouchedByForge = slices.ContainsFunc(p.Passes, func(own attest.Pass) bool { return own.Issuer == a.Name && own.Role == attest.RoleVouched })
+	}
+	if p.Into = it.Into; p.Into != "" {
+		p.Ref, p.Old, p.New, p.Type = it.Target, it.From, it.Content, "commit"
+	}
+	if it.Deferred {
+		if err := c.leaveOpen(ctx, p); err != nil {
+			return nil, err
+		}
+	}
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
 	it.bundle, err = attest.Sign(b.keys.Current, p)
 	return it.bundle, err
@@ -204,6 +222,24 @@ func (b *Boundary) checkHeldQuota(ctx context.Context, c *change, actor facts.Ac
 		err = &config.LimitError{What: fmt.Sprintf("%q has too many actions that wait for a person", actor.Name), Setting: "held_actions", Limit: most}
 	}
 	return err
+}
+
+// vouchedGrants turns reviews at a forge into passes. They are made at each
+// judgement and never stored, so a review that is withdrawn counts no more.
+func (b *Boundary) vouchedGrants(ctx context.Context, c *change, it *item) ([]approvers.Grant, error) {
+	if it.prepared == nil || it.Verdict != facts.Hold {
+		return nil, nil
+	}
+	var passes []attest.Pass
+	for _, name := range it.prepared.Reviewers {
+		p, err := approvers.Issuer{Name: name, Role: attest.RoleVouched, Signer: b.keys.Current}.Sign(it.Record, c.Now, approvers.PolicyPassTTL)
+		if err != nil {
+			return nil, err
+		}
+		passes = append(passes, p)
+	}
+	grants, err := b.Approvers().Grants(ctx, c.Tx, it.Record, passes)
+	return slices.DeleteFunc(grants, func(g approvers.Grant) bool { return !slices.ContainsFunc(it.Findings, g.Covers) }), err
 }
 
 // staleSame ends the other requests for a merge that has been admitted.

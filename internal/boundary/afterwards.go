@@ -47,7 +47,7 @@ func (b *Boundary) AttestReview(ctx context.Context, review provenance.Review, b
 		if err := c.AddPass(ctx, r.Repo, pass); err != nil {
 			return err
 		}
-		passes, err := b.passesFor(ctx, c, r, provenance.Carried{})
+		passes, err := b.passesFor(ctx, c, &item{Record: r})
 		if errors.As(err, &short) {
 			return nil // the pass is kept for the next approver
 		} else if err == nil {

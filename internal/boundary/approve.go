@@ -184,7 +184,7 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 		if err := b.addGrant(ctx, c, it, passes); err != nil {
 			return nil, err
 		}
-		if good, err := b.passesFor(ctx, c, it.Record, it.carried); err == nil {
+		if good, err := b.passesFor(ctx, c, it); err == nil {
 			it.signers = approverNames(good)
 		} else if !errors.As(err, &short) {
 			return nil, err

@@ -40,7 +40,8 @@ func (b *Boundary) findEarlier(ctx context.Context, it *item) (err error) {
 }
 
 // carriedGrants turns earlier approvals into passes for this action.
-func (b *Boundary) carriedGrants(ctx context.Context, c *change, r *ledger.Record, earlier provenance.Carried) ([]approvers.Grant, error) {
+func (b *Boundary) carriedGrants(ctx context.Context, c *change, it *item) ([]approvers.Grant, error) {
+	r, earlier := it.Record, it.carried
 	accepted := maps.Clone(earlier.Accepted)
 	for _, own := range earlier.Passes {
 		if revoked, err := c.PassRevoked(ctx, own); err != nil {

@@ -128,6 +128,11 @@ type Prepared struct {
 	Fill func() error
 	// Earlier finds earlier approvals of a push to a forge. It is called for a hold.
 	Earlier func(context.Context) (provenance.EarlierApprovals, error)
+	// Reviewers are the approvers who, the forge says, approve this very action now.
+	Reviewers []string
+	// ConfirmGuard returns nil only if it has just seen that a branch's merges and
+	// tags wait for approval. Without it, or after an error, the push is held.
+	ConfirmGuard func(context.Context, Deferral) error
 }
 
 // A Preview is what a person looks at: a change between two trees, or text.

@@ -22,11 +22,13 @@ type item struct {
 	// prepare is the door's, unless that has just answered under the same lock.
 	prepare func(context.Context, *ledger.Record) (*Prepared, error)
 
-	prepared *Prepared
-	input    []byte // the document that was judged
-	policy   *policies.Policy
-	chains   *provenance.Chains
-	carried  provenance.Carried
+	prepared  *Prepared
+	input     []byte // the document that was judged
+	policy    *policies.Policy
+	chains    *provenance.Chains
+	carried   provenance.Carried
+	unguarded error    // why it is not deferred, if only a guard is lacking
+	partly    []string // who has approved it, if that is not enough
 
 	// apart is the proposal as it came, if it has joined an open record.
 	apart *ledger.Record
@@ -59,6 +61,9 @@ func (it *item) interrupted() bool { return it.State == ledger.Admitted || it.St
 func enter(r *ledger.Record, state ledger.State, reason string, now time.Time) {
 	const most = 4 << 10
 	reason = secrets.Redact(reason)
+	if state != ledger.Held {
+		r.Signed = nil
+	}
 	r.State, r.Reason, r.EndedAt = state, reason[:min(len(reason), most)], time.Time{}
 	if !r.IsOpen() {
 		r.EndedAt = now

@@ -73,6 +73,7 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		return evaluationError{err}
 	}
 	it.Decision, it.Error, it.Changes = decision, "", provenance.ChangeKeys(in, decision.Findings)
+	b.considerDeferring(ctx, it)
 	return b.findEarlier(ctx, it)
 }
 

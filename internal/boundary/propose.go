@@ -159,7 +159,7 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 	case errors.As(err, &short) && items[0].signers != nil:
 		return b.hold(ctx, items, cmp.Or(short.Reason, "its pass expired or was revoked before it could be used"))
 	case errors.As(err, &short):
-		return b.hold(ctx, items, short.Reason)
+		return b.hold(ctx, items, cmp.Or(short.Reason, whyNotDeferred(items)))
 	case errors.As(err, &limit) && (items[0].Local || ofTask(items[0].Record)):
 		return b.hold(ctx, items, err.Error()) // its proposer is gone, and cannot try again later
 	}
@@ -182,6 +182,10 @@ func (b *Boundary) hold(ctx context.Context, items []*item, reason string) error
 				it.Approvers, it.LeftToPusher = nil, false // whatever they signed is no longer enough
 			}
 			added := !it.Saved() && !it.Local
+			if it.Saved() && it.State == ledger.Held && len(it.partly) > len(it.Signed) {
+				c.saved = append(c.saved, it.Record) // its state is the same, and watchers want to hear of this too
+			}
+			it.Signed = it.partly
 			if err := c.move(ctx, it, ledger.Held, reason); err != nil {
 				return err
 			}

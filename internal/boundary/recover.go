@@ -166,7 +166,7 @@ func (b *Boundary) awaitPusher(ctx context.Context, items []*item) error {
 			return err
 		}
 		state, reason := ledger.Held, short.Reason
-		if strictest(items) == facts.Allow {
+		if strictest(items) == facts.Allow || items[0].Deferred {
 			state, reason = ledger.Stale, "it was allowed but did not land, and only its pusher can send it again"
 		}
 		for _, it := range items {

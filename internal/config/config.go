@@ -22,6 +22,7 @@ type Config struct {
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
 	Pins         Pins         `toml:"pins" doc:"When a bumped action in a privileged job passes."`
 	Forge        Forge        `toml:"forge" doc:"The hooks at a forge."`
+	Protected    []Protected  `toml:"protected" doc:"The repositories whose pull requests escrow checks. \"git escrow protect\" adds them."`
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Notices      Notices      `toml:"notices" doc:"Who hears when something is held or decided."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
@@ -67,7 +68,11 @@ func Load(home Home) (*Config, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w; correct it and try again", home.File(), err)
 	}
-	for _, name := range []*string{&c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile} {
+	files := []*string{&c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile}
+	for i := range c.Protected {
+		files = append(files, &c.Protected[i].TokenFile, &c.Protected[i].WebhookSecretFile)
+	}
+	for _, name := range files {
 		if *name == "" {
 			continue
 		} else if *name = ExpandHome(*name); !filepath.IsAbs(*name) {
@@ -100,6 +105,7 @@ func (c *Config) check() error {
 		c.Pins.check(),
 		c.Notices.check(),
 		c.Forge.check(),
+		c.checkProtected(),
 		c.Serve.check(),
 		c.Review.check(),
 		c.Sandbox.check(),

@@ -1,18 +1,11 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/net/http/httpguts"
-
-	"example.com/git-escrow/internal/fsutil/durable"
-	"example.com/git-escrow/internal/text"
 )
 
 // A Credential is added to requests for one host, outside the sandbox. The
@@ -65,24 +58,5 @@ func AddCredential(home Home, c Credential) error {
 	if slices.ContainsFunc(settings.Credentials, func(had Credential) bool { return had.Host == c.Host }) {
 		return fmt.Errorf("%s has a credential already; change it in %s", c.Host, home.File())
 	}
-	name := home.File()
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		name = target
-	}
-	file, err := text.ReadFile(name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	entry, err := toml.Marshal(map[string]Credentials{"credentials": {c}})
-	if err != nil {
-		return err
-	}
-	if len(file) > 0 {
-		file = append(file, '\n')
-	}
-	file = append(file, entry...)
-	if Decode(name, file, Default()) != nil {
-		return fmt.Errorf("%s lists its credentials inline; add this one there by hand", name)
-	}
-	return durable.Replace(name, file)
+	return addEntry(home, "credentials", c)
 }

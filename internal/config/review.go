@@ -30,6 +30,14 @@ func (r Review) Origin() Place {
 	return place
 }
 
+// Link returns the address of an action's review page, or "" if no url is set.
+func (r Review) Link(id string) string {
+	if r.Origin() == (Place{}) {
+		return ""
+	}
+	return r.Origin().String() + "/review/" + id
+}
+
 // ParseOrigin reads the address of a service that people sign in to or sign for.
 func ParseOrigin(written string) (Place, error) {
 	u, err := parseProtected(written)

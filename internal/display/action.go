@@ -114,6 +114,9 @@ func (p *Printer) heading(r *ledger.Record, in *facts.Input) {
 	for _, nonce := range r.Origins {
 		p.field("carried", "from pass %.8s, which was signed earlier", nonce)
 	}
+	if r.Deferred && r.State == ledger.Released {
+		p.field("approved", "by nobody yet: its findings wait for the merge")
+	}
 	if r.State == ledger.Released {
 		clocks := "proposal to landing " + Span(r.EndedAt.Sub(r.ProposedAt))
 		if !r.DispatchedAt.IsZero() {

@@ -3,6 +3,7 @@ package display
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
@@ -55,6 +56,16 @@ func Explain(r *ledger.Record, place string) []string {
 		lines = append(lines, next)
 	}
 	return lines
+}
+
+// ExplainDeferral tells a pusher of the findings that its branch takes along, if there are any.
+func ExplainDeferral(r *ledger.Record) []string {
+	if !r.Deferred || r.State != ledger.Admitted && r.State != ledger.Released {
+		return nil
+	}
+	found, _ := explainFindings(r)
+	branch := text.Line(strings.TrimPrefix(string(r.Target), "refs/heads/"))
+	return append([]string{fmt.Sprintf("escrow: %s goes through as %s; a merge or a tag of it needs approval for:", branch, r.Short())}, found...)
 }
 
 // explainFindings lists the findings that decide, and what they advise.

@@ -70,10 +70,20 @@ func What(r *ledger.Record) string {
 		return text.Line("change files in " + r.Repo)
 	case r.Kind != facts.KindPush:
 		return text.Line(r.Target)
+	case r.Into != "":
+		return text.Line(fmt.Sprintf("let %s be merged into %s on %s", PullRequest(r.Target), strings.TrimPrefix(string(r.Into), "refs/heads/"), r.Repo))
 	case r.Content == "":
 		return text.Line(fmt.Sprintf("delete %s on %s", name, r.Repo))
 	}
 	return text.Line(fmt.Sprintf("push %s to %s", name, r.Repo))
+}
+
+// PullRequest names a pull request by the ref that a forge keeps for it.
+func PullRequest(ref text.Raw) string {
+	if parts := strings.Split(string(ref), "/"); len(parts) == 4 && parts[1] != "heads" {
+		return "pull request " + parts[2]
+	}
+	return strings.TrimPrefix(string(ref), "refs/heads/")
 }
 
 // Span rounds a duration to what a person wants to read.

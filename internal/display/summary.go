@@ -30,6 +30,8 @@ type Summary struct {
 	Labels  []string      `json:"labels,omitempty"`
 
 	Approvers []string `json:"approvers,omitempty"`
+	Deferred  bool     `json:"deferred,omitempty"` // it has landed, and its findings wait for the merge
+	Into      text.Raw `json:"into,omitempty"`     // the branch that a pull request would be merged into
 	Receipt   string   `json:"receipt,omitempty"`
 
 	ProposedAt   time.Time `json:"proposed_at"`
@@ -46,7 +48,7 @@ func Summaries(records []*ledger.Record) []Summary {
 			ID: r.ID, Kind: r.Kind, State: r.State, Task: r.Task, Findings: r.Findings,
 			Verdict: r.Verdict, Reason: r.Reason, Error: r.Error, Actor: r.Actor,
 			Repo: r.Repo, Target: r.Target, From: r.From, Content: r.Content, Digest: r.Digest(), Group: r.Group, Labels: r.Labels,
-			Approvers: r.Approvers, Receipt: r.Receipt,
+			Approvers: r.Approvers, Receipt: r.Receipt, Deferred: r.Deferred && r.State == ledger.Released, Into: r.Into,
 			ProposedAt: r.ProposedAt, AdmittedAt: r.AdmittedAt, DispatchedAt: r.DispatchedAt, EndedAt: r.EndedAt,
 		}
 	}

@@ -119,3 +119,6 @@ type Bundle struct {
 	Action  text.Raw `json:"action" doc:"The action's metadata file."`
 	Sources bool     `json:"sources" doc:"Whether source code or a lockfile of the action changes with it."`
 }
+
+// MergeCheck is what a forge calls escrow's check on pull requests. No job's id can have the slash.
+const MergeCheck = "git-escrow/merge"

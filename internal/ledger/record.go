@@ -24,6 +24,7 @@ type Action struct {
 	From    string      `json:"from"`           // the state that it starts from; empty if there is none
 	Content string      `json:"content"`        // the id or digest of the exact content; empty for a deletion
 	With    []string    `json:"with,omitempty"` // whatever else decides the effect, such as push options
+	Into    text.Raw    `json:"into,omitempty"` // for a pull request, the full name of the branch that it would be merged into
 }
 
 // Digest identifies the action: SHA-256 over its fields, each after its length.
@@ -32,6 +33,9 @@ func (a Action) Digest() string {
 		"git-escrow/action/v1", string(a.Kind), a.Actor.Name, strconv.FormatBool(a.Actor.Agent),
 		string(a.Repo), string(a.Target), a.From, a.Content,
 	}, a.With...)
+	if a.Into != "" {
+		fields = append(fields, "\x00into "+string(a.Into)) // no push option has that byte
+	}
 	var encoded []byte
 	for _, field := range fields {
 		encoded = append(binary.BigEndian.AppendUint64(encoded, uint64(len(field))), field...)
@@ -86,6 +90,10 @@ type Record struct {
 	Approvers []string `json:"approvers,omitempty"`
 	Origins   []string `json:"origins,omitempty"` // the nonces of their own passes, if those that admitted it were carried
 	Receipt   string   `json:"receipt,omitempty"`
+	// Signed names those who have approved a held action that needs more.
+	Signed []string `json:"signed,omitempty"`
+	// Deferred means that its findings wait for the merge, so it needs no person now.
+	Deferred bool `json:"deferred,omitempty"`
 	// LeftToPusher means that nothing landed under the receipt, and its pusher may still use it.
 	LeftToPusher bool `json:"left_to_pusher,omitempty"`
 

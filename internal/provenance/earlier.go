@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,6 +24,9 @@ type EarlierApprovals struct {
 	Standing []*attest.Attestation
 	// Same are held records of this very merge, which someone else asked for.
 	Same []*ledger.Record
+	// MergesNothing means that the action only lets a pull request be merged, so
+	// what stands counts for an agent's too.
+	MergesNothing bool
 }
 
 // Carried is what earlier approvals say of an action.
@@ -63,7 +67,8 @@ func (c Carried) Enough(list *approvers.List, decision facts.Decision) bool {
 // Carry returns who is behind the approvals that count for a held push. They may not be enough.
 func (found EarlierApprovals) Carry(ctx context.Context, list *approvers.List, action ledger.Action, in *facts.Input, findings []facts.Finding) (Carried, error) {
 	earlier := Carried{Accepted: map[string][]string{}, Same: found.Same}
-	if err := earlier.addArriving(ctx, list, action, in.Update, findings, found.Arriving); err != nil || action.Actor.Agent {
+	u := cmp.Or(in.Update, &facts.Update{Ref: action.Target, Old: action.From, New: action.Content})
+	if err := earlier.addArriving(ctx, list, action, u, findings, found.Arriving); err != nil || action.Actor.Agent && !found.MergesNothing {
 		return earlier, err
 	}
 	err := earlier.addStanding(ctx, list, action, in.Changes, findings, found.Standing)

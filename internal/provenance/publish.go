@@ -122,7 +122,7 @@ func (c *Chains) Landed(ctx context.Context, tx *ledger.Tx, r *ledger.Record, bu
 		return err
 	}
 	name := ChainRef(a.Key, a.Ref)
-	landing := ledger.Landing{Repo: r.Repo, Ref: r.Target, Actor: r.Actor.Name, Old: a.Old, New: a.New, Commits: a.Commits, Chain: name, Receipt: r.Receipt}
+	landing := ledger.Landing{Repo: r.Repo, Ref: r.Target, Actor: r.Actor.Name, Old: a.Old, New: a.New, Commits: slices.Concat(a.Commits, a.OpenCommits), Chain: name, Receipt: r.Receipt}
 	if err := tx.AddLanding(ctx, landing); err != nil {
 		return err
 	}

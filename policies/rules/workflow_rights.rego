@@ -106,6 +106,19 @@ findings contains found if {
 }
 
 # METADATA
+# title: workflow-impostor
+# description: A job that can be named git-escrow/merge may pass for the check that guards the merge, so it never waits for that.
+# custom:
+#   verdict: hold
+findings contains object.union(found, {"when": "push"}) if {
+	some change in ci.changes
+	some found in ci.report("workflow-impostor", "hold", change, {["can have the name of escrow's check on pull requests", trait.line, job.id] |
+		some job in change.ci.jobs
+		some trait in ci.unmatched(job.after.traits, {"poses-as-check"})
+	})
+}
+
+# METADATA
 # title: workflow-runner
 # description: A self-hosted runner outlives the job and sits in someone's network. Denied if a new job opens a repository's first one to any outsider.
 # custom:

@@ -24,6 +24,12 @@ test_a_workflow_that_goes_dormant_is_held if judged(make.edited({}, on("workflow
 
 test_a_new_manual_workflow_passes if judged(make.added(on("workflow_dispatch", true))) == set()
 
+named(matched) := {"traits": [{"kind": "poses-as-check", "detail": "", "line": 1, "matched": matched}]}
+
+test_the_checks_name_is_held if judged(make.edited({}, named(false), [])) == {"workflow-impostor hold"}
+
+test_an_old_name_passes if judged(make.edited(named(true), named(true), [])) == set()
+
 test_a_new_secret_is_held if judged(make.edited({"secrets": ["A"]}, {"secrets": ["A", "B"]}, [])) == {"workflow-secret hold"}
 
 test_fewer_secrets_pass if judged(make.edited({"secrets": ["A", "B"]}, {"secrets": ["A"]}, [])) == set()

@@ -27,6 +27,9 @@ type Update struct {
 	// are left out of the facts with all before them, and the parent's default branch.
 	Inherited     []string
 	ParentDefault string
+
+	// IsOpen reports whether a commit landed with open findings. It may be nil.
+	IsOpen func(commit string) (bool, error)
 }
 
 // Push returns the facts of an update: the update itself, each commit that the
@@ -55,6 +58,9 @@ func (p *push) read() (in facts.Input, err error) {
 		return in, err
 	}
 	update := p.describe()
+	if err := p.reopen(); err != nil {
+		return in, err
+	}
 	if update.Kind, update.Dropped, err = p.move(); err != nil {
 		return in, err
 	}

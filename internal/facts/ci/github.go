@@ -190,6 +190,7 @@ func (r *jobReader) read() {
 	r.readStarts()
 	r.readPermissions()
 	r.readMachines()
+	r.readName()
 	for _, f := range r.workflow.entries() {
 		if !match.Is(f.key, "name run-name on permissions concurrency jobs") {
 			r.parts["workflow's "+f.key] = f.value.sum(canonical)

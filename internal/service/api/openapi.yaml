@@ -170,6 +170,8 @@ components:
         destination: {type: string, description: What `allow_destination` would allow.}
         approvers: {type: array, items: {type: string}}
         receipt: {type: string}
+        deferred: {type: boolean, description: "It has landed, and its findings wait for the merge."}
+        into: {type: string, description: The branch that a pull request would be merged into.}
         left_to_pusher: {type: boolean, description: "It is approved, the forge refused escrow's own push, and it lands when its pusher pushes again."}
         proposed_at: {type: string, format: date-time}
         admitted_at: {type: string, format: date-time}

@@ -53,8 +53,9 @@ func Of(r *ledger.Record, all *config.Config) *Notice {
 	} else if r.IsOpen() {
 		n.Lines = append(n.Lines, "git escrow show "+r.Short())
 	}
-	if origin := all.Review.Origin(); origin != (config.Place{}) {
-		n.Link = origin.String() + "/review/" + r.ID
+	n.Link = all.Review.Link(r.ID)
+	if r.State == ledger.Held && len(r.Signed) > 0 {
+		n.Title = text.Line(fmt.Sprintf("git-escrow: %s is approved by %s, and needs more", r.Short(), strings.Join(r.Signed, " and ")))
 	}
 	const most = 100
 	n.Action.Findings = n.Action.Findings[:min(most, len(n.Action.Findings))]
