@@ -44,7 +44,7 @@ linters:
             - {pkg: os/exec, desc: only internal/git starts git}
             - {pkg: example.com/git-escrow/internal/process/child, desc: only internal/git starts git}
         plumbing:
-          files: ["**/internal/outbox/proxy/**", "**/internal/outbox/inspect/**", "**/internal/outbox/forgeapi/**", "**/internal/outbox/registry/**", "**/internal/smarthttp/**", "**/internal/task/sandbox/**", "**/internal/task/toolenv/**", "!$test"]
+          files: ["**/internal/outbox/proxy/**", "**/internal/outbox/inspect/**", "**/internal/outbox/forgeapi/**", "**/internal/outbox/registry/**", "**/internal/outbox/mcp/**", "**/internal/smarthttp/**", "**/internal/task/sandbox/**", "**/internal/task/toolenv/**", "!$test"]
           deny:
             - {pkg: example.com/git-escrow/internal/boundary, desc: plumbing decides nothing}
             - {pkg: example.com/git-escrow/internal/ledger, desc: plumbing keeps no record}

@@ -166,7 +166,7 @@ func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 			if r.LeftToPusher {
 				say("%s", text.Line(r.Reason))
 			}
-			say("it has not landed yet; the same push now goes through, once")
+			say("it has not landed yet; %s", display.AfterApproval(r))
 		case r.State == ledger.Held:
 			say("%s is still held: %s", r.Short(), text.Line(r.Reason))
 			status = worse(status, exitHeld)

@@ -31,6 +31,7 @@ type Config struct {
 	Sandbox      Sandbox      `toml:"sandbox" doc:"What a task gets besides its checkout and your toolchains."`
 	Network      Network      `toml:"network" doc:"What a task may reach."`
 	Credentials  Credentials  `toml:"credentials" doc:"What escrow adds to a task's requests, outside the sandbox."`
+	MCP          []MCPServer  `toml:"mcp" doc:"MCP servers besides those in your agent's own settings. Their calls are judged by tool."`
 	Lineage      Lineage      `toml:"lineage" doc:"Which files hold secrets, and where a task that read one may send things."`
 }
 
@@ -111,6 +112,7 @@ func (c *Config) check() error {
 		c.Sandbox.check(),
 		c.Network.check(),
 		c.Credentials.Check(),
+		checkMCP(c.MCP),
 		c.Lineage.check(),
 	)
 }

@@ -85,6 +85,14 @@ func explainFindings(r *ledger.Record) (lines, advice []string) {
 	return lines, advice
 }
 
+// AfterApproval says what becomes of an approved action that only its proposer can carry out.
+func AfterApproval(r *ledger.Record) string {
+	if r.Kind == facts.KindRequest {
+		return "it goes out now if its client waits, or else at the client's next try"
+	}
+	return "the same push now goes through, once"
+}
+
 // Question asks a person to approve a unit.
 func Question(unit []*ledger.Record) string {
 	switch {

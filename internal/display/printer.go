@@ -133,7 +133,7 @@ func (p *Printer) Queue(records []*ledger.Record) {
 		if why := r.Error + r.Reason; why != "" {
 			p.line(plain, "          %s", why)
 		} else if r.State == ledger.Held && len(r.Approvers) > 0 {
-			p.line(plain, "          approved by %s; it waits for the same push to be made again", strings.Join(r.Approvers, " and "))
+			p.line(plain, "          approved by %s; it waits for the same %s to be made again", strings.Join(r.Approvers, " and "), r.Kind)
 		}
 	}
 }

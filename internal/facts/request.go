@@ -1,7 +1,7 @@
 package facts
 
 // A Request is an HTTP request that a task wants to send. It holds no query
-// string, header value or body.
+// string, header value or body, but for the arguments of an MCP call.
 type Request struct {
 	Method   string   `json:"method" doc:"The method, as sent."`
 	Host     string   `json:"host" doc:"The host in lower case, with the port unless that is the usual one."`
@@ -15,7 +15,7 @@ type Request struct {
 	Size     int64    `json:"size" doc:"The size of the body in bytes."`
 	Shape    string   `json:"shape" doc:"What the body is: empty, json, form, git-fetch, lfs-download, other, or unreadable if it cannot be unpacked."`
 	Service  string   `json:"service" doc:"git-receive-pack if the query string asks for that service, else empty."`
-	Tunnel   string   `json:"tunnel" doc:"websocket or raw for a connection that cannot be staged, else empty."`
+	Tunnel   string   `json:"tunnel" doc:"For a connection whose content cannot be staged: websocket, stream (of gRPC messages) or raw. Else empty."`
 	Secrets  []string `json:"secrets" doc:"The formats of the secrets in its body, and known-value for one that the task read."`
 
 	HeadSecrets []string `json:"head_secrets" doc:"The formats of the secrets in its URL and headers, but for those that the host gave out, or that log in to a host which is no stranger."`
@@ -27,6 +27,7 @@ type Request struct {
 
 	Listed  Listed     `json:"listed" doc:"What the operator's and the user's settings say of the destination."`
 	GraphQL *GraphQL   `json:"graphql,omitempty" doc:"Its GraphQL operations, if it goes to a GraphQL endpoint or carries a mutation."`
+	MCP     *MCP       `json:"mcp,omitempty" doc:"Its message, if it goes to one of the user's MCP servers."`
 	Text    *ForgeText `json:"text,omitempty" doc:"What its fields and their text hold, if it may be a write to a forge's API."`
 	Forge   *ForgeCall `json:"forge,omitempty" doc:"The pull request that it opens or comments on, at a host with a credential."`
 }
@@ -47,6 +48,26 @@ type GraphQL struct {
 	Kinds     []string `json:"kinds" doc:"query, mutation or subscription, for each operation."`
 	Mutations []string `json:"mutations" doc:"The top-level fields of its mutations, through aliases and fragments."`
 	Fields    []string `json:"fields" doc:"The name of every field that it selects, at any depth, whatever its alias."`
+}
+
+// MCP describes a message to a server of the Model Context Protocol.
+type MCP struct {
+	Server      string         `json:"server" doc:"The server's name in the agent's settings or in [[mcp]]."`
+	Method      string         `json:"method" doc:"Such as tools/call. It is empty for an answer to the server, and for a GET or a DELETE."`
+	Tool        string         `json:"tool" doc:"The tool that it calls, or empty."`
+	Annotations Annotations    `json:"annotations" doc:"What the server says of that tool, with the protocol's defaults."`
+	Arguments   map[string]any `json:"arguments" doc:"All of its arguments, with secrets masked."`
+	Answer      string         `json:"answer" doc:"For an answer to the server: bare if it is empty, declines, fails or lists roots, else content."`
+	Fetches     bool           `json:"fetches" doc:"Whether it would pass as a read, but names a URL that the task may not read by itself."`
+}
+
+// Annotations are a server's own claims about a tool.
+type Annotations struct {
+	Listed      bool `json:"listed" doc:"The server lists the tool."`
+	ReadOnly    bool `json:"read_only" doc:"It changes nothing. False if it is also marked destructive."`
+	Destructive bool `json:"destructive" doc:"It may change or delete what is there, and not only add."`
+	Idempotent  bool `json:"idempotent" doc:"A second call does nothing more."`
+	OpenWorld   bool `json:"open_world" doc:"It may deal with others than its own service."`
 }
 
 // ForgeText is what a forge or a bot may act on in the query string and the body of a write.

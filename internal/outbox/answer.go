@@ -40,13 +40,16 @@ func explainError(err error) (status int, lines []string) {
 	return status, lines
 }
 
-func answerError(w http.ResponseWriter, err error) {
+// answerError refuses a request, which is nil if not even its head made sense.
+func answerError(w http.ResponseWriter, r *request, err error) {
 	// What is left of the request is not read, however long or slow it is.
-	w.Header().Set("Connection", "close")
+	if r == nil || !r.notes.HTTP2 {
+		w.Header().Set("Connection", "close")
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now())
+	}
 	w.Header().Set("Escrow-State", "refused")
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now())
 	status, lines := explainError(err)
-	answer(w, status, lines...)
+	answer(w, r, status, lines...)
 }
 
 // answerRaw is answerError on a connection that the server has let go of.
@@ -59,8 +62,16 @@ func answerRaw(conn io.Writer, err error) {
 
 func statusLine(status int) string { return fmt.Sprintf("%d %s", status, http.StatusText(status)) }
 
-func answer(w http.ResponseWriter, status int, lines ...string) {
-	answerAs(w, status, "text/plain; charset=utf-8", text.Block(strings.Join(lines, "\n"))+"\n")
+// answer gives escrow's own words to a request's client, in the form that it shows.
+func answer(w http.ResponseWriter, r *request, status int, lines ...string) {
+	switch words := text.Block(strings.Join(lines, "\n")); {
+	case r != nil && r.message.Asks(): // another status would have it sign in, or start a new session
+		answerAs(w, http.StatusOK, "application/json", string(r.message.Stop(words)))
+	case r != nil && r.isGRPC():
+		answerGRPC(w, status, words)
+	default:
+		answerAs(w, status, "text/plain; charset=utf-8", words+"\n")
+	}
 }
 
 func answerAs(w http.ResponseWriter, status int, kind, body string) {
@@ -83,6 +94,10 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			status = http.StatusAccepted
 		}
+	case record.State == ledger.Held && r.notes.Tunnel != "":
+		lines[len(lines)-1] = "connect again once a person has run: git escrow approve " + record.Short()
+	case record.State == ledger.Held && r.message.Asks():
+		lines = append(lines, "after that, the same call gets its result and is not sent twice")
 	case record.State == ledger.Held && (hasRule(record.Decision, limitRule) || hasRule(record.Decision, secretRule)):
 		lines = append(lines, "after that, make the request again")
 	case record.State == ledger.Held:
@@ -92,8 +107,8 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 	}
 	w.Header().Set("Escrow-Action", record.Short())
 	w.Header().Set("Escrow-State", state)
-	if !wantsJSON(r) {
-		answer(w, status, lines...)
+	if !wantsJSON(r) || r.message.Asks() {
+		answer(w, r, status, lines...)
 		return
 	}
 	answerAs(w, status, "application/json", jsonAnswer(record.Short(), state, text.Block(strings.Join(lines, "\n"))))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
 )
@@ -52,8 +53,9 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 	model := p.models.CoverAddress(place) && len(p.session.Agent.Secrets) == 0 &&
 		!slices.ContainsFunc(p.standIns(), func(s standin.Secret) bool { return !s.Package && s.Ask })
 	r := p.rawTunnel(place)
-	signsIn := p.door.credentialFor(place) != nil || p.session.Agent.SignsInAt(place) || p.standIns().BoundTo(place)
-	if model || !signsIn && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r) == nil {
+	signsIn := p.door.credentialFor(place) != nil || p.session.Agent.SignsInAt(place) || p.standIns().BoundTo(place) ||
+		p.session.MCP.Places().CoverAddress(place)
+	if model || !signsIn && p.door.boundary.Settings().Network.AllowTunnels.CoverAddress(place) && p.judgeTunnel(p.ctx, r, facts.Decision{}) == nil {
 		defer conn.Close()
 		outside, err := p.door.network.Open(proxy.AllowPrivate(p.ctx, model || r.notes.Mirror), place)
 		if err != nil {
@@ -62,7 +64,7 @@ func (p *Proxy) carry(conn net.Conn, place config.Place, opened func(error)) {
 		}
 		if opened(err); err == nil {
 			p.journal.addTunnel(r)
-			p.splice(conn, outside, r, model)
+			p.splice(conn, outside, p.watch(conn, r, nil, model))
 		}
 		return
 	}

@@ -54,7 +54,7 @@ func (p *Proxy) toModel(w http.ResponseWriter, in *http.Request, r *request) (an
 	}
 	r.Header.Del("Cookie") // it could be another account's login
 	acceptOnlyGzip(r.Header)
-	if r.notes.tunnel != "" {
+	if r.notes.Tunnel != "" {
 		// A client that is told this asks again over HTTP, where each request can be read.
 		return true, proxy.Refuse(http.StatusUpgradeRequired, "a WebSocket to the model cannot be read; use HTTP")
 	}
@@ -161,9 +161,9 @@ func (p *Proxy) mayRead(ctx context.Context, address string) (bool, error) {
 
 // passUnread serves a host in sandbox.model_hosts, where every route is open.
 func (p *Proxy) passUnread(w http.ResponseWriter, in *http.Request, r *request) error {
-	if r.notes.tunnel != "" {
+	if r.notes.Tunnel != "" {
 		r.notes.Mirror = true
-		return p.upgrade(in.Context(), w, r, true)
+		return p.open(w, r, nil, true)
 	}
 	acceptOnlyGzip(r.Header)
 	return p.sendToModel(w, in, r, func(out *http.Request) {

@@ -20,7 +20,9 @@ var pieces = sync.Pool{New: func() any { return new([proxy.BufferSize]byte) }}
 // deliver gives the task a reply. Lineage sees each piece of text before the task does.
 func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, status int, header http.Header, body io.Reader) {
 	tracker, place, settings := p.session.Lineage, r.Place(), p.door.boundary.Settings()
-	body = p.learnFrom(r, header, body)
+	if body = p.learnFrom(r, header, body); r.notes.MCP != nil {
+		body = p.tools.Watch(header, body)
+	}
 	if r.notes.Mirror || registry.IsPublic(place.Authority()) {
 		// Packages are full of sample keys and links that nobody reads.
 		tracker.Fetch(place.Authority(), place.Origin().String())
@@ -34,7 +36,7 @@ func (p *Proxy) deliver(ctx context.Context, w http.ResponseWriter, r *request, 
 		r.Header.Get("Authorization") == "" && r.Header.Get("Cookie") == ""
 	// Scanning is slower than a download. What a credential unlocks is worth the wait.
 	budget := int(settings.Network.ReplyScan)
-	if p.door.credentialFor(place) != nil {
+	if p.door.credentialFor(place) != nil || r.notes.MCP != nil {
 		budget = max(budget, int(settings.Limits.ScanSize))
 	}
 	fetch.See([]byte(header.Get("Location")+"\n"), true)
@@ -69,7 +71,8 @@ func stream(w http.ResponseWriter, status int, header http.Header, body io.Reade
 	w.WriteHeader(status)
 	control, buffer := http.NewResponseController(w), pieces.Get().(*[proxy.BufferSize]byte)
 	defer pieces.Put(buffer)
-	if header.Get("Content-Length") == "" {
+	// A reply of gRPC that has its status in its head must end with that head.
+	if header.Get("Content-Length") == "" && header.Get("Grpc-Status") == "" {
 		_ = control.Flush() // a stream of events may be silent for long
 	}
 	for {
@@ -87,5 +90,12 @@ func stream(w http.ResponseWriter, status int, header http.Header, body io.Reade
 		} else if err != nil {
 			panic(http.ErrAbortHandler)
 		}
+	}
+}
+
+// addTrailer ends a reply with the headers that follow its body.
+func addTrailer(w http.ResponseWriter, trailer http.Header) {
+	for name, values := range trailer {
+		w.Header()[http.TrailerPrefix+name] = values
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -55,18 +56,25 @@ func destination(a ledger.Action) (name, address string) {
 }
 
 // relay is the door of a request whose sender waits, and reads the reply itself.
-type relay struct{ *Door }
+type relay struct {
+	*Door
+	present context.Context // ends when the sender hangs up
 
-func (d relay) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
-	return d.prepare(ctx, record, true)
+	// A reply that streams is not kept, but left here.
+	reply *http.Response
+	login *credential
+}
+
+func (d *relay) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
+	return d.prepare(ctx, record, d)
 }
 
 // Prepare rebuilds a request from its stage. It needs no network.
 func (d *Door) Prepare(ctx context.Context, record *ledger.Record) (*boundary.Prepared, error) {
-	return d.prepare(ctx, record, false)
+	return d.prepare(ctx, record, nil)
 }
 
-func (d *Door) prepare(ctx context.Context, record *ledger.Record, relayed bool) (*boundary.Prepared, error) {
+func (d *Door) prepare(ctx context.Context, record *ledger.Record, to *relay) (*boundary.Prepared, error) {
 	r, err := d.load(ctx, record)
 	if err != nil {
 		return nil, err
@@ -83,7 +91,11 @@ func (d *Door) prepare(ctx context.Context, record *ledger.Record, relayed bool)
 		}
 	}
 	prepared := &boundary.Prepared{Action: r.action(record.Actor), Input: facts.Input{Request: request}, Scope: scopeOf(r, request)}
-	prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, record, relayed) }
+	prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.release(ctx, record, to) }
+	if r.notes.Tunnel != "" {
+		prepared.Release = func(ctx context.Context, _ []boundary.Admission) error { return d.allowConnection(ctx, record, r) }
+	}
+	prepared.AwaitsPusher = to == nil && (r.notes.Tunnel != "" || d.clientListens(record))
 	if r.notes.Exposed {
 		prepared.Obstacle = errors.New("it held a secret that the task read, so escrow kept only a masked copy")
 	}

@@ -63,7 +63,8 @@ func (p *Proxy) Env(address, dir string) []string {
 		"npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY")
 	set("127.0.0.1,localhost,::1", "NO_PROXY", "no_proxy")
 	set(filepath.Join(dir, bundleFile), "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
-		"CARGO_HTTP_CAINFO", "npm_config_cafile", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "HEX_CACERTS_PATH")
+		"CARGO_HTTP_CAINFO", "npm_config_cafile", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "HEX_CACERTS_PATH",
+		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
 	set(filepath.Join(dir, extraFile), "NODE_EXTRA_CA_CERTS")
 	set(`--require="`+filepath.Join(dir, nodeFile)+`"`, "NODE_OPTIONS")
 	return slices.Concat(env, p.mirrors.Env, p.remotes.GHEnv())

@@ -12,16 +12,14 @@ import (
 )
 
 // exchange answers one request. After an error nothing has been written to w.
-func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *config.Place) error {
+func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, r *request) error {
 	ctx := in.Context()
-	r, err := p.receive(in, through)
-	if err != nil {
-		return err
+	if p.noteServer(r); r.notes.MCP == nil {
+		if answered, err := p.toModel(w, in, r); answered {
+			return err
+		}
 	}
-	if answered, err := p.toModel(w, in, r); answered {
-		return err
-	}
-	if err := p.door.network.CheckName(proxy.AllowPrivate(ctx, r.notes.Mirror), r.Place()); err != nil {
+	if err := p.door.network.CheckName(proxy.AllowPrivate(ctx, r.named()), r.Place()); err != nil {
 		return err
 	}
 	if err := p.noteLogins(ctx, r); err != nil {
@@ -32,19 +30,21 @@ func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, through *confi
 	} else if strings.HasSuffix(r.URL.Path, ".mod") {
 		r.Header.Del("Accept-Encoding") // the modules that it names are looked up next
 	}
-	var done func()
-	r.Body, done, err = p.readBody(w, in)
+	done, err := p.readMessages(w, in, r)
 	defer done()
 	if err != nil {
 		return err
+	}
+	if r.notes.MCP != nil && r.Method == http.MethodPost {
+		return p.toServer(w, in, r)
 	}
 	// The whole request is here before the labels are read, so whatever went
 	// into it was read before.
 	if err := p.examine(ctx, r, in.Host); err != nil {
 		return err
 	}
-	if r.notes.tunnel != "" {
-		return p.upgrade(ctx, w, r, false)
+	if r.notes.Tunnel != "" {
+		return p.openOrHold(ctx, w, r)
 	}
 	return p.readOrHold(ctx, w, r)
 }
@@ -80,7 +80,9 @@ func (p *Proxy) examine(ctx context.Context, r *request, spelledHost string) err
 	if err := p.withhold(r, spelledHost); err != nil {
 		return err
 	}
-	r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.Place())
+	if r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.Place()); r.notes.MCP != nil {
+		r.notes.LearnedFrom = "" // the user named it first
+	}
 	return nil
 }
 
@@ -120,7 +122,7 @@ func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credent
 		// This sends no header. It lets net/http try a read again on a fresh connection.
 		out.Header["Idempotency-Key"] = nil
 	}
-	reply, err := p.reads().Do(out)
+	reply, c, err := p.door.roundTrip(p.reads(), r, out, c)
 	if err != nil {
 		return nil, nil, proxy.CannotReach(r.Place(), err)
 	}
@@ -128,11 +130,15 @@ func (p *Proxy) fetch(ctx context.Context, r *request) (*http.Response, *credent
 }
 
 func (p *Proxy) relay(ctx context.Context, w http.ResponseWriter, r *request, reply *http.Response, c *credential) error {
+	if err := p.checkSignedIn(r, reply.StatusCode); err != nil {
+		return err
+	}
 	header, body, err := cleanReply(reply, c)
 	if err != nil {
 		return proxy.Refuse(http.StatusBadGateway, "%v", err)
 	}
 	p.deliver(ctx, w, r, reply.StatusCode, header, body)
+	addTrailer(w, c.scrubHeader(reply.Trailer))
 	return nil
 }
 

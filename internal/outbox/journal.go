@@ -59,7 +59,7 @@ func (j *journal) addTunnel(r *request) { _ = j.add(eventTunnel, r) }
 // add logs a request soon. It fails once a full batch cannot be written, so
 // that reads stop when they cannot be recorded.
 func (j *journal) add(event string, r *request) error {
-	entry, target := j.blank, r.Method+" "+r.source()
+	entry, target := j.blank, r.Method+" "+r.source()+r.subject()
 	entry.Event, entry.Target, entry.Verdict = event, text.Raw(target[:min(len(target), longestLine)]), facts.Allow
 	if len(r.grants) > 0 {
 		entry.Verdict, entry.Reason = facts.Hold, "under grant "+strings.Join(r.grants, " and ")
@@ -156,6 +156,6 @@ func (j *journal) notices() []string {
 		addresses = append(addresses[:mostNotices], "others")
 	}
 	return append(slices.Clone(j.notes), fmt.Sprintf(
-		"refused %s to %s, since a WebSocket or a raw connection cannot be staged; see allow_tunnels under [network]",
+		"refused %s to %s, since what goes through one cannot be staged; see allow_tunnels under [network]",
 		text.Count(total, "tunnel"), strings.Join(addresses, ", ")))
 }

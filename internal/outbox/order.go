@@ -21,6 +21,7 @@ type write struct {
 
 func writeOf(record *ledger.Record) write {
 	method, address, _ := strings.Cut(string(record.Target), " ")
+	address, _, _ = strings.Cut(address, "#") // one tool may undo another's work
 	scheme, rest, _ := strings.Cut(address, "://")
 	host, path, _ := strings.Cut(rest, "/")
 	parts, _ := inspect.Segments(path, true)

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -16,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -70,10 +72,13 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 	if r.URL.RawQuery != "" {
 		target += "?" + maskedQuery(r.URL.RawQuery)
 	}
+	showMessage(out, r)
 	fmt.Fprintln(out, r.Method, target)
 	showHeader(out, r.Header)
 	if r.notes.Exposed {
 		fmt.Fprintln(out, "(a masked copy; the request itself was not kept)")
+	} else if r.notes.Tunnel != "" {
+		fmt.Fprintln(out, "(an approval opens one connection; escrow does not judge what then goes through it)")
 	} else if r.Header.Get("Idempotency-Key") == "" {
 		fmt.Fprintf(out, "Idempotency-Key: %s (escrow adds this)\n", idempotencyKey(record))
 	}
@@ -83,7 +88,15 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 	if mapping := d.credentialFor(r.Place()); mapping != nil {
 		fmt.Fprintf(out, "(escrow adds the credential for %s)\n", mapping.Host)
 	}
+	if noted := r.notes.MCP; noted != nil && r.Header.Get("Authorization") == "" {
+		if login := mcp.FindLogin(noted.Logins, noted.Server); login != nil {
+			fmt.Fprintf(out, "(escrow adds your login from %s)\n", login.File)
+		}
+	}
 	content, _ := r.Content(d.boundary.Settings().Limits.RequestSize)
+	if r.isGRPC() && len(content) > 0 {
+		content = strconv.AppendQuote(nil, secrets.Redact(string(content)))
+	}
 	if strings.HasPrefix(r.MediaType(), "multipart/") && utf8.Valid(content) {
 		content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
 	}

@@ -17,6 +17,7 @@ import (
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/disclosure"
 	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/registry"
@@ -39,6 +40,8 @@ type Session struct {
 	InFiles func() standin.Set
 	// Agent has the model hosts and the keys that the agent's profile knows.
 	Agent model.Access
+	// MCP has the servers in the agent's own settings. Those in the operator's are added.
+	MCP mcp.Access
 	// Models lists further model hosts as config.ParsePlace reads them. What goes
 	// there is not judged. Both kinds may be on a private address.
 	Models []string
@@ -59,7 +62,8 @@ type Proxy struct {
 	largeWaits  chan struct{} // those that wait for a person must not keep others out
 	meter       *disclosure.Meter
 
-	providerReads sync.Map // the URLs that a model's provider may fetch
+	providerReads sync.Map // the URLs that a model's provider or an MCP server may fetch
+	tools         mcp.Catalog
 
 	holding   sync.Mutex
 	heldReads map[string]string // by host, the last read that waited for the limit
@@ -98,6 +102,12 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		}
 		p.models = append(p.models, place.Origin())
 	}
+	p.session.MCP.Servers = slices.Clone(session.MCP.Servers)
+	for _, listed := range d.boundary.Settings().MCP {
+		if server, valid := mcp.ServerAt(listed.Name, listed.URL); valid {
+			p.session.MCP.Servers = append(p.session.MCP.Servers, server)
+		}
+	}
 	// A lockfile that the task writes will name them.
 	if origins := p.mirrors.Own(); !slices.Equal(origins, task.Mirrors) {
 		err := d.boundary.Store().UpdateTask(context.Background(), task.ID, func(t *ledger.Task) error { t.Mirrors = origins; return nil })
@@ -118,6 +128,9 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
 		ConnContext:                  func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}
+	p.server.Protocols = new(http.Protocols)
+	p.server.Protocols.SetHTTP1(true)
+	p.server.Protocols.SetUnencryptedHTTP2(true) // Intercept has taken off any TLS
 	go func() { _ = p.server.Serve(p.arrived) }()
 	return p, nil
 }
@@ -127,10 +140,10 @@ func (p *Proxy) Serve(l net.Listener) error {
 	return p.accept(l, func(conn net.Conn) { p.arrived.Add(&proxy.Conn{Conn: conn}) })
 }
 
-// Loopback lists the mirrors and model hosts on this machine's loopback. Clients
+// Loopback lists the mirrors, model hosts and MCP servers on this machine's loopback. Clients
 // dial such an address without asking a proxy, so each needs ServeDirect inside.
 func (p *Proxy) Loopback() (addresses []string) {
-	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.Places) {
+	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.Places, p.session.MCP.Places()) {
 		if place.Host == "localhost" {
 			place.Host = "127.0.0.1"
 		}
@@ -204,19 +217,22 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer p.busy.Done()
 	conn := r.Context().Value(connKey{}).(*proxy.Conn)
+	var received *request
 	err := conn.CheckFraming(r)
 	switch {
 	case err != nil:
-	case r.Method == http.MethodConnect && conn.Through == nil:
+	case r.Method == http.MethodConnect && conn.Through == nil && r.ProtoMajor == 1:
 		err = p.connect(w, r, conn)
 	default:
-		err = p.exchange(w, r, conn.Through)
+		if received, err = p.receive(r, conn.Through); err == nil {
+			err = p.exchange(w, r, received)
+		}
 	}
 	if held := new(heldError); errors.As(err, &held) {
 		err = p.await(r.Context(), w, held)
 	}
 	if err != nil {
 		p.journal.refused(err)
-		answerError(w, err)
+		answerError(w, received, err)
 	}
 }

@@ -45,6 +45,9 @@ func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
 	}
 	place := r.Place()
 	c := &countedRead{audience: p.audienceOf(place, approved)}
+	if r.notes.MCP != nil {
+		c.audience = trusted
+	}
 	r.notes.Secrets = p.secretsInHead(r, c.audience, approved.Hosts[place.Authority()].Secrets)
 	c.request = r.pared(c.audience, content)
 	read := disclosure.Read{
@@ -103,7 +106,7 @@ func (p *Proxy) unlistedPart(r *request) string {
 	if path := p.mirrors.Within(r.URL); path != r.URL.EscapedPath() {
 		part = path + "?" + r.URL.RawQuery
 	}
-	for _, listed := range slices.Concat(network.AllowWrites, network.ReadHosts) {
+	for _, listed := range slices.Concat(network.AllowWrites, network.ReadHosts, p.session.MCP.Places()) {
 		if listed.Path != "" && listed.Covers(place) {
 			part = strings.TrimPrefix(r.URL.RequestURI(), listed.Path)
 		}

@@ -36,8 +36,8 @@ func (p *Proxy) receive(r *http.Request, through *config.Place) (*request, error
 	if err != nil {
 		return nil, proxy.Refuse(http.StatusBadRequest, "the URL has a broken %%-escape")
 	}
-	req := &request{Request: inspect.Request{Method: r.Method, URL: target, Header: proxy.EndToEnd(r.Header)}}
-	req.notes = notes{Checkout: p.checkout, Mirror: p.mirrors.Places.CoverAddress(origin)}
+	req := &request{Request: inspect.Request{Method: r.Method, URL: target, Header: proxy.EndToEnd(r.Header)}, patience: p.session.Wait, present: r.Context()}
+	req.notes = notes{Checkout: p.checkout, Mirror: p.mirrors.Places.CoverAddress(origin), HTTP2: r.ProtoMajor == 2}
 	req.Header.Del("Content-Length")
 	req.Header.Del("Expect")
 	if strings.Contains(req.Header.Get("Authorization"), forgeapi.Placeholder) {
@@ -45,7 +45,9 @@ func (p *Proxy) receive(r *http.Request, through *config.Place) (*request, error
 		p.journal.missedCredential(origin, p.door.credentialFor(req.Place()) != nil)
 	}
 	if upgrade := strings.ToLower(r.Header.Get("Upgrade")); upgrade != "" && upgrade != "h2c" {
-		req.notes.tunnel = "websocket"
+		if req.notes.Tunnel = "raw"; upgrade == "websocket" && r.Method == http.MethodGet && r.ContentLength == 0 {
+			req.notes.Tunnel = "websocket"
+		}
 		req.Header.Set("Connection", "Upgrade")
 		req.Header.Set("Upgrade", r.Header.Get("Upgrade"))
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/registry"
 )
@@ -53,17 +54,16 @@ func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, er
 	case c != nil:
 		return nil, nil, errors.New("the reply is in an encoding in which escrow cannot look for its credential")
 	}
-	if c == nil {
+	switch packed := header.Get("Grpc-Encoding"); {
+	case c == nil:
 		return header, body, nil
-	}
-	header.Del("Set-Cookie") // a session is as good as the credential
-	for _, values := range header {
-		for i, value := range values {
-			values[i] = string(c.scrub([]byte(value)))
-		}
+	case packed != "" && packed != "identity":
+		return nil, nil, errors.New("the reply is compressed, so escrow cannot look for its credential; turn the client's compression off")
+	case inspect.IsGRPC(header):
+		body = proxy.GRPCFrames(body)
 	}
 	body, err := forgeapi.MaskFields(reply, &scrubber{source: body, credential: c})
-	return header, body, err
+	return c.scrubHeader(header), body, err
 }
 
 // A keptReply is the answer to a staged request. It may hold a new secret, so
@@ -72,6 +72,7 @@ type keptReply struct {
 	Version int         `json:"version"`
 	Status  int         `json:"status"`
 	Header  http.Header `json:"header"`
+	Trailer http.Header `json:"trailer,omitempty"`
 	Problem string      `json:"problem"` // why the body is missing, if it is
 }
 
@@ -90,6 +91,7 @@ func (d *Door) keepReply(id string, reply *http.Response, c *credential) error {
 	header, body, err := cleanReply(reply, c)
 	if err == nil {
 		kept.Header, err = header, d.keepBody(id, body)
+		kept.Trailer = c.scrubHeader(reply.Trailer)
 	}
 	if err != nil {
 		kept.Problem = proxy.Cause(err)

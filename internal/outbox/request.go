@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"io"
 	"maps"
 	"mime"
 	"net/http"
@@ -18,10 +19,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
 	"example.com/git-escrow/internal/text"
@@ -32,9 +35,14 @@ const stageVersion = 1
 // A request is what will be sent, apart from the credential and the idempotency key.
 type request struct {
 	inspect.Request
-	notes  notes
-	waited bool     // for a person, which it does once
-	grants []string // the nonces of those under which it is read
+	notes   notes
+	message *mcp.Message // if it is for an MCP server
+	grants  []string     // the nonces of those under which it is read
+
+	// The rest is of its client, and is not staged.
+	patience time.Duration   // how long that waits for a person, which it does once
+	present  context.Context // ends when that hangs up
+	upload   io.Reader       // the messages of a stream
 }
 
 // notes are what only the task's own process knows about a request.
@@ -54,7 +62,9 @@ type notes struct {
 	StandIns    standin.Set      `json:"stand_ins,omitempty"` // where the keys are kept that it logs in with
 	Unbound     []string         `json:"unbound,omitempty"`   // those of them that its approval binds to its host
 	Model       string           `json:"model,omitempty"`     // why it does not pass as part of a conversation, if it is for the model's host
-	tunnel      string
+	MCP         *serverNotes     `json:"mcp,omitempty"`
+	Tunnel      string           `json:"tunnel,omitempty"`
+	HTTP2       bool             `json:"http2,omitempty"` // its client spoke that
 }
 
 // head is a staged request without its body.
@@ -72,12 +82,23 @@ func (r *request) source() string { return r.Place().Origin().String() + r.shown
 func (r *request) shownPath() string { return cmp.Or(r.notes.Path, inspect.MaskedPath(r.URL)) }
 
 func (r *request) action(actor facts.Actor) ledger.Action {
-	return ledger.Action{
-		Kind: facts.KindRequest, Actor: actor, Repo: r.notes.Checkout,
-		Target:  text.Raw(r.Method + " " + r.source()),
-		Content: r.digest(r.Header, r.Body),
+	target, header := r.Method+" "+r.source(), r.Header
+	if r.notes.Tunnel != "" { // an approval is for the client's next try
+		target, header = target+"#"+r.notes.Tunnel, lasting(header)
 	}
+	return ledger.Action{Kind: facts.KindRequest, Actor: actor, Repo: r.notes.Checkout, Target: text.Raw(target + r.subject()), Content: r.digest(header, r.Body)}
 }
+
+// subject tells apart the messages to an MCP server, which all go to one URL.
+func (r *request) subject() string {
+	if r.notes.MCP == nil || r.notes.MCP.Subject == "" {
+		return ""
+	}
+	return (&url.URL{Fragment: r.notes.MCP.Subject}).String()
+}
+
+// named reports whether the user's own settings name where the request goes, which may therefore be private.
+func (r *request) named() bool { return r.notes.Mirror || r.notes.Model != "" || r.notes.MCP != nil }
 
 func (r *request) digest(header http.Header, body []byte) string {
 	sum := sha256.New()
@@ -97,10 +118,13 @@ func writeFields(sum hash.Hash, fields ...string) {
 }
 
 // fingerprint is the same for a request and its retry, in which a client makes up
-// a new date, trace id or multipart boundary.
+// a new date, trace id, multipart boundary, or id and session of MCP.
 func (r *request) fingerprint(actor facts.Actor) string {
-	header, body := r.Header.Clone(), r.Body
-	maps.DeleteFunc(header, func(name string, _ []string) bool { return volatile(strings.ToLower(name)) })
+	header, body := lasting(r.Header), r.Body
+	if r.message != nil && !r.notes.Exposed {
+		header.Del(mcp.SessionHeader)
+		body = r.message.Lasting()
+	}
 	if kind, params, _ := mime.ParseMediaType(header.Get("Content-Type")); params["boundary"] != "" {
 		header.Set("Content-Type", kind)
 		body = bytes.ReplaceAll(body, []byte("--"+params["boundary"]), []byte("--"))
@@ -110,9 +134,16 @@ func (r *request) fingerprint(actor facts.Actor) string {
 	return action.Digest()
 }
 
+// lasting returns the headers that a client sends again as they were.
+func lasting(header http.Header) http.Header {
+	header = header.Clone()
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return volatile(name) })
+	return header
+}
+
 func volatile(header string) bool {
-	switch header {
-	case "date", "user-agent", "accept-encoding", "baggage", "npm-session":
+	switch header = strings.ToLower(header); header {
+	case "date", "user-agent", "accept-encoding", "baggage", "npm-session", "sec-websocket-key":
 		return true
 	}
 	return slices.ContainsFunc([]string{"trace", "request-id", "correlation", "retry", "attempt"},
@@ -167,19 +198,27 @@ func loadFrom(dir string) (*request, error) {
 	if r.URL, err = url.Parse(string(h.URL)); err != nil {
 		return nil, errors.New("its URL is damaged")
 	}
-	r.Body, err = os.ReadFile(filepath.Join(dir, "body"))
+	if r.Body, err = os.ReadFile(filepath.Join(dir, "body")); err == nil && r.notes.MCP != nil && r.notes.MCP.Subject != "" {
+		r.message, err = mcp.Parse(r.Body, r.Header)
+	}
 	return r, err
 }
 
 // outgoing makes the request that goes on the wire.
 func (r *request) outgoing(ctx context.Context) (*http.Request, error) {
-	out, err := http.NewRequestWithContext(proxy.AllowPrivate(ctx, r.notes.Mirror || r.notes.Model != ""), r.Method, r.URL.String(), bytes.NewReader(r.Body))
+	out, err := http.NewRequestWithContext(proxy.AllowPrivate(ctx, r.named()), r.Method, r.URL.String(), bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, errors.New("the request cannot be put together")
 	}
 	out.Header = r.Header.Clone()
 	if _, set := out.Header["User-Agent"]; !set {
 		out.Header["User-Agent"] = []string{""} // or Go would add its own
+	}
+	if r.notes.HTTP2 {
+		out.ProtoMajor, out.ProtoMinor = 2, 0
+	}
+	if r.upload != nil {
+		out.Body, out.GetBody, out.ContentLength = io.NopCloser(r.upload), nil, -1
 	}
 	return out, nil
 }

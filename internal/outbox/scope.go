@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 const writeRule = "http-write"
 
 // scopeOf says what a grant for a request covers: its host if it only fetches, else its
-// method and path. There is none where something else in it decides what the server does.
+// method and path, or its MCP tool. There is none where something else in it decides what the server does.
 func scopeOf(r *request, found *facts.Request) ledger.Scope {
 	commands := found.Text != nil && len(found.Text.Commands) > 0 || found.Forge != nil && found.Forge.Commands
 	if commands || found.Override || found.Model != "" || found.Service != "" || found.Told.Relayed || found.GraphQL != nil && !found.GraphQL.Parsed {
@@ -28,16 +29,31 @@ func scopeOf(r *request, found *facts.Request) ledger.Scope {
 	if path := r.URL.EscapedPath(); path != "" && path != r.shownPath() {
 		name += fmt.Sprintf(" #%.16x", sha256.Sum256([]byte(path))) // what is masked tells one webhook from another
 	}
-	if found.GraphQL != nil && len(found.GraphQL.Mutations) > 0 {
+	rule := writeRule
+	switch _, address, _ := strings.Cut(name, " "); {
+	case found.Tunnel != "":
+		name, rule = "connections to "+address, "connection"
+	case found.MCP != nil && r.Method == http.MethodPost:
+		if r.message == nil || found.MCP.Tool != r.message.Tool || found.MCP.Method != r.message.Method { // masked
+			return ledger.Scope{}
+		}
+		what := "the tool " + found.MCP.Tool + " of"
+		if found.MCP.Tool == "" {
+			what = "each " + r.message.Subject() + " to"
+		}
+		name, rule = fmt.Sprintf("%s %s (%s)", what, found.MCP.Server, address), "mcp-call"
+	case found.GraphQL != nil && len(found.GraphQL.Mutations) > 0:
 		name += " (" + strings.Join(slices.Compact(slices.Sorted(slices.Values(found.GraphQL.Mutations))), ", ") + ")"
 	}
-	return ledger.Scope{Name: name, Rules: append([]string{writeRule}, reads.Rules...)}
+	return ledger.Scope{Name: name, Rules: append([]string{rule}, reads.Rules...)}
 }
 
 // looksLikeRead only picks a scope. If the policy takes the request for a write
 // after all, it is held by a rule that no grant for reads answers.
 func looksLikeRead(found *facts.Request) bool {
-	if found.GraphQL != nil {
+	if found.Tunnel != "" || found.MCP != nil && found.Method == http.MethodPost {
+		return false
+	} else if found.GraphQL != nil {
 		return !slices.ContainsFunc(found.GraphQL.Kinds, func(kind string) bool { return kind != "query" })
 	}
 	return found.Shape == "empty" && slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, found.Method) ||

@@ -2,12 +2,16 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"example.com/git-escrow/internal/outbox/proxy"
 )
 
 // spellings returns a secret as it is, escaped, and in base64 at each alignment.
@@ -47,6 +51,28 @@ func (c *credential) also(secrets []string) *credential {
 		return nil
 	}
 	return &credential{spellings: all}
+}
+
+// with returns a credential that takes another out of a reply too. Either may be nil.
+func (c *credential) with(other *credential) *credential {
+	if c == nil || other == nil {
+		return cmp.Or(c, other)
+	}
+	return &credential{spellings: slices.Concat(c.spellings, other.spellings)}
+}
+
+// scrubHeader takes the credential, which may be nil, out of a reply's headers.
+func (c *credential) scrubHeader(header http.Header) http.Header {
+	if c == nil {
+		return header
+	}
+	header.Del("Set-Cookie") // a session is as good as the credential
+	for _, values := range header {
+		for i, value := range values {
+			values[i] = string(c.scrub([]byte(value)))
+		}
+	}
+	return header
 }
 
 // scrub overwrites the credential in content, and keeps the length.
@@ -89,7 +115,9 @@ func (s *scrubber) Read(p []byte) (int, error) {
 		var n int
 		n, s.err = s.source.Read(p)
 		s.buffer = s.credential.scrub(append(s.buffer, p[:n]...))
-		if s.ready = len(s.buffer); !errors.Is(s.err, io.EOF) {
+		// The next message may not come until the client has all of this one.
+		frames, framed := s.source.(*proxy.Frames)
+		if s.ready = len(s.buffer); !errors.Is(s.err, io.EOF) && (!framed || !frames.Between()) {
 			s.ready -= s.credential.unfinished(s.buffer)
 		}
 	}

@@ -7,9 +7,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
+	"time"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/inspect"
+	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/process/waiting"
 )
@@ -43,8 +46,8 @@ func (s sendState) outcome() error {
 	return fmt.Errorf("%s, so it may or may not have taken effect", answer)
 }
 
-// release sends a request once, and keeps its reply.
-func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool) error {
+// release sends a request once. It keeps the reply, unless that streams to a sender that waits.
+func (d *Door) release(ctx context.Context, record *ledger.Record, to *relay) error {
 	store := d.boundary.Store()
 	var before sendState
 	sentBefore, err := store.Get(ctx, sendBucket, record.ID, &before)
@@ -58,8 +61,13 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool)
 		}
 		return fmt.Errorf("%w: nothing was sent: %w", boundary.ErrRefused, errors.Join(cause, d.forget(context.WithoutCancel(ctx), record.ID)))
 	}
-	sending, cancel := context.WithTimeout(ctx, d.boundary.Settings().Network.ReplyWait.Duration)
-	defer cancel()
+	sending, cancel := context.WithCancelCause(ctx)
+	late := time.AfterFunc(d.boundary.Settings().Network.ReplyWait.Duration, func() { cancel(context.DeadlineExceeded) })
+	defer func() {
+		if late.Stop(); to == nil || to.reply == nil {
+			cancel(nil)
+		}
+	}()
 	var connected atomic.Bool
 	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	r, out, c, err := d.outgoing(sending, record)
@@ -69,21 +77,29 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, relayed bool)
 	if err != nil {
 		return unsent(err)
 	}
-	state := sendState{Version: sendVersion, Relayed: relayed}
+	state := sendState{Version: sendVersion, Relayed: to != nil}
 	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendBucket, record.ID, state)); err != nil {
 		return unsent(err)
 	}
 	defer waiting.For(ctx, r.Place().Authority()+" to answer")()
-	reply, err := d.network.NewClient(true).Do(out)
+	reply, c, err := d.roundTrip(d.network.NewClient(true), r, out, c) //nolint:bodyclose // below, or by the relay
+	if err == nil && r.message.Asks() {
+		reply, c, err = d.finishCall(sending, r, reply, c, to != nil) //nolint:bodyclose // likewise
+	}
 	if err != nil && !connected.Load() {
 		return unsent(proxy.CannotReach(r.Place(), err))
 	} else if err != nil {
 		return fmt.Errorf("%w (%s)", state.outcome(), proxy.Cause(err))
 	}
-	defer reply.Body.Close()
 	// The status is known, whatever becomes of the rest of the reply.
 	state.Status = reply.StatusCode
 	_ = store.Put(context.WithoutCancel(ctx), sendBucket, record.ID, state)
+	if to != nil && (mcp.Streams(reply.Header) || inspect.IsGRPC(reply.Header)) {
+		to.reply, to.login = reply, c
+		context.AfterFunc(to.present, func() { cancel(nil) })
+		return state.outcome()
+	}
+	defer reply.Body.Close()
 	_ = d.keepReply(record.ID, reply, c)
 	return state.outcome()
 }

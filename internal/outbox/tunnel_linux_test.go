@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
@@ -8,6 +9,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/net/websocket"
+
+	"example.com/git-escrow/internal/approvers"
+	"example.com/git-escrow/internal/ledger"
 )
 
 // echo answers an upgrade, and then sends back what it gets.
@@ -25,7 +33,7 @@ func TestTunnelsAreRefusedAndCounted(t *testing.T) {
 	live := w.serve("https://live.test", echo)
 	w.allowing("", live)
 	r := w.start(Session{})
-	r.expect(403, "allow_tunnels", "GET", live.url, "", "Connection: Upgrade", "Upgrade: websocket")
+	r.expect(403, "allow_tunnels", "GET", live.url, "", "Connection: Upgrade", "Upgrade: tcp")
 	_, reader := r.dial("CONNECT %[1]s HTTP/1.1\r\nHost: %[1]s\r\n\r\nSSH-2.0-client\r\n", live.host)
 	r.statusFrom(reader)
 	if rest, _ := io.ReadAll(reader); len(rest)+len(live.seen())+len(w.lookups) > 0 {
@@ -33,6 +41,79 @@ func TestTunnelsAreRefusedAndCounted(t *testing.T) {
 	}
 	if notices := strings.Join(r.Notices(), "\n"); !strings.Contains(notices, "refused 2 tunnels to "+live.host) {
 		t.Errorf("notices: %s", notices)
+	}
+}
+
+// socket opens a WebSocket with a real client.
+func (r *run) socket(s *standIn) (*websocket.Conn, error) {
+	conn, reader := r.dial("CONNECT %[1]s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", s.host)
+	r.statusFrom(reader)
+	settings, err := websocket.NewConfig("wss://"+s.host+"/live", s.url)
+	r.must(err)
+	trust := r.client.Transport.(*http.Transport).TLSClientConfig.Clone()
+	trust.ServerName = settings.Location.Hostname()
+	return websocket.NewClient(settings, tls.Client(conn, trust))
+}
+
+func TestAWebSocketIsAHeldConnection(t *testing.T) {
+	w := newWorld(t)
+	live := w.serve("https://live.test", websocket.Handler(func(conn *websocket.Conn) {
+		for message := ""; websocket.Message.Receive(conn, &message) == nil; {
+			_ = websocket.Message.Send(conn, conn.Request().Header.Get("Authorization")+message)
+		}
+	}).ServeHTTP)
+	token := noise(24)
+	w.env = append(w.env, "LIVE_TOKEN="+token)
+	w.withSecret("app.log")
+	w.allowing(fmt.Sprintf("[[credentials]]\nhost = '%s'\nenv = 'LIVE_TOKEN'", live.host), live)
+	talks := func(conn *websocket.Conn, err error) bool {
+		var got string
+		return err == nil && websocket.Message.Send(conn, "hello "+token[:1]) == nil && websocket.Message.Receive(conn, &got) == nil &&
+			got == "Bearer "+strings.Repeat("*", len(token))+"hello "+token[:1]
+	}
+	r := w.start(Session{})
+	if talks(r.socket(live)) || talks(r.socket(live)) || len(w.held()) != 1 || len(live.seen())+len(w.lookups) > 0 {
+		t.Fatalf("%q are held, and the server saw %q", w.held(), live.seen())
+	}
+	w.approve(w.nextHeld(), ledger.Held)
+	if !talks(r.socket(live)) || talks(r.socket(live)) {
+		t.Fatal("an approval did not open just one connection")
+	}
+	w.remember(w.nextHeld(), approvers.ForTask)
+	first, err := r.socket(live)
+	if !talks(first, err) || !talks(r.socket(live)) || !talks(r.socket(live)) {
+		t.Fatal("a grant did not open every connection")
+	}
+	if w.read("app.log"); talks(first, nil) {
+		t.Error("a connection went on after the task had read a secret")
+	}
+
+	// Whoever approves it now is told of the label.
+	patient := r.session
+	patient.Wait = time.Minute
+	r.end()
+	r.session = patient
+	r, talked := w.resume(r), make(chan bool)
+	go func() { talked <- talks(r.socket(live)) }()
+	if w.approveListener(); !<-talked {
+		t.Error("a client that waited did not get its connection")
+	}
+	w.start(Session{Atomic: true}).expect(403, "an atomic task cannot wait", "GET", live.url, "", "Connection: Upgrade", "Upgrade: websocket")
+}
+
+func TestAfterASecretOnlyToolsThatKeepToThemselvesPass(t *testing.T) {
+	w := newWorld(t)
+	server, no := w.serveTools(sdk.StreamableHTTPOptions{}), false
+	server.add("count", &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: &no}, nil)
+	token := w.withSecret("app.log")
+	w.listing(server)
+	r := w.start(Session{})
+	w.read("app.log")
+	a := r.agent(server, withSessions, nil)
+	a.call("ran count", "count", `{}`)
+	a.call("after-secret", "find_issue", `{}`)
+	if a.call("holds a secret that the task read", "count", `{"words": "`+token+`"}`); server.ran() != "count" || len(w.stored(token)) > 0 {
+		t.Errorf("the server ran %s, and %q hold the secret", server.ran(), w.stored(token))
 	}
 }
 

@@ -21,7 +21,7 @@ func (h *heldError) Error() string { return "the request is held as " + h.action
 
 // stopped answers a request that has not landed, unless its client is to wait.
 func (p *Proxy) stopped(w http.ResponseWriter, r *request, record *ledger.Record, shared bool) error {
-	if record.State != ledger.Held || p.session.Wait == 0 || p.session.Atomic || r.waited {
+	if record.State != ledger.Held || r.patience <= 0 || p.session.Atomic {
 		p.answerStopped(w, r, record)
 		return nil
 	}
@@ -31,8 +31,8 @@ func (p *Proxy) stopped(w http.ResponseWriter, r *request, record *ledger.Record
 
 // await answers a held request once a person has decided, or its time is up.
 func (p *Proxy) await(ctx context.Context, w http.ResponseWriter, held *heldError) error {
-	r, book, patience := held.request, p.door.boundary.Ledger(), p.session.Wait
-	if r.waited = true; len(r.Body) > largeBody {
+	r, book, patience := held.request, p.door.boundary.Ledger(), held.request.patience
+	if r.patience = 0; len(r.Body) > largeBody {
 		select {
 		case p.largeWaits <- struct{}{}:
 			defer func() { <-p.largeWaits }()
@@ -42,6 +42,13 @@ func (p *Proxy) await(ctx context.Context, w http.ResponseWriter, held *heldErro
 	}
 	waiting, stop := context.WithTimeout(ctx, patience)
 	defer stop()
+	if approved, err := p.listen(waiting, held); err != nil {
+		return err
+	} else if approved && ctx.Err() == nil {
+		return p.proposeAndAnswer(context.WithoutCancel(ctx), w, r, r.fingerprint(p.session.Actor))
+	} else if approved && r.notes.Tunnel == "" { // the client left just as it was approved, and its retry finds the reply
+		_, _ = p.propose(context.WithoutCancel(ctx), p.door, r, r.fingerprint(p.session.Actor)) // or it stays held, and approved
+	}
 	record, err := book.Wait(waiting, held.action)
 	if record != nil && record.State == ledger.Admitted { // approved at the last moment
 		sending, stop := context.WithTimeout(ctx, p.door.boundary.Settings().Network.ReplyWait.Duration)
@@ -60,6 +67,8 @@ func (p *Proxy) await(ctx context.Context, w http.ResponseWriter, held *heldErro
 			return err
 		}
 		return p.readOrHold(ctx, w, r)
+	case r.notes.Tunnel != "" && record.State == ledger.Released: // another connection has used the approval
+		return p.stage(context.WithoutCancel(ctx), w, r)
 	case !held.shared && (record.State == ledger.Released || record.State == ledger.Failed && p.door.hasReply(record.ID)):
 		// The task has its reply now, so the same request again is a new one.
 		if err := p.forgetRetries(ctx, record); err != nil {

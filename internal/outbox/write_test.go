@@ -149,7 +149,7 @@ func TestAChangedStageIsNotSent(t *testing.T) {
 	w.must(err)
 	w.must(os.WriteFile(filepath.Join(dir, "body"), []byte("other"), 0o600))
 	_, approveErr := w.tryApprove(record.ID)
-	if releaseErr := w.door.release(t.Context(), record, false); approveErr == nil || releaseErr == nil || len(api.seen()) > 0 {
+	if releaseErr := w.door.release(t.Context(), record, nil); approveErr == nil || releaseErr == nil || len(api.seen()) > 0 {
 		t.Errorf("approve: %v; release: %v; the server saw %q", approveErr, releaseErr, api.seen())
 	}
 }

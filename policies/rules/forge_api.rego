@@ -2,6 +2,7 @@ package escrow.rules.forge_api
 
 import data.escrow.lib
 import data.escrow.lib.http
+import data.escrow.lib.mcp
 
 request := input.request
 
@@ -24,6 +25,14 @@ findings contains lib.advise(lib.deny("forge-bypass", {}, message), "take that o
 	some row in data.tables.forge_bypass_commands
 	escrow.match_name(after_first(row), replace(trim_prefix(command, "/"), " ", ":"))
 	message := sprintf("%s would go around the diff policy: %q in its text %s", [http.name, command, effects[row[0]]])
+}
+
+findings contains lib.advise(lib.deny("forge-bypass", {}, message), "commit the change and push it with git, or ask a person to do this") if {
+	some row in data.tables.forge_bypass_tools
+	request.mcp.tool in array.slice(row, 1, count(row))
+	some name in ["repo", "project_id"]
+	request.mcp.arguments[name]
+	message := sprintf("%s would go around the diff policy: it %s", [mcp.name, effects[row[0]]])
 }
 
 effects := {

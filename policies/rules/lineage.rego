@@ -2,6 +2,7 @@ package escrow.rules.lineage
 
 import data.escrow.lib
 import data.escrow.lib.http
+import data.escrow.lib.mcp
 
 # METADATA
 # title: after-secret
@@ -31,6 +32,7 @@ listed_read if {
 	http.read
 	http.listed
 	not input.request.told.relayed
+	not mcp.passes_on
 }
 
 # The first one alone, so that the finding stays the same as the task reads on.

@@ -2,6 +2,7 @@ package escrow.rules.requests
 
 import data.escrow.lib
 import data.escrow.lib.http
+import data.escrow.lib.mcp
 
 request := input.request
 
@@ -11,7 +12,34 @@ request := input.request
 # custom:
 #   verdict: hold
 #   locked: true
-findings contains lib.hold("http-write", {}, concat("", [http.name, " is a write", why])) if waits
+findings contains lib.hold("http-write", {}, concat("", [http.name, " is a write", why])) if {
+	waits
+	not to_tools
+}
+
+# METADATA
+# title: mcp-call
+# description: A call to an MCP server waits, unless the server marks its tool read-only and it names no URL that the task may not read. Set-up and listings pass.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("mcp-call", {}, concat(" ", [mcp.name, why_call])) if {
+	waits
+	to_tools
+}
+
+to_tools if {
+	request.method == "POST"
+	request.mcp
+}
+
+why_call := "could fetch a URL that the task may not read by itself" if {
+	request.mcp.fetches
+} else := "may change something" if {
+	request.mcp.tool == ""
+} else := "is not marked read-only" if {
+	request.mcp.annotations.listed
+} else := "is not in its list, so it may change something"
 
 waits if {
 	write
@@ -87,18 +115,36 @@ findings contains lib.hold("unlisted-read", {}, concat(" ", [http.name, "reads a
 
 # METADATA
 # title: tunnel
-# description: A WebSocket or a raw connection cannot be staged, so it is refused unless its host is in network.allow_tunnels.
+# description: A connection that is not HTTP cannot be staged, so it is refused unless its host is in network.allow_tunnels.
 # custom:
 #   verdict: deny
 #   locked: true
 findings contains lib.advise(lib.deny("tunnel", {}, message), next) if {
-	tunnel
+	request.tunnel == "raw"
 	not request.listed.tunnels
-	message := concat(" ", ["a WebSocket or a raw connection to", request.host, "cannot be staged"])
+	message := concat(" ", ["a raw connection to", request.host, "cannot be staged"])
 	next := sprintf("the operator can add %q to allow_tunnels under [network]", [request.host])
 }
 
-tunnel if request.tunnel in {"websocket", "raw"}
+tunnel if request.tunnel in {"websocket", "stream", "raw"}
+
+# METADATA
+# title: connection
+# description: What goes through a WebSocket or a stream of gRPC cannot be staged, so a person allows the connection, unless its host is in network.allow_tunnels.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("connection", {}, message) if {
+	connection_waits
+	message := sprintf("%s to %s%s can carry anything, both ways", [connections[request.tunnel], request.host, substring(request.path, 0, 200)])
+}
+
+connections := {"websocket": "a WebSocket", "stream": "a stream of gRPC"}
+
+connection_waits if {
+	connections[request.tunnel]
+	not request.listed.tunnels
+}
 
 # METADATA
 # title: known-secret
@@ -125,7 +171,7 @@ findings contains lib.hold("request-secret", {}, sprintf("the body holds a secre
 
 findings contains lib.hold("request-secret", {}, sprintf("the URL or a header holds a secret (%s)", [format])) if {
 	some format in request.head_secrets
-	write
+	not http.read
 }
 
 # METADATA
@@ -162,6 +208,8 @@ findings contains lib.hold("learned-destination", {}, message) if {
 }
 
 waits_anyway if waits
+
+waits_anyway if connection_waits
 
 waits_anyway if {
 	"secret" in input.task.labels

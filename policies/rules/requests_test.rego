@@ -99,8 +99,34 @@ test_limited_reads if {
 }
 
 test_tunnels if {
-	found({"tunnel": "websocket"}) == {"tunnel deny"}
+	found({"tunnel": "websocket"}) == {"connection hold"}
+	found({"method": "POST", "tunnel": "stream", "listed": {"writes": true}}) == {"connection hold"}
+	found({"tunnel": "websocket", "head_secrets": ["github-token"]}) == {"connection hold", "request-secret hold"}
+	found({"tunnel": "websocket", "listed": {"tunnels": true}}) == set()
+	found({"method": "CONNECT", "tunnel": "raw"}) == {"tunnel deny"}
 	found({"method": "CONNECT", "tunnel": "raw", "listed": {"tunnels": true}}) == set()
+}
+
+to_server(message) := found(object.union(post, {"mcp": object.union({"server": "tracker", "method": "", "tool": ""}, message)}))
+
+read_only := {"method": "tools/call", "tool": "find", "annotations": {"read_only": true}, "fetches": false}
+
+test_mcp_reads_pass if {
+	every message in [read_only, {"method": "initialize"}, {"method": "resources/read", "fetches": false}, {"answer": "bare"}] {
+		to_server(message) == set()
+	}
+	found({"method": "DELETE", "mcp": {"method": ""}}) == set()
+}
+
+test_other_mcp_messages_wait if {
+	cases := [
+		object.union(read_only, {"annotations": {"read_only": false}}), object.union(read_only, {"fetches": true}),
+		object.remove(read_only, ["annotations"]), object.remove(read_only, ["fetches"]),
+		{"method": "tasks/cancel"}, {"method": "upkeep"}, {"answer": "content"}, {},
+	]
+	every message in cases {
+		to_server(message) == {"mcp-call hold"}
+	}
 }
 
 test_a_known_secret_is_denied_even_in_a_read if found({"secrets": ["known-value"]}) == {"known-secret deny"}

@@ -51,7 +51,7 @@ func (r *Request) Content(limit config.Size) ([]byte, error) {
 	content := r.Body
 	codings := strings.FieldsFunc(strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ",")),
 		func(c rune) bool { return c == ',' || c == ' ' })
-	if len(codings) > 3 {
+	if packed := r.Header.Get("Grpc-Encoding"); len(codings) > 3 || packed != "" && packed != "identity" && len(content) > 0 {
 		return r.Body, ErrUnreadable
 	}
 	for _, coding := range slices.Backward(codings) {

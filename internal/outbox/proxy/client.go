@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"sync"
 	"time"
 
 	"example.com/git-escrow/internal/config"
@@ -15,13 +16,54 @@ import (
 // A Client sends requests under the address guard. It follows no redirect.
 type Client struct {
 	network   *Network
-	transport *http.Transport
+	forWrites bool
+
+	mu    sync.Mutex
+	pools map[pool]*http.Transport
+}
+
+// A pool holds connections that can stand in for each other. One that was opened for
+// a named URL must not carry a request to another path that the guard would refuse.
+type pool struct {
+	named bool
+	http2 string // the scheme, if the request is in HTTP/2
 }
 
 // NewClient makes a client. One for writes keeps no connection, because
 // net/http sends a request again by itself when a kept one turns out closed.
 func (n *Network) NewClient(forWrites bool) *Client {
-	transport := &http.Transport{
+	return &Client{network: n, forWrites: forWrites, pools: map[pool]*http.Transport{}}
+}
+
+func (c *Client) transport(out *http.Request) *http.Transport {
+	var key pool
+	if key.named, _ = out.Context().Value(reachKey{}).(bool); out.ProtoMajor == 2 {
+		key.http2 = out.URL.Scheme
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pools[key] == nil {
+		if c.pools[key] = c.network.newTransport(c.forWrites); key.http2 != "" {
+			c.network.speakHTTP2(c.pools[key], key.http2)
+		}
+	}
+	return c.pools[key]
+}
+
+// speakHTTP2 has a transport offer HTTP/2 over TLS, and assume it without. An upstream proxy gives it a tunnel.
+func (n *Network) speakHTTP2(t *http.Transport, scheme string) {
+	t.Proxy, t.Protocols = nil, new(http.Protocols)
+	t.Protocols.SetHTTP1(scheme == "https")
+	t.Protocols.SetHTTP2(scheme == "https")
+	t.Protocols.SetUnencryptedHTTP2(scheme != "https")
+	t.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
+		host, port, _ := net.SplitHostPort(address)
+		return n.Open(ctx, config.Place{Scheme: scheme, Host: host, Port: port})
+	}
+}
+
+func (n *Network) newTransport(forWrites bool) *http.Transport {
+	return &http.Transport{
 		Proxy: func(r *http.Request) (*url.URL, error) {
 			via, _ := r.Context().Value(upstreamKey{}).(*url.URL)
 			return via, nil
@@ -47,9 +89,9 @@ func (n *Network) NewClient(forWrites bool) *Client {
 		MaxIdleConnsPerHost:   32,
 		IdleConnTimeout:       time.Minute,
 	}
-	return &Client{network: n, transport: transport}
 }
 
+// Do sends a request, in HTTP/2 if its ProtoMajor says so.
 func (c *Client) Do(out *http.Request) (*http.Response, error) {
 	via, err := c.network.route(out.Context(), config.PlaceOf(out.URL))
 	if err != nil {
@@ -63,7 +105,7 @@ func (c *Client) Do(out *http.Request) (*http.Response, error) {
 			}
 		},
 	})
-	reply, err := c.transport.RoundTrip(out.WithContext(ctx))
+	reply, err := c.transport(out).RoundTrip(out.WithContext(ctx))
 	if err == nil && under != nil && reply.Body != http.NoBody && reply.StatusCode != http.StatusSwitchingProtocols {
 		reply.Body = greedyBody{reply.Body, under}
 	}

@@ -53,6 +53,9 @@ func (c *Conn) CloseWrite() error { return CloseWrite(c.Conn) }
 // where it is going. A header or a body can repeat the request line, so every
 // head that starts with it is checked.
 func (c *Conn) CheckFraming(r *http.Request) (err error) {
+	if r.ProtoMajor == 2 { // its frames say it once
+		return nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for rest, found := c.recent, true; found && err == nil; {

@@ -30,7 +30,7 @@ func (a *Authority) Intercept(conn net.Conn, place config.Place, wait time.Durat
 	if place.Scheme = "http"; err == nil && start[0] == tlsHandshake {
 		place.Scheme = "https"
 		conn, start, err = peek(batchedServer(conn, &tls.Config{
-			NextProtos:                  []string{"http/1.1"},
+			NextProtos:                  []string{"http/1.1", "h2"}, // the first is faster here, so h2 is for clients that need it
 			DynamicRecordSizingDisabled: true,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 				if place.Loopback() && hello.ServerName == "localhost" {
@@ -45,7 +45,7 @@ func (a *Authority) Intercept(conn net.Conn, place config.Place, wait time.Durat
 		return nil, ErrNotHTTP // it waits for a server that speaks first
 	case err != nil:
 		return nil, err
-	case strings.Trim(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ ") != "" || start == "PRI ":
+	case strings.Trim(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ ") != "":
 		return nil, ErrNotHTTP
 	}
 	if err := conn.SetDeadline(time.Time{}); err != nil {

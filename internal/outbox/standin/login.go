@@ -31,6 +31,7 @@ type Tokens struct {
 	Refresh   string `toml:"refresh"`
 	ID        string `toml:"id"`
 	Expires   string `toml:"expires"`   // milliseconds since 1970; without it, the access token is a JWT that says
+	Seconds   bool   `toml:"seconds"`   // Expires counts seconds instead
 	Refreshed string `toml:"refreshed"` // the time of the last refresh, at the top of the file
 }
 
@@ -81,7 +82,7 @@ func (l *Login) Refresh(ctx context.Context, locks string, exchange func(refresh
 	if tokens.Text(l.Tokens.Refresh) == "" {
 		return Grant{}, fmt.Errorf("%q holds no login any more; sign in outside the task", l.File)
 	}
-	if time.Until(l.expiry(tokens)) < refreshAhead || l.rejected.Load() == tokens.Text(l.Tokens.Access) {
+	if time.Until(l.Expiry(tokens)) < refreshAhead || l.rejected.Load() == tokens.Text(l.Tokens.Access) {
 		if tokens, err = l.renew(file, exchange); err != nil {
 			return Grant{}, err
 		}
@@ -93,7 +94,7 @@ func (l *Login) Refresh(ctx context.Context, locks string, exchange func(refresh
 		return l.Source(field).StandIn(tokens.Text(field))
 	}
 	grant := Grant{Access: standIn(l.Tokens.Access), Refresh: standIn(l.Tokens.Refresh), ID: standIn(l.Tokens.ID), Type: "Bearer"}
-	if left := time.Until(l.expiry(tokens)); left > 0 {
+	if left := time.Until(l.Expiry(tokens)); left > 0 {
 		grant.ExpiresIn = json.Number(fmt.Sprint(int64(left.Seconds())))
 	}
 	return grant, nil
@@ -125,7 +126,7 @@ func (l *Login) renew(file Fields, exchange func(string) (Grant, error)) (Fields
 		}
 	}
 	if seconds, err := grant.ExpiresIn.Float64(); err == nil && l.Tokens.Expires != "" {
-		tokens[l.Tokens.Expires] = json.Number(fmt.Sprint(time.Now().UnixMilli() + int64(seconds*1000)))
+		tokens[l.Tokens.Expires] = json.Number(fmt.Sprint((time.Now().UnixMilli() + int64(seconds*1000)) / l.Tokens.unit()))
 	}
 	if l.Tokens.Refreshed != "" {
 		file[l.Tokens.Refreshed] = time.Now().UTC().Format(time.RFC3339)
@@ -133,11 +134,19 @@ func (l *Login) renew(file Fields, exchange func(string) (Grant, error)) (Fields
 	return tokens, durable.Replace(path, file.JSON())
 }
 
-// expiry is when the access token ends. If nothing says so, it is long past.
-func (l *Login) expiry(tokens Fields) time.Time {
+// unit is how many milliseconds Expires counts as one.
+func (t Tokens) unit() int64 {
+	if t.Seconds {
+		return 1000
+	}
+	return 1
+}
+
+// Expiry is when the access token ends. If nothing says so, it is the start of 1970.
+func (l *Login) Expiry(tokens Fields) time.Time {
 	if written, ok := tokens[l.Tokens.Expires].(json.Number); ok {
-		milliseconds, _ := written.Float64()
-		return time.UnixMilli(int64(milliseconds))
+		count, _ := written.Float64()
+		return time.UnixMilli(int64(count) * l.Tokens.unit())
 	}
 	var says struct{ Exp float64 }
 	payload, _ := claims(tokens.Text(l.Tokens.Access))

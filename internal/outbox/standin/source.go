@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -83,9 +84,7 @@ func ParseFields(name string, content []byte) (Fields, error) {
 	if content = text.Normalize(content); filepath.Ext(name) == ".toml" {
 		err = toml.Unmarshal(content, &fields)
 	} else {
-		decoder := json.NewDecoder(bytes.NewReader(jsonc.ToJSON(content)))
-		decoder.UseNumber()
-		err = decoder.Decode(&fields)
+		fields, err = parseJSON(jsonc.ToJSON(content))
 	}
 	if err != nil { // the parser's words may quote a secret
 		return nil, fmt.Errorf("%q is not well formed", name)
@@ -94,6 +93,23 @@ func ParseFields(name string, content []byte) (Fields, error) {
 		fields = Fields{}
 	}
 	return fields, nil
+}
+
+// listMark is among the fields of a file that is one list. The others are named by their place in it.
+const listMark = "\x00list"
+
+func parseJSON(content []byte) (fields Fields, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	if decoder.UseNumber(); !bytes.HasPrefix(bytes.TrimSpace(content), []byte("[")) {
+		err = decoder.Decode(&fields)
+		return fields, err
+	}
+	var list []any
+	err, fields = decoder.Decode(&list), Fields{listMark: true}
+	for i, item := range list {
+		fields[strconv.Itoa(i)] = item
+	}
+	return fields, err
 }
 
 // ReadFields reads a file that its owner may be rewriting in place.
@@ -156,6 +172,14 @@ func (f Fields) Put(path []string, value any) {
 
 // JSON returns the fields as the content of a file.
 func (f Fields) JSON() []byte {
-	content, _ := json.MarshalIndent(f, "", "  ") // what was decoded can be encoded
+	whole := any(f)
+	if f[listMark] == true {
+		list := make([]any, len(f)-1)
+		for i := range list {
+			list[i] = f[strconv.Itoa(i)]
+		}
+		whole = list
+	}
+	content, _ := json.MarshalIndent(whole, "", "  ") // what was decoded can be encoded
 	return append(content, '\n')
 }

@@ -76,7 +76,7 @@ func outcome(r *ledger.Record) (string, error) {
 	case r.State == ledger.Released:
 		return fmt.Sprintf("released %s: %s", r.Short(), display.What(r)), nil
 	case r.State == ledger.Admitted, r.State == ledger.Held && (r.Reason == "" || r.LeftToPusher):
-		return fmt.Sprintf("approved %s; the same push now goes through, once", r.Short()), nil
+		return fmt.Sprintf("approved %s; %s", r.Short(), display.AfterApproval(r)), nil
 	}
 	return "", fmt.Errorf("%s is %s: %s", r.Short(), r.State, r.Reason)
 }

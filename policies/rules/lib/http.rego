@@ -1,6 +1,8 @@
 # Sorts HTTP requests into reads and writes. Whatever is not shown to be a read is a write.
 package escrow.lib.http
 
+import data.escrow.lib.mcp
+
 request := input.request
 
 # "POST example.com/path", for a message.
@@ -27,6 +29,8 @@ reading if {
 		kind == "query"
 	}
 }
+
+reading if mcp.reads
 
 reading if {
 	request.method == "POST"
@@ -74,3 +78,5 @@ listed if request.listed.reads
 listed if request.listed.credential
 
 listed if request.listed.writes
+
+listed if request.mcp
