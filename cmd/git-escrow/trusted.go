@@ -19,8 +19,8 @@ func trustedCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:        "trusted",
 		Usage:       "list the hosts that approvals have trusted with this checkout's reads, or revoke one",
-		Description: "Each line has the approved read and the host. Nothing that a task's reads tell such a host is counted.",
-		Flags:       []cli.Flag{&cli.StringFlag{Name: "revoke", Usage: "make `HOST` a stranger again"}},
+		Description: "Each line has the approved request, the host, and the secrets that may go there. Nothing that a task's reads tell such a host is counted. A repository in the list may be fetched with your login.",
+		Flags:       []cli.Flag{&cli.StringFlag{Name: "revoke", Usage: "make `HOST` a stranger again, or end the fetches of a repository"}},
 		Action:      withOpen(runTrusted),
 	}}
 }
@@ -31,7 +31,10 @@ func runTrusted(c *cli.Context, b *boundary.Boundary) error {
 		return err
 	}
 	if c.IsSet("revoke") {
-		host := strings.ToLower(strings.TrimSpace(c.String("revoke")))
+		host := strings.TrimSpace(c.String("revoke"))
+		if !strings.Contains(host, "/") { // a repository's path has its own letter case
+			host = strings.ToLower(host)
+		}
 		if err := disclosure.Revoke(c.Context, b.Store(), checkout.Root, host, approvers.LocalPerson()); err != nil {
 			return err
 		}

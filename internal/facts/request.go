@@ -23,6 +23,7 @@ type Request struct {
 	Told        Told     `json:"told" doc:"What it would tell a stranger, if it is a read."`
 
 	LearnedFrom string `json:"learned_from" doc:"The fetched URL in whose text the task first met this destination, if any."`
+	Repository  string `json:"repository,omitempty" doc:"Another repository on the checkout's forge, if it asks to fetch that with the user's login."`
 	Model       string `json:"model,omitempty" doc:"Why it does not pass as part of a conversation, if it is for the model's host. It is then a write."`
 
 	Listed  Listed     `json:"listed" doc:"What the operator's and the user's settings say of the destination."`

@@ -153,3 +153,22 @@ func FetchedName(remote string) string {
 	}
 	return strings.TrimSuffix(strings.TrimRight(remote, "/"), ".git")
 }
+
+// ForgeOf returns a remote's URL up to its path, and the starts of the URLs that
+// lead to the same server over SSH. Both are empty unless it is reached by HTTP or SSH.
+func ForgeOf(remote string) (start string, overSSH []string) {
+	a := parseAddress(remote)
+	if a.host == "" || a.scheme != "ssh" && a.scheme != "http" && a.scheme != "https" {
+		return "", nil
+	}
+	if start = strings.TrimSuffix(remote, strings.TrimPrefix(a.path, "/")); a.path == "/" && !strings.HasSuffix(start, "/") {
+		start += "/"
+	}
+	if a.scheme == "ssh" {
+		overSSH = append(overSSH, start)
+	}
+	if !strings.Contains(a.host, ":") && (a.scheme == "https" || a.user == "git" && (a.relative || strings.Contains(remote, "://"))) {
+		overSSH = append(overSSH, "git@"+a.host+":", "ssh://git@"+a.host+"/", "git+ssh://git@"+a.host+"/")
+	}
+	return start, overSSH
+}

@@ -88,6 +88,8 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 	place := r.Place().Authority()
 	status, state, lines := http.StatusForbidden, string(record.State), display.Explain(record, place)
 	switch {
+	case record.State == ledger.Held && r.notes.Repository != "":
+		lines = append(lines, "after that, fetch it again")
 	case record.State == ledger.Held && p.session.Atomic:
 		state, lines = "staged", stagedLines(record, place)
 		// To a read, 202 would pass these lines off as the content.
@@ -98,7 +100,7 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 		lines[len(lines)-1] = "connect again once a person has run: git escrow approve " + record.Short()
 	case record.State == ledger.Held && r.message.Asks():
 		lines = append(lines, "after that, the same call gets its result and is not sent twice")
-	case record.State == ledger.Held && (hasRule(record.Decision, limitRule) || hasRule(record.Decision, secretRule)):
+	case record.State == ledger.Held && (hasRule(record.Decision, limitRule) || hasRule(record.Decision, secretRule) || len(record.Findings) == 1 && hasRule(record.Decision, bindRule)):
 		lines = append(lines, "after that, make the request again")
 	case record.State == ledger.Held:
 		lines = append(lines, "after that, the same request gets the server's reply and is not sent twice")

@@ -11,8 +11,8 @@ import (
 	"example.com/git-escrow/internal/outbox/registry"
 )
 
-// exchange answers one request. After an error nothing has been written to w.
-func (p *Proxy) exchange(w http.ResponseWriter, in *http.Request, r *request) error {
+// forward answers one request. After an error nothing has been written to w.
+func (p *Proxy) forward(w http.ResponseWriter, in *http.Request, r *request) error {
 	ctx := in.Context()
 	if p.noteServer(r); r.notes.MCP == nil {
 		if answered, err := p.toModel(w, in, r); answered {
@@ -105,6 +105,9 @@ func (p *Proxy) read(ctx context.Context, w http.ResponseWriter, r *request, cou
 		return err
 	}
 	defer reply.Body.Close()
+	if r.fetchesNeighbour && reply.StatusCode == http.StatusUnauthorized {
+		return errSignIn
+	}
 	return p.relay(ctx, w, r, reply, c)
 }
 

@@ -24,6 +24,7 @@ func (d *Door) facts(r *request) (*facts.Request, error) {
 		HasQuery: r.URL.RawQuery != "", Size: int64(len(r.Body)), Shape: r.Shape(content),
 		Tunnel: r.notes.Tunnel, LearnedFrom: r.notes.LearnedFrom, GraphQL: r.GraphQL(content).Facts(),
 		MCP: describeMessage(r), Model: r.notes.Model, Override: r.Overrides(), HeadSecrets: r.notes.Secrets, Told: r.notes.Told, Unbound: r.notes.Unbound,
+		Repository: r.notes.Repository,
 		Listed: facts.Listed{
 			Registry:   r.notes.Mirror || registry.IsPublic(place.Authority()),
 			Reads:      settings.Network.ReadHosts.Cover(place),

@@ -68,6 +68,10 @@ func (d *Door) showNeighbours(ctx context.Context, out io.Writer, record *ledger
 }
 
 func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
+	if r.notes.Repository != "" {
+		fmt.Fprintf(out, "git fetch %s\n(escrow fetches it with your login; the task can read all of it, and push nothing)\n", r.source())
+		return
+	}
 	target := r.source()
 	if r.URL.RawQuery != "" {
 		target += "?" + maskedQuery(r.URL.RawQuery)

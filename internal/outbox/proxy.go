@@ -34,6 +34,8 @@ type Session struct {
 	Wait    time.Duration // how long a held request keeps its client waiting for a person
 	Lineage *lineage.Tracker
 	Remotes []forgeapi.Remote
+	// Neighbours may be nil.
+	Neighbours Neighbours
 	// StandIns are swapped in any request to their places that the policy lets go.
 	StandIns standin.Set
 	// InFiles returns those of the checkout's files, which change while a task runs. It may be nil.

@@ -189,17 +189,16 @@ func hasRule(decision facts.Decision, rule string) bool {
 
 // trustHost gives the trust that comes with people's approval of a held read.
 func (d *Door) trustHost(ctx context.Context, record *ledger.Record, r *request) (err error) {
-	if len(record.Approvers) == 0 || len(record.Origins) > 0 {
-		return nil
+	grant := func(rule, host string, secrets []string) {
+		if err == nil && len(record.Approvers) > 0 && hasRule(record.Decision, rule) {
+			err = disclosure.Grant(ctx, d.boundary.Store(), record, host, secrets)
+		}
 	}
-	if hasRule(record.Decision, limitRule) {
-		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.notes.Told.Host, nil)
+	if len(record.Origins) == 0 { // else a remembered approval answered these, and it has its own span
+		grant(limitRule, r.notes.Told.Host, nil)
+		grant(secretRule, r.Place().Authority(), r.notes.Secrets)
 	}
-	if err == nil && hasRule(record.Decision, secretRule) {
-		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.Place().Authority(), r.notes.Secrets)
-	}
-	if err == nil && hasRule(record.Decision, bindRule) {
-		err = disclosure.Grant(ctx, d.boundary.Store(), record, r.Place().Authority(), r.notes.Unbound)
-	}
+	grant(bindRule, r.Place().Authority(), r.notes.Unbound)
+	grant(neighbourRule, r.notes.Repository, nil)
 	return err
 }

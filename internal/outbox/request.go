@@ -40,9 +40,10 @@ type request struct {
 	grants  []string     // the nonces of those under which it is read
 
 	// The rest is of its client, and is not staged.
-	patience time.Duration   // how long that waits for a person, which it does once
-	present  context.Context // ends when that hangs up
-	upload   io.Reader       // the messages of a stream
+	patience         time.Duration   // how long that waits for a person, which it does once
+	present          context.Context // ends when that hangs up
+	fetchesNeighbour bool            // it starts a fetch from the checkout's forge
+	upload           io.Reader       // the messages of a stream
 }
 
 // notes are what only the task's own process knows about a request.
@@ -58,10 +59,11 @@ type notes struct {
 	After       string           `json:"after,omitempty"`   // the earlier staged write to its URL; part of the digest, so that this is a new action
 	Repeats     string           `json:"repeats,omitempty"` // an earlier action for the same request, if this one is not a retry of it
 	Told        facts.Told       `json:"told,omitzero"`
-	Secrets     []string         `json:"secrets,omitempty"`   // the formats of those in its URL and headers
-	StandIns    standin.Set      `json:"stand_ins,omitempty"` // where the keys are kept that it logs in with
-	Unbound     []string         `json:"unbound,omitempty"`   // those of them that its approval binds to its host
-	Model       string           `json:"model,omitempty"`     // why it does not pass as part of a conversation, if it is for the model's host
+	Secrets     []string         `json:"secrets,omitempty"`    // the formats of those in its URL and headers
+	StandIns    standin.Set      `json:"stand_ins,omitempty"`  // where the keys are kept that it logs in with
+	Unbound     []string         `json:"unbound,omitempty"`    // those of them that its approval binds to its host
+	Repository  string           `json:"repository,omitempty"` // the one that its approval lets tasks fetch; nothing is sent
+	Model       string           `json:"model,omitempty"`      // why it does not pass as part of a conversation, if it is for the model's host
 	MCP         *serverNotes     `json:"mcp,omitempty"`
 	Tunnel      string           `json:"tunnel,omitempty"`
 	HTTP2       bool             `json:"http2,omitempty"` // its client spoke that

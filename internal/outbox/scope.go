@@ -18,7 +18,7 @@ const writeRule = "http-write"
 // method and path, or its MCP tool. There is none where something else in it decides what the server does.
 func scopeOf(r *request, found *facts.Request) ledger.Scope {
 	commands := found.Text != nil && len(found.Text.Commands) > 0 || found.Forge != nil && found.Forge.Commands
-	if commands || found.Override || found.Model != "" || found.Service != "" || found.Told.Relayed || found.GraphQL != nil && !found.GraphQL.Parsed {
+	if commands || found.Repository != "" || found.Override || found.Model != "" || found.Service != "" || found.Told.Relayed || found.GraphQL != nil && !found.GraphQL.Parsed {
 		return ledger.Scope{}
 	}
 	reads := ledger.Scope{Name: "reads from " + r.Place().Origin().String(), Rules: []string{"learned-destination", limitRule, "unlisted-read"}}

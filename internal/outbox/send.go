@@ -76,6 +76,8 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, to *relay) er
 	}
 	if err != nil {
 		return unsent(err)
+	} else if r.notes.Repository != "" {
+		return nil // the task fetches it by itself
 	}
 	state := sendState{Version: sendVersion, Relayed: to != nil}
 	if err := errors.Join(d.dropReply(record.ID), store.Put(ctx, sendBucket, record.ID, state)); err != nil {

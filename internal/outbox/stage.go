@@ -65,7 +65,7 @@ func (p *Proxy) propose(ctx context.Context, door boundary.Door, r *request, fin
 		// To send a POST twice does its work twice, so a repeat replaces the one that still waits.
 		proposal.ReplaceKey = p.session.Task + " " + fingerprint
 	}
-	if p.session.Atomic {
+	if p.session.Atomic && r.notes.Repository == "" {
 		return b.ProposeOne(ctx, p.door, p.session.Task, proposal)
 	}
 	return b.ProposeOne(ctx, door, "", proposal)

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/outbox"
-	"example.com/git-escrow/internal/outbox/forgeapi"
 	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/task/toolenv"
@@ -30,7 +28,7 @@ func (c *confinement) connect() error {
 	if err != nil {
 		return err
 	}
-	c.hangUp = c.serve(listener, c.handler(c.tracker))
+	c.hangUp = c.serve(listener, c.withNeighbours(c.handler(c.tracker)))
 	base := "http://" + listener.Addr().String()
 	c.inside.Add(gitInside(c.Checkout.repositories[0], userHome(), append(routing(c.remotes, base, true), signOutside)))
 	c.inside.env = append(c.inside.env, addressVariable+"="+base)
@@ -38,10 +36,9 @@ func (c *confinement) connect() error {
 }
 
 func (c *confinement) connectOutbox() (err error) {
-	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, InFiles: c.workspace.Secrets}
+	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, InFiles: c.workspace.Secrets, Neighbours: c.neighbour}
 	for _, real := range c.remotes {
-		url, _ := git.SplitLogin(real.url)
-		session.Remotes = append(session.Remotes, forgeapi.Remote{Name: real.name, URL: url})
+		session.Remotes = append(session.Remotes, real.forOutbox())
 	}
 	for _, place := range c.grants.ModelHosts {
 		session.Models = append(session.Models, place.String())

@@ -121,6 +121,9 @@ func routing(remotes []*remote, base string, confined bool) gitSettings {
 		route(i, "insteadOf", git.Spellings(r.url))
 		route(i, "pushInsteadOf", git.Spellings(r.url))
 	}
+	if confined {
+		settings = append(settings, neighbourRouting(remotes, base)...)
+	}
 	return settings
 }
 
@@ -137,7 +140,7 @@ func serveRemotes(remotes []*remote, handler func(*remote) http.Handler) http.Ha
 			case ok && strings.HasPrefix(rest, "/"):
 				handlers[i].ServeHTTP(w, request)
 				return
-			case ok && r.sendBack(w, request, rest):
+			case ok && r.sendBack(w, request, i, rest):
 				return
 			}
 		}
@@ -147,7 +150,7 @@ func serveRemotes(remotes []*remote, handler func(*remote) http.Handler) http.Ha
 
 // sendBack redirects a fetch of another repository, whose URL git rewrote
 // because it merely begins like this remote's: "widget-docs" after "widget".
-func (r *remote) sendBack(w http.ResponseWriter, request *http.Request, rest string) bool {
+func (r *remote) sendBack(w http.ResponseWriter, request *http.Request, number int, rest string) bool {
 	if request.URL.Query().Get("service") != "git-upload-pack" {
 		return false
 	}
@@ -157,13 +160,18 @@ func (r *remote) sendBack(w http.ResponseWriter, request *http.Request, rest str
 			return true
 		}
 	}
-	return false
+	start, _ := git.ForgeOf(r.url)
+	if start != "" {
+		path := strings.TrimSuffix(strings.TrimRight(r.url[len(start):], "/"), ".git")
+		http.Redirect(w, request, fmt.Sprintf("%s%d/%s%s?service=git-upload-pack", neighboursPath, number, path, rest), http.StatusFound)
+	}
+	return start != ""
 }
 
 // unreachableSubmodules names the submodules that a task could not clone. Only
 // a URL in git's own settings gets a shadow remote, since a task can write
-// .gitmodules; without one, nothing but plain HTTP leaves the sandbox.
-func unreachableSubmodules(top repository) (names []string) {
+// .gitmodules; without one, only plain HTTP and the remotes' forges are in reach.
+func unreachableSubmodules(top repository, remotes []*remote) (names []string) {
 	file := filepath.Join(top.Root, ".gitmodules")
 	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
 		return nil
@@ -178,7 +186,7 @@ func unreachableSubmodules(top repository) (names []string) {
 		if strings.HasPrefix(url, ".") {
 			url = top.settings.get("remote.origin.url")
 		}
-		if !strings.HasPrefix(url, "http") && top.settings.get("submodule."+module.Name+".url") == "" {
+		if !strings.HasPrefix(url, "http") && !isNeighbour(remotes, url) && top.settings.get("submodule."+module.Name+".url") == "" {
 			names = append(names, module.Name)
 		}
 	}

@@ -141,7 +141,7 @@ func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) 
 	if o.Box == nil {
 		return r.unconfined(ctx)
 	}
-	if names := unreachableSubmodules(o.Checkout.repositories[0]); len(names) > 0 {
+	if names := unreachableSubmodules(o.Checkout.repositories[0], r.remotes); len(names) > 0 {
 		r.Say("the task cannot clone the submodule %q; run \"git submodule init\" outside it first", names[0])
 	}
 	return r.confined(ctx)

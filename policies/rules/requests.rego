@@ -186,6 +186,16 @@ findings contains lib.hold("unbound-secret", {}, message) if {
 }
 
 # METADATA
+# title: other-repository
+# description: Your login opens more than the checkout. The first fetch of another repository on its forge waits, unless anybody could make it. Its approval lets the checkout's tasks fetch that repository.
+# custom:
+#   verdict: hold
+#   locked: true
+findings contains lib.hold("other-repository", {}, message) if {
+	message := sprintf("fetches %s with your login; approving it lets this checkout's tasks read that repository", [request.repository])
+}
+
+# METADATA
 # title: unreadable-request
 # description: A body that cannot be unpacked was not searched for secrets.
 # custom:

@@ -22,6 +22,10 @@ test_a_secret_waits_for_a_new_host if {
 	found({"unbound": []}) == set()
 }
 
+test_another_repository_waits if {
+	found({"repository": "ssh://example.com/a"}) == {"other-repository hold"}
+}
+
 test_reads_pass if {
 	cases := {
 		"get": {},
