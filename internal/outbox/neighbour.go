@@ -80,7 +80,7 @@ func (p *Proxy) ServeNeighbour(w http.ResponseWriter, in *http.Request, of forge
 	defer p.busy.Done()
 	n := p.neighbourOf(of, in, path)
 	if n == nil {
-		answer(w, http.StatusForbidden, "escrow: a task can only fetch from a repository that is not one of the checkout's remotes; a person can add it as one outside the task")
+		http.Error(w, "escrow: a task can only fetch from a repository that is not one of the checkout's remotes; a person can add it as one outside the task", http.StatusForbidden)
 		return
 	}
 	served, err := p.serveApproved(w, in, n)
@@ -88,7 +88,7 @@ func (p *Proxy) ServeNeighbour(w http.ResponseWriter, in *http.Request, of forge
 		err = p.askFor(w, in, n)
 	}
 	if err != nil {
-		answerError(w, err)
+		answerError(w, nil, err)
 	}
 }
 
