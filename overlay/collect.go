@@ -61,6 +61,7 @@ func (w *Workspace) startOf(name string) *startRepo {
 // Collect reads what the task has changed. Call it once every process of the
 // task has ended.
 func (w *Workspace) Collect(ctx context.Context, inside Inside) (err error) {
+	w.keepAllowed(ctx)
 	beside := w.outside.Beside()
 	w.noteOutside(beside)
 	w.found = &collection{beside: &scanner{}}

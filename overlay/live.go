@@ -254,6 +254,7 @@ func (l *Live) Stop() {
 // Flush sends what is harmless of the task's last changes. Whatever it leaves is for Collect.
 func (l *Live) Flush(ctx context.Context) error {
 	l.takeDecision(ctx)
+	l.keepAllowed(ctx)
 	touched, err := l.copy.Touched(ctx)
 	if err == nil {
 		_ = l.sendBatch(ctx, changes{dirs: touched, git: true, bulk: true}, true) // Collect meets the same fault, and names it

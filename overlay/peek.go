@@ -35,7 +35,8 @@ func (d *Door) Peek(ctx context.Context, task *ledger.Task, show func(*ledger.Re
 	}
 	files := w.newScanner(ctx)
 	files.passOver = func(name string, n *nofollow.Node) bool {
-		return n != nil && !n.Is(nofollow.Link) && n.Perm&0o400 == 0 || n.Is(nofollow.File) && files.tree.IsBeingWritten(name)
+		return n != nil && !n.Is(nofollow.Link) && n.Perm&0o400 == 0 || n.Is(nofollow.File) && files.tree.IsBeingWritten(name) ||
+			w.isOnlyForAllowed(ctx, files.tree, name)
 	}
 	if files.tree, err = nofollow.Open(w.copy.Files()); err != nil {
 		return err

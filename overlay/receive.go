@@ -120,6 +120,9 @@ func (d *delivery) gather(files *scanner) (kept []string, lastChange time.Time, 
 		}
 		a.tasks, _ = d.tree.Look(name)
 		if bothFolders := a.tasks.Is(nofollow.Dir) && (e.Old.Is(nofollow.Dir) || e.New.Is(nofollow.Dir)); !bothFolders && !was.Untouched(a.tasks) && (was != nil || a.tasks != nil) {
+			if d.holdsAllowed(d.ctx, name) {
+				continue // the two are merged when the task ends
+			}
 			blocked.files[name], kept = true, append(kept, text.Line(name))
 			d.tasks.note(name) // its next round merges the two, or has a person decide
 			continue

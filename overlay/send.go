@@ -118,6 +118,8 @@ func (l *Live) liveScanner(ctx context.Context, c changes, at *side, last bool) 
 		switch {
 		case last:
 			return false
+		case at == l.tasks && l.isOnlyForAllowed(ctx, s.tree, name):
+			return true
 		case !c.bulk && at.isBulk(name):
 			at.note(name)
 			return true

@@ -48,7 +48,8 @@ type Workspace struct {
 	stop  context.CancelFunc // ends the work in the background
 	swept chan struct{}      // closed when the trash is no longer being emptied
 
-	found *collection // what Collect saw
+	lent  map[string][]string // by file, the entries to "always allow" that earlier tasks made
+	found *collection         // what Collect saw
 	notes []string
 }
 
@@ -161,6 +162,13 @@ func (w *Workspace) List(dir string) ([]fs.DirEntry, error) {
 // Mounts adds to the sandbox of the task's command its copy of the checkout, and
 // keeps what it writes to its scratch folders.
 func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Spec, err error) {
+	if spec, err = w.mounts(ctx, spec); err == nil && w.lent == nil {
+		w.lendAllowed(ctx, &spec)
+	}
+	return spec, err
+}
+
+func (w *Workspace) mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Spec, err error) {
 	if w.task.InPlace {
 		if err := os.MkdirAll(w.signals(), 0o700); err != nil {
 			return spec, err
@@ -181,7 +189,7 @@ func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sp
 
 // allReadOnly is Mounts for the sandbox that runs Export, which can change nothing.
 func (w *Workspace) allReadOnly(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
-	return readOnly(w.Mounts(ctx, spec))
+	return readOnly(w.mounts(ctx, spec))
 }
 
 // copyReadOnly is allReadOnly without the scratch folders, which a running task is using.
