@@ -28,7 +28,11 @@ func (tx *Tx) AddPass(ctx context.Context, repo text.Raw, p attest.Pass) error {
 	if known, err := tx.one(ctx, new(int), "SELECT 1 FROM passes WHERE nonce = $1", p.Nonce); known || err != nil {
 		return errors.Join(err, errors.New("that pass was handed in before"))
 	}
-	at, err := tx.Append(ctx, Entry{Event: Issued, Action: p.Attempt, Digest: p.Action, Actor: p.Holder, Repo: repo, Target: p.Target, By: p.Issuer, Nonces: []string{p.Nonce}})
+	entry := Entry{Event: Issued, Action: p.Attempt, Digest: p.Action, Actor: p.Holder, Repo: repo, Target: p.Target, By: p.Issuer, Nonces: []string{p.Nonce}}
+	if p.Content == attest.GrantContent {
+		entry.Task, entry.Reason = p.State, "grant "+p.Nonce
+	}
+	at, err := tx.Append(ctx, entry)
 	if err != nil {
 		return err
 	}

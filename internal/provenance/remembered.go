@@ -31,6 +31,9 @@ func Granted(ctx context.Context, list *approvers.List, r *ledger.Record) (Carri
 		return c, err
 	}
 	for _, f := range r.Findings {
+		if !r.Scope.Answers(f) { // whatever rules a grant names
+			continue
+		}
 		naming := slices.DeleteFunc(slices.Clone(grants), func(p attest.Pass) bool { return !slices.Contains(p.Findings, f.Governing()) })
 		people, err := list.StillBehind(ctx, naming, r.Action)
 		if err != nil {
