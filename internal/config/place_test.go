@@ -49,6 +49,7 @@ func TestWrongNetworkSettingsAreNamed(t *testing.T) {
 		"[[credentials]]\nhost = '*.example.com'\nenv = 'A'":           "one host",
 		"[[credentials]]\nhost = 'example.com'":                        "exactly one of",
 		"[[credentials]]\nhost = 'example.com'\nenv = 'A'\nfile = 'b'": "exactly one of",
+		"[[mcp]]\nurl = 'mcp.example/mcp'":                             "needs a url such as",
 		"[lineage]\nhidden_files = ['[']":                              "lineage.hidden_files",
 	} {
 		home := HomeAt(t.TempDir())

@@ -145,7 +145,7 @@ func (p *Proxy) Serve(l net.Listener) error {
 // Loopback lists the mirrors, model hosts and MCP servers on this machine's loopback. Clients
 // dial such an address without asking a proxy, so each needs ServeDirect inside.
 func (p *Proxy) Loopback() (addresses []string) {
-	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.Places, p.session.MCP.Places()) {
+	for _, place := range slices.Concat(p.models, p.session.Agent.Hosts.Places(), p.mirrors.Places, p.runningServers()) {
 		if place.Host == "localhost" {
 			place.Host = "127.0.0.1"
 		}

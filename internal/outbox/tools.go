@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/outbox/inspect"
 	"example.com/git-escrow/internal/outbox/mcp"
@@ -37,6 +39,18 @@ func (p *Proxy) noteServer(r *request) {
 		r.notes.MCP = &serverNotes{Server: *server, Logins: p.session.MCP.Logins}
 		r.Header.Del("Accept-Encoding")
 	}
+}
+
+// runningServers returns the MCP servers on loopback that answer now. The port of
+// any other stays free inside, where the task may want to run that server itself.
+func (p *Proxy) runningServers() config.Places {
+	return slices.DeleteFunc(p.session.MCP.Places(), func(place config.Place) bool {
+		if !place.Loopback() {
+			return true
+		}
+		conn, err := net.DialTimeout("tcp", place.Address(), time.Second)
+		return err != nil || conn.Close() != nil
+	})
 }
 
 // offerServer says how to name an MCP server whose client has come to a stop at its first message.
@@ -82,8 +96,13 @@ func (p *Proxy) judgeMessage(w http.ResponseWriter, in *http.Request, r *request
 	case mcp.ListTools:
 		p.tools.Forget()
 	case mcp.CallTool:
-		// A tool that cannot be looked up is a write.
-		noted.Annotations, _ = p.tools.Annotations(r.URL.String(), p.door.clientLike(r, func(own *request) (*http.Response, error) { return p.lookUp(ctx, own) }), volatile)
+		var refused *proxy.Refusal
+		if noted.Annotations, err = p.annotations(r); errors.As(err, &refused) { // after any other error, the tool is a write
+			if refused.Status == http.StatusNotFound {
+				r.message = nil // by this status the client knows to start a new session
+			}
+			return err
+		}
 		if !noted.Annotations.ReadOnly || !noted.Annotations.OpenWorld {
 			return p.readOrHold(ctx, w, r)
 		}
@@ -97,6 +116,13 @@ func (p *Proxy) judgeMessage(w http.ResponseWriter, in *http.Request, r *request
 		}
 	}
 	return p.readOrHold(ctx, w, r)
+}
+
+// annotations returns what a server says of the tool that a request calls.
+func (p *Proxy) annotations(r *request) (facts.Annotations, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, toolWait) // other calls may wait for the same list
+	defer cancel()
+	return p.tools.Annotations(r.URL.String(), p.door.clientLike(r, func(own *request) (*http.Response, error) { return p.lookUp(ctx, own) }), volatile)
 }
 
 // clientLike returns a client whose requests go where this one does, and log in as it does.
@@ -125,7 +151,17 @@ func (p *Proxy) lookUp(ctx context.Context, r *request) (*http.Response, error) 
 		return nil, err
 	}
 	reply, _, err := p.send(ctx, counted)
-	return reply, err
+	if err != nil {
+		return nil, err
+	}
+	if err = p.checkSignedIn(r, reply.StatusCode); reply.StatusCode == http.StatusNotFound && r.Header.Get(mcp.SessionHeader) != "" {
+		err = proxy.Refuse(http.StatusNotFound, "the server has ended the session")
+	}
+	if err != nil {
+		reply.Body.Close()
+		return nil, err
+	}
+	return reply, nil
 }
 
 // unbatch judges and sends each member of a batch by itself. None waits for a person.
@@ -144,7 +180,7 @@ func (p *Proxy) unbatch(w http.ResponseWriter, in *http.Request, r *request, bat
 		if err := p.judgeMessage(heard, in, &one); err != nil {
 			answerError(heard, &one, err)
 		}
-		if !one.message.Asks() {
+		if one.message, _ = mcp.Parse(member, r.Header); !one.message.Asks() {
 			continue
 		}
 		answer := heard.Bytes()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -308,6 +309,19 @@ func TestMessagesThatCanBeReadInTwoWaysAreRefused(t *testing.T) {
 	var answers []struct{ ID int }
 	if w.must(json.Unmarshal([]byte(both.body), &answers)); len(answers) != 2 || answers[1].ID != 2 || !strings.Contains(both.body, "held as") || server.ran() != "find_issue" {
 		t.Errorf("a batch got %s, and the server ran %s", both.body, server.ran())
+	}
+}
+
+func TestACallToAServerThatIsGoneAsksNobody(t *testing.T) {
+	w := newWorld(t)
+	server, gone := w.serveTools(sdk.StreamableHTTPOptions{}), httptest.NewServer(nil)
+	gone.Close()
+	w.open("[[mcp]]\nurl = '%s'\n[[mcp]]\nurl = '%s'", server.url, gone.URL)
+	r := w.start(Session{})
+	const accept, find = "Accept: application/json, text/event-stream", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"find_issue"}}`
+	r.expect(404, "ended the session", "POST", server.url, find, accept, "Mcp-Session-Id: old")
+	if r.expect(200, "cannot reach", "POST", gone.URL, find, accept); len(w.held()) > 0 || !slices.Equal(r.Loopback(), []string{server.address}) {
+		t.Errorf("%q are held, and %q are taken inside", w.held(), r.Loopback())
 	}
 }
 

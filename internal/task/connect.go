@@ -44,7 +44,7 @@ func (c *confinement) connectOutbox() (err error) {
 		session.Models = append(session.Models, place.String())
 	}
 	if c.agent != nil {
-		session.Agent = c.agent.Access
+		session.Agent, session.MCP, session.StandIns = c.agent.Access, c.agent.Servers.Access, c.agent.Servers.StandIns
 	}
 	if c.proxy, err = outbox.NewDoor(c.Boundary).Proxy(session); err != nil {
 		return err
@@ -74,6 +74,7 @@ func (c *confinement) connectOutbox() (err error) {
 	}
 	c.inside.env = toolenv.Override(c.inside.env, env...)
 	c.addLogins(c.proxy.Logins())
+	c.addServerVariables()
 	return nil
 }
 

@@ -5,9 +5,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/outbox/forgeapi"
+	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/task/profile"
+	"example.com/git-escrow/internal/task/toolenv"
 )
 
 // enterProfile adds the agent's state and variables.
@@ -47,4 +52,18 @@ func (c *confinement) leaveProfile(ctx context.Context) ([]*ledger.Record, error
 		c.Say("not all of the state of %s could be kept: %v", c.Profile.Name, lost)
 	}
 	return records, err
+}
+
+// addServerVariables adds those that the agent's MCP servers need. One that the task has keeps its value, unless that is gh's placeholder.
+func (c *confinement) addServerVariables() {
+	if c.agent == nil {
+		return
+	}
+	for _, entry := range c.agent.Servers.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		isCredential := slices.ContainsFunc(c.Boundary.Settings().Credentials, func(mapped config.Credential) bool { return mapped.Env == name })
+		if had := proxy.Environment(c.inside.env).First(name); (had == "" || had == forgeapi.Placeholder) && (!isCredential || c.agent.Servers.StandIns.Find(value) != nil) {
+			c.inside.env = toolenv.Override(c.inside.env, entry)
+		}
+	}
 }

@@ -33,6 +33,7 @@ type Logins struct {
 	URL          string         `toml:"url" json:"url"`
 	ClientID     string         `toml:"client_id" json:"client_id"`
 	ClientSecret string         `toml:"client_secret" json:"client_secret"`
+	TokenURL     string         `toml:"token_url" json:"token_url"` // where it is refreshed; if not there, the server's metadata says
 	TokensAt     string         `toml:"tokens_at" json:"tokens_at"` // the table in an entry that holds the tokens
 	Tokens       standin.Tokens `toml:"tokens" json:"tokens"`
 }
@@ -46,6 +47,7 @@ type Login struct {
 	*standin.Login
 	server                 config.Place
 	resource               string // the server's URL as the agent has it
+	endpoint               string
 	clientID, clientSecret string
 	token                  string
 	ends                   time.Time // zero if nothing says
@@ -64,7 +66,7 @@ func FindLogin(files []Logins, server Server) (found *Login) {
 			text := func(field string) string { return file.Table(at...).Text(fieldPath(field)...) }
 			login := &Login{
 				Login:  &standin.Login{File: l.File, At: slices.Concat(at, fieldPath(l.TokensAt)), Tokens: l.Tokens},
-				server: server.URL, resource: text(l.URL), clientID: text(l.ClientID), clientSecret: text(l.ClientSecret),
+				server: server.URL, resource: text(l.URL), endpoint: text(l.TokenURL), clientID: text(l.ClientID), clientSecret: text(l.ClientSecret),
 			}
 			tokens := file.Table(login.At...)
 			login.token, login.ends = tokens.Text(l.Tokens.Access), login.Expiry(tokens)
@@ -135,6 +137,7 @@ func (l *Login) exchange(ctx context.Context, token string, do func(*http.Reques
 	issuer := l.server.Origin()
 	discover(func() bool { return len(found.Issuers) > 0 },
 		issuer.String()+known+"oauth-protected-resource"+l.server.Path, issuer.String()+known+"oauth-protected-resource")
+	found.Endpoint = l.endpoint
 	if len(found.Issuers) > 0 {
 		if issuer, err = config.ParsePlace(found.Issuers[0]); err != nil {
 			return grant, errors.New("the server's metadata names no issuer")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +26,7 @@ type Source struct {
 	File     string   `json:"file,omitempty"`
 	Field    []string `json:"field,omitempty"`
 	Header   string   `json:"header,omitempty"` // picks one of its lines of "Name: value"
-	Entry    string   `json:"entry,omitempty"`  // names a variable of a .env file, or a login in package settings
+	Entry    string   `json:"entry,omitempty"`  // names a variable of a .env file, a login in package settings, or a parameter of a field's URL
 }
 
 func (s Source) String() string {
@@ -44,7 +45,11 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		value = fields.Text(s.Field...)
+		if value = fields.Text(s.Field...); s.Entry != "" {
+			_, written, _ := strings.Cut(value, "?")
+			query, _ := url.ParseQuery(written) // it keeps the pairs that it can read
+			value = query.Get(s.Entry)
+		}
 	default:
 		content, err := text.ReadFile(s.File)
 		if err != nil {

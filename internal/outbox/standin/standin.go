@@ -44,6 +44,12 @@ var formats = sync.OnceValue(func() (all []format) {
 	return all
 })
 
+// IssuerOf returns the hosts to which a secret of a well-known format comes bound.
+func IssuerOf(secret string) config.Places {
+	_, issuer := formatOf(secret)
+	return issuer
+}
+
 func formatOf(secret string) (prefix string, issuer config.Places) {
 	for _, f := range formats() {
 		if prefix := f.prefix.FindString(secret); prefix != "" {

@@ -97,6 +97,13 @@ func (c *folderCopy) fill(keys *keys, held *Changes) (err error) {
 			c.spec.Files = append(c.spec.Files, sandbox.File{Path: real, Content: shown[name].Content})
 		}
 	}
+	for _, logins := range c.ServerLogins {
+		logins.File = c.state.path(logins.File)
+		keys.servers.Access.Logins = append(keys.servers.Access.Logins, logins)
+		if real, err := filepath.EvalSymlinks(logins.File); err == nil && sandbox.Within(real, c.task.Root) && !slices.Contains(c.Logins, filepath.Base(logins.File)) {
+			c.spec.Files = append(c.spec.Files, sandbox.File{Path: real})
+		}
+	}
 	if c.Mixed != "" {
 		if shown[c.Mixed], err = c.showMixed(keys); err != nil {
 			return err

@@ -25,6 +25,7 @@ type keys struct {
 	logins  []*standin.Login
 	env     []string // the variables as the task gets them
 	tails   map[string]string
+	servers Servers
 }
 
 func findKeys(p *Profile) (*keys, error) {
@@ -88,6 +89,7 @@ func (k *keys) addHeaders(provider string, from standin.Source, lines string) st
 type change struct {
 	field       []string
 	real, shown any
+	harmless    bool // it is shown even if it is the real value, and looks like a secret
 }
 
 // fromFile reads one of a folder's files. It returns the fields that must
@@ -148,7 +150,7 @@ func (t *table) source(field []string) standin.Source {
 func (t *table) below(name string) []string { return append(slices.Clone(t.at), name) }
 
 func (t *table) show(field []string, shown any) {
-	t.changes = append(t.changes, change{field, t.fields.Get(field...), shown})
+	t.changes = append(t.changes, change{field: field, real: t.fields.Get(field...), shown: shown})
 }
 
 // each visits the text fields that the patterns name. Where a pattern ends in

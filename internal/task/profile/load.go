@@ -175,6 +175,14 @@ func (f Folder) check() error {
 			return fmt.Errorf("the models in %q need a provider", source.Files)
 		}
 	}
+	for _, source := range f.Servers {
+		if paths = append(paths, source.Files...); len(source.At) == 0 || slices.Contains(source.At, "") {
+			return fmt.Errorf("the servers in %q need at, such as [\"mcpServers.*\"]", source.Files)
+		}
+	}
+	for _, logins := range f.ServerLogins {
+		paths = append(paths, logins.File)
+	}
 	if !slices.Contains([]string{"", "path", "marker"}, f.Naming) {
 		return fmt.Errorf("naming is %q, and must be \"path\" or \"marker\"", f.Naming)
 	}

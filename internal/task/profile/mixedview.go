@@ -53,11 +53,15 @@ func (c *folderCopy) showMixed(keys *keys) (file, error) {
 		}
 		return len(change.field) == 1
 	})
-	shown, err := c.swapIn(c.Mixed, settings.file(), changes)
+	_, hidden, err := c.state.split(masked(settings.file()).Content)
+	if err != nil {
+		return file{}, err
+	}
+	shown, err := c.swapIn(c.Mixed, settings.file(), append(changes, c.fromServers(keys, c.Mixed, real.Content)...))
 	if err == nil {
 		_, settings, err = c.state.split(shown.Content)
 	}
-	c.mixed = mixedView{values: values, hidden: maps.Clone(settings), tails: keys.tails}
+	c.mixed = mixedView{values: values, hidden: hidden, tails: keys.tails}
 	maps.DeleteFunc(settings, func(k key, _ any) bool { return !c.sees(k) })
 	maps.DeleteFunc(c.mixed.hidden, func(k key, _ any) bool { return c.sees(k) })
 	if decisions, made := values[key{name: decisionsKey}]; made {

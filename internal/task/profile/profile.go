@@ -7,6 +7,7 @@ package profile
 
 import (
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/outbox/model"
 	"example.com/git-escrow/internal/outbox/standin"
 )
@@ -64,6 +65,9 @@ type Folder struct {
 
 	Logins []string `toml:"logins"` // files of which the task sees only what Models name
 	Models []Source `toml:"models"`
+
+	Servers      []ServerSource `toml:"servers"`
+	ServerLogins []mcp.Logins   `toml:"server_logins"`
 }
 
 // A Log is a set of files with a JSON object on each line, to which the agent

@@ -46,9 +46,10 @@ func (t Task) owns(folder string) bool {
 
 // A Session is an agent's state as one task has it.
 type Session struct {
-	Spec   sandbox.Spec
-	Env    []string // entries to add
-	Access model.Access
+	Spec    sandbox.Spec
+	Env     []string // entries to add
+	Access  model.Access
+	Servers Servers
 
 	door   *Door
 	copies []*folderCopy
@@ -111,6 +112,7 @@ func (v *Session) setUp(ctx context.Context, p *Profile, task Task) error {
 		v.Env = toolenv.Override(v.Env, strings.Replace(entry, "=~/", "="+task.Home+"/", 1))
 	}
 	v.Env, v.Access = toolenv.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
+	v.Servers = keys.servers
 	for _, m := range above(task.Root, p.Above) {
 		if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(m.Target, c.inside) }) {
 			v.Spec.Mounts = append(v.Spec.Mounts, m)

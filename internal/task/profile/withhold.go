@@ -47,6 +47,9 @@ func placeholder(number int) []byte { return fmt.Appendf(nil, "withheld-by-escro
 // mask puts a placeholder for each of the secrets. The longest goes first, since one may hold another.
 func mask(content []byte, secrets []string) []byte {
 	for _, value := range longestFirst(secrets) {
+		if bare, quoted := strings.CutSuffix(value, "'"); quoted && slices.Contains(secrets, bare) {
+			continue // the quote closes a string of TOML
+		}
 		content = bytes.ReplaceAll(content, []byte(value), placeholder(slices.Index(secrets, value)))
 	}
 	return content
@@ -87,7 +90,7 @@ func (c *folderCopy) withStandIns(keys *keys, name string, f file) (file, error)
 	if err != nil {
 		return file{}, err
 	}
-	return c.swapIn(name, f, changes)
+	return c.swapIn(name, f, append(changes, c.fromServers(keys, name, f.Content)...))
 }
 
 // swapIn masks a file and makes the changes.
@@ -95,12 +98,12 @@ func (c *folderCopy) swapIn(name string, f file, changes []change) (file, error)
 	secrets := withheld(f.Content)
 	f.Content = mask(f.Content, secrets)
 	for _, change := range changes {
-		if change.real == change.shown {
+		s := swap{change.field[len(change.field)-1], string(mask(quoted(change.real), secrets)), string(quoted(change.shown))}
+		if change.real == change.shown && !change.harmless || s.masked == s.shown {
 			continue
 		}
-		s := swap{change.field[len(change.field)-1], string(mask(quoted(change.real), secrets)), string(quoted(change.shown))}
 		swapped := s.replace(f.Content, s.masked, s.shown)
-		if bytes.Equal(swapped, f.Content) && !slices.ContainsFunc(c.swaps[name], func(done swap) bool { return done.field == s.field && done.masked == s.masked }) {
+		if bytes.Equal(swapped, f.Content) && !slices.ContainsFunc(c.swaps[name], func(done swap) bool { return strings.HasSuffix(s.field, done.field) && done.masked == s.masked }) {
 			return file{}, fmt.Errorf("cannot put a stand-in for %s in %q; write it as a plain string, with no escapes", s.field, c.state.path(name))
 		}
 		f.Content, c.swaps[name] = swapped, append(c.swaps[name], s)
