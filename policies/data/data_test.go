@@ -38,7 +38,7 @@ func TestEveryKindIsKnown(t *testing.T) {
 	for name, kinds := range map[string]string{
 		"tools":         "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
 		"actions":       "publishes signs scanner agent cache runs",
-		"key_files":     "key suspect sample suspect-stem upload",
+		"key_files":     "key suspect dotenv sample suspect-stem upload",
 		"sandbox_paths": "system usr-link etc manager variable beside-bin marker hidden xdg-cache home-cache",
 		"publishers":    "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix other-forge",
 	} {
