@@ -100,6 +100,8 @@ func Start(t *testing.T, kind string) *Forge {
 			http.Error(w, `{"message": "Forbidden"}`, http.StatusForbidden)
 		case route == "":
 			t.Errorf("%s has no route %s %s", kind, r.Method, r.URL)
+		case kind == "github" && os.Getenv(DescriptionVariable) != "":
+			f.described(w, r)
 		default:
 			f.mux.ServeHTTP(w, r)
 		}
@@ -142,10 +144,11 @@ func (f *Forge) route(pattern, parameters string, answer func(call) any) {
 		}
 		result := answer(c)
 		if all, isList := result.([]Object); isList {
-			page, _ := strconv.Atoi(query.Get("page"))
+			cursor := map[bool]string{false: "page", true: "after"}[slices.Contains(known, "after")]
+			page, _ := strconv.Atoi(query.Get(cursor))
 			start := min(2*max(page-1, 0), len(all))
 			if result = append([]Object{}, all[start:min(start+2, len(all))]...); start+2 < len(all) {
-				query.Set("page", strconv.Itoa(max(page, 1)+1))
+				query.Set(cursor, strconv.Itoa(max(page, 1)+1))
 				w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.EscapedPath(), query.Encode()))
 			}
 		} else if result == nil {

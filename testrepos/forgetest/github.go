@@ -51,7 +51,7 @@ func (f *Forge) github() {
 			return Object{"user": f.user(r.by), "commit_id": r.head, "submitted_at": r.at, "state": map[bool]string{true: "APPROVED", false: "CHANGES_REQUESTED"}[r.approves]}
 		})
 	})
-	f.route("GET "+repo+"/activity", "ref", func(c call) any {
+	f.route("GET "+repo+"/activity", "ref after", func(c call) any {
 		i := slices.IndexFunc(f.Pulls, func(p *Pull) bool { return c.FormValue("ref") == fmt.Sprint("refs/heads/topic-", p.Number) })
 		return each(f.Pulls[i].pushes, func(push change) Object { return Object{"activity_type": "push", "actor": f.user(push.by)} })
 	})
@@ -61,7 +61,9 @@ func (f *Forge) github() {
 	f.route("GET "+repo+"/issues/{n}/comments", "", func(c call) any { return c.pull.Comments })
 	f.route("POST "+repo+"/issues/{n}/comments", "body!", f.addComment)
 	f.route("PATCH "+repo+"/issues/comments/{id}", "body!", f.editComment)
-	f.route("GET "+repo+"/commits/{sha}/status", "", func(c call) any { return Object{"statuses": []Object{f.Statuses[c.PathValue("sha")]}} })
+	f.route("GET "+repo+"/commits/{sha}/status", "", func(c call) any {
+		return Object{"statuses": slices.DeleteFunc([]Object{f.Statuses[c.PathValue("sha")]}, func(o Object) bool { return o == nil })}
+	})
 	f.route("POST "+repo+"/statuses/{sha}", "state! target_url description context", func(c call) any {
 		return f.setStatus(c, c.PathValue("sha"), "state", "error", "failure", "pending", "success")
 	})

@@ -109,7 +109,9 @@ func TestAGuardCountsOnlyWhileItIsWhole(t *testing.T) {
 		for _, d := range damages {
 			entry := w.Lists[d.list][d.entry]
 			was := entry[d.key]
-			entry[d.key] = d.value
+			if entry[d.key] = d.value; d.value == nil { // as for a token that may not see it
+				delete(entry, d.key)
+			}
 			w.expectGuard(topic, "an admin runs")
 			entry[d.key] = was
 		}
