@@ -84,7 +84,8 @@ func TestASecretGoesToItsIssuerAndElsewhereOnceApproved(t *testing.T) {
 	w.wantAll(w.exits(exitDone, "git-escrow", "trusted"), "shop.test  with secrets: SHOP_KEY")
 
 	w.wantAll(w.task(exitDone, shop+"https://shop.test/two"), "answered Basic ****")
-	w.task(exitHeld, shop+"-d {} https://shop.test/orders; "+shop+"http://shop.test/plain; "+shop+"https://other.test/")
+	said = w.task(exitHeld, shop+"-d key=$SHOP_KEY https://shop.test/orders; "+shop+"http://shop.test/plain; "+shop+"https://other.test/")
+	w.wantAll(said, "the stand-in for SHOP_KEY in its path or body")
 	w.wantCalls("", "GET api.github.com/user", "GET shop.test/one", "GET shop.test/two")
 	if held := w.listed("request", "held"); len(held) != 3 {
 		t.Errorf("%d requests wait, want 3", len(held))

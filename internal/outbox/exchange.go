@@ -80,6 +80,7 @@ func (p *Proxy) examine(ctx context.Context, r *request, spelledHost string) err
 	if err := p.withhold(r, spelledHost); err != nil {
 		return err
 	}
+	p.noteStrayStandIn(r)
 	if r.notes.LearnedFrom = p.session.Lineage.NoteRequest(r.Place()); r.notes.MCP != nil {
 		r.notes.LearnedFrom = "" // the user named it first
 	}

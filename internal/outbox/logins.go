@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"example.com/git-escrow/internal/outbox/disclosure"
 	"example.com/git-escrow/internal/outbox/registry"
 	"example.com/git-escrow/internal/outbox/standin"
+	"example.com/git-escrow/internal/text"
 )
 
 // bindRule holds a request that would take a secret to a host for the first time.
@@ -46,6 +48,17 @@ func (p *Proxy) noteLogins(ctx context.Context, r *request) error {
 		}
 	}
 	return err
+}
+
+// noteStrayStandIn tells the user of a stand-in in a path or a body, where it is not swapped.
+func (p *Proxy) noteStrayStandIn(r *request) {
+	if p.session.InFiles == nil || len(r.Body) > largeBody {
+		return
+	}
+	if secret := p.session.InFiles().Find(r.URL.Path + string(r.Body)); secret != nil {
+		p.journal.note(text.Line(fmt.Sprintf("a request to %s had the stand-in for %s in its path or body, where no real value goes; if it needs that, run with --env NAME",
+			r.Place().Authority(), secret.Entry)))
+	}
 }
 
 // withoutStandIns returns a request's header less the stand-ins that will be swapped, which tell its host nothing.
