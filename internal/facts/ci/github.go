@@ -3,7 +3,9 @@ package ci
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"example.com/git-escrow/internal/facts"
@@ -114,16 +116,16 @@ func parseWorkflow(at knownPath, content []byte, limit int) *file {
 		f.jobs = readAction(at, root, &f.problem, limit)
 		return f
 	}
-	jobs, seen, budget := root.get("jobs"), map[string]bool{}, 4*limit
+	jobs, readers, budget := root.get("jobs"), map[string]*jobReader{}, 4*limit
 	if !jobs.empty() && !jobs.isMap() {
 		f.problem = fmt.Errorf("line %d: jobs is not a mapping", jobs.line)
 	}
 	for _, entry := range jobs.entries() {
-		r := jobReader{job: &job{path: at.path, parts: map[string]string{}}, workflow: root, node: entry.value, budget: &budget}
-		if id := strings.ToLower(entry.key); seen[id] || !entry.value.isMap() {
+		r := &jobReader{job: &job{path: at.path, parts: map[string]string{}}, workflow: root, node: entry.value, budget: &budget}
+		if id := strings.ToLower(entry.key); readers[id] != nil || !entry.value.isMap() {
 			f.problem = fmt.Errorf("line %d: the job %q is repeated or is not a mapping", entry.line, entry.key)
 		} else {
-			seen[id] = true
+			readers[id] = r
 		}
 		if !r.spend(root.weight - jobs.weight) {
 			break
@@ -131,6 +133,9 @@ func parseWorkflow(at knownPath, content []byte, limit int) *file {
 		r.ID, r.Line = entry.key, entry.line
 		r.read()
 		f.jobs = append(f.jobs, r.job)
+	}
+	for _, id := range slices.Sorted(maps.Keys(readers)) {
+		readers[id].notePassedOn(readers)
 	}
 	if budget < 0 {
 		f.problem = tooManyNodes(limit)
@@ -163,7 +168,8 @@ func readAction(at knownPath, root *node, problem *error, limit int) []*job {
 	r.scan(root.get("inputs"))
 	r.scan(runs)
 	r.Secrets = set(r.Secrets)
-	if r.readSteps(runs.get("steps")); budget < 0 {
+	r.readSteps(runs.get("steps"))
+	if r.notePassedOn(nil); budget < 0 {
 		*problem = tooManyNodes(limit)
 	}
 	return []*job{r.job}
@@ -178,6 +184,8 @@ type jobReader struct {
 	head           bool                // a step has checked out an outsider's code
 	persists       bool                // a checkout has left its token on disk
 	written        map[string][]string // as in shell, from step to step
+	outputs        map[string][]string // the origins of its steps' outputs
+	pasted         []input             // the outputs and matrix values that are expanded into its scripts
 }
 
 func (r *jobReader) spend(nodes int) bool {

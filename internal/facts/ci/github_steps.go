@@ -213,6 +213,7 @@ func (r *jobReader) readScript(step, code *node) {
 			}
 		}
 	}
+	r.noteOutputs(step, sh.Outputs)
 	r.commands, r.Traits = append(r.commands, sh.Commands...), append(r.Traits, sh.Traits...)
 }
 
@@ -223,6 +224,8 @@ func (r *jobReader) noteExpansions(step, code *node) {
 	for _, name := range set(names) {
 		if script.Untrusted(name) {
 			r.note("untrusted-script", name, code.line)
+		} else if match.Prefix(name, "steps. needs. matrix.") {
+			r.pasted = append(r.pasted, input{name, code.line})
 		} else if name, ok := strings.CutPrefix(name, "inputs."); ok {
 			r.inputs = append(r.inputs, input{name, code.line})
 		}

@@ -42,3 +42,10 @@ func SecretName(name string) string {
 	}
 	return strings.ToUpper(secret)
 }
+
+// DownloadedFrom returns the host of an origin that is a download.
+func DownloadedFrom(origin string) (host string, ok bool) {
+	source, ok := strings.CutPrefix(origin, fromDownload)
+	host, _, _ = strings.Cut(source, Private)
+	return host, ok
+}

@@ -59,6 +59,7 @@ type Shell struct {
 	Marks   []Word
 	Vars    map[string]Word
 	Written map[string][]string // the origins of files that it wrote, by base name
+	Outputs map[string][]string // the origins of a step's outputs, by name; * for those whose name is not known
 	Dir     string
 	Line    int
 	depth   int
@@ -67,7 +68,7 @@ type Shell struct {
 
 // NewShell returns a Shell that asks outer, which may be nil, about variables that the code does not set.
 func NewShell(outer func(string) (Word, bool)) *Shell {
-	return &Shell{outer: outer, Vars: map[string]Word{}, Written: map[string][]string{}}
+	return &Shell{outer: outer, Vars: map[string]Word{}, Written: map[string][]string{}, Outputs: map[string][]string{}}
 }
 
 // Read follows plain shell code that starts on the given line.

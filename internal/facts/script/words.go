@@ -99,7 +99,7 @@ func (sh *Shell) parameter(p *syntax.ParamExp, line int) Word {
 	}
 	if !found {
 		value = Word{Text: "*"}
-		if match.Is(name, "GITHUB_ENV GITHUB_PATH") {
+		if match.Is(name, "GITHUB_ENV GITHUB_PATH GITHUB_OUTPUT") {
 			value.Text = name
 		}
 	}
@@ -123,9 +123,21 @@ func (sh *Shell) contents(file Word) []Word {
 
 func (sh *Shell) write(file Word, output []Word) {
 	origins := originsOf(output)
-	if !match.Is(file.Text, "GITHUB_ENV GITHUB_PATH") {
+	if file.Text == "GITHUB_OUTPUT" {
+		sh.setOutputs(output)
+	} else if !match.Is(file.Text, "GITHUB_ENV GITHUB_PATH") {
 		sh.Written[path.Base(file.Text)] = origins
 	} else if i := slices.IndexFunc(origins, Untrusted); i >= 0 {
 		sh.note("untrusted-environment", origins[i]+" to "+file.Text)
+	}
+}
+
+func (sh *Shell) setOutputs(lines []Word) {
+	for _, line := range lines {
+		name, _, found := strings.Cut(strings.ToLower(line.Text), "=")
+		if !found || strings.ContainsAny(name, "* ") {
+			name = "*"
+		}
+		sh.Outputs[name] = originsOf([]Word{{Origins: sh.Outputs[name]}, line})
 	}
 }
