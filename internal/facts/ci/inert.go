@@ -43,16 +43,17 @@ func withoutInert(n *node, at string, keys []string) *node {
 
 const (
 	plainText = `'[\w@./*:~^$ -]*'|"[\w@./*:~^$ -]*"`
+	blank     = `\s+|//[^\r\n\x{2028}\x{2029}]*\r?\n` // or a comment
 	// Below these keys, a bundler takes a string for a command, or for code to load or to put in.
 	activeKeys = `onsuccess hook plugin loader use exec command require import config transform compiler implementation
 		banner footer intro outro inject define env server script extends workspace outdir output file copy
-		postcss preprocess cache root cwd context exports ..`
+		postcss preprocess cache root cwd context exports`
 )
 
 var (
 	bundlerFile = match.Regexp(`^(webpack|rollup|vite|tsup|tsdown|rolldown)\.config\.[cm]?[jt]s$`)
-	bundlerHead = match.Regexp(`^\s*(?:import\s*\{\s*defineConfig\s*\}\s*from\s*(?:'\w+'|"\w+");?\s*)?(?:export\s+default|module\.exports\s*=)\s*(?:defineConfig\s*\()?`)
-	dataToken   = match.Regexp(`^(?:\s+|//[ -~\x{A0}-\x{2027}]*\n|(\w+|` + plainText + `)\s*:|` + plainText + `|(?:true|false|null|\d+)\b|[{}\[\],]|\)?;?\s*$)`)
+	bundlerHead = match.Regexp(`^(?:` + blank + `)*(import\s*\{\s*defineConfig\s*\}\s*from\s*(?:'\w+'|"\w+");?)?(?:` + blank + `)*((?:export\s+default|module\.exports\s*=)\s*(?:defineConfig\s*\()?)`)
+	dataToken   = match.Regexp(`^(?:` + blank + `|(\w+|` + plainText + `)\s*:|` + plainText + `|(?:true|false|null|\d+)\b|[{}\[\],]|\)?;?\s*$)`)
 )
 
 // bundlerSum returns a digest for a bundler's settings that hold nothing but plain values, which
@@ -61,12 +62,12 @@ func bundlerSum(name, code string) string {
 	if !bundlerFile().MatchString(path.Base(name)) {
 		return ""
 	}
-	head := bundlerHead().FindString(code)
-	if head == "" {
+	head := bundlerHead().FindStringSubmatch(code)
+	if head == nil {
 		return ""
 	}
-	kept, depth, activeAt, afterValue := []string{strings.Join(strings.Fields(head), " ")}, 0, -1, false
-	for rest := code[len(head):]; rest != ""; {
+	kept, depth, activeAt, afterValue := []string{strings.Join(strings.Fields(head[1]+" "+head[2]), " ")}, 0, -1, false
+	for rest := code[len(head[0]):]; rest != ""; {
 		found := dataToken().FindStringSubmatch(rest)
 		if found == nil || found[0] == "" {
 			return ""
@@ -79,7 +80,7 @@ func bundlerSum(name, code string) string {
 			return ""
 		}
 		afterValue = key == "" && !strings.Contains("{[,", token)
-		if activeAt < 0 && match.Part(strings.TrimSuffix(key, "compileroptions"), activeKeys) {
+		if activeAt < 0 && isActiveKey(key) {
 			activeAt = depth
 		}
 		switch token {
@@ -95,4 +96,9 @@ func bundlerSum(name, code string) string {
 		}
 	}
 	return digest(kept...)
+}
+
+// isActiveKey takes a key with a slash for the name of a module or an output, whatever words are in it.
+func isActiveKey(key string) bool {
+	return strings.Contains(key, "..") || !strings.Contains(key, "/") && match.Part(strings.TrimSuffix(key, "compileroptions"), activeKeys)
 }
