@@ -42,6 +42,11 @@ func looksGenerated(value string) bool {
 	return odd >= 3 && 10*odd >= 3*all || isHex && odd > 0
 }
 
+// LooksMadeUp reports whether a value looks like a key or a password, and not like words.
+func LooksMadeUp(value string) bool {
+	return value != "" && (looksGenerated(value) || looksTyped(value))
+}
+
 // looksTyped reports whether a value is what people make up to meet a password rule.
 func looksTyped(value string) bool {
 	return strings.ContainsAny(value, "0123456789") && strings.ContainsAny(value[1:], "!@#$%^&*?") &&

@@ -47,7 +47,7 @@ func (d Dotenv) cover() (all []covered) {
 	for _, v := range variablesIn(d.Real) {
 		found := secretsIn(d.Real, v)
 		// A password that also opens a server elsewhere stays out.
-		if found = slices.DeleteFunc(found, func(s string) bool { return slices.Contains(local, s) && !d.opensAnotherHost(s) }); len(found) == 0 {
+		if found = slices.DeleteFunc(found, func(s string) bool { return slices.Contains(local, s) && !d.opensAnotherHost(s) }); len(found) == 0 || v.isSetting() {
 			continue
 		}
 		c := covered{variable: v, shown: v.value, pieces: piecesOf(v, found)}
@@ -70,6 +70,14 @@ func (d Dotenv) opensAnotherHost(password string) bool {
 		plain, _ := url.PathUnescape(found[1])
 		return (found[1] == password || plain == password) && !(config.Place{Host: strings.ToLower(strings.Trim(found[2], "[]"))}).Loopback()
 	})
+}
+
+var secretWord = match.Regexp(`(?i)(secret|token|pass|passw(or)?d|passphrase|pwd|salt|credentials?|key)s?\d*($|[_.-])|(auth|authorization|cookie)\d*$`)
+
+// isSetting reports whether only a part of its name makes a variable look secret, as in AUTH_REDIRECT or KEYCLOAK_REALM.
+func (v variable) isSetting() bool {
+	return v.name != "" && !secretWord().MatchString(v.name) && !secrets.LooksMadeUp(v.value) && !strings.Contains(v.value, "@") &&
+		!strings.Contains(v.value, "PRIVATE KEY") && !strings.ContainsAny(v.value, "=:") && len(secrets.Scan([]byte(v.name+"="+v.value))) == 0
 }
 
 func secretsIn(file string, v variable) []string {

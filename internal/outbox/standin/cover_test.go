@@ -25,6 +25,7 @@ func TestOnlyTheSecretsOfADotenvChange(t *testing.T) {
 		"export a_secret = '~ #1' # mine":                                       "a_secret",
 		"A_KEY=\"~\\\"\nmore\"\nPORT=3000\n":                                    "A_KEY",
 		"# A_TOKEN=~\nA_TOKEN=~2\n":                                             "A_TOKEN,A_TOKEN (2)",
+		"SECRETVALUE=~\n":                                                       "SECRETVALUE",
 		"A_TOKEN: ~\n":                                                          "A_TOKEN",
 		"OPEN=\"no end\nA_TOKEN=~\n":                                            "A_TOKEN",
 		"URL=postgres://app:~@db.acme.io/app?sslmode=off\n":                     "URL",
@@ -55,7 +56,7 @@ func TestOnlyTheSecretsOfADotenvChange(t *testing.T) {
 }
 
 func TestWhatMustBeRealStays(t *testing.T) {
-	d := Dotenv{Real: fmt.Sprintf("URL=postgres://app:%s@127.0.0.1:5432/app\nPGPASSWORD=%[1]s\nJWT_SECRET=dev\nSIGNING_KEY=%s\n", madeUp(), madeUp())}
+	d := Dotenv{Real: fmt.Sprintf("URL=postgres://app:%s@127.0.0.1:5432/app\nPGPASSWORD=%[1]s\nJWT_SECRET=dev\nKEYCLOAK_REALM=my-realm-2\nAUTH_REDIRECT=/account/Login2\nSIGNING_KEY=%s\n", madeUp(), madeUp())}
 	d.Sort(func(name string) bool { return name == "SIGNING_KEY" }, func() string { return "" })
 	if shown := d.Show(); shown.Content != d.Real || !shown.Harmless {
 		t.Errorf("got %+v", shown)
