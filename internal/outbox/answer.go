@@ -108,7 +108,9 @@ func (p *Proxy) answerStopped(w http.ResponseWriter, r *request, record *ledger.
 		status = http.StatusBadGateway
 	}
 	w.Header().Set("Escrow-Action", record.Short())
-	w.Header().Set("Escrow-State", state)
+	if w.Header().Set("Escrow-State", state); r.notes.Tunnel == "websocket" {
+		w.Header().Set("Connection", "close")
+	}
 	if !wantsJSON(r) || r.message.Asks() {
 		answer(w, r, status, lines...)
 		return

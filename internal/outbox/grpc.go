@@ -1,9 +1,9 @@
 package outbox
 
 import (
+	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -60,6 +60,14 @@ func answerGRPC(w http.ResponseWriter, status int, words string) {
 		code = aborted
 	}
 	w.Header().Set("Grpc-Status", strconv.Itoa(code))
-	w.Header().Set("Grpc-Message", url.PathEscape(words))
+	var message strings.Builder
+	for _, c := range []byte(words) { // Node's client does not undo the escape of a slash or a comma
+		if c < ' ' || c > '~' || c == '%' {
+			fmt.Fprintf(&message, "%%%02X", c)
+		} else {
+			message.WriteByte(c)
+		}
+	}
+	w.Header().Set("Grpc-Message", message.String())
 	answerAs(w, http.StatusOK, "application/grpc", "")
 }
