@@ -12,7 +12,7 @@ import (
 func TestNodeSpeaksHTTP2AndOpensAnAllowedWebSocket(t *testing.T) {
 	w := newNetworkWorld(t, "", "node")
 	w.reply("docs.test/", "the manual")
-	w.mux.Handle("live.test/", websocket.Handler(func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }))
+	w.mux.Handle("live.test/", websocket.Server{Handler: func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }})
 	w.work.Commit("Add a client", testrepos.Files{"client.js": `
 		const session = require("http2").connect("https://docs.test");
 		session.request({ ":path": "/" }).on("data", (page) => console.log(session.alpnProtocol + " gave " + page)).on("end", () => session.close());
