@@ -118,6 +118,11 @@ func (s Scope) Answers(f facts.Finding) bool { return slices.Contains(s.Rules, f
 // IsOpen reports whether the action has not ended.
 func (r *Record) IsOpen() bool { return slices.Contains(Open, r.State) }
 
+// AwaitsProposer reports whether the action is approved, and waits only to be proposed again.
+func (r *Record) AwaitsProposer() bool {
+	return r.State == Held && len(r.Approvers) > 0 && r.Reason == ""
+}
+
 // Saved reports whether the record is in the ledger.
 func (r *Record) Saved() bool { return r.saved != 0 }
 

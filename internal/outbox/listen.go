@@ -35,10 +35,6 @@ func (d *Door) clientListens(record *ledger.Record) bool {
 	return err != nil
 }
 
-func isApproved(record *ledger.Record) bool {
-	return record.State == ledger.Held && len(record.Approvers) > 0 && record.Reason == ""
-}
-
 // listen waits for the approval of a request whose reply may stream. It reports
 // false for any other, and if the wait or the action ends without one.
 func (p *Proxy) listen(ctx context.Context, held *heldError) (approved bool, err error) {
@@ -54,15 +50,15 @@ func (p *Proxy) listen(ctx context.Context, held *heldError) (approved bool, err
 	if err != nil {
 		return false, nil // another client has made the very same request
 	}
-	for err == nil && ctx.Err() == nil && record.State == ledger.Held && !isApproved(record) {
+	for err == nil && ctx.Err() == nil && record.State == ledger.Held && !record.AwaitsProposer() {
 		time.Sleep(listenEvery)
 		record, err = b.Ledger().Record(always, held.action)
 	}
 	_ = os.Remove(lock.Name()) // or it goes with the old replies
-	if lock.Close(); err == nil && record.State == ledger.Held && !isApproved(record) {
+	if lock.Close(); err == nil && record.State == ledger.Held && !record.AwaitsProposer() {
 		// An approver may have found the client there a moment ago, and still hold the action's lock.
 		_, _ = b.Examine(always, held.action)
 		record, err = b.Ledger().Record(always, held.action)
 	}
-	return err == nil && isApproved(record), err
+	return err == nil && record.AwaitsProposer(), err
 }

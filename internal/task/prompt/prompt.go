@@ -13,6 +13,7 @@ import (
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/terminal"
 )
@@ -79,7 +80,7 @@ func (s *sitting) list(ctx context.Context) (err error) {
 	// What an atomic task stages is decided when that has ended.
 	s.waiting = slices.DeleteFunc(s.waiting, func(r *ledger.Record) bool {
 		if r.Task == "" || r.Group != r.Task {
-			return false
+			return r.Kind == facts.KindRequest && r.AwaitsProposer()
 		}
 		t, err := s.Boundary.Ledger().Task(ctx, r.Task)
 		return err == nil && t.EndedAt.IsZero()
