@@ -26,7 +26,7 @@ type Source struct {
 	File     string   `json:"file,omitempty"`
 	Field    []string `json:"field,omitempty"`
 	Header   string   `json:"header,omitempty"` // picks one of its lines of "Name: value"
-	Entry    string   `json:"entry,omitempty"`  // names a variable of a .env file, a login in package settings, or a parameter of a field's URL
+	Entry    string   `json:"entry,omitempty"`  // names a variable of a .env file, a login in package settings, or a NAME=value in a field or its URL
 }
 
 func (s Source) String() string {
@@ -45,7 +45,9 @@ func (s Source) Read(getenv func(string) string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if value = fields.Text(s.Field...); s.Entry != "" {
+		if value = fields.Text(s.Field...); s.Entry != "" && strings.HasPrefix(value, s.Entry+"=") {
+			value = value[len(s.Entry)+1:]
+		} else if s.Entry != "" {
 			_, written, _ := strings.Cut(value, "?")
 			query, _ := url.ParseQuery(written) // it keeps the pairs that it can read
 			value = query.Get(s.Entry)
@@ -142,12 +144,16 @@ func HeaderLines(lines string) Fields {
 	return fields
 }
 
-// Get returns the value at a path, or nil.
+// Get returns the value at a path, or nil. In a list, a name is a place.
 func (f Fields) Get(path ...string) any {
 	var value any = map[string]any(f)
 	for _, name := range path {
+		list, _ := value.([]any)
 		table, _ := value.(map[string]any)
 		value = table[name]
+		if i, err := strconv.Atoi(name); err == nil && i >= 0 && i < len(list) {
+			value = list[i]
+		}
 	}
 	return value
 }

@@ -89,7 +89,8 @@ func (k *keys) addHeaders(provider string, from standin.Source, lines string) st
 type change struct {
 	field       []string
 	real, shown any
-	harmless    bool // it is shown even if it is the real value, and looks like a secret
+	after       string // for an item of a list, the text before it
+	harmless    bool   // it is shown even if it is the real value, and looks like a secret
 }
 
 // fromFile reads one of a folder's files. It returns the fields that must

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/git-escrow/internal/config"
@@ -24,6 +25,7 @@ type ServerSource struct {
 	At        []string `toml:"at"`        // the servers' tables, each of which has its server's name
 	URLs      []string `toml:"urls"`      // fields with the address of a remote one
 	Values    []string `toml:"values"`    // fields of headers and variables, which may hold a secret
+	Arguments []string `toml:"arguments"` // fields with a local one's command line
 	Variables []string `toml:"variables"` // fields that name variables for it
 	Keys      []string `toml:"keys"`      // fields that name the variable with its token
 }
@@ -97,9 +99,37 @@ func (s *server) read() {
 			eachText(s.fields.Get(field...), func(name string) { s.passNamed(field, name, standin.NamesSecret(field[len(field)-1])) })
 		}
 	}
-	eachText(s.fields.Get(s.at...), func(text string) { // such as a command's arguments
+	for _, name := range s.source.Arguments {
+		s.readArguments(s.below(name))
+	}
+	eachText(s.fields.Get(s.at...), func(text string) {
 		expanded(text, func(named string) string { return s.pass(named, false) })
 	})
+}
+
+// namedArgument matches "--name=value" and "Name: value".
+var namedArgument = match.Regexp(`^([\w-]+)(=|: *)(.+)$`)
+
+// readArguments finds the secrets in a command line, but for its first word.
+func (s *server) readArguments(list []string) {
+	items, _ := s.fields.Get(list...).([]any)
+	for i := 1; i < len(items); i++ {
+		field := append(slices.Clone(list), strconv.Itoa(i))
+		before, _ := items[i-1].(string)
+		from, written, name := s.table.source(field), s.fields.Text(field...), ""
+		value := written
+		if parts := namedArgument().FindStringSubmatch(written); parts != nil && parts[2] == "=" && strings.Trim(parts[3], "=") != "" {
+			from.Entry, name, value = parts[1], parts[1], parts[3]
+		} else if parts != nil && parts[2] != "=" && standin.NamesSecret(parts[1]) {
+			from.Header, name, value = parts[1], parts[1], parts[3]
+		} else if strings.HasPrefix(before, "-") && !strings.Contains(before, "=") && !strings.HasPrefix(written, "-") {
+			name = before
+		}
+		if before != "" && !variable().MatchString(value) && isSecret(name, value, false) {
+			items[i] = strings.TrimSuffix(written, value) + s.standIn(from, value)
+			s.changes = append(s.changes, change{field: field, real: written, shown: items[i], after: before})
+		}
+	}
 }
 
 // passNamed passes the variable that a field names.
@@ -164,7 +194,7 @@ func (s *server) readURL(field []string, written string) {
 
 // isSecret reports whether a value is a secret that a request could log in with.
 func isSecret(name, value string, said bool) bool {
-	if len(value) < 8 && !said || value == "" || strings.ContainsAny(value, "\r\n") || strings.Contains(value, "://") || path.IsAbs(value) && !said && exists(value) {
+	if len(value) < 8 && !said || value == "" || strings.ContainsAny(value, "\r\n") || strings.Contains(value, "://") || !said && namesFile(value) {
 		return false
 	}
 	return said || standin.NamesSecret(name) || holdsSecret(name, value)
@@ -174,9 +204,9 @@ func holdsSecret(name, value string) bool {
 	return len(withheld(fmt.Appendf(nil, "%q: %q", name, value))) > 0 || len(secrets.Values([]byte(name+"="+value))) > 0
 }
 
-func exists(name string) bool {
-	_, err := os.Lstat(name)
-	return err == nil
+func namesFile(value string) bool {
+	_, err := os.Lstat(value)
+	return err == nil && path.IsAbs(value) || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "~/") || path.Ext(value) == ".json" || path.Ext(value) == ".pem"
 }
 
 // pass gives the task a variable, or a stand-in for it, and returns what it gets.

@@ -2,8 +2,10 @@ package profile
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,5 +91,29 @@ func TestServersLoginsStayOutside(t *testing.T) {
 				t.Errorf("changed: %s", changed)
 			}
 		})
+	}
+}
+
+func TestTokensInACommandLineBecomeStandIns(t *testing.T) {
+	reals := []string{rand.Text(), rand.Text() + "+=", "Bearer " + rand.Text(), testrepos.MadeUpToken()}
+	settings := fmt.Sprintf(`{"mcpServers": {"docs": {"command": "npx", "args": ["docs-mcp", "--api-key",
+		%q, "--access-token=%s", "--header", "Authorization: %s", %q, "--credentials", "./account.json", "--mode=quiet-mode"]}}}`, reals[0], reals[1], reals[2], reals[3])
+	u := newUser(t, map[string]string{".gemini/settings.json": settings})
+	s := u.enter("gemini")
+	u.wantNone(s.all(), append(reals, "withheld-by-escrow")...)
+	var read []string
+	for _, secret := range s.Servers.StandIns {
+		value, err := secret.Read(nil)
+		u.must(err)
+		read = append(read, value)
+		u.want(s.all(), secret.StandIn(value))
+	}
+	if !slices.Equal(read, reals) {
+		t.Errorf("the secrets are %v", s.Servers.StandIns)
+	}
+	s.edit(".gemini/settings.json", "quiet", "loud")
+	records, _ := s.leave()
+	if u.approve(records...); u.read(".gemini/settings.json") != strings.Replace(settings, "quiet", "loud", 1) {
+		t.Errorf("after an edit the file has %s", u.read(".gemini/settings.json"))
 	}
 }

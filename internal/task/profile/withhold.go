@@ -80,7 +80,7 @@ type swap struct{ field, masked, shown string }
 // replace changes a value only in its own field, so a stand-in that a task
 // copies elsewhere never turns into the secret.
 func (s swap) replace(content []byte, from, to string) []byte {
-	field := regexp.MustCompile(`(` + regexp.QuoteMeta(s.field) + `["']?\s*[:=]\s*["'])` + regexp.QuoteMeta(from) + `(["'])`)
+	field := regexp.MustCompile(`(` + regexp.QuoteMeta(s.field) + `["']?\s*[:=,]\s*["'])` + regexp.QuoteMeta(from) + `(["'])`)
 	return field.ReplaceAll(content, []byte("${1}"+strings.ReplaceAll(to, "$", "$$")+"${2}"))
 }
 
@@ -98,12 +98,12 @@ func (c *folderCopy) swapIn(name string, f file, changes []change) (file, error)
 	secrets := withheld(f.Content)
 	f.Content = mask(f.Content, secrets)
 	for _, change := range changes {
-		s := swap{change.field[len(change.field)-1], string(mask(quoted(change.real), secrets)), string(quoted(change.shown))}
+		s := swap{cmp.Or(string(mask(quoted(change.after), secrets)), change.field[len(change.field)-1]), string(mask(quoted(change.real), secrets)), string(quoted(change.shown))}
 		if change.real == change.shown && !change.harmless || s.masked == s.shown {
 			continue
 		}
 		swapped := s.replace(f.Content, s.masked, s.shown)
-		if bytes.Equal(swapped, f.Content) && !slices.ContainsFunc(c.swaps[name], func(done swap) bool { return strings.HasSuffix(s.field, done.field) && done.masked == s.masked }) {
+		if bytes.Equal(swapped, f.Content) && change.after == "" && !slices.ContainsFunc(c.swaps[name], func(done swap) bool { return strings.HasSuffix(s.field, done.field) && done.masked == s.masked }) {
 			return file{}, fmt.Errorf("cannot put a stand-in for %s in %q; write it as a plain string, with no escapes", s.field, c.state.path(name))
 		}
 		f.Content, c.swaps[name] = swapped, append(c.swaps[name], s)
@@ -119,7 +119,7 @@ func quoted(text any) []byte {
 
 // withoutStandIns undoes the swaps in a file that a task may have edited.
 func withoutStandIns(content []byte, swaps []swap) []byte {
-	for _, s := range swaps {
+	for _, s := range slices.Backward(swaps) { // in a list, each is found by the one before it
 		content = s.replace(content, s.shown, s.masked)
 	}
 	return content
