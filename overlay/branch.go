@@ -135,13 +135,13 @@ func (b *stagedRepo) convert(ctx context.Context, edits []git.Edit) error {
 	for _, edit := range edits {
 		names = append(names, edit.Path)
 	}
-	filtered, err := b.Checkout().Filtered(ctx, names)
+	filters, err := b.Checkout().Filters(ctx, names)
 	for i, edit := range edits {
 		if err != nil || edit.Content == nil || edit.Mode == git.ModeSymlink {
 			continue
 		}
 		start := make([]byte, min(edit.Content.Size(), 8000))
-		if _, _ = edit.Content.ReadAt(start, 0); filtered[edit.Path] || bytes.ContainsRune(start, '\r') {
+		if _, _ = edit.Content.ReadAt(start, 0); filters[edit.Path] != "" || bytes.ContainsRune(start, '\r') {
 			edits[i].ID, err = b.Checkout().StoreAs(ctx, b.repo, edit.Path, io.NewSectionReader(edit.Content, 0, edit.Content.Size()))
 		}
 	}

@@ -158,7 +158,7 @@ func (w *Workspace) cover(ctx context.Context, name string, content []byte) (sta
 		defer objects.Close()
 		_, blob, err := objects.Read(":0:"+inRepo, 4*largestDotenv)
 		if err == nil {
-			if filtered, _ := host.Filtered(ctx, []string{inRepo}); filtered[inRepo] {
+			if filters, _ := host.Filters(ctx, []string{inRepo}); filters[inRepo] != "" {
 				return real.Real // git has it encrypted
 			}
 		}

@@ -3,6 +3,7 @@ package overlay
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"path"
 	"slices"
@@ -104,8 +105,8 @@ func (v *survey) addFiles() (err error) {
 	return nil
 }
 
-// noteForms takes a file for its LFS pointer only where the user's own attributes
-// filter it. Anywhere else, a task could push a pointer, which shows no rule its
+// noteForms takes a file for its LFS pointer or its encrypted form only where the user's
+// own attributes filter it. Anywhere else, a task could push a pointer, which shows no rule its
 // content, and then write that content unjudged.
 func (v *survey) noteForms(b *stagedRepo, items []*item, changes []facts.Change) {
 	if len(changes) == 0 || len(b.realTips) == 0 {
@@ -115,11 +116,17 @@ func (v *survey) noteForms(b *stagedRepo, items []*item, changes []facts.Change)
 	for i, c := range changes {
 		written[c.Path], names[i] = c, nofollow.Relative(string(c.Path), string(b.Path))
 	}
-	filtered, _ := b.Checkout().Filtered(v.ctx, names) // without an answer, each file is judged
+	filters, _ := b.Checkout().Filters(v.ctx, names) // without an answer, each file is judged
 	for _, it := range items {
 		if c := written[it.Path]; c.NewBlob != "" && it.New.Is(nofollow.File) {
-			forms := textForms(c.NewBlob, it.New, v.stage.edit(string(it.Path), it.New, it.merged).Content)
-			if filtered[nofollow.Relative(string(c.Path), string(b.Path))] {
+			name, content := nofollow.Relative(string(c.Path), string(b.Path)), v.stage.edit(string(it.Path), it.New, it.merged).Content
+			forms := textForms(c.NewBlob, it.New, content)
+			// Escrow starts no other filter here, since one may be a script that the task has just changed.
+			if filter := filters[name]; filter == "git-crypt" || strings.HasPrefix(filter, "git-crypt-") {
+				if id, err := b.Checkout().StoredID(v.ctx, name, io.NewSectionReader(content, 0, content.Size())); err == nil {
+					forms = append(forms, id)
+				}
+			} else if filter != "" {
 				forms = append(forms, pointerID(c.NewBlob, it.New))
 			}
 			v.forms[versionOf(c)] = forms

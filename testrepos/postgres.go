@@ -35,8 +35,8 @@ func StartPostgres(t Tester) *Postgres {
 	p.data = filepath.Join(p.Home, "data")
 	p.Run(t, filepath.Join(p.bin, "initdb"), "--no-sync", "--auth=trust", "--username=escrow", "--encoding=UTF8", p.data)
 	_, port, _ := net.SplitHostPort(p.address)
-	const settings = "listen_addresses = '127.0.0.1'\nport = %s\nunix_socket_directories = ''\nmax_connections = 300\nshared_buffers = 32MB\n"
-	Must(t, os.WriteFile(filepath.Join(p.data, "postgresql.auto.conf"), fmt.Appendf(nil, settings, port), 0o600))
+	const settings = "listen_addresses = '127.0.0.1'\nport = %s\nunix_socket_directories = '%s'\nmax_connections = 300\nshared_buffers = 32MB\n"
+	Must(t, os.WriteFile(filepath.Join(p.data, "postgresql.auto.conf"), fmt.Appendf(nil, settings, port, p.Home), 0o600))
 	t.Cleanup(func() { _ = p.Command(filepath.Join(p.bin, "pg_ctl"), "stop", "-D", p.data, "-m", "immediate").Run() })
 	p.control(t, "start")
 	return p
@@ -45,6 +45,12 @@ func StartPostgres(t Tester) *Postgres {
 func (p *Postgres) control(t Failer, verb string) {
 	t.Helper()
 	p.Run(t, filepath.Join(p.bin, "pg_ctl"), verb, "-D", p.data, "-m", "immediate", "-t", "300", "-l", filepath.Join(p.Home, "log"))
+}
+
+// Socket returns the folder of the server's Unix socket, and the port in its name.
+func (p *Postgres) Socket() (dir, port string) {
+	_, port, _ = net.SplitHostPort(p.address)
+	return p.Home, port
 }
 
 // Crash stops the server with no warning, and starts it again.

@@ -15,7 +15,7 @@ import (
 func doctorCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:   "doctor",
-		Usage:  "try each thing that run needs, and say how to mend what fails",
+		Usage:  "try each thing that run needs, and say what a task in this checkout will lack",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "apparmor", Usage: "print the AppArmor profile that allows the sandbox", DisableDefaultText: true}},
 		Action: doctor,
 	}}
@@ -38,6 +38,8 @@ func doctor(c *cli.Context) error {
 		if need.Err != nil {
 			state, said = "FAIL", need.Err.Error()
 			failed++
+		} else if need.Lack {
+			state = "note"
 		}
 		fmt.Printf("%-4s  %-12s  %s\n", state, need.Name, text.Line(said))
 	}

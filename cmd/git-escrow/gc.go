@@ -10,6 +10,7 @@ import (
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
+	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 	"example.com/git-escrow/shadowremote"
@@ -18,7 +19,7 @@ import (
 func gcCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "gc",
-		Usage: "free the space of released and discarded work and of idle workspaces, and repack the mirrors",
+		Usage: "free the space of released and discarded work, idle workspaces and tasks' caches, and repack the mirrors",
 		Description: "Held, failed, denied and stale work stays, unless --older-than names it. The log always stays.\n" +
 			"It is safe while tasks or \"serve\" run.",
 		Flags: []cli.Flag{
@@ -52,6 +53,9 @@ func collectGarbage(c *cli.Context) error {
 	stages, err := b.Stages().Sweep(c.Context, c.Bool("dry-run"))
 	swept := overlay.Sweep(c.Context, b.Home(), c.Bool("dry-run"))
 	idle := fmt.Sprintf("%s, and the scratch folders of %s", text.Count(swept.Workspaces, "idle workspace"), text.Count(swept.Scratch, "task"))
+	if checkouts := task.DropCaches(b.Home(), 0, c.Bool("dry-run")); checkouts > 0 {
+		idle += ", and what tasks cached in " + text.Count(checkouts, "checkout")
+	}
 	if c.Bool("dry-run") {
 		fmt.Printf("would remove %s of work that is released or discarded already\nwould remove %s\n", text.Count(stages, "stage"), idle)
 		return err

@@ -40,6 +40,8 @@ func statusInside(c *cli.Context, supervisor *task.Supervisor) error {
 	if err != nil {
 		return err
 	}
+	lines, _ := supervisor.Advice(c.Context) // a task with no sandbox has none
+	defer sayEach(lines)
 	return printStatus(c, slices.DeleteFunc(records, func(r *ledger.Record) bool { return !r.IsOpen() && !c.Bool("all") }))
 }
 
@@ -57,8 +59,28 @@ func evaluatorFor(policy *policies.Policy, repoPolicy map[string][]byte) evaluat
 	}
 }
 
-func signCommands() []*cli.Command {
-	return []*cli.Command{{Name: "__sign", Hidden: true, SkipFlagParsing: true, Action: signOutside}}
+// insideCommands are those that escrow's own scripts call in a task.
+func insideCommands() []*cli.Command {
+	return []*cli.Command{
+		{Name: "__sign", Hidden: true, SkipFlagParsing: true, Action: signOutside},
+		{Name: "__advise", Hidden: true, SkipFlagParsing: true, Action: adviseAgent},
+	}
+}
+
+// adviseAgent takes a shell's exit status and its command. It adds nothing of its own to a failure.
+func adviseAgent(c *cli.Context) error {
+	if supervisor := task.Inside(); supervisor != nil {
+		dir, _ := task.Absolute(".")
+		lines, _ := supervisor.AdviceAfter(c.Context, task.Ending{Command: c.Args().Get(1), Dir: dir, Failed: c.Args().First() != "0"})
+		sayEach(lines)
+	}
+	return nil
+}
+
+func sayEach(lines []string) {
+	for _, line := range lines {
+		say("%s", line)
+	}
 }
 
 // signOutside stands in for gpg inside a task.

@@ -40,6 +40,7 @@ func commands() []*cli.Command {
 		// One line for each file of commands.
 		demoCommands(),
 		runCommands(),
+		allowCommands(),
 		statusCommands(),
 		showCommands(),
 		approveCommands(),
@@ -61,7 +62,7 @@ func commands() []*cli.Command {
 		checkCommands(),
 		policyCommands(),
 		doctorCommands(),
-		signCommands(),
+		insideCommands(),
 		serveCommands(),
 		repoCommands(),
 		tokenCommands(),

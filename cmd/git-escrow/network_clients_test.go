@@ -47,6 +47,7 @@ func zipped(files testrepos.Files) string {
 func TestClientsWorkThroughTheOutboxUnchanged(t *testing.T) {
 	for name, c := range map[string]struct{ program, script string }{
 		"curl": {"curl", `curl -sS $URL; curl -sS -d hello $URL`},
+		"wget": {"wget", `wget -qO- $URL; ! wget -qO- --content-on-error --post-data hello $URL`},
 		"Python": {"python3", `python3 -c '
 import sys, urllib.request as r
 print(r.urlopen(sys.argv[1]).read())

@@ -113,3 +113,20 @@ func TestGhOpensAPullRequestWithoutTheToken(t *testing.T) {
 	}
 	w.wantAll(w.task(exitHeld, "! gh issue comment 2 --body Fixed"), "it comments on an issue, and only")
 }
+
+func TestGhFindsTheForgeBehindAMirrorOrAnAlias(t *testing.T) {
+	for name, url := range map[string]string{"a mirror": "https://github.test/acme/origin.git", "an SSH alias": "git@Forge-at-work:acme/origin.git"} {
+		t.Run(name, func(t *testing.T) {
+			w, token := newNetworkWorld(t, "[[credentials]]\nhost = 'github.test'\nenv = 'FORGE'\n", "gh", "ssh"), testrepos.MadeUpToken()
+			w.serveGitHub(token)
+			w.env = append(w.env, "FORGE="+token)
+			// The user's SSH, which has the repository at hand.
+			w.write(testrepos.Files{"home/.ssh/config": "Host Forge-at-work\n  HostName github.test\n", "ssh.sh": `eval "${2%% *}" ` + w.origin.Dir})
+			w.work.Git("config", "core.sshCommand", "sh "+w.root+"/ssh.sh")
+			w.work.Git("config", "ssh.variant", "simple")
+			w.work.Git("config", "url."+w.origin.Dir+".insteadOf", "https://github.test/acme/origin.git")
+			w.work.Git("remote", "set-url", "origin", url)
+			w.wantAll(w.task(exitDone, pushTopic+"gh pr create --fill"), "https://github.test/acme/origin/pull/1\n")
+		})
+	}
+}

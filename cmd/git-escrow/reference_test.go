@@ -14,7 +14,9 @@ import (
 var update = flag.Bool("update", false, "write the pages that are made from the code")
 
 func TestReferenceIsUpToDate(t *testing.T) {
-	for path, want := range map[string]string{"../../docs/commands.md": manual.Commands(newApp()), "../../docs/settings.md": manual.Settings()} {
+	for path, want := range map[string]string{
+		"../../docs/commands.md": manual.Commands(newApp()), "../../docs/settings.md": manual.Settings(), "../../docs/tools.md": toolsTable(),
+	} {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 				t.Fatal(err)

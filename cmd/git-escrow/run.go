@@ -40,7 +40,7 @@ func runCommands() []*cli.Command {
 			"file changes are judged: what is allowed lands, and the rest waits for \"git escrow approve\".\n\n" +
 			"The exit status is the command's if that is not 0, else 4 if its file changes were denied,\n" +
 			"else 3 if anything of the task is held, else 0.",
-		Flags: []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			toggle("atomic", "release nothing before the end, and then all or none"),
 			toggle("in-place", "apply harmless file changes as they are made; the default on a terminal"),
 			toggle("staged", "judge and apply all file changes together, at the end"),
@@ -50,11 +50,10 @@ func runCommands() []*cli.Command {
 			&cli.StringFlag{Name: "resume", Usage: "go on with the unfinished `TASK`"},
 			&cli.StringSliceFlag{Name: "branch", Usage: "hold pushes to branches outside `GLOB`", KeepSpace: true},
 			&cli.StringSliceFlag{Name: "path", Usage: "hold changes to paths outside `GLOB`", KeepSpace: true},
-			&cli.IntSliceFlag{Name: "host-port", Usage: "let the task reach `PORT` on this machine's loopback"},
-			&cli.IntSliceFlag{Name: "publish", Usage: "show the task's `PORT` on this machine's loopback"},
+		}, grantFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "profile", Usage: "treat the command as `AGENT`: " + strings.Join(profile.Builtin(), ", ") + ", or one of your own"},
 			toggle("no-sandbox", "only route git through escrow; the command keeps your credentials"),
-		},
+		}),
 		Action: runTask,
 	}}
 }
@@ -101,9 +100,8 @@ func runOptions(c *cli.Context) (task.Options, error) {
 		Args: c.Args().Slice(), Resume: c.String("resume"),
 		Scope:  facts.Scope{Branches: c.StringSlice("branch"), Paths: c.StringSlice("path")},
 		Atomic: c.Bool("atomic"), InPlace: c.Bool("in-place"), Staged: c.Bool("staged"), Review: c.Bool("review"),
-		Attended:  isTerminal(os.Stdin) && isTerminal(os.Stdout),
-		HostPorts: c.IntSlice("host-port"), Publish: c.IntSlice("publish"),
-		Say: say,
+		Attended: isTerminal(os.Stdin) && isTerminal(os.Stdout),
+		Say:      say,
 	}
 	if c.Args().First() == "" {
 		return o, usagef(c, "run needs a command, as in: git escrow run -- claude")
@@ -128,13 +126,11 @@ func runOptions(c *cli.Context) (task.Options, error) {
 	}
 	_, branchErr := glob.Names(o.Scope.Branches)
 	_, err = glob.Paths(o.Scope.Paths)
-	for _, port := range slices.Concat(o.HostPorts, o.Publish) {
-		err = errors.Join(err, config.CheckPort(port))
-	}
 	if err := errors.Join(branchErr, err); err != nil {
 		return o, usagef(c, "%v", err)
 	}
-	return o, nil
+	o.Grants, err = grantsFrom(c)
+	return o, err
 }
 
 func adviseOnSandbox(err error) error {

@@ -213,10 +213,11 @@ func TestRealAgentsEditPushAndMeetAHold(t *testing.T) {
 		`.local/share/opencode/auth.json: {"anthropic": {"type": "api", "key": "@KEY"}}`: opencodeAgent,
 	} {
 		t.Run(agent.args[0], func(t *testing.T) {
-			w, m := newNetworkWorld(t, "", agent.args[0], "node"), &scriptedModel{steps: []string{searchStep + "; " + pushStep, riskyStep}}
-			m.access = m.issue(0)
+			w := newNetworkWorld(t, "", agent.args[0], "node", "curl")
+			m := &scriptedModel{steps: []string{searchStep + "; " + pushStep, "curl -s localhost:" + w.rowsAtAPort() + "; " + riskyStep}}
+			m.access, w.env = m.issue(0), append(w.env, "SHELL=/bin/bash")
 			agent.run(w, m, exitHeld, login)
-			w.wantAll(m.last, "held as ", "git escrow approve")
+			w.wantAll(m.last, "held as ", "git escrow approve", "git escrow allow --host-port")
 			w.wantAll(w.origin.Git("log", "-1", "--format=%s", "topic"), "More")
 			w.approveOnly("push")
 			w.wantNothingHeld()

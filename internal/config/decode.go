@@ -63,7 +63,7 @@ func inTOMLTerms(complaint string) string {
 	}
 	wanted, known := map[string]string{
 		"string": "text in quotes", "bool": "true or false, without quotes", "int": "a whole number, without quotes",
-		"int64": "a whole number, without quotes", "[]int": "a list, such as [1, 2]",
+		"int64": "a whole number, without quotes", "[]int": "a list, such as [1, 2]", "[]config.Published": "a list, such as [1, 2]",
 		"[]string": `a list, such as ["a", "b"]`, "config.Places": `a list, such as ["a", "b"]`,
 	}[match[2]]
 	if !known {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -17,12 +18,14 @@ type Sandbox struct {
 
 // Grants open the sandbox. Only the operator makes them, never a repository.
 type Grants struct {
-	Env        []string `toml:"env" doc:"Names, or globs of names, of further variables that carry in."`
-	Read       []string `toml:"read" doc:"Further files and folders that a task may read. Each starts with / or ~/."`
-	Caches     []string `toml:"caches" doc:"Further folders that a task may read and change. Its changes are dropped."`
-	HostPorts  []int    `toml:"host_ports" doc:"Ports on this machine's loopback that a task reaches unjudged, such as a database's."`
-	Publish    []int    `toml:"publish" doc:"Ports inside that appear on this machine's loopback, such as a dev server's."`
-	ModelHosts Places   `toml:"model_hosts" doc:"Further hosts of an agent's model. Every route there is open, and nothing is judged."`
+	Env        []string    `toml:"env" doc:"Names, or globs of names, of further variables that carry in."`
+	Read       []string    `toml:"read" doc:"Further files and folders that a task may read. Each starts with / or ~/."`
+	Siblings   []string    `toml:"siblings" doc:"Other projects' folders that a task may read, without their keys, .env files and .git."`
+	Caches     []string    `toml:"caches" doc:"Further folders that a task may read and change. Only the checkout's later tasks see its changes."`
+	HostPorts  []int       `toml:"host_ports" doc:"Ports on this machine's loopback that a task reaches unjudged, such as a database's."`
+	Sockets    []string    `toml:"sockets" doc:"Unix sockets of this machine that a task reaches unjudged."`
+	Publish    []Published `toml:"publish" doc:"Ports inside that appear on this machine's loopback, such as a dev server's. \"8080:3000\" shows 3000 as 8080."`
+	ModelHosts Places      `toml:"model_hosts" doc:"Further hosts of an agent's model. Every route there is open, and nothing is judged."`
 }
 
 // CheckoutGrants are the grants for one checkout.
@@ -34,31 +37,42 @@ type CheckoutGrants struct {
 // For returns the grants for a checkout that is known by any of the folders.
 // The paths in them are absolute.
 func (s Sandbox) For(folders ...string) Grants {
-	all := Grants{}.with(s.Grants)
+	all := Grants{}.With(s.Grants)
 	for _, c := range s.Checkouts {
 		listed, err := os.Stat(ExpandHome(c.Path))
 		if err == nil && slices.ContainsFunc(folders, func(folder string) bool {
 			info, err := os.Stat(folder)
 			return err == nil && os.SameFile(listed, info)
 		}) {
-			all = all.with(c.Grants)
+			all = all.With(c.Grants)
 		}
 	}
 	return all
 }
 
-func (g Grants) with(more Grants) Grants {
-	g.Env = append(g.Env, more.Env...)
-	g.HostPorts = append(g.HostPorts, more.HostPorts...)
-	g.Publish = append(g.Publish, more.Publish...)
-	g.ModelHosts = append(g.ModelHosts, more.ModelHosts...)
-	for _, name := range more.Read {
-		g.Read = append(g.Read, ExpandHome(name))
+// With returns the grants of both, each once. The paths that it adds are absolute.
+func (g Grants) With(more Grants) Grants {
+	expanded := func(names []string) (paths []string) {
+		for _, name := range names {
+			paths = append(paths, ExpandHome(name))
+		}
+		return paths
 	}
-	for _, name := range more.Caches {
-		g.Caches = append(g.Caches, ExpandHome(name))
+	return Grants{
+		Env: union(g.Env, more.Env), HostPorts: union(g.HostPorts, more.HostPorts), Publish: union(g.Publish, more.Publish),
+		Read: union(g.Read, expanded(more.Read)), Siblings: union(g.Siblings, expanded(more.Siblings)),
+		Caches: union(g.Caches, expanded(more.Caches)), Sockets: union(g.Sockets, expanded(more.Sockets)),
+		ModelHosts: union(g.ModelHosts, more.ModelHosts),
 	}
-	return g
+}
+
+func union[S ~[]E, E comparable](list, more S) S {
+	for _, element := range more {
+		if !slices.Contains(list, element) {
+			list = append(slices.Clip(list), element)
+		}
+	}
+	return list
 }
 
 // ExpandHome returns a path with the home folder in the place of a leading ~.
@@ -78,28 +92,36 @@ func CheckPort(port int) error {
 }
 
 func (s Sandbox) check() error {
-	grants, paths := []Grants{s.Grants}, []string(nil)
+	err := s.Check()
 	for _, c := range s.Checkouts {
-		grants, paths = append(grants, c.Grants), append(paths, c.Path)
+		err = cmp.Or(err, checkPath(c.Path), c.Check())
 	}
-	for _, g := range grants {
-		paths = slices.Concat(paths, g.Read, g.Caches)
-		for _, port := range slices.Concat(g.HostPorts, g.Publish) {
-			if err := CheckPort(port); err != nil {
-				return fmt.Errorf("in [sandbox], %w", err)
-			}
-		}
-		for _, name := range g.Env {
-			if _, err := path.Match(name, ""); err != nil || name == "" || strings.Contains(name, "=") {
-				name, _, _ = strings.Cut(name, "=")
-				return fmt.Errorf("sandbox.env takes names of variables, without values, and the entry for %q is not one", name)
-			}
+	if err != nil {
+		return fmt.Errorf("in [sandbox], %w", err)
+	}
+	return nil
+}
+
+// Check returns an error unless each grant has the right form.
+func (g Grants) Check() (err error) {
+	for _, port := range g.HostPorts {
+		err = cmp.Or(err, CheckPort(port))
+	}
+	for _, name := range slices.Concat(g.Read, g.Siblings, g.Caches, g.Sockets) {
+		err = cmp.Or(err, checkPath(name))
+	}
+	for _, name := range g.Env {
+		if _, wrong := path.Match(name, ""); wrong != nil || name == "" || strings.Contains(name, "=") {
+			name, _, _ = strings.Cut(name, "=")
+			return fmt.Errorf("env takes names of variables, without values, and the entry for %q is not one", name)
 		}
 	}
-	for _, name := range paths {
-		if !filepath.IsAbs(name) && !strings.HasPrefix(name, "~/") {
-			return fmt.Errorf("the path %q in [sandbox] must start with / or ~/", name)
-		}
+	return err
+}
+
+func checkPath(name string) error {
+	if !filepath.IsAbs(name) && !strings.HasPrefix(name, "~/") {
+		return fmt.Errorf("the path %q must start with / or ~/", name)
 	}
 	return nil
 }

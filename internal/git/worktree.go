@@ -78,17 +78,19 @@ func MergeText(ctx context.Context, base, ours, theirs []byte) (merged []byte, c
 	return merged, err == nil, err
 }
 
-// Filtered returns which of the files the user's git would pass through a
-// filter, such as that of LFS, on their way into the repository.
-func (c *Checkout) Filtered(ctx context.Context, files []string) (map[string]bool, error) {
+// Filters returns the filter, such as that of LFS, through which the user's git
+// would pass each of the files on its way into the repository. Most have none.
+func (c *Checkout) Filters(ctx context.Context, files []string) (map[string]string, error) {
 	check := c.git("check-attr", "-z", "--stdin", "filter")
 	check.stdin = strings.NewReader(strings.Join(files, "\x00"))
 	out, err := check.output(ctx)
-	filtered := map[string]bool{}
+	filters := map[string]string{}
 	for f := strings.Split(string(out), "\x00"); len(f) >= 3; f = f[3:] {
-		filtered[f[0]] = f[2] != "unspecified" && f[2] != "unset"
+		if f[2] != "unspecified" && f[2] != "unset" {
+			filters[f[0]] = f[2]
+		}
 	}
-	return filtered, err
+	return filters, err
 }
 
 // StoreAs writes content into r as the user's "git add" would store it at
@@ -97,6 +99,13 @@ func (c *Checkout) StoreAs(ctx context.Context, r *Repo, path string, content io
 	store := c.git("hash-object", "-w", "--stdin", "--path="+path)
 	store.env, store.stdin = append(store.env, "GIT_OBJECT_DIRECTORY="+r.ObjectDir()), content
 	return store.line(ctx)
+}
+
+// StoredID is StoreAs that writes nothing.
+func (c *Checkout) StoredID(ctx context.Context, path string, content io.Reader) (string, error) {
+	hash := c.git("hash-object", "--stdin", "--path="+path)
+	hash.stdin = content
+	return hash.line(ctx)
 }
 
 // Identity returns the user's name, address and the time, as a commit has them.

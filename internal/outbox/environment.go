@@ -6,13 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"example.com/git-escrow/policies/data"
 )
 
+// The names of the files with every root certificate, and with those that the system lacks.
 const (
-	bundleFile = "ca-bundle.pem"
-	extraFile  = "ca.pem"
-	nodeFile   = "proxy.cjs"
+	BundleFile = "ca-bundle.pem"
+	ExtraFile  = "ca.pem"
 )
+
+const nodeFile = "proxy.cjs"
 
 //go:embed proxy.cjs
 var nodePreload []byte
@@ -21,9 +26,7 @@ var nodePreload []byte
 func (p *Proxy) Files() map[string][]byte {
 	var system, extra []byte
 	var systemFile string
-	for _, systemFile = range []string{
-		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
-	} {
+	for _, systemFile = range data.Of("sandbox_paths", "roots") {
 		if system, _ = os.ReadFile(systemFile); len(system) > 0 {
 			break
 		}
@@ -36,7 +39,7 @@ func (p *Proxy) Files() map[string][]byte {
 		}
 	}
 	extra = append(p.authority.PEM(), extra...)
-	return map[string][]byte{extraFile: extra, bundleFile: slices.Concat(extra, system), nodeFile: nodePreload}
+	return map[string][]byte{ExtraFile: extra, BundleFile: slices.Concat(extra, system), nodeFile: nodePreload}
 }
 
 // certificatesIn leaves out any key that a file keeps beside its certificates.
@@ -61,11 +64,12 @@ func (p *Proxy) Env(address, dir string) []string {
 	}
 	set("http://"+address, "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "ESCROW_PROXY",
 		"npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "CARGO_HTTP_PROXY")
-	set("127.0.0.1,localhost,::1", "NO_PROXY", "no_proxy")
-	set(filepath.Join(dir, bundleFile), "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
+	// What does not go to the proxy goes nowhere.
+	set(strings.Join(append([]string{"127.0.0.1", "localhost", "::1"}, data.Of("withheld", "browser-maker")...), ","), "NO_PROXY", "no_proxy")
+	set(filepath.Join(dir, BundleFile), "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
 		"CARGO_HTTP_CAINFO", "npm_config_cafile", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "HEX_CACERTS_PATH",
 		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
-	set(filepath.Join(dir, extraFile), "NODE_EXTRA_CA_CERTS")
+	set(filepath.Join(dir, ExtraFile), "NODE_EXTRA_CA_CERTS")
 	set(`--require="`+filepath.Join(dir, nodeFile)+`"`, "NODE_OPTIONS")
 	return slices.Concat(env, p.mirrors.Env, p.remotes.GHEnv())
 }

@@ -19,7 +19,7 @@ import (
 const neighbourRule = "other-repository"
 
 // Neighbours reaches the other repositories on the forge of a remote, as the user. It
-// returns the name of the one at a path, as git.RepoName has it, and what serves its fetches.
+// returns the name of the one at a path, as git.RepoName has it, and what serves its fetches, or nil.
 type Neighbours func(of forgeapi.Remote, path string) (name string, fetches http.Handler)
 
 // A neighbour is a repository that a request fetches.
@@ -44,7 +44,9 @@ func (p *Proxy) neighbourOf(of forgeapi.Remote, in *http.Request, path string) *
 		return nil
 	}
 	n := &neighbour{}
-	n.name, n.fetches = p.session.Neighbours(of, repo[1:])
+	if n.name, n.fetches = p.session.Neighbours(of, repo[1:]); n.fetches == nil {
+		return nil
+	}
 	return n
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -28,12 +29,17 @@ type confinement struct {
 	proxy     *outbox.Proxy
 	agent     *profile.Session // nil without a profile
 	hangUp    func()           // stops the shadow remotes
-	closeView func()           // lets go of the mounted checkout
+	crossings *crossings
+	adviser   *adviser
+	withheld  []string // the user's settings that are left out
+	scratch   string   // a folder that lasts for this run
+	caches    string   // the folder that takes its writes to build caches
+	closeView func()   // lets go of the mounted checkout
 }
 
 // confined runs the command in the sandbox.
 func (r *run) confined(ctx context.Context) (*Result, error) {
-	c := &confinement{run: r}
+	c := &confinement{run: r, crossings: &crossings{box: r.Box, sockets: map[string]bool{}}}
 	status, err := 0, c.prepare(ctx)
 	if err == nil {
 		status, err = c.command(ctx)
@@ -43,6 +49,9 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 		return nil, errors.Join(err, r.markEnded(ctx))
 	}
 	closing, failure := c.end(ctx, status)
+	if failure == nil {
+		c.keepCaches(closing)
+	}
 	c.workspace.Close() // which gives up a copy that holds nothing
 	defer c.markLeftovers(ctx)
 	return r.finish(ctx, status, closing, errors.Join(err, failure))
@@ -56,6 +65,7 @@ func (c *confinement) abandon(ctx context.Context) {
 	if c.proxy != nil {
 		_ = c.proxy.Close(ctx)
 	}
+	c.keepCaches(nil)
 	if c.workspace != nil && c.Resume == "" {
 		c.workspace.Close()
 		_ = overlay.Discard(c.Boundary.Home(), c.task.ID) // it holds nothing
@@ -75,7 +85,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if c.tracker, err = lineage.Open(ctx, c.Boundary.Store(), c.task.ID); err != nil {
 		return err
 	}
-	if c.base, err = c.baseView(); err != nil {
+	if c.base, err = c.baseView(ctx); err != nil {
 		return err
 	}
 	c.inside = view{env: c.base.env}
@@ -84,7 +94,10 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err := c.furnish(ctx); err != nil {
 		return err
 	}
-	if err := c.connect(); err != nil {
+	if err := c.advise(); err != nil {
+		return err
+	}
+	if err := c.connect(ctx); err != nil {
 		return err
 	}
 	files, err := lineage.Survey(ctx, c.Checkout.Root, c.workspace.List, c.Boundary.Settings().Lineage)
@@ -109,6 +122,8 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err := c.Box.Build(spec); err != nil {
 		return err
 	}
+	c.adviseAtStart()
+	c.takeGrants()
 	return c.watch(ctx, files)
 }
 
@@ -118,16 +133,18 @@ func (c *confinement) furnish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	caches, err := toolenv.Caches(userHome(), c.Checkout.Root, scratch, append(toolenv.Installable(userHome(), c.base.toolchains), c.grants.Caches...))
-	if err != nil {
+	c.scratch = scratch
+	if err := c.mountCaches(scratch); err != nil {
 		return err
 	}
-	c.inside.Add(caches)
+	settings, withheld := toolenv.ToolSettings(userHome(), c.Checkout.Root, c.grants.Read)
+	c.inside.Add(settings)
+	c.withheld = withheld
 	if err := c.enterProfile(ctx, scratch); err != nil {
 		return err
 	}
 	c.inside.env = toolenv.Override(c.userVariables(), c.inside.env...)
-	c.inside.env = toolenv.Override(c.inside.env, "PWD="+c.Checkout.folder, idVariable+"="+c.task.ID)
+	c.inside.env = toolenv.Override(c.inside.env, "PWD="+c.followLink(), idVariable+"="+c.task.ID)
 	return nil
 }
 
@@ -157,10 +174,11 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	case err != nil && c.Resume != "" && !c.hasFolder():
 		return 0, fmt.Errorf("task %.8s has removed the folder %q; resume it from the top of the checkout", c.task.ID, c.Checkout.folder)
 	case errors.Is(err, sandbox.ErrNotFound), errors.Is(err, os.ErrNotExist):
-		return 0, fmt.Errorf("%q, or what runs it, is not in the sandbox; put its folder on PATH, or under sandbox.read in %s", c.Args[0], c.Boundary.Home().File())
+		return 0, fmt.Errorf("%q, or what runs it, is not in the sandbox; put its folder on PATH, or run \"git escrow allow --read FOLDER\"", c.Args[0])
 	case err != nil:
 		return 0, fmt.Errorf("cannot start %q: %w", c.Args[0], err)
 	}
+	c.adviser.after(ctx, Ending{Command: strings.Join(c.Args, " "), Dir: c.Checkout.folder, Failed: status != 0 && status != 128+int(syscall.SIGINT)})
 	return status, nil
 }
 

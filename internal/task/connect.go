@@ -1,11 +1,10 @@
 package task
 
 import (
+	"context"
 	"net/netip"
-	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"example.com/git-escrow/internal/outbox"
 	"example.com/git-escrow/internal/outbox/registry"
@@ -16,29 +15,32 @@ import (
 var anyPort = netip.AddrPortFrom(loopbacks[0], 0)
 
 // connect gives the sandbox its ways out, all of which end in this process.
-func (c *confinement) connect() error {
+func (c *confinement) connect(ctx context.Context) error {
 	// The fixed ports come first, so that no port picked at random takes one.
-	if err := c.crossPorts(c.Box); err != nil {
+	if err := c.cross(); err != nil {
 		return err
 	}
-	if err := c.connectOutbox(); err != nil {
+	if err := c.connectOutbox(ctx); err != nil {
 		return err
 	}
 	listener, err := c.Box.Listen(anyPort)
 	if err != nil {
 		return err
 	}
-	c.hangUp = c.serve(listener, c.withNeighbours(c.handler(c.tracker)))
+	handler := c.handler(c.tracker)
+	handler.Handle("GET "+advicePath, answer(c.adviser.all))
+	handler.Handle("POST "+advicePath, answer(c.adviser.untold))
+	c.hangUp = c.serve(listener, c.withNeighbours(handler))
 	base := "http://" + listener.Addr().String()
 	c.inside.Add(gitInside(c.Checkout.repositories[0], userHome(), append(routing(c.remotes, base, true), signOutside)))
 	c.inside.env = append(c.inside.env, addressVariable+"="+base)
 	return nil
 }
 
-func (c *confinement) connectOutbox() (err error) {
+func (c *confinement) connectOutbox(ctx context.Context) (err error) {
 	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, InFiles: c.workspace.Secrets, Neighbours: c.neighbour}
 	for _, real := range c.remotes {
-		session.Remotes = append(session.Remotes, real.forOutbox())
+		session.Remotes = append(session.Remotes, c.atForge(ctx, real))
 	}
 	for _, place := range c.grants.ModelHosts {
 		session.Models = append(session.Models, place.String())
@@ -62,17 +64,23 @@ func (c *confinement) connectOutbox() (err error) {
 		return err
 	}
 	go func() { _ = c.proxy.Serve(listener) }()
-	for name, content := range c.proxy.Files() {
+	files := c.proxy.Files()
+	for name, content := range files {
 		c.inside.Files = append(c.inside.Files, sandbox.File{Path: path.Join(ownFolder, name), Content: content})
 	}
 	for name, script := range c.proxy.Programs(ownFolder) {
 		c.inside.Files = append(c.inside.Files, sandbox.File{Path: path.Join(ownFolder, name), Content: script, Mode: 0o755})
 	}
-	env := c.proxy.Env(listener.Addr().String(), ownFolder)
-	if i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "NODE_OPTIONS=") }); i >= 0 {
-		env[i] = strings.TrimSpace(env[i] + " " + toolenv.WithoutLogins(os.Getenv("NODE_OPTIONS")))
+	network, err := toolenv.Network{
+		Proxy: netip.MustParseAddrPort(listener.Addr().String()), OwnRoots: files[outbox.ExtraFile], AllRoots: files[outbox.BundleFile],
+		Home: userHome(), Folder: ownFolder,
+	}.Setup()
+	if err != nil {
+		return err
 	}
-	c.inside.env = toolenv.Override(c.inside.env, env...)
+	c.inside.Add(network.Spec)
+	env := slices.Concat(c.proxy.Env(listener.Addr().String(), ownFolder), network.Env)
+	c.inside.env = toolenv.Override(c.inside.env, toolenv.AfterUsers(env, c.inside.env)...)
 	c.addLogins(c.proxy.Logins())
 	c.addServerVariables()
 	return nil

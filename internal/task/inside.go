@@ -46,6 +46,18 @@ func (s *Supervisor) Judge(ctx context.Context, input *facts.Input, repoPolicy m
 	return decision, err
 }
 
+// Advice returns what escrow has said of things that the sandbox keeps from the task.
+func (s *Supervisor) Advice(ctx context.Context) (lines []string, err error) {
+	err = s.ask(ctx, http.MethodGet, advicePath, nil, &lines)
+	return lines, err
+}
+
+// AdviceAfter returns the advice that is new once a command has ended.
+func (s *Supervisor) AdviceAfter(ctx context.Context, e Ending) (lines []string, err error) {
+	err = s.ask(ctx, http.MethodPost, advicePath, e, &lines)
+	return lines, err
+}
+
 // Sign returns the user's signature of a commit object. Key is what git named.
 func (s *Supervisor) Sign(ctx context.Context, key string, object []byte) ([]byte, error) {
 	var signature []byte

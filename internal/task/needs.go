@@ -1,18 +1,24 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/outbox/registry"
+	"example.com/git-escrow/internal/task/advice"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/task/toolenv"
@@ -22,6 +28,7 @@ import (
 type Need struct {
 	Name  string
 	Found string // what there is, if it is met
+	Lack  bool   // Found is something that a task will not have, and may not miss
 	Err   error  // names the remedy
 }
 
@@ -35,7 +42,7 @@ func Needs(ctx context.Context) iter.Seq[Need] {
 				return false
 			}
 			found, err := check()
-			wanted = yield(Need{name, found, err})
+			wanted = yield(Need{Name: name, Found: found, Err: err})
 			return err == nil
 		}
 		home, homeErr := config.FindHome()
@@ -51,6 +58,9 @@ func Needs(ctx context.Context) iter.Seq[Need] {
 		}
 		if hasGit {
 			checkoutNeeds(ctx, try)
+		}
+		for _, need := range lacks(ctx, home) {
+			wanted = wanted && yield(need)
 		}
 	}
 }
@@ -82,6 +92,52 @@ func checkoutNeeds(ctx context.Context, try func(string, func() (string, error))
 			return "commits can be signed outside the sandbox", err
 		})
 	}
+}
+
+// lacks looks at the checkout and the user's settings for what a task will miss.
+func lacks(ctx context.Context, home config.Home) (needs []Need) {
+	checkout, err := FindCheckout(ctx)
+	if err != nil {
+		return nil // which has been said
+	}
+	b, err := boundary.Open(ctx, home)
+	if err != nil {
+		return nil
+	}
+	defer b.Close()
+	r := newRun(b, Options{Checkout: checkout})
+	v, err := r.baseView(ctx)
+	if err = cmp.Or(r.checkPlace(), checkPorts(r.grants), err); err != nil {
+		return []Need{{Name: "settings", Err: err}}
+	}
+	mirrors := registry.FindMirrors(os.Environ())
+	v.env = slices.Concat(v.env, r.userVariables(), mirrors.Env, mirrors.Variables)
+	lack := func(name string, lines ...string) {
+		for _, line := range lines {
+			needs = append(needs, Need{Name: name, Found: line, Lack: true})
+		}
+	}
+	for _, path := range slices.Concat(r.grants.Read, r.grants.Siblings, r.grants.Sockets) {
+		if !exists(path) {
+			lack("settings", fmt.Sprintf("%q is granted and is not there; see [sandbox] in %s", path, home.File()))
+		}
+	}
+	for _, name := range unreachableSubmodules(checkout.repositories[0], r.remotes) {
+		lack("submodule", fmt.Sprintf("a task cannot clone %q; run \"git submodule init\" first", name))
+	}
+	_, withheld := toolenv.ToolSettings(userHome(), checkout.Root, r.grants.Read)
+	lack("settings", advice.Settings(withheld)...)
+	described := r.asAdvice(v)
+	_, siblings := described.Siblings(lineage.OnDisk(checkout.Root))
+	lack("folder", siblings...)
+	lack("variable", described.NamedVariables(ctx)...)
+	lack("port", described.NamedPorts(ctx, r.grants)...)
+	for _, path := range slices.Compact(slices.Sorted(maps.Values(advice.UsualSockets()))) {
+		if !slices.ContainsFunc(r.grants.Sockets, func(granted string) bool { return resolved(granted) == resolved(path) }) {
+			lack("socket", advice.Socket(path))
+		}
+	}
+	return needs
 }
 
 // tryState opens the settings, the ledger and the key, and compiles the policy.

@@ -39,8 +39,11 @@ func neighbourRouting(remotes []*remote, base string) (settings gitSettings) {
 
 // neighbour is an outbox.Neighbours.
 func (c *confinement) neighbour(of forgeapi.Remote, path string) (name string, fetches http.Handler) {
-	real := c.remotes[slices.IndexFunc(c.remotes, func(r *remote) bool { return r.forOutbox() == of })]
+	real := c.remotes[slices.IndexFunc(c.remotes, func(r *remote) bool { return r.name == of.Name && r.forOutbox().URL == of.URL })]
 	start, _ := git.ForgeOf(real.url)
+	if start == "" { // a mirror on this machine
+		return "", nil
+	}
 	return git.RepoName(start + path), http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		session := shadowremote.Session{Actor: c.actor, Name: path, URL: start + path, Checkout: real.checkout, Progress: terminal.Stderr}
 		c.Remotes.Handler(session).ServeHTTP(w, request)

@@ -42,8 +42,8 @@ type Options struct {
 	// Attended means that a person is at the terminal. A task is then live, unless it is told otherwise.
 	Attended bool
 
-	Profile            *profile.Profile // may be nil
-	HostPorts, Publish []int
+	Profile *profile.Profile // may be nil
+	Grants  config.Grants    // for this run, besides those of the settings
 
 	Wait    time.Duration   // how long a held push or request keeps its client waiting
 	Answers []prompt.Answer // what a person can say to a hold, at the task's terminal
@@ -107,14 +107,18 @@ type run struct {
 	holds   chan string // a line for each new hold
 }
 
+func newRun(b *boundary.Boundary, o Options) *run {
+	return &run{
+		Options: o, Boundary: b, Remotes: shadowremote.DoorOf(b), path: os.Getenv("PATH"),
+		actor: approvers.LocalAgent(), remotes: findRemotes(o.Checkout.repositories),
+		grants: b.Settings().Sandbox.For(o.Checkout.Root, filepath.Dir(o.Checkout.CommonDir)).With(o.Grants),
+	}
+}
+
 // Run runs a task to its end, through the doors that the boundary has. Beside an
 // error there is a result if the command has run, and none of its work is lost.
 func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) {
-	r := &run{
-		Options: o, Boundary: b, Remotes: shadowremote.DoorOf(b),
-		actor: approvers.LocalAgent(), remotes: findRemotes(o.Checkout.repositories),
-	}
-	r.grants = b.Settings().Sandbox.For(o.Checkout.Root, filepath.Dir(o.Checkout.CommonDir))
+	r := newRun(b, o)
 	defer func() {
 		for _, end := range slices.Backward(r.endings) {
 			end()
@@ -126,7 +130,7 @@ func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) 
 		return nil, fmt.Errorf("there is no command %q; check its name, and your PATH", o.Args[0])
 	}
 	r.program, _ = filepath.Abs(program)
-	if r.path = os.Getenv("PATH"); o.Box != nil {
+	if o.Box != nil {
 		if err := cmp.Or(o.Box.Ready(), r.checkPlace(), r.distrustCheckout()); err != nil {
 			return nil, err
 		}

@@ -21,6 +21,7 @@ import (
 const (
 	statusPath = "/escrow/status"
 	judgePath  = "/escrow/judge"
+	advicePath = "/escrow/advice"
 	signPath   = "/escrow/sign"
 )
 
@@ -43,7 +44,7 @@ func (r *run) serve(listener net.Listener, handler http.Handler) (stop func()) {
 }
 
 // handler serves the shadow remotes and the task's questions. Lineage may be nil.
-func (r *run) handler(lineage shadowremote.Lineage) http.Handler {
+func (r *run) handler(lineage shadowremote.Lineage) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("/git/", serveRemotes(r.remotes, func(real *remote) http.Handler {
 		return r.Remotes.Handler(shadowremote.Session{

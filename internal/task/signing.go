@@ -33,8 +33,8 @@ var signOutside = git.Setting{Key: "gpg.program", Value: signProgram}
 // sign returns the signature of a commit object, and refuses anything else: the
 // same key signs tags, mail and files.
 func (s signer) sign(ctx context.Context, object []byte) ([]byte, error) {
-	if !s.enabled() && s.settings.get("user.signingkey") == "" {
-		return nil, errors.New("commits are not signed in this checkout; set user.signingKey outside the task")
+	if !s.enabled() && cmp.Or(s.settings.get("user.signingkey"), s.settings.get("gpg.ssh.defaultkeycommand")) == "" {
+		return nil, errors.New("commits are not signed in this checkout; to allow it, run outside: git config user.signingKey KEY")
 	}
 	const id = `[0-9a-f]{40}(?:[0-9a-f]{24})?`
 	commit := regexp.MustCompile(`^tree ` + id + `\n(?:parent ` + id + `\n)*author .*<.*> \d+ [+-]\d{4}\ncommitter .*<(.*)> \d+ [+-]\d{4}\n(?:(?:encoding|mergetag) .*\n(?: .*\n)*)*\n`)

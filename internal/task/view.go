@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,6 +35,15 @@ func userHome() string {
 	return "/home/" + userName()
 }
 
+// Absolute returns the path that the kernel takes a name for, though the shell came here through a symlink.
+func Absolute(name string) (string, error) {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name), nil
+	}
+	here, err := os.Getwd()
+	return filepath.Join(resolved(here), name), err
+}
+
 func resolved(path string) string {
 	real, _ := filepath.EvalSymlinks(path)
 	return cmp.Or(real, path)
@@ -50,13 +60,11 @@ func (r *run) checkPlace() error {
 			return fmt.Errorf("escrow's folder %q is inside the checkout, where the task could change it; point ESCROW_HOME elsewhere", dir)
 		}
 	}
-	for _, path := range slices.Concat(r.grants.Read, r.grants.Caches) {
-		switch real := resolved(path); {
-		case sandbox.Within(home, real):
-			return fmt.Errorf("[sandbox] grants %q, which holds your whole home folder; list the folders that the task needs in %s", path, own.File())
-		case sandbox.Within(real, resolved(own.State)), sandbox.Within(real, resolved(own.Config)):
-			return fmt.Errorf("[sandbox] grants %q, which is escrow's own; remove it from %s", path, own.File())
-		}
+	if err := r.checkNewGrants(r.Grants); err != nil {
+		return err
+	}
+	if err := r.checkGrants(r.grants); err != nil {
+		return fmt.Errorf("under [sandbox] in %s: %w", own.File(), err)
 	}
 	return nil
 }
@@ -77,8 +85,13 @@ type view struct {
 	toolchains []sandbox.Mount
 }
 
+func (v *view) add(part toolenv.Setup) {
+	v.Add(part.Spec)
+	v.env = slices.Concat(v.env, part.Env)
+}
+
 // baseView holds the system, the user's toolchains and escrow's program.
-func (r *run) baseView() (view, error) {
+func (r *run) baseView(ctx context.Context) (view, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return view{}, fmt.Errorf("cannot find escrow's own program: %w", err)
@@ -98,9 +111,26 @@ func (r *run) baseView() (view, error) {
 		}
 	}
 	v.Files = append(v.Files, toolenv.PackageSettings(home, v.toolchains)...)
+	siblings, err := r.siblings(ctx)
+	if err != nil {
+		return view{}, err
+	}
+	v.Add(siblings)
 	v.Files = append(v.Files, sandbox.File{Path: signProgram, Mode: 0o755, Content: []byte("#!/bin/sh\nexec " + ownProgram + " __sign \"$@\"\n")})
 	v.env = []string{"HOME=" + home, "PATH=" + ownPrograms + ":" + r.path, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}
 	return v, nil
+}
+
+// followLink makes the path by which the user came into the checkout lead there
+// inside too. It returns the name of the folder that the command starts in.
+func (c *confinement) followLink() string {
+	link := toolenv.LinkInto(c.Checkout.Root)
+	if link.Path == "" || slices.ContainsFunc(c.inside.Mounts, func(m sandbox.Mount) bool { return sandbox.Within(m.Target, link.Path) }) {
+		return c.Checkout.folder
+	}
+	c.inside.Files = append(c.inside.Files, link)
+	here, _ := os.Getwd()
+	return here
 }
 
 // hidden lists what no mount may show by holding it.

@@ -12,7 +12,7 @@ import (
 
 // This dials nothing.
 func TestARemoteNamesItsForgesAPI(t *testing.T) {
-	remotes := ParseRemotes([]Remote{{"mirror", "git@gitlab.com:acme/widget.git"}, {"fork", "git@github.com:dev/widget.git"}})
+	remotes := ParseRemotes([]Remote{{Name: "mirror", URL: "git@gitlab.com:acme/widget.git"}, {Name: "fork", URL: "git@github.com:dev/widget.git"}})
 	for api, want := range map[string]bool{"https://api.github.com": true, "https://gitlab.com": false, "https://api.github.com.test": false} {
 		if place, _ := config.ParsePlace(api); len(remotes[1:].At(place)) > 0 != want {
 			t.Errorf("%s: want %v", api, want)

@@ -43,11 +43,14 @@ PATH=%s:$PATH exec %s "$@"
 `
 
 const gitForGhScript = `#!/bin/sh
-# Shows gh the remotes as they are written. Everything else is git itself.
+# Shows gh the remotes as their forge knows them. Everything else is git itself.
 git=%s
 [ "$*" = "remote -v" ] || exec "$git" "$@"
 for name in $("$git" remote); do
-	url=$("$git" config "remote.$name.url") && printf '%%s\t%%s (%%s)\n' "$name" "$url" fetch "$name" "$url" push
+	url=$("$git" config "remote.$name.url") || continue
+	case $url in
+%s	esac
+	printf '%%s\t%%s (%%s)\n' "$name" "$url" fetch "$name" "$url" push
 done
 exit 0
 `
@@ -66,8 +69,14 @@ func (remotes Remotes) GHPrograms(dir string) map[string][]byte {
 	if err != nil {
 		return nil
 	}
+	var renames strings.Builder
+	for _, r := range remotes {
+		for _, written := range r.written {
+			fmt.Fprintf(&renames, "\t%s) url=%s ;;\n", text.ShellQuote(written), text.ShellQuote("https://"+r.webHost()+"/"+r.path))
+		}
+	}
 	return map[string][]byte{
 		"bin/gh":     fmt.Appendf(nil, ghScript, text.ShellQuote(filepath.Join(dir, "for-gh")), text.ShellQuote(gh)),
-		"for-gh/git": fmt.Appendf(nil, gitForGhScript, text.ShellQuote(git)),
+		"for-gh/git": fmt.Appendf(nil, gitForGhScript, text.ShellQuote(git), &renames),
 	}
 }

@@ -3,6 +3,7 @@
 package forgeapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -16,24 +17,29 @@ import (
 )
 
 // A Remote is a real remote of the task's checkout.
-type Remote struct{ Name, URL string }
+type Remote struct {
+	Name, URL string
+	Forge     string   // its URL at the forge, if git reaches it through a mirror or an alias
+	Written   []string // as the checkout's settings have it
+}
 
 // Remotes are those of a task's remotes that may be on a forge.
 type Remotes []remote
 
 type remote struct {
-	name  string
-	repo  string // as actions name it
-	place config.Place
-	path  string // such as "owner/name"
+	name    string
+	repo    string // as actions name it
+	place   config.Place
+	written []string
+	path    string // such as "owner/name"
 }
 
 // ParseRemotes leaves out the remotes that have no host.
 func ParseRemotes(given []Remote) (remotes Remotes) {
 	for _, r := range given {
-		if place, err := config.ParsePlace(r.URL); err == nil && place.Host != "" && place.Scheme != "" {
+		if place, err := config.ParsePlace(cmp.Or(r.Forge, r.URL)); err == nil && place.Host != "" && place.Scheme != "" {
 			path := strings.TrimSuffix(strings.Trim(place.Path, "/"), ".git")
-			remotes = append(remotes, remote{name: r.Name, repo: git.RepoName(r.URL), place: place, path: path})
+			remotes = append(remotes, remote{name: r.Name, repo: git.RepoName(r.URL), place: place, path: path, written: r.Written})
 		}
 	}
 	return remotes

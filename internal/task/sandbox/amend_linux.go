@@ -20,6 +20,8 @@ func (b *builder) amend(s *step) error {
 		put := b.cover
 		if s.Kind == Memory {
 			put = b.write
+		} else if file.Link != "" {
+			continue // the host's own is there
 		}
 		if err := put(filepath.Join(s.Target, file.Path), file); err != nil {
 			return err

@@ -31,5 +31,13 @@ func (*Box) Listen(netip.AddrPort) (net.Listener, error) { return nil, errNotLin
 func (*Box) Dial(netip.AddrPort) (net.Conn, error)       { return nil, errNotLinux }
 func (*Box) Terminal() (_, _ *os.File, _ error)          { return nil, nil, errNotLinux }
 func (*Box) Foreground() error                           { return errNotLinux }
+func (*Box) Listens(int) bool                            { return false }
+func (*Box) WatchRefusals(func(int)) *Refusals           { return nil }
 func (*Box) Kill()                                       {}
 func (*Box) Close()                                      {}
+
+// Refusals follows nothing on this system.
+type Refusals struct{}
+
+func (*Refusals) CatchUp() {}
+func (*Refusals) Close()   {}

@@ -92,6 +92,8 @@ func (f *initProcess) do(r request, given []*os.File) (int, error) {
 		return -1, err
 	case opSocket:
 		return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	case opTap:
+		return unix.Socket(r.Family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, unix.IPPROTO_TCP)
 	case opOpen:
 		return unix.Open(r.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	case opSignal:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,6 +42,9 @@ func (b *Box) Dial(address netip.AddrPort) (net.Conn, error) {
 	}
 	return net.FileConn(socket)
 }
+
+// Listens reports whether a program inside listens on a TCP port.
+func (b *Box) Listens(port int) bool { return listens(strconv.Itoa(b.first.Pid), port) }
 
 func socketAddress(address netip.AddrPort) (family int, at unix.Sockaddr) {
 	if address.Addr().Is4() {

@@ -1,12 +1,16 @@
 package sandbox
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"example.com/git-escrow/internal/process/child"
 	"example.com/git-escrow/policies/data"
 )
 
@@ -39,23 +43,44 @@ func System(user, home string) Spec {
 	}
 	host, _ := os.Hostname()
 	spec.Files = append(spec.Files,
+		File{Path: "/var/run", Link: "/run"},
 		File{Path: "/etc/passwd", Content: passwd(user, home)},
+		File{Path: "/etc/group", Content: groups(user)},
 		File{Path: "/etc/hosts", Content: fmt.Appendf(nil, "127.0.0.1 localhost %s\n::1 localhost\n", host)},
 		File{Path: "/etc/nsswitch.conf", Content: []byte("passwd: files\ngroup: files\nhosts: files\n")},
 	)
 	return spec
 }
 
+var plain = strings.NewReplacer(":", "", "\n", "").Replace
+
 // passwd lists the one user that there is inside, who on the host may be known
 // only to a directory service.
 func passwd(user, home string) []byte {
-	plain := strings.NewReplacer(":", "", "\n", "").Replace
 	shell := os.Getenv("SHELL")
 	if shell == "" {
 		shell = "/bin/sh"
 	}
 	return fmt.Appendf(nil, "%s:x:%d:%d:%[1]s:%[4]s:%[5]s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
 		plain(user), os.Geteuid(), os.Getegid(), plain(home), plain(shell))
+}
+
+// groups lists the host's, and the user's own if only a directory service knows that.
+func groups(user string) []byte {
+	file, _ := os.ReadFile("/etc/group")
+	return withGroup(file, os.Getegid(), func() string {
+		name, _ := child.Command(context.Background(), "id", "-gn").Output()
+		return cmp.Or(strings.TrimSpace(string(name)), user)
+	})
+}
+
+func withGroup(file []byte, id int, name func() string) []byte {
+	for line := range strings.Lines(string(file)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == strconv.Itoa(id) {
+			return file
+		}
+	}
+	return append(fmt.Appendf(nil, "%s:x:%d:\n", plain(name()), id), file...)
 }
 
 // Add appends another part.

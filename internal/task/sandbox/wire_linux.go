@@ -19,6 +19,7 @@ type operation int
 const (
 	opBuild      operation = iota // make the root from Spec, then give up all capabilities
 	opSocket                      // answer with a TCP socket of Family
+	opTap                         // answer with a raw TCP socket of Family, which takes a capability
 	opOpen                        // answer with an O_PATH descriptor of Path
 	opStart                       // start Args on three descriptors; a fourth gets its reports, and a fifth may be its terminal
 	opSignal                      // send Signal to the running command

@@ -2,78 +2,143 @@ package toolenv
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/policies/data"
 )
 
-// Caches returns overlays on the build caches that this user has, and on more
-// folders. Builds inside start warm, and what they write goes to scratch, so
-// that nothing built inside is ever used outside.
-func Caches(home, workspace, scratch string, more []string) (sandbox.Spec, error) {
-	var spec sandbox.Spec
-	caches := usualCaches(home)
-	for _, dir := range more {
-		caches = append(caches, cache{at: dir})
-	}
-	for i, c := range caches {
-		if c.from == "" {
-			c.from = c.at
-		}
-		taken := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool { return m.Target == c.at })
-		if info, err := os.Stat(c.from); err != nil || !info.IsDir() || taken || !filepath.IsAbs(c.at) || sandbox.Within(c.at, workspace) || sandbox.Within(home, c.at) {
-			continue
-		}
-		name := filepath.Join(scratch, strconv.Itoa(i))
-		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.at, Source: c.from, Upper: name + "-upper", Work: name + "-work", Optional: true}
-		if err := errors.Join(os.Mkdir(m.Upper, 0o755), os.Mkdir(m.Work, 0o700)); err != nil {
-			return sandbox.Spec{}, err
-		}
-		spec.Mounts = append(spec.Mounts, m)
-		if c.clones != "" {
-			spec.Hide = append(spec.Hide, filepath.Join(c.from, c.clones))
-		}
-	}
-	return spec, nil
+// A Setup is a part of a sandbox, with the variables that tell programs of it.
+type Setup struct {
+	sandbox.Spec
+	Env []string
+}
+
+// Caches says where a task's writes to the user's caches and toolchains go. None reaches the real folder.
+type Caches struct {
+	Home, Workspace string
+	Kept            string   // takes what goes to a cache; it may hold what an earlier task wrote
+	Scratch         string   // an empty folder on the same file system, for the rest
+	More            []string // further caches
+	Toolchains      []sandbox.Mount
 }
 
 type cache struct {
 	at, from string // inside, and here if that differs
 	clones   string // a folder in it with git clones, whose URLs may hold tokens
+	dropped  bool   // it holds programs that are on PATH
 }
 
-func usualCaches(home string) []cache {
+// Setup returns an overlay on each cache that this user has, so that builds start
+// warm, and a folder of the task's own in the place of each other one.
+func (all Caches) Setup() (Setup, error) {
+	caches, setup := usualCaches(all.Home, all.Workspace)
+	for _, dir := range installable(all.Home, all.Toolchains) {
+		caches = append(caches, cache{at: dir, dropped: true})
+	}
+	for _, dir := range all.More {
+		caches = append(caches, cache{at: dir})
+	}
+	link := cmp.Or(LinkInto(all.Workspace).Path, all.Workspace)
+	for _, c := range caches {
+		taken := slices.ContainsFunc(setup.Mounts, func(m sandbox.Mount) bool { return m.Target == c.at })
+		if taken || !filepath.IsAbs(c.at) || sandbox.Within(c.at, all.Workspace) || sandbox.Within(c.at, link) || sandbox.Within(all.Home, c.at) {
+			continue
+		}
+		if err := all.add(&setup.Spec, c); err != nil {
+			return Setup{}, fmt.Errorf("cannot make the task's caches: %w", err)
+		}
+	}
+	return setup, nil
+}
+
+func (all Caches) add(spec *sandbox.Spec, c cache) error {
+	from, name := cmp.Or(c.from, c.at), fmt.Sprintf("%.8x", sha256.Sum256([]byte(c.at)))
+	writes := filepath.Join(all.Kept, name)
+	if c.dropped {
+		writes = filepath.Join(all.Scratch, name)
+	}
+	// Overlayfs is never given a folder that a task could write to directly.
+	own, upper := writes+"-own", writes+"-upper"
+	if info, err := os.Stat(from); err != nil || !info.IsDir() {
+		if c.dropped || err == nil {
+			return nil
+		}
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Bind, Target: c.at, Source: own, Optional: true})
+		return openFolder(own)
+	}
+	work := filepath.Join(all.Scratch, name+"-work")
+	spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Overlay, Target: c.at, Source: from, Upper: upper, Work: work, Optional: true})
+	if c.clones != "" {
+		spec.Hide = append(spec.Hide, filepath.Join(from, c.clones))
+	}
+	return errors.Join(sandbox.RemoveAll(own), openFolder(upper), os.Mkdir(work, 0o700))
+}
+
+// openFolder makes a folder, or takes back what an earlier task has done to its mode.
+func openFolder(dir string) error {
+	if os.Chmod(dir, 0o755) == nil {
+		return nil
+	}
+	return os.Mkdir(dir, 0o755)
+}
+
+func usualCaches(home, workspace string) (caches []cache, setup Setup) {
 	in := filepath.Join
-	xdg := cmp.Or(os.Getenv("XDG_CACHE_HOME"), in(home, ".cache"))
 	goSetting := goSettings(home)
 	goPath, _, _ := strings.Cut(cmp.Or(goSetting("GOPATH"), in(home, "go")), ":")
-	npm := cmp.Or(os.Getenv("npm_config_cache"), os.Getenv("NPM_CONFIG_CACHE"), in(home, ".npm"))
-	cargo := cmp.Or(os.Getenv("CARGO_HOME"), in(home, ".cargo"))
-	gradle := cmp.Or(os.Getenv("GRADLE_USER_HOME"), in(home, ".gradle"))
-	// Each appears where its tool looks by default, unless a setting that carries in moves it.
-	caches := []cache{
-		{at: cmp.Or(goSetting("GOCACHE"), in(home, ".cache/go-build")), from: cmp.Or(goSetting("GOCACHE"), in(xdg, "go-build"))},
+	store := pnpmStore(home, workspace)
+	setup = pnpmSetup(home, store)
+	caches = []cache{
+		{at: cmp.Or(goSetting("GOCACHE"), in(home, ".cache/go-build")), from: cmp.Or(goSetting("GOCACHE"), inHome(home, ".cache/go-build"))},
 		{at: cmp.Or(goSetting("GOMODCACHE"), in(goPath, "pkg/mod")), clones: "cache/vcs"},
 		{at: in(goPath, "pkg/sumdb")},
-		{at: in(goPath, "bin")},
-		{at: in(home, ".npm/_cacache"), from: in(npm, "_cacache")},
-		{at: in(home, ".cargo/registry"), from: in(cargo, "registry")},
-		{at: in(home, ".gradle/caches"), from: in(gradle, "caches")},
-		{at: in(home, ".gradle/wrapper"), from: in(gradle, "wrapper")},
+		{at: in(goPath, "bin"), dropped: true},
+		{at: store},
 	}
-	for _, name := range data.Of("sandbox_paths", "xdg-cache") {
-		caches = append(caches, cache{at: in(home, ".cache", name), from: in(xdg, name)})
+	for _, row := range data.Table("caches") {
+		c := cache{at: in(home, row[1]), from: inHome(home, row[1], row[2:]...)}
+		if row[0] == "pinned" && c.at != c.from {
+			c.at, setup.Env = c.from, append(setup.Env, row[2]+"="+c.from)
+		}
+		caches = append(caches, c)
 	}
-	for _, name := range data.Of("sandbox_paths", "home-cache") {
-		caches = append(caches, cache{at: in(home, name)})
+	return caches, setup
+}
+
+var xdgFolders = map[string]string{".cache": "XDG_CACHE_HOME", ".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".local/state": "XDG_STATE_HOME"}
+
+// Movers lists the variables that move a cache. No task misses them, since its caches are where its tools look.
+func Movers() (names []string) {
+	for _, row := range data.Table("caches") {
+		for _, mover := range row[2:] {
+			name, _, _ := strings.Cut(mover, "/")
+			names = append(names, name)
+		}
 	}
-	return caches
+	return names
+}
+
+// inHome returns where this user has what is usually at name in a home. Each
+// mover is a variable that moves it, and may go on with a path below that.
+func inHome(home, name string, movers ...string) string {
+	for usual, variable := range xdgFolders {
+		if below, is := strings.CutPrefix(name, usual+"/"); is {
+			movers = append(slices.Clone(movers), variable+"/"+below)
+		}
+	}
+	for _, mover := range movers {
+		if variable, below, _ := strings.Cut(mover, "/"); filepath.IsAbs(os.Getenv(variable)) {
+			return filepath.Join(os.Getenv(variable), below)
+		}
+	}
+	return filepath.Join(home, name)
 }
 
 // goSettings returns what "go env" would say of a setting that the user has made.

@@ -25,7 +25,8 @@ var usualVariables = slices.Concat(toolchainVariables, strings.Fields(`
 	GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOWORK GOMAXPROCS
 	NODE_ENV NODE_OPTIONS NODE_PATH NVM_BIN PNPM_HOME COREPACK_NPM_REGISTRY
 	PYENV_VERSION PYTHONPATH PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE CONDA_DEFAULT_ENV PIP_INDEX_URL PIP_EXTRA_INDEX_URL
-	RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE GEM_PATH RBENV_VERSION`))
+	RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE GEM_PATH RBENV_VERSION
+	MISE_ENV MISE_*_VERSION ASDF_*_VERSION NODENV_VERSION HUSKY LEFTHOOK`))
 
 // Environment returns the variables of this process that carry in: the usual
 // ones, with no login left in any URL, and unchanged those that more names.
@@ -35,7 +36,7 @@ func Environment(more []string) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		if slices.ContainsFunc(more, func(glob string) bool { ok, _ := path.Match(glob, name); return ok }) {
 			env = append(env, entry)
-		} else if slices.Contains(usualVariables, name) {
+		} else if match.AnyGlob(usualVariables, name) {
 			env = append(env, WithoutLogins(entry))
 		}
 	}

@@ -24,7 +24,7 @@ var (
 // given ones, work inside as they do here. Nothing in the workspace is looked
 // at: a command may have put a symlink there.
 func Toolchains(home, workspace string, programs ...string) []sandbox.Mount {
-	f := &finder{home: home, workspace: workspace, seen: map[string]bool{}}
+	f := &finder{home: home, workspace: workspace, link: LinkInto(workspace).Path, seen: map[string]bool{}}
 	for _, name := range managers {
 		f.add(filepath.Join(home, name))
 	}
@@ -46,9 +46,9 @@ func Toolchains(home, workspace string, programs ...string) []sandbox.Mount {
 	return mounts
 }
 
-// Installable returns those of the toolchains that package managers install
+// installable returns those of the toolchains that package managers install
 // into. As caches, they let "pip install" and "npm install -g" work for a task.
-func Installable(home string, toolchains []sandbox.Mount) (dirs []string) {
+func installable(home string, toolchains []sandbox.Mount) (dirs []string) {
 	for _, m := range toolchains {
 		named := slices.ContainsFunc(toolchainVariables, func(variable string) bool { return filepath.Clean(os.Getenv(variable)) == m.Target })
 		if named || slices.Contains(managers, strings.TrimPrefix(m.Target, home+"/")) {
@@ -60,12 +60,13 @@ func Installable(home string, toolchains []sandbox.Mount) (dirs []string) {
 
 type finder struct {
 	home, workspace string
+	link            string // another path into the workspace, or none
 	found           []string
 	seen            map[string]bool
 }
 
 func (f *finder) ours(path string) bool {
-	return filepath.IsAbs(path) && !sandbox.Within(path, f.workspace)
+	return filepath.IsAbs(path) && !sandbox.Within(path, f.workspace) && (f.link == "" || !sandbox.Within(path, f.link))
 }
 
 // tooWide reports whether a folder holds much besides programs.
@@ -145,4 +146,16 @@ func (f *finder) addProgram(path string) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// LinkInto returns the symlink through which the user's shell has come into the
+// workspace. Its path is empty if the shell took none.
+func LinkInto(workspace string) (link sandbox.File) {
+	here, _ := os.Getwd() // which is $PWD, if that is right
+	for dir := filepath.Clean(here); dir != filepath.Dir(dir) && !sandbox.Within(dir, workspace); dir = filepath.Dir(dir) {
+		if real, err := filepath.EvalSymlinks(dir); err == nil && sandbox.Within(real, workspace) {
+			link = sandbox.File{Path: dir, Link: real}
+		}
+	}
+	return link
 }
