@@ -36,7 +36,11 @@ func TestAnotherRepositoryIsFetchedOverSSHOnceApproved(t *testing.T) {
 	w.approveOnly("request")
 	name := strings.Fields(w.exits(exitDone, "git-escrow", "trusted"))[1]
 	w.exits(exitDone, "git-escrow", "trusted", "--revoke", name)
-	w.wantAll(w.task(128, "git ls-remote "+other+"; "+clone), "refs/heads/main", "other-repository")
+	_, waiting := w.startSaying(taskArgs("git ls-remote "+other+" >&2; "+clone+" >&2", "--wait", "1m")...)
+	w.await(waiting, func() bool { return len(w.held()) > 0 })
+	w.approveOnly("request")
+	w.awaitSaid(waiting, "this is origin-kit")
+	w.wantAll(waiting(), "refs/heads/main")
 }
 
 func TestOnlyAPrivateRepositoryIsAskedForOverHTTPS(t *testing.T) {
