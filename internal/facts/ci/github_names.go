@@ -18,7 +18,11 @@ func (r *jobReader) readName() {
 		return
 	}
 	t, fromMatrix := parseTemplate(strings.TrimSpace(name.text)), "(?:"
-	for _, value := range r.node.get("strategy", "matrix").texts() {
+	matrix := r.node.get("strategy")
+	if matrix.isMap() {
+		matrix = matrix.get("matrix")
+	}
+	for _, value := range matrix.texts() {
 		if strings.Contains(value, "${{") {
 			fromMatrix = "(?:.*"
 			break
@@ -28,8 +32,13 @@ func (r *jobReader) readName() {
 	}
 	form := regexp.QuoteMeta(t.texts[0])
 	for i, e := range t.expressions {
-		if matrixValue.MatchString(e.String()) {
-			form += fromMatrix + ")"
+		literals, plain := e.literals()
+		if plain && !slices.ContainsFunc(e.values(), func(name string) bool { return !matrixValue.MatchString(name) }) {
+			form += fromMatrix
+			for _, literal := range literals {
+				form += "|" + regexp.QuoteMeta(strings.TrimSpace(literal))
+			}
+			form += ")"
 		} else {
 			form += ".*"
 		}

@@ -19,6 +19,11 @@ func TestPosingAsTheCheckHoldsThePush(t *testing.T) {
 
 		"name: ${{ matrix.a }}/${{ matrix.b }}" + matrix + "{a: [git-escrow], b: [merge]}": true,
 		"name: ${{ matrix.a }}" + matrix + "${{ fromJSON(vars.ALL) }}":                     true,
+		"name: ${{ matrix.a }}\n    strategy: ${{ fromJSON(vars.ALL) }}":                   true,
+		"name: ${{ matrix.a || 'git-escrow/merge' }}" + matrix + "{b: [1]}":                true,
+		"name: ${{ matrix.a || vars.NAME }}" + matrix + "{b: [1]}":                         true,
+		"name: ${{ matrix.a == 1 }}${{ github.job }}" + matrix + "{b: [1]}":                true,
+		"name: ${{ matrix.a || matrix.b }}" + matrix + "{b: [1]}":                          false,
 		"name: ${{ matrix.a }}" + matrix + "{a: [lint, merge]}":                            false,
 	} {
 		found := b.judge(t, b.facts(t, nil, in(test, runner, runner+"    "+job+"\n")))
