@@ -144,6 +144,12 @@ func (d door) recall(ctx context.Context, r *ledger.Record) (*push, *git.Repo, e
 	return p, staged, nil
 }
 
+// Forecast looks at the repository's refs.
+func (d door) Forecast(ctx context.Context, r *ledger.Record, _ bool) error {
+	_, _, err := d.recall(ctx, r)
+	return err
+}
+
 func (d door) Preview(ctx context.Context, r *ledger.Record) (*boundary.Preview, error) {
 	preview, err := d.previewUpdate(ctx, r)
 	if err == nil && len(r.With) > 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/text"
@@ -57,6 +58,14 @@ func (d *Door) Amend(ctx context.Context, r *ledger.Record, a Amendment) (*ledge
 	}
 	defer amended.close()
 	return d.boundary.ProposeOne(ctx, d, r.Group, amended.proposal(name, r.ReplaceKey, r.Actor))
+}
+
+// LeaveOut is Amend with paths left out.
+func (d *Door) LeaveOut(ctx context.Context, r *ledger.Record, parts boundary.Parts) (*ledger.Record, error) {
+	if len(parts.Commits) > 0 {
+		return nil, fmt.Errorf("a commit can be left out of a push, and %s changes files; leave out its paths, or a branch as .git/refs/heads/NAME", r.Short())
+	}
+	return d.Amend(ctx, r, Amendment{Except: parts.Paths})
 }
 
 // amend writes the changed stage to dir, and leaves s describing it.

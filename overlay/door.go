@@ -130,6 +130,20 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 	return prepared, nil
 }
 
+// Forecast sets the staged changes against the checkout, and judges nothing.
+func (d *Door) Forecast(ctx context.Context, r *ledger.Record, _ bool) error {
+	s, err := d.openStage(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	p, err := d.plan(ctx, s, false)
+	if err == nil && len(p.contested()) > 0 {
+		err = fmt.Errorf("%w in the checkout, at %s", boundary.ErrConflict, few(p.contested()))
+	}
+	return err
+}
+
 // release carries out a plan. After an error that is boundary.ErrRefused the
 // checkout is as it was.
 func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {

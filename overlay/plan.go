@@ -294,12 +294,7 @@ func (p *plan) resolveRepo(ctx context.Context, b *stagedRepo) error {
 
 // obstacle says why the plan cannot be carried out, if it cannot.
 func (p *plan) obstacle() error {
-	var names []string
-	for _, c := range p.conflicts {
-		if !c.Merges {
-			names = append(names, text.Line(c.Path))
-		}
-	}
+	names := p.contested()
 	for _, repo := range p.stage.Repos {
 		if len(repo.Unfinished) > 0 {
 			return fmt.Errorf("the task left a %s unfinished; end it with \"git escrow run --resume %.8s -- COMMAND\"", repo.Unfinished[0], p.stage.Task)
@@ -309,4 +304,14 @@ func (p *plan) obstacle() error {
 		return nil
 	}
 	return fmt.Errorf("the task's changes conflict with the checkout at %s, and nothing was overwritten; %s", few(names), waysOn(p.stage.Task))
+}
+
+// contested names the conflicts that do not merge.
+func (p *plan) contested() (names []string) {
+	for _, c := range p.conflicts {
+		if !c.Merges {
+			names = append(names, text.Line(c.Path))
+		}
+	}
+	return names
 }

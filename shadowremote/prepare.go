@@ -97,6 +97,31 @@ func (d *Door) expect(ctx context.Context, r *remote, record *ledger.Record, jus
 	return s, err
 }
 
+// Forecast looks where the push's ref is now: on the real remote, or else in the mirror.
+func (d *Door) Forecast(ctx context.Context, record *ledger.Record, online bool) error {
+	note, r, err := d.about(ctx, record)
+	if err != nil {
+		return err
+	}
+	var refs map[string]string
+	ref := string(record.Target)
+	if online {
+		s, err := r.list(ctx, slices.MaxFunc([]time.Time{time.Now().Add(-10 * time.Second), record.ProposedAt}, time.Time.Compare))
+		if err != nil {
+			return err
+		}
+		refs = s.IDs
+	} else if d.b.Ledger().Shared() {
+		return nil // another node's mirror may be ahead of this one
+	} else if refs, err = r.mirror(note.Format).Refs(ctx, ref); err != nil {
+		return err
+	}
+	if refs[ref] != record.From {
+		return movedError(record, refs[ref])
+	}
+	return nil
+}
+
 func movedError(record *ledger.Record, now string) error {
 	where := "is now at " + text.Short(now)
 	if now == "" {

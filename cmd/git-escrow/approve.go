@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )
@@ -23,12 +24,16 @@ func approveCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:      "approve",
 		Usage:     "look at a held action, sign a pass for it, and release it",
-		ArgsUsage: "ID...",
+		ArgsUsage: "[ID...]",
 		Description: "It reads the target and judges the action again first. A task's id means all that the task holds.\n" +
+			"With no id it goes through the queue, task by task.\n" +
 			"It exits 0 only if each action landed or, at a forge, if its pass was issued.",
 		Flags: []cli.Flag{
 			yesFlag,
+			&cli.StringFlag{Name: "reason", Aliases: []string{"m"}, Usage: "put `TEXT` on record with the approval"},
+			repoFlag,
 			exceptFlag,
+			exceptCommitFlag,
 			toBranchFlag,
 			markersFlag,
 			signingKeyFlag,
@@ -41,7 +46,7 @@ func approveCommands() []*cli.Command {
 }
 
 func runApprove(c *cli.Context) error {
-	if err := wantArgs(c, 1, math.MaxInt); err != nil {
+	if err := checkApproveArgs(c); err != nil {
 		return err
 	}
 	if _, err := git.CheckVersion(c.Context); err != nil {
@@ -67,76 +72,79 @@ func runApprove(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	issuer.Reason = c.String("reason")
 	if amends(c) {
 		return approveAmended(c, b, subjects, issuer)
 	}
-	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) { return approveOrJoin(c, b, r, issuer) })
-}
-
-// approveEach calls approve for one action of each unit that the subjects have
-// waiting. It says why one does not land, goes on, and ends with the worst status.
-func approveEach(subjects []subject, approve func(*ledger.Record) ([]*ledger.Record, error)) error {
-	status := exitDone
-	tried := map[string]bool{}
-	for _, s := range subjects {
-		records, err := boundary.ToApprove(s.task, s.records)
-		status = worse(status, report(err))
-		for _, r := range records {
-			if tried[r.ID] || tried[unitID(r)] {
-				continue
-			}
-			outcome, err := approve(r)
-			if errors.Is(err, errNoTerminal) {
-				return err
-			}
-			status = worse(status, report(err))
-			tried[unitID(r)] = true
-			for _, r := range outcome {
-				tried[r.ID] = true
-			}
+	defer func() {
+		for _, s := range subjects {
+			sayFilesWait(c, b, s)
 		}
-	}
-	return exitWith(status)
+	}()
+	return deskHere(c, b, issuer).approveSubjects(subjects)
 }
 
-// unitID is the same for the actions that stand or fall together.
-func unitID(r *ledger.Record) string {
-	if r.Group != "" && r.IsOpen() {
-		return "group " + r.Group
+func checkApproveArgs(c *cli.Context) error {
+	switch {
+	case c.NArg() > 0 && c.IsSet(repoFlag.Name):
+		return usagef(c, "--repo is for going through the queue; leave it out, or leave out the id")
+	case c.NArg() > 0:
+		return nil
+	case c.Bool(yesFlag.Name) || amends(c) || c.IsSet(rememberFlag.Name) || c.Bool(allowDestinationFlag.Name):
+		return usagef(c, "approve needs an id with that option; \"git escrow status\" lists them")
+	case !isTerminal(os.Stdin):
+		return usagef(c, "approve needs an id, or a terminal on which to go through the queue")
 	}
-	return r.ID
+	return nil
 }
 
-// agreeTo returns an action's unit once the person has seen it and said yes.
-func agreeTo(c *cli.Context, b queue, r *ledger.Record, show func([]*ledger.Record) error) ([]*ledger.Record, error) {
-	// With --yes, the person approves what "show" printed. Submit refuses if more is found now.
-	unit, err := b.Unit(c.Context, r)
-	if err == nil && !c.Bool(yesFlag.Name) {
-		unit, err = b.Examine(c.Context, r.ID)
-	} else if err == nil {
-		unit, err = overlay.WithMerges(c.Context, unit, b.Examine)
+// deskHere is the desk of this machine's queue.
+func deskHere(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) desk {
+	return desk{
+		c: c, source: b,
+		show:    func(records []*ledger.Record) error { return showRecords(c, b, records) },
+		approve: func(unit []*ledger.Record) ([]*ledger.Record, error) { return approveHere(c, b, unit, issuer) },
+		apart:   func(r *ledger.Record) func() error { return offerToJoin(c, b, r, issuer) },
+		withFiles: func(r *ledger.Record) []*ledger.Record {
+			asks := isTerminal(os.Stdin) && !c.Bool(yesFlag.Name) && !c.Bool(allowDestinationFlag.Name)
+			if both, err := queue.DecidedWith(c.Context, b, r); asks && err == nil && r.Ref() != "" && r.Group == "" && len(both) > 1 {
+				return both
+			}
+			return nil
+		},
+		discard: func(records []*ledger.Record, reason string) error {
+			return b.DiscardAll(c.Context, records, issuer.Name, reason)
+		},
+		waiting: func() ([]queue.Item, error) {
+			items, err := queue.Load(c.Context, b, "", statusFilter(c))
+			return slices.DeleteFunc(items, func(item queue.Item) bool {
+				can, failed := queue.CanAdd(c.Context, b, issuer.Name, item.Record)
+				return !can && failed == nil // else the approval names the error
+			}), err
+		},
 	}
-	if err == nil {
-		err = confirm(c, alsoAllowing(c, b, unit, display.RememberQuestion(unit, rememberedFor(c))), func() error { return show(unit) })
-	}
-	return unit, err
 }
 
-func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
-	unit, err := agreeTo(c, b, r, func(unit []*ledger.Record) error { return showRecords(c, b, unit) })
-	if span, shown := rememberedFor(c), unit; err == nil && span != "" {
+// approveOne shows an action's unit, asks, and approves it.
+func approveOne(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) error {
+	d := deskHere(c, b, issuer)
+	return d.approveShown([]*ledger.Record{r}, d.yesOrNo)
+}
+
+func approveHere(c *cli.Context, b *boundary.Boundary, shown []*ledger.Record, issuer approvers.Issuer) (unit []*ledger.Record, err error) {
+	if span := rememberedFor(c); span != "" {
 		var grants []attest.Pass
-		unit, grants, err = b.Remember(c.Context, unit, issuer, span)
+		unit, grants, err = b.Remember(c.Context, shown, issuer, span)
 		defer func() {
 			for _, p := range grants {
 				say("%s", display.Granted(p, shown))
 			}
 		}()
-	} else if err == nil {
-		unit, err = b.Approve(c.Context, unit, issuer)
+	} else {
+		unit, err = b.Approve(c.Context, shown, issuer)
 	}
 	if err != nil {
-		return nil, approvalError(c, err, r)
+		return nil, approvalError(c, err, shown[0])
 	}
 	exit := reportApproval(c, unit)
 	return unit, cmp.Or(allowDestinations(c, b, unit, issuer.Name), exit)
@@ -179,4 +187,16 @@ func reportApproval(c *cli.Context, unit []*ledger.Record) error {
 		say("it is kept; \"git escrow approve %s%s\" tries again", there(c), unit[i].Short())
 	}
 	return exitWith(status)
+}
+
+// sayFilesWait names the files that still wait after a push of their task has landed by itself.
+func sayFilesWait(c *cli.Context, b *boundary.Boundary, s subject) {
+	if s.task != nil || s.records[0].Task == "" || s.records[0].Ref() == "" {
+		return
+	}
+	_, records, _ := b.Find(c.Context, s.records[0].Task)
+	landed := slices.ContainsFunc(records, func(r *ledger.Record) bool { return r.ID == s.records[0].ID && r.State == ledger.Released })
+	if files := overlay.LatestFiles(records, true); landed && files != nil && files.State == ledger.Held && !slices.Contains(c.Args().Slice(), files.Short()) {
+		say("the task's files hold more than the push showed, and still wait: git escrow approve %s", files.Short())
+	}
 }

@@ -19,7 +19,7 @@ var allowDestinationFlag = &cli.BoolFlag{
 }
 
 // allowable returns the destinations that --allow-destination would allow, if it was given.
-func allowable(c *cli.Context, b queue, records []*ledger.Record) (names []string) {
+func allowable(c *cli.Context, b source, records []*ledger.Record) (names []string) {
 	for _, r := range records {
 		if name := b.AllowableDestination(r); c.Bool(allowDestinationFlag.Name) && name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
@@ -29,7 +29,7 @@ func allowable(c *cli.Context, b queue, records []*ledger.Record) (names []strin
 }
 
 // checkAllowable refuses --allow-destination before anything is approved, if it would do nothing.
-func checkAllowable(c *cli.Context, b queue, subjects []subject) error {
+func checkAllowable(c *cli.Context, b source, subjects []subject) error {
 	if c.Bool(allowDestinationFlag.Name) && !slices.ContainsFunc(subjects, func(s subject) bool { return len(allowable(c, b, s.records)) > 0 }) {
 		return errors.New("nothing here waits because its task read a secret, so there is no destination to allow; approve it without --allow-destination")
 	}
@@ -37,7 +37,7 @@ func checkAllowable(c *cli.Context, b queue, subjects []subject) error {
 }
 
 // alsoAllowing extends an approval's question by what --allow-destination adds.
-func alsoAllowing(c *cli.Context, b queue, unit []*ledger.Record, question string) string {
+func alsoAllowing(c *cli.Context, b source, unit []*ledger.Record, question string) string {
 	names := allowable(c, b, unit)
 	if len(names) == 0 {
 		return question
@@ -57,7 +57,7 @@ func allowDestinations(c *cli.Context, b *boundary.Boundary, unit []*ledger.Reco
 	return err
 }
 
-func sayAllowed(c *cli.Context, b queue, unit []*ledger.Record) {
+func sayAllowed(c *cli.Context, b source, unit []*ledger.Record) {
 	landed := slices.DeleteFunc(slices.Clone(unit), func(r *ledger.Record) bool { return r.State != ledger.Released })
 	for _, name := range allowable(c, b, landed) {
 		say("for the rest of task %.8s, the secret that it read holds nothing that goes to %s", landed[0].Task, text.Line(name))

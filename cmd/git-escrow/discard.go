@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"math"
+	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -11,6 +14,8 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
+	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
 )
 
@@ -18,10 +23,14 @@ func discardCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:        "discard",
 		Usage:       "drop an action, or all of a task that has not landed",
-		ArgsUsage:   "ID...",
+		ArgsUsage:   "[ID...]",
 		Description: "The checkout and the real remote stay as they are. \"git escrow gc\" frees the space.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "reason", Aliases: []string{"m"}, Usage: "tell the agent why, in `TEXT`"},
+			&cli.BoolFlag{Name: "stale", Usage: "with no id: all that is stale; lists it and asks", DisableDefaultText: true},
+			&cli.StringFlag{Name: "older-than", Usage: "with no id: all that has not landed and is older than `AGE`, such as 7d; lists it and asks"},
+			repoFlag,
+			yesFlag,
 			serverFlag,
 			signingKeyFlag,
 		},
@@ -30,7 +39,7 @@ func discardCommands() []*cli.Command {
 }
 
 func runDiscard(c *cli.Context) error {
-	if err := wantArgs(c, 1, math.MaxInt); err != nil {
+	if err := checkDiscardArgs(c); err != nil {
 		return err
 	}
 	defer makeRoom()()
@@ -40,11 +49,75 @@ func runDiscard(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
+	if c.NArg() == 0 {
+		return discardLeftoversHere(c, b)
+	}
 	subjects, err := findSubjects(c.Context, b, c.Args().Slice())
 	for _, s := range subjects {
 		if err == nil {
 			err = discardSubject(c, b, s)
 		}
+	}
+	return err
+}
+
+func checkDiscardArgs(c *cli.Context) error {
+	switch picks := c.Bool("stale") || c.IsSet("older-than"); {
+	case c.NArg() == 0 && !picks:
+		return usagef(c, "discard needs an id, or --stale or --older-than AGE")
+	case c.NArg() > 0 && (picks || c.IsSet(repoFlag.Name)):
+		return usagef(c, "--stale, --older-than and --repo pick the actions, so they go with no id")
+	}
+	_, err := ageFlag(c, "older-than")
+	return err
+}
+
+func discardLeftoversHere(c *cli.Context, b *boundary.Boundary) error {
+	items, err := queue.Load(c.Context, b, "", queue.Filter{States: queue.NotLanded})
+	if err != nil {
+		return err
+	}
+	for i, item := range items {
+		if c.Bool("stale") {
+			items[i].Outlook = queue.Forecast(c.Context, b, item.Record, true)
+		}
+	}
+	return discardLeftovers(c, items, func(id, reason string) error { return b.Discard(c.Context, id, approvers.LocalPerson(), reason) })
+}
+
+// discardLeftovers lists the items that --stale and --older-than pick, and discards them once a person agrees.
+func discardLeftovers(c *cli.Context, items []queue.Item, discard func(id, reason string) error) error {
+	age, err := ageFlag(c, "older-than")
+	if err != nil {
+		return err
+	}
+	filter := statusFilter(c)
+	filter.States = queue.NotLanded
+	items = slices.DeleteFunc(filter.Keep(items), func(item queue.Item) bool {
+		return (!c.Bool("stale") || !item.IsStale()) && (age == 0 || !item.IsOlder(age))
+	})
+	if len(items) == 0 && c.Bool("stale") {
+		say("nothing is left to discard")
+		return nil
+	} else if len(items) == 0 {
+		say("no work that has not landed is older than %s", c.String("older-than"))
+		return nil
+	}
+	for _, r := range items {
+		fmt.Printf("%s  %-6s  %s  %s\n", r.Short(), r.State, r.ProposedAt.Local().Format(time.DateOnly), display.What(r.Record))
+	}
+	if c.Bool("dry-run") {
+		return nil
+	}
+	if err := confirm(c, fmt.Sprintf("Discard %s for good?", text.Count(len(items), "action")), func() error { return nil }); err != nil {
+		return err
+	}
+	for _, r := range items {
+		why := "it was older than " + c.String("older-than")
+		if age == 0 || !r.IsOlder(age) {
+			why = "it was stale"
+		}
+		err = errors.Join(err, discard(r.ID, cmp.Or(c.String("reason"), why)))
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -63,68 +64,103 @@ func runUndo(c *cli.Context, b *boundary.Boundary) error {
 }
 
 var (
-	exceptFlag   = &cli.StringSliceFlag{Name: "except", Usage: "apply a task's files without those at `PATH`; can be repeated", KeepSpace: true}
-	toBranchFlag = &cli.StringFlag{Name: "to-branch", Usage: "commit a task's files to the new branch `NAME`, and leave the work tree alone"}
-	markersFlag  = &cli.BoolFlag{Name: "markers", Usage: "apply a task's files with conflict markers where you have changed the same lines", DisableDefaultText: true}
+	exceptFlag       = &cli.StringSliceFlag{Name: "except", Usage: "leave the changes at `PATH` out of a task's files or a push, and judge the rest afresh; can be repeated", KeepSpace: true}
+	exceptCommitFlag = &cli.StringSliceFlag{Name: "except-commit", Usage: "leave the commit `ID` out of a push, and judge the rest afresh; can be repeated"}
+	toBranchFlag     = &cli.StringFlag{Name: "to-branch", Usage: "commit a task's files to the new branch `NAME`, and leave the work tree alone"}
+	markersFlag      = &cli.BoolFlag{Name: "markers", Usage: "apply a task's files with conflict markers where you have changed the same lines", DisableDefaultText: true}
 )
 
 func amends(c *cli.Context) bool {
-	return c.IsSet(exceptFlag.Name) || c.IsSet(toBranchFlag.Name) || c.Bool(markersFlag.Name)
+	return c.IsSet(exceptFlag.Name) || c.IsSet(exceptCommitFlag.Name) || c.IsSet(toBranchFlag.Name) || c.Bool(markersFlag.Name)
 }
 
-// approveAmended proposes a task's files anew as the flags ask, and approves that.
+// approveAmended proposes an action anew as the flags ask, and approves that.
 func approveAmended(c *cli.Context, b *boundary.Boundary, subjects []subject, issuer approvers.Issuer) error {
 	if len(subjects) != 1 || c.IsSet(toBranchFlag.Name) && c.String(toBranchFlag.Name) == "" {
-		return usagef(c, "--except PATH, --to-branch NAME and --markers take one id")
+		return usagef(c, "--except PATH, --except-commit ID, --to-branch NAME and --markers take one id")
 	}
-	r := overlay.LatestFiles(subjects[0].records, subjects[0].task != nil)
+	s, amendment := subjects[0], overlay.Amendment{Branch: c.String(toBranchFlag.Name), Markers: c.Bool(markersFlag.Name)}
+	onlyLeavesOut := amendment.Branch == "" && !amendment.Markers
+	r := overlay.LatestFiles(s.records, s.task != nil)
+	if onlyLeavesOut && (r == nil || c.IsSet(exceptCommitFlag.Name)) {
+		pushes := slices.DeleteFunc(s.records, func(r *ledger.Record) bool { return r.Ref() == "" || s.task != nil && !r.IsOpen() })
+		if len(pushes) > 1 {
+			return fmt.Errorf("task %.8s has %d pushes waiting; give the id of one", s.task.ID, len(pushes))
+		} else if len(pushes) == 1 {
+			r = pushes[0]
+		}
+	}
 	if r == nil {
-		return errors.New("--except, --to-branch and --markers are for a task's file changes, and none wait under that id")
+		return errors.New("--except is for a task's file changes or a push, --to-branch and --markers for its file changes, and none wait under that id")
+	} else if !onlyLeavesOut && c.IsSet(exceptCommitFlag.Name) {
+		return usagef(c, "--except-commit is for a push, and --to-branch and --markers are for file changes; choose one")
 	}
 	if !c.Bool(yesFlag.Name) && !isTerminal(os.Stdin) {
-		return confirm(c, "", nil) // it says that there is nobody to ask
+		return errNoTerminal
 	}
-	amendment := overlay.Amendment{Branch: c.String(toBranchFlag.Name), Markers: c.Bool(markersFlag.Name)}
+	root := string(r.Target)
+	if t, err := b.Ledger().Task(c.Context, r.Task); r.Ref() != "" && err == nil {
+		root = string(t.Checkout)
+	}
 	for _, name := range c.StringSlice(exceptFlag.Name) {
-		inside, err := inCheckout(string(r.Target), name)
-		if err != nil {
+		var err error
+		if filepath.IsAbs(root) {
+			name, err = inCheckout(root, name)
+		}
+		if amendment.Except = append(amendment.Except, name); err != nil {
 			return usagef(c, "%v", err)
 		}
-		amendment.Except = append(amendment.Except, inside)
 	}
-	_, err := amendAndApprove(c, b, r, amendment, issuer)
-	return err
+	if !onlyLeavesOut {
+		return amendAndApprove(c, b, r, amendment, issuer)
+	}
+	rest, err := b.LeaveOut(c.Context, r, boundary.Parts{Paths: amendment.Except, Commits: c.StringSlice(exceptCommitFlag.Name)}, issuer.Name)
+	if err != nil {
+		return err
+	}
+	return approveInPlaceOf(c, b, r, rest, issuer)
 }
 
-// approveOrJoin is approveOne. Where the user and a task have both committed to a
-// branch, it offers to put the task's commits on top, as a new action.
-func approveOrJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) ([]*ledger.Record, error) {
+// offerToJoin returns nil, unless the user and a task have both committed to a branch.
+// Then it returns the offer to put the task's commits on top, as a new action.
+func offerToJoin(c *cli.Context, b *boundary.Boundary, r *ledger.Record, issuer approvers.Issuer) func() error {
 	branches := overlay.ToJoin(c.Context, b, r)
 	if len(branches) == 0 {
-		return approveOne(c, b, r, issuer)
+		return nil
 	}
-	say("you and task %.8s have both committed to %s", r.Task, strings.Join(branches, ", "))
-	if err := confirm(c, "Put the task's commits on top of yours, and judge that afresh?", func() error { return nil }); err != nil {
-		return nil, err
+	return func() error {
+		say("you and task %.8s have both committed to %s", r.Task, strings.Join(branches, ", "))
+		if err := confirm(c, "Put the task's commits on top of yours, and judge that afresh?", func() error { return nil }); err != nil {
+			return err
+		}
+		return amendAndApprove(c, b, r, overlay.Amendment{Join: true}, issuer)
 	}
-	return amendAndApprove(c, b, r, overlay.Amendment{Join: true}, issuer)
 }
 
-func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, amendment overlay.Amendment, issuer approvers.Issuer) ([]*ledger.Record, error) {
+func amendAndApprove(c *cli.Context, b *boundary.Boundary, r *ledger.Record, amendment overlay.Amendment, issuer approvers.Issuer) error {
 	door, err := overlay.DoorOf(b)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	amended, err := door.Amend(c.Context, r, amendment)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	return approveInPlaceOf(c, b, r, amended, issuer)
+}
+
+// approveInPlaceOf goes on with an action that was just proposed in place of another.
+func approveInPlaceOf(c *cli.Context, b *boundary.Boundary, r, amended *ledger.Record, issuer approvers.Issuer) error {
 	say("%s takes the place of %s; until gc, \"git escrow show --patch %[2]s\" has the whole change", amended.Short(), r.Short())
-	switch unit := []*ledger.Record{amended}; {
+	if r.Ref() != "" {
+		say("its commits are made anew and unsigned from the first that changes, so the branch that was pushed from still has the old ones")
+	}
+	unit := []*ledger.Record{amended}
+	switch {
 	case amended.State == ledger.Released:
-		return unit, reportApproval(c, unit)
+		return reportApproval(c, unit)
 	case amended.State == ledger.Held && c.Bool(yesFlag.Name) && overlay.NeedsSecondLook(r, amended):
-		return unit, approvalError(c, boundary.ErrNewFindings, amended)
+		return approvalError(c, boundary.ErrNewFindings, amended)
 	}
 	return approveOne(c, b, amended, issuer)
 }

@@ -3,13 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"example.com/git-escrow/internal/approvers"
-	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/overlay"
@@ -46,7 +42,7 @@ func collectGarbage(c *cli.Context) error {
 	}
 	defer b.Close()
 	if age > 0 {
-		if err := discardNeglected(c, b, age); err != nil {
+		if err := discardLeftoversHere(c, b); err != nil {
 			return err
 		}
 	}
@@ -63,29 +59,4 @@ func collectGarbage(c *cli.Context) error {
 	mirrors, cause := shadowremote.DoorOf(b).Compact(c.Context)
 	fmt.Printf("removed %s and repacked %s\nremoved %s\n", text.Count(stages, "stage"), text.Count(mirrors, "mirror"), idle)
 	return errors.Join(err, cause)
-}
-
-// discardNeglected lists old work that has not landed, and discards it once a person agrees.
-func discardNeglected(c *cli.Context, b *boundary.Boundary, age time.Duration) error {
-	records, err := b.Ledger().Neglected(c.Context, age)
-	if err != nil {
-		return err
-	}
-	if len(records) == 0 {
-		say("no work that has not landed is older than %s", c.String("older-than"))
-		return nil
-	}
-	for _, r := range records {
-		fmt.Printf("%s  %-6s  %s  %s\n", r.Short(), r.State, r.ProposedAt.Local().Format(time.DateOnly), display.What(r))
-	}
-	if c.Bool("dry-run") {
-		return nil
-	}
-	if err := confirm(c, fmt.Sprintf("Discard %s for good?", text.Count(len(records), "action")), func() error { return nil }); err != nil {
-		return err
-	}
-	for _, r := range records {
-		err = errors.Join(err, b.Discard(c.Context, r.ID, approvers.LocalPerson(), "it was older than "+c.String("older-than")))
-	}
-	return err
 }

@@ -62,8 +62,7 @@ func importPush(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) e
 		return exitError{status: exitDenied, err: errors.New(strings.TrimPrefix(strings.Join(display.Explain(unit[i], "its remote"), "\n"), "escrow: "))}
 	}
 	say("%s is now held as %s", denied.Short(), unit[0].Short())
-	_, err = approveOne(c, b, unit[0], issuer)
-	return err
+	return approveOne(c, b, unit[0], issuer)
 }
 
 func importArrivals(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {

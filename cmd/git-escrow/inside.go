@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 	"example.com/git-escrow/internal/task"
 	"example.com/git-escrow/policies"
 )
@@ -42,7 +42,13 @@ func statusInside(c *cli.Context, supervisor *task.Supervisor) error {
 	}
 	lines, _ := supervisor.Advice(c.Context) // a task with no sandbox has none
 	defer sayEach(lines)
-	return printStatus(c, slices.DeleteFunc(records, func(r *ledger.Record) bool { return !r.IsOpen() && !c.Bool("all") }))
+	var items []queue.Item
+	for _, r := range records {
+		if r.IsOpen() || c.Bool("all") {
+			items = append(items, queue.Item{Record: r})
+		}
+	}
+	return printStatus(c, items)
 }
 
 type evaluator func(context.Context, *facts.Input) (facts.Decision, error)

@@ -54,6 +54,5 @@ func runLabels(c *cli.Context, b *boundary.Boundary) error {
 	if err != nil {
 		return err
 	}
-	_, err = approveOne(c, b, record, issuer)
-	return err
+	return approveOne(c, b, record, issuer)
 }

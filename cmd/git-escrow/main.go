@@ -46,6 +46,7 @@ func commands() []*cli.Command {
 		approveCommands(),
 		watchCommands(),
 		discardCommands(),
+		noteCommands(),
 		reviewCommands(),
 		verifyCommands(),
 		attestCommands(),

@@ -219,7 +219,8 @@ func TestRealAgentsEditPushAndMeetAHold(t *testing.T) {
 			agent.run(w, m, exitHeld, login)
 			w.wantAll(m.last, "held as ", "git escrow approve", "git escrow allow --host-port")
 			w.wantAll(w.origin.Git("log", "-1", "--format=%s", "topic"), "More")
-			w.approveOnly("push")
+			w.wantAll(strings.ReplaceAll(w.exits(0, "git-escrow", "status"), `"`, ""), "asked: Do the work.\n")
+			w.exits(0, "git-escrow", "approve", "--yes", w.theOnly("push", "held").Task)
 			w.wantNothingHeld()
 			if w.origin.Tip("refs/heads/topic") != w.work.Tip("refs/heads/topic") {
 				t.Error("the real remote and the checkout differ")

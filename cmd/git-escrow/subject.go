@@ -6,8 +6,8 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-// A queue is where actions wait: the boundary, or the client of a service.
-type queue interface {
+// A source is where actions wait: the boundary, or the client of a service.
+type source interface {
 	Find(ctx context.Context, id string) (*ledger.Task, []*ledger.Record, error)
 	Unit(context.Context, *ledger.Record) ([]*ledger.Record, error)
 	Examine(ctx context.Context, id string) ([]*ledger.Record, error)
@@ -20,13 +20,13 @@ type subject struct {
 	records []*ledger.Record
 }
 
-func findSubject(ctx context.Context, b queue, id string) (subject, error) {
+func findSubject(ctx context.Context, b source, id string) (subject, error) {
 	task, records, err := b.Find(ctx, id)
 	return subject{task: task, records: records}, err
 }
 
 // findSubjects looks up every id before anything is done to one of them.
-func findSubjects(ctx context.Context, b queue, ids []string) ([]subject, error) {
+func findSubjects(ctx context.Context, b source, ids []string) ([]subject, error) {
 	subjects := make([]subject, len(ids))
 	for i, id := range ids {
 		var err error

@@ -2,11 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"math"
 	"os"
+	"slices"
 
 	"example.com/git-escrow/internal/approvers"
+	"example.com/git-escrow/internal/queue"
 
 	"github.com/urfave/cli/v2"
 
@@ -61,9 +64,9 @@ func connect(c *cli.Context) (*api.Client, error) {
 	return api.Connect(c.Context, service, append(signers, approvers.AgentSigners()...)...)
 }
 
-// subjectsThere connects, and looks up a command's ids, of which it takes up to most.
-func subjectsThere(c *cli.Context, most int) (*api.Client, []subject, error) {
-	if err := wantArgs(c, min(1, most), most); err != nil {
+// subjectsThere connects, and looks up a command's ids, of which it takes from least to most.
+func subjectsThere(c *cli.Context, least, most int) (*api.Client, []subject, error) {
+	if err := wantArgs(c, least, most); err != nil {
 		return nil, nil, err
 	}
 	service, err := connect(c)
@@ -75,19 +78,19 @@ func subjectsThere(c *cli.Context, most int) (*api.Client, []subject, error) {
 }
 
 func statusThere(c *cli.Context) error {
-	service, _, err := subjectsThere(c, 0)
+	service, _, err := subjectsThere(c, 0, 0)
 	if err != nil {
 		return err
 	}
-	records, err := service.Records(c.Context, c.Bool("all"))
+	items, err := service.Items(c.Context, c.Bool("all"))
 	if err != nil {
 		return err
 	}
-	return printStatus(c, records)
+	return printStatus(c, statusFilter(c).Keep(items))
 }
 
 func showThere(c *cli.Context) error {
-	service, subjects, err := subjectsThere(c, 1)
+	service, subjects, err := subjectsThere(c, 1, 1)
 	if err != nil {
 		return err
 	}
@@ -102,34 +105,71 @@ func showRecordsThere(c *cli.Context, service *api.Client, records []*ledger.Rec
 
 func approveThere(c *cli.Context) error {
 	if amends(c) {
-		return usagef(c, "--except and --to-branch change a checkout, so they work on its machine, without --server")
+		return usagef(c, "--except and --to-branch work on the queue's own machine, without --server; the review pages can leave parts out too")
+	} else if err := checkApproveArgs(c); err != nil {
+		return err
 	}
-	service, subjects, err := subjectsThere(c, math.MaxInt)
+	service, subjects, err := subjectsThere(c, 0, math.MaxInt)
 	if err == nil {
 		err = cmp.Or(checkRemember(c, subjects), checkAllowable(c, service, subjects))
 	}
 	if err != nil {
 		return err
 	}
-	return approveEach(subjects, func(r *ledger.Record) ([]*ledger.Record, error) {
-		unit, err := agreeTo(c, service, r, func(unit []*ledger.Record) error { return showRecordsThere(c, service, unit) })
-		if err == nil {
-			unit, err = service.Approve(c.Context, unit, c.Bool(allowDestinationFlag.Name))
-		}
-		if err != nil {
-			return nil, approvalError(c, err, r)
-		}
-		sayAllowed(c, service, unit)
-		return unit, reportApproval(c, unit)
-	})
+	return desk{
+		c: c, source: service,
+		show: func(records []*ledger.Record) error { return showRecordsThere(c, service, records) },
+		approve: func(shown []*ledger.Record) ([]*ledger.Record, error) {
+			unit, err := service.Approve(c.Context, shown, c.String("reason"), c.Bool(allowDestinationFlag.Name))
+			if err != nil {
+				return nil, approvalError(c, err, shown[0])
+			}
+			sayAllowed(c, service, unit)
+			return unit, reportApproval(c, unit)
+		},
+		withFiles: func(*ledger.Record) []*ledger.Record { return nil },
+		apart:     func(*ledger.Record) func() error { return nil },
+		discard: func(records []*ledger.Record, reason string) (err error) {
+			for _, r := range records {
+				err = errors.Join(err, service.Discard(c.Context, r.ID, reason))
+			}
+			return err
+		},
+		waiting: func() ([]queue.Item, error) {
+			items, err := service.Items(c.Context, false)
+			return slices.DeleteFunc(statusFilter(c).Keep(items), func(item queue.Item) bool { return !queue.Waits(item.Record) }), err
+		},
+	}.approveSubjects(subjects)
 }
 
 func discardThere(c *cli.Context) error {
-	service, subjects, err := subjectsThere(c, math.MaxInt)
+	if err := checkDiscardArgs(c); err != nil {
+		return err
+	}
+	service, subjects, err := subjectsThere(c, 0, math.MaxInt)
+	discard := func(id, reason string) error { return service.Discard(c.Context, id, reason) }
+	if err == nil && len(subjects) == 0 {
+		items, err := service.Items(c.Context, true)
+		if err != nil {
+			return err
+		}
+		return discardLeftovers(c, items, discard)
+	}
 	for _, s := range subjects {
 		if err == nil {
-			err = discardRecords(s, func(id string) error { return service.Discard(c.Context, id, c.String("reason")) })
+			err = discardRecords(s, func(id string) error { return discard(id, c.String("reason")) })
 		}
 	}
 	return err
+}
+
+func noteThere(c *cli.Context) error {
+	if err := wantArgs(c, 2, 2); err != nil {
+		return err
+	}
+	service, err := connect(c)
+	if err != nil {
+		return err
+	}
+	return leaveNote(c, service, func(id, words string) error { return service.Note(c.Context, id, words) })
 }

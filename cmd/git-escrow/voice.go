@@ -116,10 +116,17 @@ func confirm(c *cli.Context, question string, show func() error) error {
 	if err := show(); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "%s [y/N] ", text.Line(question))
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was done")
+	if answer := strings.ToLower(ask(question + " [y/N]")); answer != "y" && answer != "yes" {
+		return errDeclined
 	}
 	return nil
+}
+
+var errDeclined = errors.New("nothing was done")
+
+// ask returns the line that a person types in answer.
+func ask(question string) string {
+	fmt.Fprintf(os.Stderr, "%s ", text.Line(question))
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	return strings.TrimSpace(answer)
 }

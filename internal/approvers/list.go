@@ -126,6 +126,7 @@ type Issuer struct {
 	Name   string
 	Role   string
 	Signer attest.Signer
+	Reason string // goes on record with what they approve
 }
 
 // Sign returns the issuer's pass for an action as its record shows it.
@@ -184,6 +185,11 @@ func (l *List) Eligible(r *ledger.Record) []string {
 		}
 	}
 	return names
+}
+
+// Counts reports whether a person's approval would count for an action.
+func (l *List) Counts(name string, r *ledger.Record) bool {
+	return len(l.entries) == 0 && l.MayApprove(name, r.Actor) == nil || slices.Contains(l.Eligible(r), name)
 }
 
 // helps reports whether the approver's scope has the action and one of its findings.

@@ -1,6 +1,7 @@
 package approvers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -77,11 +78,21 @@ func (g Grant) Covers(f facts.Finding) bool {
 // Check checks all of a pass but whether it was used. An invalidPass error
 // means that it is no good for this action now.
 func (l *List) Check(ctx context.Context, c *ledger.Tx, r *ledger.Record, p attest.Pass) (Grant, error) {
+	return l.check(ctx, c, c.Now, r, p)
+}
+
+// A passBook is the ledger, in a transaction or outside one.
+type passBook interface {
+	IsRevoked(ctx context.Context, kind ledger.Revocable, name string) (bool, error)
+	Passes(ctx context.Context, digests ...string) ([]ledger.StoredPass, error)
+}
+
+func (l *List) check(ctx context.Context, c passBook, now time.Time, r *ledger.Record, p attest.Pass) (Grant, error) {
 	entries, key := l.entriesFor(&p)
 	if len(entries) == 0 {
 		return Grant{}, invalidPass{fmt.Errorf("%q with key %.8q is %w", p.Issuer, p.Key, ErrNotAnApprover)}
 	}
-	if err := p.Verify(key, c.Now); err != nil {
+	if err := p.Verify(key, now); err != nil {
 		return Grant{}, invalidPass{err}
 	}
 	action := r.Action
@@ -129,9 +140,13 @@ func (e invalidPass) Unwrap() error { return e.error }
 
 // Grants keeps the passes that are good for an action now.
 func (l *List) Grants(ctx context.Context, c *ledger.Tx, r *ledger.Record, passes []attest.Pass) ([]Grant, error) {
+	return l.grants(ctx, c, c.Now, r, passes)
+}
+
+func (l *List) grants(ctx context.Context, c passBook, now time.Time, r *ledger.Record, passes []attest.Pass) ([]Grant, error) {
 	var good []Grant
 	for _, p := range passes {
-		g, err := l.Check(ctx, c, r, p)
+		g, err := l.check(ctx, c, now, r, p)
 		if err == nil {
 			good = append(good, g)
 		} else if !errors.As(err, &invalidPass{}) {
@@ -144,17 +159,43 @@ func (l *List) Grants(ctx context.Context, c *ledger.Tx, r *ledger.Record, passe
 // Stored returns people's unused passes for an action. One that was signed
 // before the action's last admission did not know how that ended, and is void.
 func (l *List) Stored(ctx context.Context, c *ledger.Tx, r *ledger.Record) ([]Grant, error) {
-	stored, err := c.Passes(ctx, r.Digest(), forAnyActor(r.Action).Digest())
+	passes, err := unused(ctx, c, r)
 	if err != nil {
 		return nil, err
 	}
-	var unused []attest.Pass
+	return l.Grants(ctx, c, r, passes)
+}
+
+func unused(ctx context.Context, c passBook, r *ledger.Record) (passes []attest.Pass, err error) {
+	stored, err := c.Passes(ctx, r.Digest(), forAnyActor(r.Action).Digest())
 	for _, p := range stored {
-		if p.UsedBy == "" && p.IsPersons() && (p.Attempt == "" || p.After == r.Receipt) {
-			unused = append(unused, p.Pass)
+		if p.UsedBy == "" && p.IsPersons() && (p.Attempt == "" || p.Attempt == r.ID && p.After == r.Receipt) {
+			passes = append(passes, p.Pass)
 		}
 	}
-	return l.Grants(ctx, c, r, unused)
+	return passes, err
+}
+
+// Recount names the people whose approvals of a held action count now. If one has lapsed
+// since the record was saved, it corrects what this copy of the record says of them.
+func (l *List) Recount(ctx context.Context, r *ledger.Record) (names []string, err error) {
+	if r.State != ledger.Held || r.LeftToPusher || r.Reason == "" && len(r.Approvers) == 0 {
+		return nil, nil
+	}
+	passes, err := unused(ctx, l.records, r)
+	if err != nil {
+		return nil, err
+	}
+	good, err := l.grants(ctx, l.records, l.records.Now(), r, passes)
+	for _, g := range good {
+		if !slices.Contains(names, g.Issuer) {
+			names = append(names, g.Issuer)
+		}
+	}
+	if short := new(Shortfall); err == nil && len(good) < len(passes) && errors.As(l.Enough(r, good), &short) {
+		r.Approvers, r.Reason = nil, cmp.Or(short.Reason, "an approval of it has expired or no longer counts")
+	}
+	return names, err
 }
 
 // A Shortfall means that an action lacks the passes that it needs.

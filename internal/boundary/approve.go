@@ -47,20 +47,29 @@ func (b *Boundary) approve(ctx context.Context, unit []*ledger.Record, by approv
 			return nil, err
 		}
 	}
-	return b.Submit(ctx, unit[0].ID, append(passes, grants...))
+	return b.Submit(ctx, unit[0].ID, append(passes, grants...), by.Reason)
 }
 
 // Submit takes a person's passes for an action's unit, judges it once more, and
 // releases it if they are enough. Each record's state says what became of it.
 // One that is still held has a Reason, unless it only waits for its pusher.
-func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) ([]*ledger.Record, error) {
+func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass, reason string) ([]*ledger.Record, error) {
+	var pushed []*facts.Input
 	unit, err := b.withWaiting(ctx, id, func(ctx context.Context, items []*item) error {
+		for _, it := range items {
+			pushed = append(pushed, &it.prepared.Input)
+		}
 		if cause := obstacle(items); cause != nil {
 			return errors.Join(cause, b.keepJudgement(ctx, items))
 		}
 		var short *approvers.Shortfall
-		err := b.update(ctx, nil, func(c *change) (err error) {
+		err := b.update(ctx, items, func(c *change) (err error) {
 			short, err = b.addPasses(ctx, c, items, passes)
+			for _, it := range items {
+				if err == nil && addNote(it.Record, passes[0].Issuer, "approved", reason, c.Now) {
+					_, err = c.Append(ctx, noteEntry(it.Record)) // the record is saved with what becomes of it
+				}
+			}
 			return err
 		})
 		switch {
@@ -79,7 +88,7 @@ func (b *Boundary) Submit(ctx context.Context, id string, passes []attest.Pass) 
 		return b.decide(ctx, items)
 	})
 	if err == nil && b.properties(unit[0]).MovesRefs && unit[0].State == ledger.Released {
-		unit = append(unit, b.reconsiderFiles(ctx, unit[0].Task)...)
+		unit = append(unit, b.reconsiderFiles(ctx, unit[0].Task, pushed)...)
 	}
 	return unit, err
 }
@@ -194,22 +203,4 @@ func (b *Boundary) addPasses(ctx context.Context, c *change, items []*item, pass
 		return nil, fmt.Errorf("%q approves none of the rules that hold %s; ask another approver", passes[0].Issuer, items[0].Short())
 	}
 	return short, nil
-}
-
-// reconsiderFiles judges a task's held files again after one of its pushes has
-// landed, so that nobody approves one edit twice. It returns those that left.
-func (b *Boundary) reconsiderFiles(ctx context.Context, task string) (released []*ledger.Record) {
-	if task == "" {
-		return nil
-	}
-	// Whatever goes wrong here, the files stay held, and approving them says why.
-	held, _ := b.ledger.Records(ctx, ledger.Filter{Task: task, States: []ledger.State{ledger.Held}})
-	for _, r := range held {
-		if b.properties(r).Local && r.Group == "" && r.Verdict == facts.Hold {
-			if unit, err := b.reconsider(ctx, r); err == nil && len(unit) == 1 && unit[0].State == ledger.Released {
-				released = append(released, unit[0])
-			}
-		}
-	}
-	return released
 }

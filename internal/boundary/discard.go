@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/ledger"
@@ -16,6 +18,39 @@ const discardTimeout = 15 * time.Second
 // Discard drops an action that has not landed, with the rest of its atomic push.
 // Its content stays in its stage until gc. The reason is for its proposer to read.
 func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
+	return b.discard(ctx, id, by, reason, false)
+}
+
+// DiscardAll drops several actions. An atomic task that has one of them is dropped
+// whole, and its waiting parts in one step, so that none can land without the others.
+func (b *Boundary) DiscardAll(ctx context.Context, records []*ledger.Record, by, reason string) error {
+	done := map[string]bool{}
+	for _, r := range records {
+		unit, err := b.Unit(ctx, r)
+		if ofTask(r) {
+			unit, err = b.ledger.Records(ctx, ledger.Filter{Group: r.Group, States: slices.Concat(ledger.Open, []ledger.State{ledger.Denied, ledger.Stale})})
+		}
+		if err != nil {
+			return err
+		}
+		// The first that is open takes all open ones with it, and must go before a denial that keeps them back.
+		first := r
+		if i := slices.IndexFunc(unit, (*ledger.Record).IsOpen); i >= 0 {
+			first = unit[i]
+		}
+		for _, member := range append([]*ledger.Record{first}, unit...) {
+			if !done[member.ID] && (member == first || !member.IsOpen()) {
+				if err := b.discard(ctx, member.ID, by, reason, true); err != nil {
+					return err
+				}
+			}
+			done[member.ID] = true
+		}
+	}
+	return nil
+}
+
+func (b *Boundary) discard(ctx context.Context, id, by, reason string, wholeTask bool) error {
 	r, err := b.ledger.Record(ctx, id)
 	if err != nil {
 		return err
@@ -25,7 +60,7 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 		return err
 	}
 	defer unlock()
-	if len(items) == 0 || ofTask(r) {
+	if len(items) == 0 || ofTask(r) && !wholeTask {
 		if r, err = b.ledger.Record(ctx, r.ID); err != nil {
 			return err
 		}
@@ -45,12 +80,24 @@ func (b *Boundary) Discard(ctx context.Context, id, by, reason string) error {
 		case ledger.Released:
 			return fmt.Errorf("%s has landed, and cannot be discarded", it.Short())
 		case ledger.Discarded:
-			return nil
+			return b.update(ctx, items, func(c *change) error { return c.note(ctx, it.Record, by, "discarded", reason) })
 		}
 	}
 	err = b.update(ctx, items, func(c *change) error {
 		for _, it := range items {
-			enter(it.Record, ledger.Discarded, reason, c.Now)
+			if wholeTask && ofTask(it.Record) {
+				task, err := c.Task(ctx, it.Task)
+				if err != nil {
+					return err
+				}
+				it.EndsTask = task.EndedAt.IsZero()
+			}
+			why := reason
+			if it.State == ledger.Unknown {
+				why = strings.TrimSuffix("it was sent, and may have arrived; "+reason, "; ")
+			}
+			enter(it.Record, ledger.Discarded, why, c.Now)
+			addNote(it.Record, by, "discarded", reason, c.Now)
 			if err := c.save(ctx, it.Record, ledger.Entry{By: by}); err != nil {
 				return err
 			}

@@ -35,6 +35,25 @@ type Door interface {
 	Discard(ctx context.Context, r *ledger.Record) error
 }
 
+// A Forecaster is a Door that can tell cheaply whether an action still fits its target.
+type Forecaster interface {
+	// Forecast returns ErrStale or ErrConflict if it does not. It changes nothing,
+	// and asks another machine only if online. Any other error means that it cannot tell.
+	Forecast(ctx context.Context, r *ledger.Record, online bool) error
+}
+
+// A Trimmer is a Door that can propose an action anew with parts left out.
+type Trimmer interface {
+	// LeaveOut proposes the rest, which takes the record's place and is judged afresh.
+	LeaveOut(ctx context.Context, r *ledger.Record, parts Parts) (*ledger.Record, error)
+}
+
+// Parts names pieces of an action.
+type Parts struct {
+	Paths   []string // each with all below it
+	Commits []string // ids, which may be shortened
+}
+
 // Properties are all that the boundary knows of a door.
 type Properties struct {
 	// Name is what records call the door.
@@ -71,6 +90,8 @@ func (b *Boundary) Registered(name string) Door { return b.doors[name] }
 var (
 	// ErrStale means that the target is no longer where the action starts from.
 	ErrStale = errors.New("its target has moved")
+	// ErrConflict means that somebody else has changed what the action changes.
+	ErrConflict = errors.New("it conflicts with other changes")
 	// ErrRefused means that the other side said no, or was never reached.
 	ErrRefused = errors.New("refused")
 	// ErrLeftToPusher is an ErrRefused of escrow's own push to a forge. The
@@ -140,6 +161,7 @@ type Preview struct {
 	Repo      *git.Repo
 	Base, Tip string // commits or trees; an empty one is the empty tree
 	Text      string // a request, or a summary to go above the change; secrets are masked
+	Reply     string // what a request was answered with, masked too
 }
 
 // An Admission is an action whose pass has been used.

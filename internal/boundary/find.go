@@ -18,6 +18,9 @@ func (b *Boundary) Find(ctx context.Context, id string) (*ledger.Task, []*ledger
 	case noAction == nil && noTask == nil:
 		return nil, nil, fmt.Errorf("%q starts the ids of action %s and of task %s; give more of it", id, r.ID, task.ID)
 	case !errors.Is(noAction, ledger.ErrNotFound):
+		if noAction == nil {
+			_, noAction = b.Approvers().Recount(ctx, r)
+		}
 		return nil, []*ledger.Record{r}, noAction
 	case errors.Is(noTask, ledger.ErrNotFound):
 		return nil, nil, unknownID(id)
@@ -25,7 +28,12 @@ func (b *Boundary) Find(ctx context.Context, id string) (*ledger.Task, []*ledger
 		return nil, nil, noTask
 	}
 	records, err := b.ledger.Records(ctx, ledger.Filter{Task: task.ID})
-	b.inReleaseOrder(records)
+	b.InOrder(records)
+	for _, r := range records {
+		if err == nil {
+			_, err = b.Approvers().Recount(ctx, r)
+		}
+	}
 	return task, records, err
 }
 

@@ -2,6 +2,7 @@ package boundary
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -191,6 +192,9 @@ func (c *change) keepEvidence(ctx context.Context, it *item) (err error) {
 	if it.Input, err = c.PutBlob(ctx, it.input); err != nil {
 		return err
 	}
+	if err := c.keepAbridged(ctx, it); err != nil {
+		return err
+	}
 	if known, err := c.HasBlob(ctx, it.Policy); err != nil {
 		return err
 	} else if !known {
@@ -199,6 +203,19 @@ func (c *change) keepEvidence(ctx context.Context, it *item) (err error) {
 		}
 	}
 	return it.chains.Save(ctx, c.Tx)
+}
+
+// keepAbridged spares the first person who looks at a large hold the reading of its whole input.
+func (c *change) keepAbridged(ctx context.Context, it *item) error {
+	const large = 200
+	if it.Abridged = ""; it.State != ledger.Held || it.prepared == nil || len(it.prepared.Input.Changes) < large {
+		return nil
+	}
+	encoded, err := json.Marshal(it.prepared.Input.Abridged(it.Findings))
+	if err == nil {
+		it.Abridged, err = c.PutBlob(ctx, encoded)
+	}
+	return err
 }
 
 // keepStages makes the items' stages outlive a crash, and this node.

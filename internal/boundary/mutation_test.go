@@ -89,7 +89,7 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		bad[name] = p
 	}
 	for name, p := range bad {
-		if _, err := w.b.Submit(ctx, held.ID, []attest.Pass{p}); err == nil {
+		if _, err := w.b.Submit(ctx, held.ID, []attest.Pass{p}, ""); err == nil {
 			t.Errorf("%s: accepted", name)
 		}
 		check(t, w.b.ledger.Update(ctx, func(tx *ledger.Tx) error { return tx.AddPass(ctx, held.Repo, p) }))
@@ -98,7 +98,7 @@ func TestNoChangedPassAdmits(t *testing.T) {
 		}
 	}
 	t.Logf("%d changed passes, and no admission", len(bad))
-	_, err := w.b.Submit(ctx, held.ID, []attest.Pass{good()})
+	_, err := w.b.Submit(ctx, held.ID, []attest.Pass{good()}, "")
 	check(t, err)
 	w.expect(t, held, ledger.Released, 1)
 }

@@ -57,7 +57,9 @@ func (b *Boundary) checkWhole(ctx context.Context, r *ledger.Record) error {
 	all, err := b.ledger.Records(ctx, ledger.Filter{Group: r.Group})
 	for i, member := range all {
 		replaced := member.ReplaceKey != "" && slices.ContainsFunc(all[i+1:], func(later *ledger.Record) bool { return later.ReplaceKey == member.ReplaceKey })
-		if !replaced && (member.State == ledger.Denied || member.State == ledger.Stale) {
+		if member.EndsTask {
+			return fmt.Errorf("task %.8s was discarded whole, so nothing more of it lands; start a new one", r.Task)
+		} else if !replaced && (member.State == ledger.Denied || member.State == ledger.Stale) {
 			return fmt.Errorf("task %.8s lands whole or not at all, and %w", r.Task, ended(member))
 		}
 	}

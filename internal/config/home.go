@@ -61,3 +61,6 @@ func (h Home) Dir(elem ...string) (string, error) {
 	}
 	return dir, nil
 }
+
+// TaskLock is the file that a task holds locked while it runs.
+func (h Home) TaskLock(id string) string { return filepath.Join(h.State, "tasks", id, "lock") }

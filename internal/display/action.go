@@ -57,8 +57,8 @@ func (p *Printer) body(ctx context.Context, b *boundary.Boundary, r *ledger.Reco
 			p.line(plain, "  %s", line)
 		}
 	}
-	p.commits(in.Commits)
 	preview, err := b.Preview(ctx, r)
+	p.commits(in, Messages(ctx, preview, in.Update, in.Commits))
 	if errors.Is(err, boundary.ErrNoStage) && !r.IsOpen() {
 		p.section(err.Error())
 		return nil
@@ -67,9 +67,11 @@ func (p *Printer) body(ctx context.Context, b *boundary.Boundary, r *ledger.Reco
 	}
 	if preview.Text != "" {
 		p.line(plain, "")
-		for line := range strings.Lines(preview.Text) {
-			p.line(plain, "%s", strings.TrimSuffix(line, "\n"))
-		}
+		p.block("", preview.Text)
+	}
+	if preview.Reply != "" {
+		p.section("the reply")
+		p.block("", preview.Reply)
 	}
 	if preview.Repo == nil {
 		return nil
@@ -88,7 +90,7 @@ func (p *Printer) field(name, format string, args ...any) {
 
 func (p *Printer) heading(r *ledger.Record, in *facts.Input) {
 	p.line(styleOf(r.State), "%s %s: %s", r.Short(), r.State, What(r))
-	if why := r.Error + r.Reason; why != "" {
+	if why := r.Error + Reason(r); why != "" {
 		p.field("because", "%s", why)
 	}
 	by := r.Actor.Name
@@ -110,6 +112,9 @@ func (p *Printer) heading(r *ledger.Record, in *facts.Input) {
 	}
 	if len(r.Approvers) > 0 {
 		p.field("approved", "by %s", strings.Join(r.Approvers, " and "))
+	}
+	for _, note := range r.Notes {
+		p.field("note", "%s", Note(note))
 	}
 	for _, nonce := range r.Origins {
 		p.field("carried", "from pass %.8s, which was signed earlier", nonce)
@@ -177,11 +182,23 @@ func (p *Printer) findings(findings []facts.Finding) {
 	}
 }
 
-func (p *Printer) commits(commits []facts.Commit) {
-	if len(commits) > 0 {
-		p.section(text.Count(len(commits), "new commit"))
+func (p *Printer) commits(in *facts.Input, messages map[string]string) {
+	if in.Update != nil && in.Update.Type == "tag" && messages[in.Update.New] != "" {
+		p.section("the tag's message")
+		p.block("  | ", messages[in.Update.New])
 	}
-	for _, c := range commits {
+	if len(in.Commits) > 0 {
+		p.section(text.Count(len(in.Commits), "new commit"))
+	}
+	for _, c := range in.Commits {
 		p.line(plain, "  %s %s (%s)", text.Short(c.ID), c.Subject, c.Author)
+		p.block("          | ", messages[c.ID])
+	}
+}
+
+// block writes lines of outside text, each after a mark.
+func (p *Printer) block(mark, lines string) {
+	for line := range strings.Lines(lines) {
+		p.line(plain, "%s%s", mark, strings.TrimSuffix(line, "\n"))
 	}
 }

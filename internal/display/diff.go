@@ -3,6 +3,7 @@ package display
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/config"
@@ -47,6 +48,35 @@ func Unmaskable(in *facts.Input) map[string]bool {
 	return paths
 }
 
+// Messages returns what is not in the facts of the messages of commits, and of the annotated
+// tag that a push makes: a commit's body, and a tag's whole text. The keys are their ids.
+func Messages(ctx context.Context, preview *boundary.Preview, update *facts.Update, commits []facts.Commit) map[string]string {
+	if preview == nil || preview.Repo == nil {
+		return nil
+	}
+	var ids []string
+	add := func(id string, found []facts.Secret) {
+		if !slices.ContainsFunc(found, func(s facts.Secret) bool { return s.Rule == secrets.KnownRule }) {
+			ids = append(ids, id)
+		}
+	}
+	for _, c := range commits {
+		add(c.ID, c.Secrets)
+	}
+	if update != nil && update.Type == "tag" {
+		add(update.New, update.Secrets)
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	messages := change.Messages(ctx, preview.Repo, ids)
+	for _, c := range commits {
+		_, body, _ := strings.Cut(messages[c.ID], "\n")
+		messages[c.ID] = strings.TrimLeft(body, "\r\n")
+	}
+	return messages
+}
+
 // Withhold takes the content out of the diff of a path that is Unmaskable.
 func Withhold(d *change.FileDiff) {
 	d.Hunks, d.Summary = nil, "not shown: it holds a secret that the task read"
@@ -57,7 +87,8 @@ func FileOf(c facts.Change) change.File {
 	return change.File{Path: string(c.Path), Status: c.Status, OldMode: c.OldMode, NewMode: c.NewMode, OldBlob: c.OldBlob, NewBlob: c.NewBlob}
 }
 
-// FindingsFirst puts the files that findings name before the others.
+// FindingsFirst puts the files that findings name before the others. One that is renamed
+// to such a path shows whole, since it is its content in the new place that matters.
 func FindingsFirst(files []change.File, findings []facts.Finding) []change.File {
 	named := map[string]bool{}
 	for _, f := range findings {
@@ -66,7 +97,10 @@ func FindingsFirst(files []change.File, findings []facts.Finding) []change.File 
 	ordered := make([]change.File, 0, len(files))
 	for _, first := range []bool{true, false} {
 		for _, f := range files {
-			if named[f.Path] == first {
+			if f.OldPath != "" && named[f.Path] {
+				f.OldMode, f.OldBlob = "", ""
+			}
+			if (named[f.Path] || f.OldPath != "" && named[f.OldPath]) == first {
 				ordered = append(ordered, f)
 			}
 		}
@@ -101,10 +135,13 @@ func (p *Printer) changes(ctx context.Context, preview *boundary.Preview, in *fa
 
 func (p *Printer) file(d change.FileDiff) {
 	modes := ""
-	if d.Status == "modified" && d.OldMode != d.NewMode {
+	if d.OldMode != "" && d.NewMode != "" && d.OldMode != d.NewMode {
 		modes = ", mode " + d.OldMode + " to " + d.NewMode
-	} else if d.Status == "added" && d.NewMode != git.ModeFile {
+	} else if d.OldMode == "" && d.NewMode != git.ModeFile {
 		modes = ", mode " + d.NewMode
+	}
+	if d.OldPath != "" {
+		modes = " from " + d.OldPath + modes
 	}
 	p.line(bold, "=== %s (%s%s)", d.Path, d.Status, modes)
 	if d.Summary != "" {

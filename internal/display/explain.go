@@ -97,7 +97,13 @@ func AfterApproval(r *ledger.Record) string {
 func Question(unit []*ledger.Record) string {
 	switch {
 	case len(unit) > 1:
-		return fmt.Sprintf("Approve these %d actions together?", len(unit))
+		var ids []string
+		for _, r := range unit {
+			if ids = append(ids, r.Short()); r.State == ledger.Unknown {
+				ids[len(ids)-1] += " which may have arrived already"
+			}
+		}
+		return fmt.Sprintf("Approve these %d actions together (%s)?", len(unit), strings.Join(ids, ", "))
 	case unit[0].State == ledger.Unknown:
 		return fmt.Sprintf("%s may have arrived already. Send it again?", unit[0].Short())
 	}

@@ -112,28 +112,3 @@ func styleOf(state ledger.State) style {
 	}
 	return yellow
 }
-
-// Queue lists actions, each with the first reasons why it is where it is.
-func (p *Printer) Queue(records []*ledger.Record) {
-	const most = 3
-	for _, r := range records {
-		from := r.Actor.Name
-		if r.Task != "" {
-			from = fmt.Sprintf("task %.8s", r.Task)
-		}
-		p.line(styleOf(r.State), "%s  %-9s %s (%s, %s ago)", r.Short(), r.State, What(r), from, Span(max(time.Second, time.Since(r.ProposedAt))))
-		if r.IsOpen() || r.State == ledger.Denied {
-			for _, f := range r.Findings[:min(most, len(r.Findings))] {
-				p.line(plain, "          %s", f)
-			}
-			if more := len(r.Findings) - most; more > 0 {
-				p.line(plain, "          and %d more", more)
-			}
-		}
-		if why := r.Error + r.Reason; why != "" {
-			p.line(plain, "          %s", why)
-		} else if r.State == ledger.Held && len(r.Approvers) > 0 {
-			p.line(plain, "          approved by %s; it waits for the same %s to be made again", strings.Join(r.Approvers, " and "), r.Kind)
-		}
-	}
-}

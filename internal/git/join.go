@@ -15,17 +15,7 @@ var ErrOverlap = errors.New("both change the same lines")
 // signs with the user's key those that were signed.
 func (r *Repo) Rebase(ctx context.Context, commits []Node, onto string) (string, error) {
 	for _, c := range commits {
-		// Git 2.39 cannot be told the base of a merge, so give it a commit with that base.
-		const nobody = "git-escrow <git-escrow@invalid> 0 +0000"
-		before, err := r.Resolve(ctx, onto+"^{tree}")
-		if err != nil {
-			return "", err
-		}
-		ours, err := r.Writer(onto).Object("commit", fmt.Appendf(nil, "tree %s\nparent %s\nauthor %s\ncommitter %[3]s\n\n", before, c.Parents[0], nobody))
-		if err != nil {
-			return "", err
-		}
-		tree, err := r.mergeTrees(ctx, ours, c.ID)
+		tree, err := r.pick(ctx, c.Parents[0], c.ID, onto)
 		if err != nil {
 			return "", err
 		}
@@ -45,6 +35,22 @@ func (r *Repo) Rebase(ctx context.Context, commits []Node, onto string) (string,
 		}
 	}
 	return onto, nil
+}
+
+const nobody = "git-escrow <git-escrow@invalid> 0 +0000"
+
+// pick returns the tree of onto, with the change from base to its descendant tip.
+func (r *Repo) pick(ctx context.Context, base, tip, onto string) (string, error) {
+	before, err := r.Resolve(ctx, onto+"^{tree}")
+	if err != nil {
+		return "", err
+	}
+	// Git 2.39 cannot be told the base of a merge, so give it a commit with that base.
+	ours, err := r.Writer(onto).Object("commit", fmt.Appendf(nil, "tree %s\nparent %s\nauthor %s\ncommitter %[3]s\n\n", before, base, nobody))
+	if err != nil {
+		return "", err
+	}
+	return r.mergeTrees(ctx, ours, tip)
 }
 
 // Merge makes the user's merge commit of two others, and touches no ref and no work tree.
@@ -95,7 +101,6 @@ func (r *Repo) IsPlainMerge(ctx context.Context, merge Node) (bool, error) {
 		} else if err != nil {
 			return false, err
 		}
-		const nobody = "git-escrow <git-escrow@invalid> 0 +0000"
 		step := fmt.Appendf(nil, "tree %s\nparent %s\nparent %s\nauthor %s\ncommitter %[4]s\n\n", tree, sofar, parent, nobody)
 		if sofar, err = r.Writer(tree).Object("commit", step); err != nil {
 			return false, err

@@ -16,6 +16,16 @@ func (r *Repo) Patch(ctx context.Context, base, tip string, read func(io.Reader)
 	return r.patch(ctx, base, tip, read, "--binary")
 }
 
+// Renames returns, by new path, the old path of each file that git takes for renamed from base to tip.
+func (r *Repo) Renames(ctx context.Context, base, tip string) (map[string]string, error) {
+	out, err := r.git("diff-tree", "-r", "-z", "--find-renames", "-l400", "--diff-filter=R", "--name-status", "--end-of-options", base, tip, "--").output(ctx)
+	from := map[string]string{}
+	for fields := nulFields(out); len(fields) >= 3; fields = fields[3:] {
+		from[fields[2]] = fields[1]
+	}
+	return from, err
+}
+
 // PatchedPath returns the path that a "diff --git" line of a Patch names.
 func PatchedPath(header string) (path string, ok bool) {
 	both := strings.TrimPrefix(header, "diff --git ")

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +28,8 @@ type Filter struct {
 	Digest, Door, Actor                   string
 	Task, Group, ReplaceKey, Stage, Patch string
 	Repo, Target                          text.Raw
+	NotTasks                              []string  // leaves out the actions of these
+	Before                                *Record   // only those that were proposed before this one
 	ApprovedSince                         time.Time // admitted after this, under a person's own pass
 
 	Newest        bool // newest first, and not oldest first
@@ -54,6 +55,12 @@ func (f Filter) where() *conditions {
 	c.equal("patch", f.Patch)
 	c.equal("repo", string(f.Repo))
 	c.equal("target", string(f.Target))
+	for _, task := range f.NotTasks {
+		c.add("(task IS NULL OR task <> ?)", column(task))
+	}
+	if f.Before != nil {
+		c.add("first_entry < (SELECT first_entry FROM actions WHERE id = ?)", f.Before.ID)
+	}
 	if !f.ApprovedSince.IsZero() {
 		c.add(`id IN (SELECT receipts.action FROM passes JOIN nonces ON nonces.nonce = passes.nonce
 			JOIN receipts ON receipts.id = nonces.receipt WHERE receipts.admitted > ?)`, f.ApprovedSince.UnixMilli())
@@ -196,16 +203,6 @@ func (r reader) Wait(ctx context.Context, id string) (*Record, error) {
 			return record, context.Cause(ctx)
 		}
 	}
-}
-
-// Neglected returns the work that has been held, failed, denied or stale for longer
-// than age. Work that may be on its way out is never among it.
-func (l *View) Neglected(ctx context.Context, age time.Duration) ([]*Record, error) {
-	records, err := l.Records(ctx, Filter{States: []State{Held, Failed, Denied, Stale}})
-	cutoff := l.Now().Add(-age)
-	return slices.DeleteFunc(records, func(r *Record) bool {
-		return r.ProposedAt.After(cutoff) || r.AdmittedAt.After(cutoff) || r.EndedAt.After(cutoff)
-	}), err
 }
 
 // Input returns the document with that digest, on which an action was judged.

@@ -26,6 +26,7 @@ const (
 	Rotated    = "rotated"    // the signing key
 	Restored   = "restored"   // a chain of attestations was missing or rewound
 	Unnoticed  = "unnoticed"  // a notice could not be delivered
+	Noted      = "noted"      // a person wrote something about an action
 	Reopened   = "reopened"   // the log goes on after a restore
 )
 

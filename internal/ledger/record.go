@@ -78,14 +78,15 @@ type Record struct {
 	Detail json.RawMessage `json:"detail,omitempty"` // the door's own notes; never a secret
 
 	facts.Decision
-	Error   string        `json:"error,omitempty"` // why the policy could not be evaluated
-	Input   string        `json:"input"`           // the digest of the document that was judged
-	Policy  string        `json:"policy"`          // the digest of the policy that judged it
-	Lineage []facts.Event `json:"lineage,omitempty"`
-	Labels  []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
-	PatchID string        `json:"patch_id,omitempty"`
-	Changes []string      `json:"changes,omitempty"` // the keys of its guarded changes, which its passes sign
-	Scope   Scope         `json:"scope,omitzero"`
+	Error    string        `json:"error,omitempty"`    // why the policy could not be evaluated
+	Abridged string        `json:"abridged,omitempty"` // the digest of as much of a large input as a person reads
+	Input    string        `json:"input"`              // the digest of the document that was judged
+	Policy   string        `json:"policy"`             // the digest of the policy that judged it
+	Lineage  []facts.Event `json:"lineage,omitempty"`
+	Labels   []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
+	PatchID  string        `json:"patch_id,omitempty"`
+	Changes  []string      `json:"changes,omitempty"` // the keys of its guarded changes, which its passes sign
+	Scope    Scope         `json:"scope,omitzero"`
 
 	Approvers []string `json:"approvers,omitempty"`
 	Origins   []string `json:"origins,omitempty"` // the nonces of their own passes, if those that admitted it were carried
@@ -93,7 +94,10 @@ type Record struct {
 	// Signed names those who have approved a held action that needs more.
 	Signed []string `json:"signed,omitempty"`
 	// Deferred means that its findings wait for the merge, so it needs no person now.
-	Deferred bool `json:"deferred,omitempty"`
+	Deferred bool   `json:"deferred,omitempty"`
+	Notes    []Note `json:"notes,omitempty"`
+	// EndsTask means that it was discarded with all of its atomic task, while that could still add to it.
+	EndsTask bool `json:"ends_task,omitempty"`
 	// LeftToPusher means that nothing landed under the receipt, and its pusher may still use it.
 	LeftToPusher bool `json:"left_to_pusher,omitempty"`
 
@@ -103,6 +107,14 @@ type Record struct {
 	EndedAt      time.Time `json:"ended_at,omitzero"`
 
 	saved int64 // one more than the log entry of the save that this copy shows; 0 if it is new
+}
+
+// A Note is what a person wrote about an action. Its proposer gets to read it.
+type Note struct {
+	By   string    `json:"by"`
+	With string    `json:"with"` // what they did: approved, discarded or noted
+	Text string    `json:"text"`
+	Time time.Time `json:"time"`
 }
 
 // A Scope is what a person's grant for an action covers: the same actor's later
@@ -133,18 +145,6 @@ func (r *Record) Short() string { return r.ID[:8] }
 func actionID(digest string, attempt int) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "git-escrow/attempt/v1 %s %d", digest, attempt))
 	return hex.EncodeToString(sum[:8])
-}
-
-// A Task is one run of a command, which may be resumed.
-type Task struct {
-	facts.Task
-	Checkout  text.Raw  `json:"checkout"`
-	Command   string    `json:"command"` // the program's name alone; arguments may hold secrets
-	Atomic    bool      `json:"atomic"`
-	InPlace   bool      `json:"in_place"`
-	Review    bool      `json:"review"`
-	StartedAt time.Time `json:"started_at"`
-	EndedAt   time.Time `json:"ended_at,omitzero"`
 }
 
 // Ref returns the ref that an action moves, or "".

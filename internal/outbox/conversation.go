@@ -115,6 +115,11 @@ func (p *Proxy) converse(w http.ResponseWriter, in *http.Request, r *request) er
 			return p.holdForModel(w, in, r, "it has the provider fetch a URL that the task may not read by itself")
 		}
 	}
+	if p.session.Prompted != nil && !p.prompted.Load() {
+		if prompt, asked := model.Prompt(content, p.session.Agent.Context); asked && !p.prompted.Swap(true) {
+			p.session.Prompted(in.Context(), prompt)
+		}
+	}
 	// The provider gets what was inspected, and reads it the same way.
 	r.Body = body.Content
 	r.Header.Del("Content-Encoding")

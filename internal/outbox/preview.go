@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"slices"
 	"strconv"
@@ -38,11 +40,12 @@ func (d *Door) Preview(ctx context.Context, record *ledger.Record) (*boundary.Pr
 		fmt.Fprintln(&out, record.Target)
 	}
 	reply, body, err := d.openReply(record.ID)
+	var answer strings.Builder
 	if reply != nil {
 		defer body.Close()
-		showReply(&out, reply, body)
+		showReply(&answer, reply, body)
 	}
-	return &boundary.Preview{Text: out.String()}, err
+	return &boundary.Preview{Text: out.String(), Reply: answer.String()}, err
 }
 
 // showNeighbours warns of an approval that would do something twice, or out of order.
@@ -101,20 +104,47 @@ func (d *Door) showRequest(out io.Writer, record *ledger.Record, r *request) {
 	if r.isGRPC() && len(content) > 0 {
 		content = strconv.AppendQuote(nil, secrets.Redact(string(content)))
 	}
-	if strings.HasPrefix(r.MediaType(), "multipart/") && utf8.Valid(content) {
-		content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
+	if _, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); strings.HasPrefix(r.MediaType(), "multipart/") && params["boundary"] != "" {
+		showParts(out, content, "--"+params["boundary"])
+	} else {
+		showBody(out, content)
 	}
-	showBody(out, content)
 }
 
+// showParts shows each part of a form by itself, so that one that is not text does not hide the
+// others. It cuts and does not parse, so that what lies before and after the parts shows too.
+func showParts(out io.Writer, content []byte, mark string) {
+	fmt.Fprintln(out)
+	for i, part := range strings.Split(string(content), mark) {
+		if i > 0 {
+			part = mark + part
+		}
+		head, body, _ := strings.Cut(part, "\r\n\r\n")
+		if !readsAsText([]byte(head)) {
+			head, body = "", part
+		} else if readsAsText([]byte(body)) {
+			head, body = part, ""
+		}
+		if head != "" {
+			fmt.Fprintln(out, strings.TrimSuffix(secrets.Redact(strings.ReplaceAll(head, "\r\n", "\n")), "\n"))
+		}
+		showBody(out, []byte(body))
+	}
+}
+
+func readsAsText(content []byte) bool { return utf8.Valid(content) && !text.IsBinary(content) }
+
 func showReply(out io.Writer, reply *keptReply, body io.Reader) {
-	fmt.Fprintf(out, "\nThe reply: %d %s\n", reply.Status, http.StatusText(reply.Status))
+	fmt.Fprintf(out, "%d %s\n", reply.Status, http.StatusText(reply.Status))
 	showHeader(out, reply.Header)
 	if reply.Problem != "" {
 		fmt.Fprintf(out, "(its body was not kept: %s)\n", reply.Problem)
 	}
 	// A secret is masked before the cut, which could leave half of it.
 	start, _ := io.ReadAll(io.LimitReader(body, 2*mostReplyShown))
+	if indented := new(bytes.Buffer); json.Indent(indented, start, "", "  ") == nil {
+		start = indented.Bytes()
+	}
 	if len(start) > mostReplyShown {
 		start = []byte(secrets.Redact(string(start)))
 		start = append(bytes.ToValidUTF8(start[:min(len(start), mostReplyShown)], nil), "\n(the rest is not shown)"...)
@@ -137,7 +167,7 @@ func showHeader(out io.Writer, header http.Header) {
 func showBody(out io.Writer, content []byte) {
 	switch {
 	case len(content) == 0:
-	case utf8.Valid(content) && !text.IsBinary(content):
+	case readsAsText(content):
 		fmt.Fprintf(out, "\n%s\n", strings.TrimSuffix(secrets.Redact(string(content)), "\n"))
 	default:
 		fmt.Fprintf(out, "\n(%s that is not text, SHA-256 %x; its readable lines follow)\n", config.Size(len(content)), sha256.Sum256(content))

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/git-escrow/internal/config"
@@ -47,6 +48,8 @@ type Session struct {
 	// Models lists further model hosts as config.ParsePlace reads them. What goes
 	// there is not judged. Both kinds may be on a private address.
 	Models []string
+	// Prompted, if set, hears what the agent was first asked.
+	Prompted func(ctx context.Context, prompt string)
 }
 
 // A Proxy serves one session.
@@ -66,6 +69,7 @@ type Proxy struct {
 
 	providerReads sync.Map // the URLs that a model's provider or an MCP server may fetch
 	tools         mcp.Catalog
+	prompted      atomic.Bool
 
 	holding   sync.Mutex
 	heldReads map[string]string // by host, the last read that waited for the limit

@@ -46,7 +46,7 @@ func (r *run) confined(ctx context.Context) (*Result, error) {
 	}
 	if err != nil && status == 0 { // the command never ran
 		c.abandon(ctx)
-		return nil, errors.Join(err, r.markEnded(ctx))
+		return nil, errors.Join(err, r.markEnded(ctx, nil))
 	}
 	closing, failure := c.end(ctx, status)
 	if failure == nil {

@@ -38,7 +38,7 @@ func (c *confinement) connect(ctx context.Context) error {
 }
 
 func (c *confinement) connectOutbox(ctx context.Context) (err error) {
-	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, InFiles: c.workspace.Secrets, Neighbours: c.neighbour}
+	session := outbox.Session{Actor: c.actor, Task: c.task.ID, Atomic: c.task.Atomic, Wait: c.Wait, Lineage: c.tracker, Prompted: c.notePrompt, InFiles: c.workspace.Secrets, Neighbours: c.neighbour}
 	for _, real := range c.remotes {
 		session.Remotes = append(session.Remotes, c.atForge(ctx, real))
 	}

@@ -24,7 +24,7 @@ func (c *confinement) enterProfile(ctx context.Context, scratch string) (err err
 	}
 	task := profile.Task{
 		Home: userHome(), Root: c.Checkout.Root, Main: c.Checkout.Root, Folder: c.Checkout.folder,
-		Scratch: filepath.Join(scratch, "profile"), ModelHosts: c.grants.ModelHosts,
+		Scratch: filepath.Join(scratch, "profile"), ModelHosts: c.grants.ModelHosts, Notes: c.notes,
 	}
 	if filepath.Base(c.Checkout.CommonDir) == ".git" {
 		task.Main = filepath.Dir(c.Checkout.CommonDir)

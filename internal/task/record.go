@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -9,12 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"strings"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
-	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/sandbox"
@@ -26,7 +28,7 @@ import (
 func (r *run) begin(ctx context.Context) (err error) {
 	book := r.Boundary.Store()
 	if r.Resume == "" {
-		r.task = r.newTask()
+		r.task = r.newTask(ctx)
 	} else if r.task, err = r.resumed(ctx); err != nil {
 		return err
 	}
@@ -43,10 +45,31 @@ func (r *run) begin(ctx context.Context) (err error) {
 	})
 }
 
-// markEnded records that the task will propose nothing more.
-func (r *run) markEnded(ctx context.Context) error {
+// notesOf returns a line for each thing that people have written about a task's actions.
+func notesOf(records []*ledger.Record) (lines []string) {
+	for _, r := range records {
+		for _, note := range r.Notes {
+			lines = append(lines, fmt.Sprintf("%s (%s): %s", r.Short(), display.What(r), text.Line(display.Note(note))))
+		}
+	}
+	return lines
+}
+
+// notePrompt keeps what the task's agent was first asked, for people to read in the queue.
+func (r *run) notePrompt(ctx context.Context, prompt string) {
+	const longest = 1000
+	prompt = secrets.Redact(prompt)
+	// The task is no worse off without it.
+	_ = r.Boundary.Store().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
+		t.Prompt = cmp.Or(t.Prompt, strings.ToValidUTF8(prompt[:min(len(prompt), longest)], ""))
+		return nil
+	})
+}
+
+// markEnded records that the task will propose nothing more. There is no status if its command never ran.
+func (r *run) markEnded(ctx context.Context, status *int) error {
 	return r.Boundary.Store().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
-		t.EndedAt = time.Now().UTC()
+		t.EndedAt, t.Status = time.Now().UTC(), status
 		return nil
 	})
 }
@@ -56,12 +79,14 @@ func (r *run) isLive() bool {
 	return r.InPlace || r.Attended && r.Box != nil && !r.Staged && !r.Review && !r.Atomic
 }
 
-func (r *run) newTask() *ledger.Task {
+func (r *run) newTask(ctx context.Context) *ledger.Task {
+	head, _ := r.Checkout.Repo().Head(ctx) // it is only for people to read
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // it never fails
 	return &ledger.Task{
 		Task:     facts.Task{ID: hex.EncodeToString(id), Confined: r.Box != nil, Scope: r.Scope},
 		Checkout: text.Raw(r.Checkout.Root), Command: filepath.Base(r.Args[0]), StartedAt: time.Now().UTC(),
+		Branch: text.Raw(strings.TrimPrefix(head, "refs/heads/")),
 		Atomic: r.Atomic, InPlace: r.isLive(), Review: r.Review,
 	}
 }
@@ -73,7 +98,11 @@ func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	open, err := r.Boundary.Ledger().Records(ctx, ledger.Filter{Task: t.ID, States: ledger.Open})
+	records, err := r.Boundary.Ledger().Records(ctx, ledger.Filter{Task: t.ID})
+	r.notes = notesOf(records)
+	goesOn := slices.ContainsFunc(records, func(a *ledger.Record) bool {
+		return a.IsOpen() || len(a.Notes) > 0 && a.Notes[len(a.Notes)-1].Time.After(t.EndedAt)
+	})
 	differs := func(asked, has []string) bool { return len(asked) > 0 && !slices.Equal(asked, has) }
 	switch short, root := t.ID[:8], overlay.RootOf(ctx, r.Boundary.Home(), t); {
 	case err != nil:
@@ -84,14 +113,10 @@ func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 		return nil, fmt.Errorf("task %s cannot change whether it is confined; resume it as it was started, or start a new task", short)
 	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace || (r.Staged || r.Review) && t.InPlace:
 		return nil, fmt.Errorf("task %s keeps the scope and manner that it was started with; leave out --branch, --path, --atomic, --in-place, --staged and --review", short)
-	case len(open) == 0 && !overlay.Unfinished(r.Boundary.Home(), t.ID) && !running(r.Boundary.Home(), t.ID):
+	case !goesOn && !overlay.Unfinished(r.Boundary.Home(), t.ID) && !filelock.IsHeld(r.Boundary.Home().TaskLock(t.ID)):
 		return nil, fmt.Errorf("task %s has ended and nothing of it waits; start a new one", short)
 	}
 	return t, nil
-}
-
-func lockFile(home config.Home, id string) string {
-	return filepath.Join(home.State, "tasks", id, "lock")
 }
 
 func (r *run) lock() error {
@@ -101,7 +126,7 @@ func (r *run) lock() error {
 		return err
 	}
 	// Whoever merely looks whether a task runs holds the lock for an instant.
-	lock, err := filelock.TakeWithin(context.Background(), lockFile(home, r.task.ID), 200*time.Millisecond)
+	lock, err := filelock.TakeWithin(context.Background(), home.TaskLock(r.task.ID), 200*time.Millisecond)
 	if errors.Is(err, filelock.ErrBusy) {
 		return fmt.Errorf("task %s is running; wait for its end, or start a new task", r.task.ID[:8])
 	} else if err != nil {
@@ -114,15 +139,6 @@ func (r *run) lock() error {
 		_ = lock.Close()
 	})
 	return nil
-}
-
-func running(home config.Home, id string) bool {
-	lock, err := os.Open(lockFile(home, id))
-	if err != nil {
-		return false
-	}
-	defer lock.Close()
-	return errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
 // Unfinished returns the tasks of a checkout that wait to be resumed, oldest first.
@@ -142,12 +158,12 @@ func Unproposed(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
 
 // Running returns the tasks that are at work now, oldest first.
 func Running(ctx context.Context, b *boundary.Boundary) []*ledger.Task {
-	return stored(ctx, b, func(t *ledger.Task) bool { return running(b.Home(), t.ID) })
+	return stored(ctx, b, func(t *ledger.Task) bool { return filelock.IsHeld(b.Home().TaskLock(t.ID)) })
 }
 
 func unfinished(ctx context.Context, b *boundary.Boundary, keep func(*ledger.Task) bool) []*ledger.Task {
 	return stored(ctx, b, func(t *ledger.Task) bool {
-		return !running(b.Home(), t.ID) && overlay.Unfinished(b.Home(), t.ID) && keep(t)
+		return !filelock.IsHeld(b.Home().TaskLock(t.ID)) && overlay.Unfinished(b.Home(), t.ID) && keep(t)
 	})
 }
 
@@ -177,7 +193,7 @@ func (r *run) newScratch() (string, error) {
 	}
 	entries, _ := os.ReadDir(all)
 	for _, entry := range entries {
-		if id := entry.Name(); id == r.task.ID || !running(home, id) {
+		if id := entry.Name(); id == r.task.ID || !filelock.IsHeld(home.TaskLock(id)) {
 			_ = sandbox.RemoveAll(filepath.Join(all, id))
 		}
 	}

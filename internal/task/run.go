@@ -103,6 +103,7 @@ type run struct {
 	actor   facts.Actor
 	remotes []*remote
 	grants  config.Grants
+	notes   []string // what people have written about its actions, if it is resumed
 	endings []func()
 	holds   chan string // a line for each new hold
 }
@@ -139,6 +140,9 @@ func Run(ctx context.Context, b *boundary.Boundary, o Options) (*Result, error) 
 		return nil, err
 	}
 	r.noteHolds()
+	for _, note := range r.notes {
+		r.Say("%s", note)
+	}
 	if len(r.remotes) == 0 {
 		r.Say("the checkout has no remote, so the task has nowhere to push; add one outside it with \"git remote add\"")
 	}
@@ -168,7 +172,7 @@ func (r *run) finish(ctx context.Context, status int, closing []*ledger.Record, 
 	result := &Result{Task: r.task, Status: status, Closing: closing}
 	// An atomic task that lacks a part does not count as ended, and so cannot be approved.
 	if failure == nil || !r.task.Atomic {
-		failure = errors.Join(failure, r.markEnded(ctx))
+		failure = errors.Join(failure, r.markEnded(ctx, &status))
 	}
 	if r.task.Atomic {
 		if result.Closing = nil; status == 0 && failure == nil {

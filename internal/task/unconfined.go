@@ -38,7 +38,7 @@ func (r *run) unconfined(ctx context.Context) (*Result, error) {
 	cmd.Env = append(os.Environ(), git.SettingsVariable(os.Getenv("GIT_CONFIG_PARAMETERS"), settings),
 		idVariable+"="+r.task.ID, addressVariable+"=http://"+login+"@"+listener.Addr().String())
 	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot start %q: %w", r.Args[0], err), r.markEnded(ctx))
+		return nil, errors.Join(fmt.Errorf("cannot start %q: %w", r.Args[0], err), r.markEnded(ctx, nil))
 	}
 	done := terminal.Lend(func(signal syscall.Signal) { _ = cmd.Process.Signal(signal) })
 	err = cmd.Wait()

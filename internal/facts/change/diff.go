@@ -18,7 +18,8 @@ import (
 // A File is one path of a diff that a person reads.
 type File struct {
 	Path             string // with secrets masked
-	Status           string // added, modified or deleted
+	OldPath          string // if it is renamed
+	Status           string // added, modified, deleted or renamed
 	OldMode, NewMode string
 	OldBlob, NewBlob string
 }
@@ -70,12 +71,52 @@ func Diff(ctx context.Context, repo *git.Repo, base, tip string, o Options) ([]F
 	if err != nil {
 		return nil, o.explain(err)
 	}
+	differences = slices.DeleteFunc(differences, isFolder)
+	deleted := map[string]git.Entry{}
+	for _, d := range differences {
+		if status(d) == "deleted" {
+			deleted[d.Path] = d.Before
+		}
+	}
+	var renamed map[string]string
+	if len(deleted) > 0 && len(deleted) < len(differences) {
+		if renamed, err = repo.Renames(ctx, base, tip); err != nil {
+			return nil, err
+		}
+	}
+	moved := map[string]bool{}
+	for _, old := range renamed {
+		moved[old] = true
+	}
 	files := make([]File, 0, len(differences))
-	for _, d := range slices.DeleteFunc(differences, isFolder) {
-		path, _ := r.name(d.Path, 0, "path")
-		files = append(files, File{path, status(d), d.Before.Mode, d.After.Mode, d.Before.ID, d.After.ID})
+	for _, d := range differences {
+		file := File{Status: status(d), OldMode: d.Before.Mode, NewMode: d.After.Mode, OldBlob: d.Before.ID, NewBlob: d.After.ID}
+		if old, is := renamed[d.Path]; is {
+			file.Status, file.OldMode, file.OldBlob = "renamed", deleted[old].Mode, deleted[old].ID
+			file.OldPath, _ = r.name(old, 0, "path")
+		}
+		if file.Path, _ = r.name(d.Path, 0, "path"); !moved[d.Path] {
+			files = append(files, file)
+		}
 	}
 	return files, nil
+}
+
+// Messages returns the messages of commits or annotated tags by id, with secrets masked.
+// One that the repository lacks is left out.
+func Messages(ctx context.Context, repo *git.Repo, ids []string) map[string]string {
+	const largest = 1 << 20
+	messages, objects := map[string]string{}, repo.Objects(ctx)
+	defer objects.Close()
+	for _, id := range ids {
+		if object, content, err := objects.Read(id, largest); err == nil && content == nil {
+			messages[id] = fmt.Sprintf("\n(a message of %s, too large to show)", text.Count(int(object.Size), "byte"))
+		} else if err == nil {
+			_, message, _ := strings.Cut(string(content), "\n\n")
+			messages[id] = strings.TrimRight(secrets.Redact(message), "\n")
+		}
+	}
+	return messages
 }
 
 // Hunks calls visit with the content of each file, in order. Pass it any page

@@ -56,3 +56,13 @@ func TakeWithin(ctx context.Context, path string, patience time.Duration) (*os.F
 	defer stop()
 	return Take(ctx, path, Exclusive)
 }
+
+// IsHeld reports whether somebody holds the exclusive lock on a file. It takes a shared one for an instant.
+func IsHeld(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}

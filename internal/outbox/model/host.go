@@ -100,6 +100,7 @@ type Access struct {
 	Hosts   Hosts
 	Secrets standin.Set      // the keys and access tokens that it has stand-ins for
 	Logins  []*standin.Login // those of them that can be refreshed
+	Context []string         // how the texts start that the agent adds to a prompt
 }
 
 // SignsInAt reports whether a key or a refresh token may go to an address.

@@ -38,7 +38,7 @@ func (a action) record() (*ledger.Record, error) {
 		ID: a.ID, State: a.State, Reason: a.Reason, Error: a.Error, Task: a.Task, Group: a.Group, Labels: a.Labels,
 		Action:   ledger.Action{Kind: a.Kind, Actor: a.Actor, Repo: a.Repo, Target: a.Target, From: a.From, Content: a.Content, With: a.With},
 		Decision: facts.Decision{Verdict: a.Verdict, Findings: a.Findings},
-		Policy:   a.Policy, Changes: a.Changes, Approvers: a.Approvers, Receipt: a.Receipt, LeftToPusher: a.LeftToPusher,
+		Policy:   a.Policy, Changes: a.Changes, Approvers: a.Approvers, Receipt: a.Receipt, Notes: a.Notes, LeftToPusher: a.LeftToPusher,
 		ProposedAt: a.ProposedAt, AdmittedAt: a.AdmittedAt, DispatchedAt: a.DispatchedAt, EndedAt: a.EndedAt,
 	}
 	if !isHex(a.ID, 16) || r.Digest() != a.Digest {
@@ -62,6 +62,7 @@ type approver struct {
 type approval struct {
 	Passes           []attest.Pass `json:"passes"`
 	AllowDestination bool          `json:"allow_destination,omitempty"`
+	Reason           string        `json:"reason,omitempty"`
 }
 
 type dismissal struct {

@@ -21,6 +21,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 	"example.com/git-escrow/shadowremote"
 	"example.com/git-escrow/testrepos"
 )
@@ -122,7 +123,7 @@ func TestAPassIsSignedWhereTheKeyIs(t *testing.T) {
 
 	unseen := *unit[0]
 	unseen.Findings = nil
-	_, err = c.Approve(t.Context(), []*ledger.Record{&unseen}, false)
+	_, err = c.Approve(t.Context(), []*ledger.Record{&unseen}, "", false)
 	for _, err := range []error{err, c.Show(t.Context(), remote, []*ledger.Record{&unseen})} {
 		if !errors.Is(err, boundary.ErrNewFindings) {
 			t.Errorf("with other findings than the server's: %v", err)
@@ -130,7 +131,7 @@ func TestAPassIsSignedWhereTheKeyIs(t *testing.T) {
 	}
 	w.wantLanded(false)
 
-	outcome, err := c.Approve(t.Context(), unit, false)
+	outcome, err := c.Approve(t.Context(), unit, "", false)
 	w.must(err)
 	w.wantLanded(true)
 	receipt, err := w.b.Ledger().Receipt(t.Context(), outcome[0].Receipt)
@@ -138,7 +139,7 @@ func TestAPassIsSignedWhereTheKeyIs(t *testing.T) {
 		t.Errorf("the receipt has the passes %+v", receipt.Passes)
 	}
 	var ended *boundary.Ended
-	if _, err := c.Approve(t.Context(), unit, false); !errors.As(err, &ended) || ended.Record.State != ledger.Released {
+	if _, err := c.Approve(t.Context(), unit, "", false); !errors.As(err, &ended) || ended.Record.State != ledger.Released {
 		t.Errorf("a second approval: %v", err)
 	}
 }
@@ -210,8 +211,8 @@ func TestALongQueueComesWhole(t *testing.T) {
 	}))
 	c, err := w.connect(w.url, w.reviewer)
 	w.must(err)
-	records, err := c.Records(t.Context(), false)
-	if w.must(err); !slices.EqualFunc(records, want, func(r *ledger.Record, id string) bool { return r.ID == id }) {
+	records, err := c.Items(t.Context(), false)
+	if w.must(err); !slices.EqualFunc(records, want, func(r queue.Item, id string) bool { return r.ID == id }) {
 		t.Errorf("got %d actions, want %d in order", len(records), len(want))
 	}
 }
@@ -234,7 +235,7 @@ func TestTheClientTakesAnswersForOutsideText(t *testing.T) {
 	if err := c.Show(t.Context(), p, []*ledger.Record{{ID: "0123456789abcdef"}}); err == nil || p.Flush() != nil || out.String() != `\x1b[2Jclean`+"\n" {
 		t.Errorf("it printed %q, with the error %v", &out, err)
 	}
-	if _, err := c.Records(t.Context(), false); err == nil || !strings.Contains(err.Error(), "digest") {
+	if _, err := c.Items(t.Context(), false); err == nil || !strings.Contains(err.Error(), "digest") {
 		t.Errorf("an action that does not match its digest: %v", err)
 	}
 }

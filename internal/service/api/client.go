@@ -18,6 +18,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 )
 
 // A Client is one approver at one service. It is not safe for concurrent use.
@@ -115,13 +116,15 @@ func (c *Client) about(ctx context.Context, method, id, operation string, body a
 	return records, err
 }
 
-// Records returns the actions that have not ended, or all, oldest first.
-func (c *Client) Records(ctx context.Context, all bool) ([]*ledger.Record, error) {
-	var records []*ledger.Record
+// Items returns the actions that have not ended, or all, oldest first.
+func (c *Client) Items(ctx context.Context, all bool) (items []queue.Item, err error) {
 	for {
-		list, page, err := c.list(ctx, "GET", fmt.Sprintf("actions?all=%t&offset=%d", all, len(records)), nil)
-		if records = append(records, page...); err != nil || !list.More || len(page) == 0 {
-			return records, err
+		list, page, err := c.list(ctx, "GET", fmt.Sprintf("actions?all=%t&offset=%d", all, len(items)), nil)
+		for i, r := range page {
+			items = append(items, queue.Item{Record: r, TaskInfo: list.Actions[i].TaskInfo, Outlook: list.Actions[i].Outlook})
+		}
+		if err != nil || !list.More || len(page) == 0 {
+			return items, err
 		}
 	}
 }
@@ -189,7 +192,7 @@ func (c *Client) Patch(ctx context.Context, r *ledger.Record, w io.Writer) ([]st
 }
 
 // Approve drafts and signs a pass for each record of a unit, here, and submits them.
-func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, allowDestination bool) ([]*ledger.Record, error) {
+func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, reason string, allowDestination bool) ([]*ledger.Record, error) {
 	var me approver
 	if err := c.do(ctx, "GET", "approver", nil, &me); err != nil {
 		return nil, err
@@ -201,7 +204,7 @@ func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, allowDestin
 			return nil, fmt.Errorf("cannot sign the pass: %w", err)
 		}
 	}
-	outcome, err := c.about(ctx, "POST", unit[0].ID, "approve", approval{passes, allowDestination})
+	outcome, err := c.about(ctx, "POST", unit[0].ID, "approve", approval{passes, allowDestination, reason})
 	if refusal := (*problem)(nil); err != nil && !errors.As(err, &refusal) {
 		err = fmt.Errorf("%s may have landed, and \"git escrow show --server %s %[1]s\" tells: %[3]w", unit[0].Short(), c.origin, err)
 	}
@@ -211,6 +214,12 @@ func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, allowDestin
 // Discard drops an action in the approver's name.
 func (c *Client) Discard(ctx context.Context, id, reason string) error {
 	_, err := c.about(ctx, "POST", id, "discard", dismissal{reason})
+	return err
+}
+
+// Note keeps the approver's words about an action.
+func (c *Client) Note(ctx context.Context, id, words string) error {
+	_, err := c.about(ctx, "POST", id, "note", dismissal{words})
 	return err
 }
 

@@ -92,6 +92,15 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Dismissal"}}}
       responses: *actions
+  /actions/{id}/note:
+    parameters: *id
+    post:
+      operationId: note
+      summary: Keep `reason` as a note for the action's proposer, and decide nothing
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Dismissal"}}}
+      responses: *actions
   /links:
     post:
       operationId: makeLink
@@ -172,6 +181,27 @@ components:
         receipt: {type: string}
         deferred: {type: boolean, description: "It has landed, and its findings wait for the merge."}
         into: {type: string, description: The branch that a pull request would be merged into.}
+        notes:
+          type: array
+          description: What people have written about it.
+          items:
+            type: object
+            properties: {by: {type: string}, with: {enum: [approved, discarded, noted]}, text: {type: string}, time: {type: string, format: date-time}}
+        task_info:
+          type: object
+          description: Its task. Only in the list of actions.
+          properties:
+            id: {type: string}
+            checkout: {type: string}
+            branch: {type: string}
+            command: {type: string}
+            prompt: {type: string}
+            outcome: {type: string}
+            started_at: {type: string, format: date-time}
+        outlook:
+          type: object
+          description: Why it would not land if it were approved now. Only in the list of actions.
+          properties: {kind: {enum: [stale, conflict]}, reason: {type: string}}
         left_to_pusher: {type: boolean, description: "It is approved, the forge refused escrow's own push, and it lands when its pusher pushes again."}
         proposed_at: {type: string, format: date-time}
         admitted_at: {type: string, format: date-time}
@@ -217,6 +247,7 @@ components:
       properties:
         passes: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Pass"}}
         allow_destination: {type: boolean, description: As `approve --allow-destination`.}
+        reason: {type: string, description: Goes on record with the approval.}
     Pass:
       type: object
       description: |

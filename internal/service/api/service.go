@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 )
 
 //go:embed openapi.yaml
@@ -64,6 +65,7 @@ func (s *service) operations() map[string]operation {
 		"POST /api/v1/actions/{id}/examine": s.onUnit(s.examine),
 		"POST /api/v1/actions/{id}/approve": s.onUnit(s.approve),
 		"POST /api/v1/actions/{id}/discard": s.onUnit(s.discard),
+		"POST /api/v1/actions/{id}/note":    s.onUnit(s.note),
 		"POST /api/v1/links":                s.link,
 	}
 }
@@ -191,8 +193,17 @@ func (s *service) actions(c *call) (any, error) {
 		filter.States = nil
 	}
 	records, err := s.b.Ledger().Records(c.Context(), filter)
-	list := s.list(records[:min(pageSize, len(records))]...)
+	if err != nil {
+		return nil, err
+	}
+	page := records[:min(pageSize, len(records))]
+	items, err := queue.Items(c.Context(), s.b, page)
+	queue.AddOutlooks(c.Context(), s.b, items)
+	list := s.list(page...)
 	list.More = len(records) > pageSize
+	for i, item := range items {
+		list.Actions[i].TaskInfo, list.Actions[i].Outlook = item.TaskInfo, item.Outlook
+	}
 	return list, err
 }
 
@@ -245,7 +256,7 @@ func (s *service) approve(c *call, r *ledger.Record, _ []*ledger.Record) (any, e
 		return nil, badRequest("an approval needs passes that %q issued as a person, with the key that signed the request", c.name)
 	}
 	ctx := context.WithoutCancel(c.Context()) // a lost connection must not cut a release short
-	unit, err := s.b.Submit(ctx, r.ID, given.Passes)
+	unit, err := s.b.Submit(ctx, r.ID, given.Passes, given.Reason)
 	if err == nil && given.AllowDestination {
 		err = s.b.AllowDestinations(ctx, unit, c.name)
 	}
@@ -257,6 +268,18 @@ func (s *service) discard(c *call, r *ledger.Record, _ []*ledger.Record) (any, e
 	err := c.decode(&given)
 	if err == nil {
 		err = s.b.Discard(context.WithoutCancel(c.Context()), r.ID, c.name, given.Reason)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.subject(c)
+}
+
+func (s *service) note(c *call, r *ledger.Record, _ []*ledger.Record) (any, error) {
+	var given dismissal
+	err := c.decode(&given)
+	if err == nil {
+		err = s.b.Note(c.Context(), r.ID, c.name, given.Reason)
 	}
 	if err != nil {
 		return nil, err

@@ -7,24 +7,27 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
+	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
-	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 )
 
-// membersInFull is how many actions of a unit one page shows with their content.
+// membersInFull is how many actions of a selection one page shows with their content.
 const membersInFull = 10
 
-// An actionView is the page of an action, with the rest of its unit.
+// An actionView is the page of a selection: mostly one action, with what is decided with it.
 type actionView struct {
 	Subject *member
 	Members []*member // the subject first
 	Others  []queueRow
-	Size    int // of the unit
+	All     []*ledger.Record // in the order in which they land
+	IDs     string
+	Units   int
+	Task    *queue.TaskInfo
 	Shown   string
 	Version string
 
@@ -32,6 +35,8 @@ type actionView struct {
 	Reason       string // what the person had typed
 	Approvable   bool
 	Discardable  bool
+	WholeTask    bool // a discard drops all of its atomic task
+	Trimmable    bool
 	Unsigned     bool // it could be approved, and this process has no key for the viewer
 	Local        bool
 	Passes       []string // who has approved so far
@@ -46,31 +51,15 @@ type member struct {
 	*outline
 	Why           []*ruleGroup
 	ApprovedEqual *ledger.Record
+	Outlook       *queue.Outlook
+	Trimmable     bool // its files and commits can be left out
 	Picture       *lineageView
 	Diff          diffPage
 	Gone          bool   // its content is no longer kept
 	Broken        string // why its content cannot be shown
 }
 
-func (s *Server) unitOf(v *request, id string) (*ledger.Record, []*ledger.Record, error) {
-	r, err := s.b.Ledger().Record(v.Context(), id)
-	if err != nil {
-		return nil, nil, err
-	}
-	unit, err := s.b.Unit(v.Context(), r)
-	if err != nil {
-		return nil, nil, err
-	}
-	// The page and its digest must come from one reading.
-	if i := slices.IndexFunc(unit, func(other *ledger.Record) bool { return other.ID == r.ID }); i >= 0 {
-		r = unit[i]
-	} else {
-		unit = []*ledger.Record{r}
-	}
-	return r, unit, s.checkScope(v, unit...)
-}
-
-func unitVersion(unit []*ledger.Record) string {
+func versionOf(unit []*ledger.Record) string {
 	seen := boundary.Shown(unit)
 	for _, r := range unit {
 		seen += string(r.State) + r.Reason
@@ -78,21 +67,45 @@ func unitVersion(unit []*ledger.Record) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(seen)))
 }
 
+// actionPage shows a task, or an action with what is decided with it.
 func (s *Server) actionPage(v *request) error {
-	id := v.PathValue("id")
-	if !isID(id) {
+	if !isID(v.PathValue("id")) {
 		return refuse(http.StatusNotFound, "there is no such page")
 	}
-	return s.showAction(v, id, nil)
-}
-
-// showAction renders an action as it is on record, under the problem that a form met, if any.
-func (s *Server) showAction(v *request, id string, problem error) error {
-	r, unit, err := s.unitOf(v, id)
+	task, records, err := s.b.Find(v.Context(), v.PathValue("id"))
+	if err != nil {
+		return err
+	} else if task != nil {
+		return s.showTask(v, task, records)
+	}
+	with, err := queue.DecidedWith(v.Context(), s.b, records[0])
 	if err != nil {
 		return err
 	}
-	view := &actionView{Size: len(unit), Shown: boundary.Shown(unit), Version: unitVersion(unit), Local: s.Local}
+	v.Form["id"] = strings.Fields((&selection{records[0], with}).ids())
+	return s.selectionPage(v)
+}
+
+func (s *Server) selectionPage(v *request) error {
+	chosen, err := s.selectionOf(v, v.Form["id"]...)
+	if err != nil {
+		return err
+	}
+	return s.showActions(v, chosen, nil)
+}
+
+// showActions renders actions as they are on record, under the problem that a form met, if any.
+func (s *Server) showActions(v *request, chosen *selection, problem error) (err error) {
+	r, unit := chosen.subject, chosen.records
+	view := &actionView{All: unit, IDs: chosen.ids(), Units: len(chosen.units()), Shown: boundary.Shown(unit), Version: versionOf(unit), Local: s.Local}
+	items, err := queue.Items(v.Context(), s.b, unit)
+	if err != nil {
+		return err
+	}
+	if view.Passes, err = s.b.Approvers().Recount(v.Context(), r); err != nil {
+		return err
+	}
+	view.Task = items[0].TaskInfo
 	at := cursor{piece: v.number("at"), row: v.number("row"), line: v.number("line")}
 	if view.Subject, err = s.member(v, r, at); err != nil {
 		return err
@@ -102,7 +115,7 @@ func (s *Server) showAction(v *request, id string, problem error) error {
 		switch {
 		case other == r:
 		case at != cursor{} || len(view.Members) == membersInFull:
-			view.Others = append(view.Others, rowOf(other))
+			view.Others = append(view.Others, rowOf(queue.Item{Record: other}))
 		default:
 			m, err := s.member(v, other, cursor{})
 			if err != nil {
@@ -111,7 +124,15 @@ func (s *Server) showAction(v *request, id string, problem error) error {
 			view.Members = append(view.Members, m)
 		}
 	}
-	if err := s.fillDecision(v, view, unit); err != nil {
+	var asked []*queue.Item
+	for _, m := range view.Members {
+		asked = append(asked, &queue.Item{Record: m.Record})
+	}
+	s.addOutlooks(asked...)
+	for i, m := range view.Members {
+		m.Outlook = asked[i].Outlook
+	}
+	if err := s.fillDecision(v, view, chosen); err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -167,39 +188,4 @@ func (s *Server) ruleReasons(ctx context.Context) map[string]string {
 		}
 	}
 	return c.reasons
-}
-
-const eventsDrawn = 6
-
-// A lineageView is what came into a task and what it wrote, on the way to an action.
-type lineageView struct{ In, Wrote []*eventGroup }
-
-// An eventGroup is the events of one kind.
-type eventGroup struct {
-	Title, Label string
-	Events       []facts.Event
-	More         int
-}
-
-// lineageOf returns nil for an action whose task has no events.
-func lineageOf(r *ledger.Record) *lineageView {
-	if len(r.Lineage) == 0 {
-		return nil
-	}
-	draw := func(kind, title, label string) []*eventGroup {
-		events := slices.DeleteFunc(slices.Clone(r.Lineage), func(e facts.Event) bool { return e.Kind != kind })
-		if drawn := min(eventsDrawn, len(events)); drawn > 0 {
-			return []*eventGroup{{title, label, events[:drawn], len(events) - drawn}}
-		}
-		return nil
-	}
-	return &lineageView{
-		In: slices.Concat(
-			draw(facts.EventFetch, "Fetched untrusted text", facts.LabelUntrusted),
-			draw(facts.EventRead, "Read a secret", facts.LabelSecret),
-			draw(facts.EventLost, "May have read a secret", facts.LabelSecret),
-			draw(facts.EventInherit, "Read the work of a task with a secret", facts.LabelSecret),
-			draw(facts.EventReply, "Was sent a secret", facts.LabelSecret)),
-		Wrote: draw(facts.EventWrite, "Wrote", ""),
-	}
 }

@@ -24,6 +24,7 @@ func TestInChromium(t *testing.T) {
 	}{
 		{"a hold goes from the queue to the real remote by keys alone", approveByKeys},
 		{"a discard's reason is on record", discardWithReason},
+		{"a file is left out by keys alone", leaveOutByKeys},
 		{"a page says that its action has changed", outdatedPage},
 		{"markup stays text", markupStaysText},
 		{"a server on another port gets no cookie, frame or form through", otherPort},
@@ -69,6 +70,20 @@ func discardWithReason(w *world, b *browser, queue string) {
 	b.see("It was discarded")
 	if got := w.wantState(r, ledger.Discarded).Reason; got != "ask first, and keep the job as it is" {
 		w.Errorf("the reason is %q", got)
+	}
+}
+
+func leaveOutByKeys(w *world, b *browser, queue string) {
+	b.open(queue + w.hold("mixed", widened(), testrepos.Files{"note.txt": "a note\n"}).ID)
+	b.until("!document.querySelector('#leave-out').checkVisibility()")
+	b.press("jx")
+	b.until("!document.querySelector('#approve').checkVisibility()")
+	b.press("a")
+	b.until("document.activeElement.id == 'leave-out'")
+	b.press("\r")
+	b.see("It has landed")
+	if got := strings.TrimSpace(w.origin.Git("diff", "--name-only", "main", "mixed")); got != "note.txt" {
+		w.Errorf("the remote's branch changes %q", got)
 	}
 }
 

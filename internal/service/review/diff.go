@@ -40,13 +40,13 @@ type diffPage struct {
 // A part is as much of a piece as one page has.
 type part struct {
 	piece
-	Index          int
-	IsText         bool
-	Mode, Summary  string
-	Added, Removed int
-	Notes          []note // findings that have no line here
-	Rows           []row
-	Resumed, Cut   bool
+	Index           int
+	IsText, IsReply bool
+	Mode, Summary   string
+	Added, Removed  int
+	Notes           []note // findings that have no line here
+	Rows            []row
+	Resumed, Cut    bool
 }
 
 // A note is a finding at its place.
@@ -73,8 +73,12 @@ func (s *Server) diffPage(ctx context.Context, r *ledger.Record, preview *bounda
 		return nil
 	}
 	var err error
-	if next.piece < end && o.pieces[next.piece].isText {
-		err = add(change.FileDiff{}, textRows(preview.Text))
+	for err == nil && next.piece < end && o.pieces[next.piece].isText {
+		content := preview.Text
+		if o.pieces[next.piece].isReply {
+			content = preview.Reply
+		}
+		err = add(change.FileDiff{}, textRows(content))
 	}
 	var files []change.File
 	for _, p := range o.pieces[next.piece:end] {
@@ -96,9 +100,9 @@ func (s *Server) diffPage(ctx context.Context, r *ledger.Record, preview *bounda
 }
 
 func newPart(p piece, index int, d change.FileDiff) *part {
-	shown := &part{piece: p, Index: index, IsText: p.isText, Summary: d.Summary, Added: d.Added, Removed: d.Removed}
+	shown := &part{piece: p, Index: index, IsText: p.isText, IsReply: p.isReply, Summary: d.Summary, Added: d.Added, Removed: d.Removed}
 	names := map[string]string{git.ModeFile: "plain file", git.ModeExecutable: "executable", git.ModeSymlink: "symlink", git.ModeSubmodule: "submodule"}
-	if p.Status == "modified" && p.OldMode != p.NewMode {
+	if p.OldMode != "" && p.NewMode != "" && p.OldMode != p.NewMode {
 		shown.Mode = names[p.OldMode] + " becomes " + names[p.NewMode]
 	} else if p.NewMode != git.ModeFile {
 		shown.Mode = names[p.NewMode]
@@ -154,7 +158,9 @@ func (p *diffPage) sayWhatIsMissing(o *outline, next cursor) {
 	if first.Resumed {
 		p.Skipped = both(p.Skipped, "the start of this one")
 	}
-	if after := len(o.pieces) - last.Index - 1; after > 0 {
+	if after := len(o.pieces) - last.Index - 1; after > 0 && o.pieces[len(o.pieces)-1].isReply {
+		p.Left = both(p.Left, "the reply")
+	} else if after > 0 {
 		p.Left = both(p.Left, count(after, "more file"))
 	}
 	if p.Left != "" {

@@ -20,10 +20,11 @@ type fileName struct {
 
 // filesPage lists the files of an action, as a way into a long diff.
 func (s *Server) filesPage(v *request) error {
-	r, _, err := s.unitOf(v, v.FormValue("id"))
+	chosen, err := s.selectionOf(v, v.FormValue("id"))
 	if err != nil {
 		return err
 	}
+	r := chosen.subject
 	preview, err := s.b.Preview(v.Context(), r)
 	if err != nil {
 		return err

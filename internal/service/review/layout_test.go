@@ -41,20 +41,28 @@ func samplePages(w *world) map[string]string {
 		"logo.png":                "\x89PNG\r\n\x1a\n\x00\x00\x00\x00",
 	})
 	tricky.Task, tricky.Labels = "5d1c0a7e90b3f211", []string{facts.LabelUntrusted, facts.LabelSecret}
+	tricky.Notes = []ledger.Note{{By: "reviewer", With: ledger.Noted, Text: "why does this need a script at install?"}}
 	tricky.Lineage = []facts.Event{
-		{Time: time.Now(), Kind: facts.EventFetch, Source: "https://forge.example.com/team/lantern/issues/12"},
-		{Time: time.Now(), Kind: facts.EventRead, Source: ".env"},
-		{Time: time.Now(), Kind: facts.EventWrite, Source: "src/index.js"},
+		{Time: tricky.ProposedAt.Add(-time.Minute), Kind: facts.EventFetch, Source: "https://forge.example.com/team/lantern/issues/12"},
+		{Time: tricky.ProposedAt.Add(-time.Minute), Kind: facts.EventRead, Source: ".env"},
+		{Time: tricky.ProposedAt.Add(-time.Minute), Kind: facts.EventWrite, Source: "src/index.js"},
 	}
 	w.must(w.b.WholeLedger().Update(w.Context(), func(tx *ledger.Tx) error {
 		return tx.Save(w.Context(), tricky, ledger.Entry{Event: ledger.Judged})
+	}))
+
+	status := 0
+	w.must(w.b.Store().SaveTask(w.Context(), &ledger.Task{
+		Task:     facts.Task{ID: tricky.Task, Confined: true, Labels: tricky.Labels, Lineage: tricky.Lineage},
+		Checkout: "~/src/lantern", Branch: "main", Command: "claude", StartedAt: time.Now().Add(-7 * time.Hour), EndedAt: time.Now(), Status: &status,
+		Prompt: "Fix issue 12: the formatter drops the level.\nThen tidy the release script, and push.",
 	}))
 
 	long := w.hold("generated", manyFiles(45))
 	w.branch("release-by-hand")
 	w.work.Commit("Let a release be started by hand", widened())
 	return map[string]string{
-		"queue": "", "held": w.push("HEAD").ID, "landed": landed.ID, "denied": denied.ID, "tricky": tricky.ID,
+		"queue": "", "held": w.push("HEAD").ID, "landed": landed.ID, "denied": denied.ID, "tricky": tricky.ID, "task": tricky.Task,
 		"long": long.ID + "?at=40", "files": "files?id=" + tricky.ID, "history": "history", "attestation": "attestation?receipt=" + landed.Receipt,
 		"error": "ffffffffffffffff", "sign-in": "../", "link": "../link",
 	}

@@ -51,5 +51,10 @@ func (s *Server) useLink(v *request) error {
 	} else if !found || !s.valid(proved) {
 		return refuse(http.StatusForbidden, "this link has been used, or is more than 5 minutes old; \"git escrow review\" makes a new one")
 	}
-	return s.signIn(v, proved, "")
+	ended, next := s.cookie(v.Request, nextCookie, "", Prefix+"link"), ""
+	if cookie, err := v.Cookie(ended.Name); err == nil {
+		next = cookie.Value
+		http.SetCookie(v.w, ended)
+	}
+	return s.signIn(v, proved, next)
 }

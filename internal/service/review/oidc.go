@@ -15,6 +15,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/service/api"
 	"example.com/git-escrow/internal/text"
 )
@@ -88,10 +89,7 @@ func (s *Server) startOIDC(v *request) error {
 	if err != nil {
 		return err
 	}
-	next := v.FormValue("next")
-	if !isID(next) {
-		next = ""
-	}
+	next := pageOf(v.FormValue("next"))
 	if settings := s.b.Settings().Review; !api.ToPublicURL(settings, v.Request) {
 		if v.Form.Has("moved") {
 			return refuse(http.StatusBadGateway, "a request for review.url arrives under another name; the proxy must pass on the Host header")
@@ -112,18 +110,21 @@ func (s *Server) finishOIDC(v *request) error {
 	if cookie, err := v.Cookie(ended.Name); err == nil {
 		secret, next, _ = strings.Cut(cookie.Value, ".")
 	}
-	if secret == "" || !equal(v.FormValue("state"), derive("state", secret)) {
+	if v.retry = pageOf(next); secret == "" || !equal(v.FormValue("state"), derive("state", secret)) {
 		return refuse(http.StatusForbidden, "this sign-in was not started in this browser, or took too long; start again")
 	}
 	http.SetCookie(v.w, ended)
 	if v.FormValue("code") == "" {
 		return refuse(http.StatusForbidden, "the provider did not sign you in: %.200s", cmp.Or(v.FormValue("error_description"), v.FormValue("error")))
 	}
-	identities, err := s.exchange(withClient(v.Context()), v.FormValue("code"), secret)
+	identities, unverified, err := s.exchange(withClient(v.Context()), v.FormValue("code"), secret)
 	if err != nil {
 		return err
 	}
-	return s.signIn(v, session{Identities: identities}, next)
+	if err = s.signIn(v, session{Identities: identities}, next); errors.Is(err, approvers.ErrNotAnApprover) && unverified != "" {
+		err = fmt.Errorf("the provider has not verified your address %q, so only its own name for you counts, and %w", unverified, err)
+	}
+	return err
 }
 
 type emailClaims struct {
@@ -132,21 +133,23 @@ type emailClaims struct {
 }
 
 // exchange returns what the provider vouches for: a subject, and an address if it has verified one.
-func (s *Server) exchange(ctx context.Context, code, secret string) ([]string, error) {
+func (s *Server) exchange(ctx context.Context, code, secret string) (identities []string, unverified string, err error) {
 	provider, client, err := s.client(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(derive("verifier", secret)))
 	if err != nil {
-		return nil, refuse(http.StatusBadGateway, "the provider refused the sign-in: %.300v; start again, or have the operator check [review.oidc]", err)
+		return nil, "", explainExchange(err)
 	}
 	raw, _ := token.Extra("id_token").(string)
 	id, err := provider.Verifier(&oidc.Config{ClientID: client.ClientID}).Verify(ctx, raw)
-	if err != nil {
-		return nil, refuse(http.StatusForbidden, "the provider's answer does not verify: %.300v", err)
+	if expired := (*oidc.TokenExpiredError)(nil); errors.As(err, &expired) {
+		return nil, "", refuse(http.StatusForbidden, "the provider's answer had expired when it came; have the operator check the clocks of escrow and the provider")
+	} else if err != nil {
+		return nil, "", refuse(http.StatusForbidden, "the provider's answer does not verify: %.300v", err)
 	} else if !equal(id.Nonce, derive("nonce", secret)) || id.Subject == "" {
-		return nil, refuse(http.StatusForbidden, "the provider's answer is not for this sign-in; start again")
+		return nil, "", refuse(http.StatusForbidden, "the provider's answer is not for this sign-in; start again")
 	}
 	// Claims that cannot be read leave the subject alone, which opens less.
 	var claims emailClaims
@@ -156,7 +159,22 @@ func (s *Server) exchange(ctx context.Context, code, secret string) ([]string, e
 		}
 	}
 	if (claims.Verified == true || claims.Verified == "true") && strings.Contains(claims.Email, "@") {
-		return []string{claims.Email, id.Subject}, nil
+		return []string{claims.Email, id.Subject}, "", nil
 	}
-	return []string{id.Subject}, nil
+	return []string{id.Subject}, claims.Email, nil
+}
+
+// explainExchange says why the provider did not trade its code for a token.
+func explainExchange(err error) error {
+	var refused *oauth2.RetrieveError
+	switch {
+	case !errors.As(err, &refused):
+		return refuse(http.StatusBadGateway, "escrow cannot reach the sign-in provider: %.300v; try again, or tell the operator", err)
+	case refused.ErrorCode == "invalid_grant":
+		return refuse(http.StatusForbidden, "this sign-in has been used, or took too long; start again")
+	case refused.ErrorCode == "invalid_client", refused.ErrorCode == "unauthorized_client", refused.Response.StatusCode == http.StatusUnauthorized:
+		return refuse(http.StatusBadGateway, "the provider does not accept escrow's client id and secret; have the operator check client_id and client_secret_file under [review.oidc]")
+	}
+	return refuse(http.StatusBadGateway, "the provider refused the sign-in: %.300s; start again, or have the operator check [review.oidc]",
+		cmp.Or(refused.ErrorDescription, refused.ErrorCode, refused.Response.Status))
 }

@@ -1,9 +1,12 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/boundary"
@@ -30,6 +33,7 @@ type outline struct {
 	Conflicts   []facts.Conflict
 	Commits     []commitRow
 	CommitCount int
+	TagMessage  string
 	FileCount   int // of the net diff
 	Effects     effects
 
@@ -38,18 +42,28 @@ type outline struct {
 	unlisted error       // why there are no pieces
 }
 
-// A piece is one part of what a person reads: the preview's text, or a file.
+// A piece is one part of what a person reads: the preview's text, its reply, or a file.
 type piece struct {
 	change.File
 	Commit string // set for a change that the net diff hides
 
-	isText   bool
-	withheld bool
-	findings []int
+	isText, isReply bool
+	withheld        bool
+	findings        []int
+}
+
+// Paths is the value that leaves the file out, or "" if that cannot be done by its path.
+func (p piece) Paths() string {
+	name := strings.Replace(p.Path, "(beside)/", "../", 1)
+	if p.isText || strings.HasPrefix(name, "(") {
+		return ""
+	}
+	return strings.TrimSpace(url.QueryEscape(name) + " " + url.QueryEscape(p.OldPath))
 }
 
 type commitRow struct {
 	facts.Commit
+	Body   string
 	Hidden int // its changes that the net diff hides
 	First  int // the piece of the first of them
 }
@@ -80,7 +94,7 @@ func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundar
 	if preview == nil {
 		preview = &boundary.Preview{}
 	}
-	key := fmt.Sprintln(r.ID, r.Input, r.Findings, preview.Repo != nil, preview.Base, preview.Tip, preview.Text != "")
+	key := fmt.Sprintln(r.ID, r.Input, r.Findings, preview.Repo != nil, preview.Base, preview.Tip, preview.Text != "", preview.Reply != "")
 	if o := s.outlines.get(key); o != nil {
 		return o, nil
 	}
@@ -90,7 +104,7 @@ func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundar
 	if preview.Repo != nil {
 		listing.Go(func() { files, o.unlisted = change.Diff(ctx, preview.Repo, preview.Base, preview.Tip, s.diffOptions()) })
 	}
-	in, err := s.b.Ledger().Input(ctx, r.Input)
+	in, err := s.b.Ledger().Input(ctx, cmp.Or(r.Abridged, r.Input))
 	if listing.Wait(); err != nil {
 		return nil, err
 	}
@@ -101,11 +115,15 @@ func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundar
 	if preview.Text != "" {
 		o.pieces = []piece{{isText: true}}
 	}
+	if preview.Reply != "" {
+		o.pieces = append(o.pieces, piece{isText: true, isReply: true})
+	}
 	if preview.Repo != nil && o.unlisted == nil {
 		o.addFiles(in, r.Findings, files)
 		o.placeFindings(in, r.Findings)
 	}
-	if o.addCommits(in.Commits); o.unlisted == nil {
+	o.addCommits(in.Commits)
+	if o.addMessages(ctx, preview); o.unlisted == nil {
 		s.outlines.put(key, o)
 	}
 	return o, nil
@@ -127,7 +145,7 @@ func (o *outline) addFiles(in *facts.Input, findings []facts.Finding, files []ch
 	}
 	for _, file := range display.FindingsFirst(files, findings) {
 		add(file, "")
-		listed[file.Path] = true
+		listed[file.Path], listed[file.OldPath] = true, true
 	}
 	for _, c := range in.Changes {
 		if c.Commit != "" && !listed[string(c.Path)] {
@@ -150,6 +168,9 @@ func (o *outline) placeFindings(in *facts.Input, findings []facts.Finding) {
 	for i, p := range o.pieces {
 		if earlier, named := pieces[text.Raw(p.Path)]; named && !p.isText {
 			pieces[text.Raw(p.Path)] = append(earlier, i)
+		}
+		if earlier, named := pieces[text.Raw(p.OldPath)]; named && p.OldPath != "" {
+			pieces[text.Raw(p.OldPath)] = append(earlier, i)
 		}
 	}
 	for _, c := range in.Changes {
@@ -184,5 +205,20 @@ func (o *outline) addCommits(commits []facts.Commit) {
 		if row.Commit = c; i >= len(commits)-commitsListed || row.Hidden > 0 && len(o.Commits) < commitsListed {
 			o.Commits = append(o.Commits, row)
 		}
+	}
+}
+
+// addMessages adds the bodies of the listed commits, and an annotated tag's text.
+func (o *outline) addMessages(ctx context.Context, preview *boundary.Preview) {
+	var listed []facts.Commit
+	for _, row := range o.Commits {
+		listed = append(listed, row.Commit)
+	}
+	messages := display.Messages(ctx, preview, o.Update, listed)
+	for i, row := range o.Commits {
+		o.Commits[i].Body = messages[row.ID]
+	}
+	if o.Update != nil && o.Update.Type == "tag" {
+		o.TagMessage = messages[o.Update.New]
 	}
 }

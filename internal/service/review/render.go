@@ -35,7 +35,11 @@ var templates = lazily[*template.Template]{make: func() *template.Template {
 		"span":     display.Span,
 		"headline": headline,
 		"join":     strings.Join,
-		"age":      func(t time.Time) string { return display.Span(max(time.Second, time.Since(t))) },
+		"lines":    func(s string) []string { return strings.Split(strings.ReplaceAll(s, "\r\n", "\n"), "\n") },
+		"oneLine":  func(s string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(s), " ")) },
+		"reason":   display.Reason,
+		"note":     display.Note,
+		"age":      display.Age,
 		"clock":    func(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") },
 	}).ParseFS(embedded, "templates/*.html"))
 }}
@@ -56,13 +60,14 @@ func (l *lazily[T]) get() T {
 type page struct {
 	Name, Title string
 	Viewer      *viewer
+	Retry       string
 	View        any
 }
 
 // render sends a whole page or none, so that half an action is never up for approval.
 func (v *request) render(status int, name, title string, view any) error {
 	var out bytes.Buffer
-	if err := templates.get().ExecuteTemplate(&out, name+".html", page{name, text.Line(title), v.viewer, view}); err != nil {
+	if err := templates.get().ExecuteTemplate(&out, name+".html", page{name, text.Line(title), v.viewer, Prefix + v.retry, view}); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")

@@ -56,7 +56,7 @@ func TestARequestIsShownAsTextAndSentAsShown(t *testing.T) {
 	if strings.Contains(page.body, body) {
 		t.Error("the body is in the page as markup")
 	}
-	c.post("approve", page.form()).want(http.StatusOK, "It has landed", "The reply: 200")
+	c.post("approve", page.form()).want(http.StatusOK, "It has landed", "The reply", "200 OK")
 	if len(arrived) != 1 || <-arrived != body {
 		t.Error("the request did not arrive once, as it was shown")
 	}

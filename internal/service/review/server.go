@@ -18,7 +18,7 @@ import (
 	"example.com/git-escrow/internal/service/api"
 )
 
-// Prefix starts the path of every page. An action's page is Prefix and its id.
+// Prefix starts the path of every page. The page of an action or a task is Prefix and its id.
 const Prefix = "/review/"
 
 const (
@@ -45,6 +45,7 @@ type Server struct {
 	mux   *http.ServeMux
 
 	outlines outlineCache
+	outlooks outlookCache
 	reasons  reasonCache
 	provider providerCache
 }
@@ -74,12 +75,15 @@ func (s *Server) privateRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /review/{$}":         s.queuePage,
 		"GET /review/{id}":        s.actionPage,
+		"GET /review/select":      s.selectionPage,
 		"GET /review/files":       s.filesPage,
 		"GET /review/version":     s.version,
 		"GET /review/history":     s.historyPage,
 		"GET /review/attestation": s.attestationPage,
 		"POST /review/approve":    s.approve,
 		"POST /review/discard":    s.discard,
+		"POST /review/leave-out":  s.leaveOut,
+		"POST /review/note":       s.note,
 		"POST /review/sign-out":   s.signOut,
 	}
 }
@@ -104,6 +108,7 @@ type request struct {
 	*http.Request
 	w      http.ResponseWriter
 	viewer *viewer // nil until the session has been checked
+	retry  string  // the page that a failed sign-in was for
 }
 
 type handler func(*request) error

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 
 const (
 	sessionBucket = "review-sessions/v1"
+	nextCookie    = "escrow-next"
 	sessionCookie = "escrow-session"
 )
 
@@ -158,10 +160,38 @@ func (s *Server) signIn(v *request, proved session, page string) error {
 	if s.SignedIn != nil {
 		s.SignedIn(who.Name)
 	}
-	if !isID(page) {
-		page = ""
+	return v.goTo(base + pageOf(page))
+}
+
+var pageShape = regexp.MustCompile(`^[0-9A-Za-z]*(\?[0-9A-Za-z=&%+._~-]*)?$`)
+
+// pageOf returns the name and query of one of these pages as it is, and for anything else the queue's.
+func pageOf(asked string) string {
+	if len(asked) > 1000 || !pageShape.MatchString(asked) {
+		return ""
 	}
-	return v.goTo(base + page)
+	return asked
+}
+
+// askToSignIn answers a request that has no session, and remembers which page it was for.
+func (s *Server) askToSignIn(v *request) error {
+	view := signInView{Local: s.Local, OIDC: s.offersOIDC(), Lost: v.Method == http.MethodPost}
+	switch page := strings.TrimPrefix(v.URL.Path, Prefix); {
+	case view.Lost:
+		view.Next, _, _ = strings.Cut(v.PostFormValue("id"), " ")
+	case page == "version": // an open page asks that, and no person
+		return v.render(http.StatusUnauthorized, "sign-in", "Sign in", view)
+	default:
+		view.Next = strings.TrimSuffix(page+"?"+v.URL.Query().Encode(), "?")
+	}
+	view.Next = pageOf(view.Next)
+	// A link comes from elsewhere, and cannot carry the page.
+	cookie := s.cookie(v.Request, nextCookie, view.Next, Prefix+"link")
+	if view.Next != "" {
+		cookie.MaxAge = int(attemptTTL.Seconds())
+	}
+	http.SetCookie(v.w, cookie)
+	return v.render(http.StatusUnauthorized, "sign-in", "Sign in", view)
 }
 
 // viewerOf returns nil if the request has no session that is good.
@@ -194,9 +224,7 @@ func (s *Server) signedIn(next handler) handler {
 		case err != nil:
 			return err
 		case v.viewer == nil:
-			return v.render(http.StatusUnauthorized, "sign-in", "Sign in", signInView{
-				Local: s.Local, OIDC: s.offersOIDC(), Next: v.PathValue("id"), Lost: v.Method == http.MethodPost,
-			})
+			return s.askToSignIn(v)
 		case v.Method == http.MethodPost && !equal(v.PostFormValue("csrf"), v.viewer.CSRF):
 			return refuse(http.StatusForbidden, "the form is not from this sign-in, so nothing was done; load the page again")
 		}
@@ -206,7 +234,7 @@ func (s *Server) signedIn(next handler) handler {
 
 type signInView struct {
 	Local, OIDC bool
-	Next        string // the action to go on to
+	Next        string // the page to go on to
 	Lost        bool   // a form was sent, and not carried out
 }
 

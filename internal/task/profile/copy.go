@@ -83,7 +83,7 @@ func (c *folderCopy) fill(keys *keys, held *Changes) (err error) {
 		}
 	}
 	if told := c.told(); told != "" {
-		shown[told] = file{Content: slices.Concat(shown[told].Content, []byte(notice)), Mode: cmp.Or(shown[told].Mode, 0o600)}
+		shown[told] = file{Content: slices.Concat(shown[told].Content, c.task.notice()), Mode: cmp.Or(shown[told].Mode, 0o600)}
 	}
 	for _, name := range c.Copied {
 		shown[name], _ = readFile(os.OpenFile, c.state.path(name)) // the agent makes it anew
@@ -221,7 +221,7 @@ func (c *folderCopy) readBack() (now map[string]file, problems error) {
 			f, err = c.keepMixed(f)
 		}
 		if name == c.told() {
-			if f.Content = bytes.Replace(f.Content, []byte(notice), nil, 1); len(f.Content) == 0 && c.memory[name].Mode == 0 {
+			if f.Content = bytes.Replace(f.Content, c.task.notice(), nil, 1); len(f.Content) == 0 && c.memory[name].Mode == 0 {
 				f = file{}
 			}
 		}

@@ -6,6 +6,8 @@
 package profile
 
 import (
+	"strings"
+
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/outbox/mcp"
 	"example.com/git-escrow/internal/outbox/model"
@@ -21,6 +23,7 @@ type Profile struct {
 	Variables []string `toml:"variables"` // globs of those that carry in, unless they name a secret
 	Set       []string `toml:"set"`       // entries of the environment; a value may start with ~/
 	Above     []string `toml:"above"`     // instructions that it reads in the folders above a checkout
+	Context   []string `toml:"context"`   // how the texts start that it sends as the user's, and that are no prompt
 
 	Managed  string                    `toml:"managed"`  // the folder of the administrator's settings
 	Defaults map[string]map[string]any `toml:"defaults"` // TOML files in it, with what they say unless the administrator does
@@ -99,7 +102,15 @@ type Source struct {
 }
 
 // notice is what an agent is told.
-const notice = `
+func (t Task) notice() []byte {
+	notes := ""
+	if len(t.Notes) > 0 {
+		notes = "This task goes on from an earlier run. The people who looked at its work wrote:\n- " + strings.Join(t.Notes, "\n- ") + "\n"
+	}
+	return []byte(rules + notes + "<!-- /git-escrow -->\n")
+}
+
+const rules = `
 <!-- git-escrow -->
 You are running under git-escrow, with no credentials. Use git and the network as usual.
 - A push or an HTTP write that is allowed lands at once.
@@ -108,5 +119,4 @@ You are running under git-escrow, with no credentials. Use git and the network a
 - One that is "denied" never lands. Remove the cause that it names, from every commit, and try again.
 - Files outside the checkout are gone when you end, so put a git worktree inside it.
 - "git escrow status" lists what waits. "git escrow check" judges your commits before you push.
-<!-- /git-escrow -->
 `

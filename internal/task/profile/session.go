@@ -36,6 +36,7 @@ type Task struct {
 	Scratch string // an empty folder that ends with the task
 
 	ModelHosts config.Places // the operator's
+	Notes      []string      // what people have written about its earlier actions
 }
 
 // owns reports whether a folder is part of the task's project.
@@ -113,6 +114,7 @@ func (v *Session) setUp(ctx context.Context, p *Profile, task Task) error {
 	}
 	v.Env, v.Access = toolenv.Override(v.Env, keys.env...), keys.access(task.ModelHosts)
 	v.Servers = keys.servers
+	v.Access.Context = p.Context
 	for _, m := range above(task.Root, p.Above) {
 		if !slices.ContainsFunc(v.copies, func(c *folderCopy) bool { return sandbox.Within(m.Target, c.inside) }) {
 			v.Spec.Mounts = append(v.Spec.Mounts, m)

@@ -33,7 +33,7 @@ type sitting struct {
 	console *terminal.Console
 	news    News
 
-	waiting  []*ledger.Record // newest first
+	waiting  []*ledger.Record // as they were made, so that requests go out in order
 	unit     []*ledger.Record // on the screen; nil if nothing waits
 	examined bool
 	page     page
@@ -75,7 +75,7 @@ func (p Prompt) Run(ctx context.Context, console *terminal.Console) error {
 }
 
 func (s *sitting) list(ctx context.Context) (err error) {
-	filter := ledger.Filter{Task: s.Task, States: []ledger.State{ledger.Held, ledger.Failed, ledger.Unknown}, Newest: true}
+	filter := ledger.Filter{Task: s.Task, States: []ledger.State{ledger.Held, ledger.Failed, ledger.Unknown}}
 	s.waiting, err = s.Boundary.Ledger().Records(ctx, filter)
 	// What an atomic task stages is decided when that has ended.
 	s.waiting = slices.DeleteFunc(s.waiting, func(r *ledger.Record) bool {
@@ -100,7 +100,7 @@ func (s *sitting) refresh(ctx context.Context) error {
 	}
 	if s.Task == "" {
 		if fresh := slices.DeleteFunc(slices.Clone(s.waiting), func(r *ledger.Record) bool { return !s.news.Is(r) }); len(fresh) > 0 {
-			s.console.Ring(Notice(fresh[0]))
+			s.console.Ring(Notice(fresh[len(fresh)-1]))
 		}
 	}
 	if s.position() >= 0 {

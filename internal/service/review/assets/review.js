@@ -38,7 +38,7 @@ function load(url, type) {
 }
 
 /**
- * The queue is replaced as it changes. An action never is: what a person
+ * The queue and a task are replaced as they change. An action never is: what a person
  * approves must be what they have read, so its page only says that it is old.
  * @returns {Promise<void>}
  */
@@ -48,6 +48,7 @@ async function watch() {
   try {
     const changed = (await load(main.dataset.watch, "text")) !== main.dataset.version;
     if (changed && "live" in main.dataset) {
+      if (main.dataset.touched) return; // what a person has typed or ticked stays
       const fresh = await load(location.href, "document");
       const focused = document.activeElement?.id ?? "";
       main.replaceWith(fresh.querySelector("main") ?? main);
@@ -60,8 +61,9 @@ async function watch() {
     one("#offline")?.setAttribute("hidden", "");
   } catch {
     one("#offline")?.removeAttribute("hidden");
+  } finally {
+    setTimeout(watch, document.hidden ? 5000 : 2000);
   }
-  setTimeout(watch, document.hidden ? 5000 : 2000);
 }
 
 /**
@@ -96,14 +98,17 @@ const steps = new Map([
  * @returns {void}
  */
 function onKey(event) {
-  const typing = one("textarea:focus, input:focus");
+  const typing = one("textarea:focus, select:focus, input:focus:not([type=checkbox])");
   if (event.key === "Escape") typing?.blur();
   if (typing || event.ctrlKey || event.metaKey || event.altKey || one("dialog[open]")) return;
   const key = CSS.escape(event.key);
-  const [stepped, clicked, focused] = [steps.get(event.key), one(`[data-key="${key}"]`), one(`[data-focus="${key}"]`)];
-  if (stepped) step(...stepped);
+  const [stepped, clicked] = [steps.get(event.key), one(`[data-key="${key}"]`)];
+  const focused = [...document.querySelectorAll(`[data-focus="${key}"]`)].find((element) => element.getClientRects().length > 0);
+  const box = document.activeElement?.closest("li, summary")?.querySelector("input[type=checkbox]");
+  if (event.key === "x" && box instanceof HTMLElement) box.click();
+  else if (stepped) step(...stepped);
   else if (clicked) clicked.click();
-  else if (focused) focused.focus();
+  else if (focused instanceof HTMLElement) focused.focus();
   else return;
   event.preventDefault();
 }
@@ -120,6 +125,7 @@ function onSubmit(event) {
 }
 
 document.addEventListener("keydown", onKey);
+document.addEventListener("input", () => one("main")?.setAttribute("data-touched", "true"));
 document.addEventListener("submit", onSubmit);
 addEventListener("pageshow", () => one("form[aria-busy]")?.removeAttribute("aria-busy"));
 addEventListener("hashchange", useLink);
