@@ -21,6 +21,7 @@ var testedTools = []struct {
 	{"pnpm", "It goes on inside from an install outside, and the other way round.", TestPnpmWorksInsideAndOutsideInTurn},
 	{"mise", "It picks the same versions as outside.", TestMisePicksTheSameVersionInside},
 	{"curl, wget, Python's and Node's clients", "They read over HTTP and HTTPS, and show why a write waits.", TestClientsWorkThroughTheOutboxUnchanged},
+	{"Node's HTTP/2 and WebSocket clients", "They read over HTTP/2, and open a connection once you have allowed that.", TestNodeSpeaksHTTP2AndOpensAnAllowedWebSocket},
 	{"Chromium and Playwright", "They open HTTPS pages and the task's own server.", TestPlaywrightDrivesChromium},
 	{"psql", "It reaches PostgreSQL's socket, once you have allowed that.", TestPsqlReachesAnAllowedSocket},
 	{"husky", "Hooks run, with your `init.sh`.", TestAHuskyHookRunsInside},
@@ -30,6 +31,7 @@ var testedTools = []struct {
 	{"git over SSH", "It pulls and pushes with no key inside.", TestAnSSHRemoteWorksWithNoKeyInside},
 	{"gh", "It opens a pull request, also where git uses a mirror or an SSH alias.", TestGhFindsTheForgeBehindAMirrorOrAnAlias},
 	{"Claude Code, Codex, Gemini CLI, opencode", "They edit and push, and hear of a hold and of a refused port.", TestRealAgentsEditPushAndMeetAHold},
+	{"Claude Code with an MCP server", "Read-only tools pass and others are held, with the logins left outside.", TestARealAgentCallsToolsWithALoginThatItNeverSees},
 }
 
 const toolsPage = `# Tools in a task
@@ -49,6 +51,7 @@ keeps something from it, [escrow says so](running.md#when-something-is-missing).
   so a first build can be held, once for each repository.
 - **mise** gets the tools of your own settings, and not their variables or tasks.
 - **git-crypt** works because the task has its key, and can read all that it hides.
+- **gRPC** calls are writes, so [each method is held](network.md#grpc-and-websockets) until you have it remembered.
 - **Chromium** cannot update itself, sign in or sync.
 - **Docker and Podman** do not work: whoever can start a container has the whole machine. Start containers outside, and
   allow their ports.
