@@ -214,12 +214,16 @@ func TestACheckoutIsReachedThroughItsLink(t *testing.T) {
 func TestCachesLastForTheCheckoutsTasksAlone(t *testing.T) {
 	t.Parallel()
 	w := newTaskWorld(t)
-	const fill, filled = "echo 1 > ~/.cache/go-build/new; echo 1 > ~/.cache/pip/new; ", "test -e ~/.cache/go-build/new; test -e ~/.cache/pip/new; test -e ~/.cache/pip/users"
+	const fill, filled = "mkdir -p ~/.cache/go-build; echo 1 > ~/.cache/go-build/new; echo 1 > ~/.cache/pip/new; ", "test -e ~/.cache/go-build/new; test -e ~/.cache/pip/new; test -e ~/.cache/pip/users"
 	const empty = "test ! -e ~/.cache/go-build/new; test ! -e ~/.cache/pip/new; "
 	w.write(testrepos.Files{"home/.cache/pip/users": "", "home/.pyenv/version": ""})
 	w.task(0, fill+"touch ~/.pyenv/installed")
 	w.task(0, filled+"; test ! -e ~/.pyenv/installed")
 	w.exits(0, "sh", "-ec", empty)
+	w.write(testrepos.Files{"private/registry/key": ""})
+	w.task(0, "ln -s "+w.root+"/private ~/.cargo; ln -s "+w.root+"/private ~/.cache/uv")
+	w.task(0, "test ! -e ~/.cargo/registry/key; test ! -e ~/.cache/uv/registry")
+	w.exits(0, "test", "-e", w.root+"/private/registry/key")
 	w.work.Clone(w.origin.Dir, w.root+"/other")
 	w.exits(0, "sh", "-ec", "cd ../other; git-escrow run -- sh -ec '"+empty+"'")
 	w.wantAll(w.exits(0, "git-escrow", "gc"), "what tasks cached in 2 checkouts")

@@ -26,15 +26,14 @@ func (r *run) keptCaches() string {
 // mountCaches moves the kept caches into the run's scratch folder. So no two tasks
 // have them at once, and they are dropped unless keepCaches moves them back.
 func (c *confinement) mountCaches(scratch string) error {
-	c.caches = filepath.Join(scratch, "caches")
-	if os.Rename(c.keptCaches(), c.caches) != nil {
-		if err := os.Mkdir(c.caches, 0o700); err != nil {
+	kept := filepath.Join(scratch, "caches")
+	if os.Rename(c.keptCaches(), kept) != nil {
+		if err := os.Mkdir(kept, 0o700); err != nil {
 			return err
 		}
 	}
-	setup, err := toolenv.Caches{
-		Home: userHome(), Workspace: c.Checkout.Root, Kept: c.caches, Scratch: scratch, More: c.grants.Caches, Toolchains: c.base.toolchains,
-	}.Setup()
+	c.caches = &toolenv.Caches{Home: userHome(), Workspace: c.Checkout.Root, Kept: kept, Scratch: scratch, More: c.grants.Caches, Toolchains: c.base.toolchains}
+	setup, err := c.caches.Setup()
 	c.inside.add(setup)
 	return err
 }
@@ -42,16 +41,21 @@ func (c *confinement) mountCaches(scratch string) error {
 // keepCaches leaves the caches for the checkout's next task, unless this one may have
 // hidden a secret in them or has had its files denied. Nothing may run in the sandbox any more.
 func (c *confinement) keepCaches(closing []*ledger.Record) {
-	if c.caches == "" || slices.ContainsFunc(closing, func(r *ledger.Record) bool { return r.State == ledger.Denied }) {
+	if c.caches == nil || slices.ContainsFunc(closing, func(r *ledger.Record) bool { return r.State == ledger.Denied }) {
 		return
 	}
 	if labelled, err := c.tracker.Secret(); labelled || err != nil {
 		return
 	}
+	for _, m := range c.mounts {
+		if m.Kind == sandbox.Memory && m.Target == c.caches.Home && m.Source != "" {
+			c.caches.Adopt(m.Source)
+		}
+	}
 	if _, err := c.Boundary.Home().Dir("caches"); err == nil {
-		_ = os.Rename(c.keptCaches(), c.caches+"-replaced") // those of a task that ran meanwhile
-		_ = os.Chtimes(c.caches, time.Time{}, time.Now())
-		_ = os.Rename(c.caches, c.keptCaches()) // without them the next task is only slower
+		_ = os.Rename(c.keptCaches(), c.caches.Kept+"-replaced") // those of a task that ran meanwhile
+		_ = os.Chtimes(c.caches.Kept, time.Time{}, time.Now())
+		_ = os.Rename(c.caches.Kept, c.keptCaches()) // without them the next task is only slower
 	}
 	DropCaches(c.Boundary.Home(), cachesLast, false)
 }

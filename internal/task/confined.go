@@ -33,8 +33,9 @@ type confinement struct {
 	adviser   *adviser
 	withheld  []string // the user's settings that are left out
 	scratch   string   // a folder that lasts for this run
-	caches    string   // the folder that takes its writes to build caches
-	closeView func()   // lets go of the mounted checkout
+	caches    *toolenv.Caches
+	mounts    []sandbox.Mount // as the sandbox was built
+	closeView func()          // lets go of the mounted checkout
 }
 
 // confined runs the command in the sandbox.
@@ -119,6 +120,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.mounts = spec.Mounts
 	if err := c.Box.Build(spec); err != nil {
 		return err
 	}

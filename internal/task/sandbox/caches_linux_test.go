@@ -15,7 +15,7 @@ func TestCachesAreWarmAndStayClean(t *testing.T) {
 	}
 	t.Setenv("GOMODCACHE", home+"/go/pkg/mod")
 	t.Setenv("XDG_CACHE_HOME", home+"/elsewhere")
-	setup, err := toolenv.Caches{Home: home, Workspace: "/work", Kept: sandbox.Folder(t), Scratch: sandbox.Folder(t)}.Setup()
+	setup, err := (&toolenv.Caches{Home: home, Workspace: "/work", Kept: sandbox.Folder(t), Scratch: sandbox.Folder(t)}).Setup()
 	sandbox.Check(t, err)
 	sandbox.Must(t, sandbox.NewBox(t, setup.Spec), "cd '"+home+"'; grep built .cache/go-build/built; touch .cache/go-build/poison; test -e go/pkg/mod/module; test ! -e go/pkg/mod/cache/vcs")
 	if got := sandbox.Names(t, home+"/elsewhere/go-build"); !slices.Equal(got, []string{"built"}) {

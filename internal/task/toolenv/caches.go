@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type Caches struct {
 	Scratch         string   // an empty folder on the same file system, for the rest
 	More            []string // further caches
 	Toolchains      []sandbox.Mount
+
+	unborn map[string]string // where in Kept each cache goes that nobody has yet, by its path inside
 }
 
 type cache struct {
@@ -36,8 +39,9 @@ type cache struct {
 }
 
 // Setup returns an overlay on each cache that this user has, so that builds start
-// warm, and a folder of the task's own in the place of each other one.
-func (all Caches) Setup() (Setup, error) {
+// warm, and what earlier tasks have left of each other one.
+func (all *Caches) Setup() (Setup, error) {
+	all.unborn = map[string]string{}
 	caches, setup := usualCaches(all.Home, all.Workspace)
 	for _, dir := range installable(all.Home, all.Toolchains) {
 		caches = append(caches, cache{at: dir, dropped: true})
@@ -58,7 +62,7 @@ func (all Caches) Setup() (Setup, error) {
 	return setup, nil
 }
 
-func (all Caches) add(spec *sandbox.Spec, c cache) error {
+func (all *Caches) add(spec *sandbox.Spec, c cache) error {
 	from, name := cmp.Or(c.from, c.at), fmt.Sprintf("%.8x", sha256.Sum256([]byte(c.at)))
 	writes := filepath.Join(all.Kept, name)
 	if c.dropped {
@@ -70,6 +74,13 @@ func (all Caches) add(spec *sandbox.Spec, c cache) error {
 		if c.dropped || err == nil {
 			return nil
 		}
+		// Most tasks use few of these, and a mount for each would slow every start.
+		parent := filepath.Dir(all.Workspace)
+		beside := sandbox.Within(c.at, parent) && !sandbox.Within(all.Home, parent)
+		if sandbox.Within(c.at, all.Home) && !beside && !exists(own) {
+			all.unborn[c.at] = own
+			return nil
+		}
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Kind: sandbox.Bind, Target: c.at, Source: own, Optional: true})
 		return openFolder(own)
 	}
@@ -79,6 +90,24 @@ func (all Caches) add(spec *sandbox.Spec, c cache) error {
 		spec.Hide = append(spec.Hide, filepath.Join(from, c.clones))
 	}
 	return errors.Join(sandbox.RemoveAll(own), openFolder(upper), os.Mkdir(work, 0o700))
+}
+
+// Adopt moves the caches that a task has begun in its home to the kept ones. That
+// home is the folder left on the host, and nothing may be running in it.
+func (all *Caches) Adopt(left string) {
+	left, err := filepath.EvalSymlinks(left)
+	if err != nil {
+		return
+	}
+	for at, own := range all.unborn {
+		begun := filepath.Join(left, strings.TrimPrefix(at, all.Home))
+		// The task may have put a symlink anywhere on the way.
+		if info, err := os.Lstat(begun); err == nil && info.IsDir() {
+			if real, _ := filepath.EvalSymlinks(begun); real == begun {
+				_ = os.Rename(begun, own) // else the next task begins again
+			}
+		}
+	}
 }
 
 // openFolder makes a folder, or takes back what an earlier task has done to its mode.
@@ -94,7 +123,9 @@ func usualCaches(home, workspace string) (caches []cache, setup Setup) {
 	goSetting := goSettings(home)
 	goPath, _, _ := strings.Cut(cmp.Or(goSetting("GOPATH"), in(home, "go")), ":")
 	store := pnpmStore(home, workspace)
-	setup = pnpmSetup(home, store)
+	if _, err := exec.LookPath("pnpm"); err == nil || exists(in(workspace, "package.json")) {
+		setup = pnpmSetup(home, store)
+	}
 	caches = []cache{
 		{at: cmp.Or(goSetting("GOCACHE"), in(home, ".cache/go-build")), from: cmp.Or(goSetting("GOCACHE"), inHome(home, ".cache/go-build"))},
 		{at: cmp.Or(goSetting("GOMODCACHE"), in(goPath, "pkg/mod")), clones: "cache/vcs"},
