@@ -113,9 +113,9 @@ func TestEscrowIsSilentWhenTheSandboxIsNotTheCause(t *testing.T) {
 	w := newTaskWorld(t, "curl")
 	_, unused, _ := net.SplitHostPort(testrepos.FreeAddress(t))
 	w.env = append(w.env, "UNNAMED_VARIABLE=1", "DISPLAY=:0")
-	w.write(testrepos.Files{"home/.ssh/config": "", "home/.aws/config": ""})
+	w.write(testrepos.Files{"home/.ssh/config": "", "home/.aws/config": "", "home/shop/.env": "", "home/site.key": ""})
 	w.work.Commit("Name things", testrepos.Files{"run.sh": "echo $DISPLAY", "go.mod": "replace a => ../home/.aws\nreplace b => ../home\nreplace c => ../absent\n"})
-	w.wantNoAdvice(w.task(1, "curl -s http://localhost:"+unused+" || cat ~/.ssh/config ~/absent /usr/bin/absent README.md"))
+	w.wantNoAdvice(w.task(1, "curl -s http://localhost:"+unused+" || cat ~/.ssh/config ~/shop/.env ~/site.key ~/absent /usr/bin/absent README.md"))
 }
 
 func TestAnAgentsShellHearsTheCauseOnce(t *testing.T) {

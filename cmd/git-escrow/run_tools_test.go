@@ -60,10 +60,11 @@ func TestAHuskyHookRunsInside(t *testing.T) {
 	t.Parallel()
 	w := newTaskWorld(t, "husky", "node")
 	w.work.Commit("Add a hook", testrepos.Files{".husky/pre-commit": "echo hook in ${ESCROW_TASK:+a task}; ! grep -q TODO README.md\n"})
-	w.write(testrepos.Files{"home/.config/husky/init.sh": "echo set up\n"})
+	token := testrepos.MadeUpToken()
+	w.write(testrepos.Files{"home/.config/husky/init.sh": "echo set up\n", "home/.huskyrc": "export FORGE=" + token + "\n"})
 	w.exits(0, "husky")
-	said := w.task(0, "husky; echo TODO >> README.md; if git commit -qam Early; then exit 1; fi; echo done > README.md; git commit -qam Done")
-	w.wantAll(said, "set up", "hook in a task", "pre-commit script failed")
+	said := w.task(0, "test ! -e ~/.huskyrc; husky; echo TODO >> README.md; if git commit -qam Early; then exit 1; fi; echo done > README.md; git commit -qam Done")
+	w.wantAll(said, "set up", "hook in a task", `.huskyrc" is not in the sandbox, since it holds a secret`, "pre-commit script failed")
 	w.wantAll(w.work.Git("log", "-1", "--format=%s"), "Done")
 }
 

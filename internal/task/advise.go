@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/task/advice"
+	"example.com/git-escrow/internal/task/lineage"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/internal/task/toolenv"
 	"example.com/git-escrow/internal/text"
@@ -100,7 +101,8 @@ func (r *run) asAdvice(v view) advice.Sandbox {
 		},
 		MayShow: func(path string) bool {
 			real := resolved(path)
-			return !r.hides(path) && !sandbox.Within(r.Checkout.Root, real) && !sandbox.Within(resolved(userHome()), real) &&
+			return !r.hides(path) && !lineage.IsSuspect(filepath.Base(real)) &&
+				!sandbox.Within(r.Checkout.Root, real) && !sandbox.Within(resolved(userHome()), real) &&
 				!slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, func(dir string) bool { return sandbox.Within(path, dir) })
 		},
 	}

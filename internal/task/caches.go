@@ -52,6 +52,9 @@ func (c *confinement) keepCaches(closing []*ledger.Record) {
 			c.caches.Adopt(m.Source)
 		}
 	}
+	if filled, _ := os.ReadDir(c.caches.Kept); len(filled) == 0 {
+		return
+	}
 	if _, err := c.Boundary.Home().Dir("caches"); err == nil {
 		_ = os.Rename(c.keptCaches(), c.caches.Kept+"-replaced") // those of a task that ran meanwhile
 		_ = os.Chtimes(c.caches.Kept, time.Time{}, time.Now())

@@ -1,6 +1,9 @@
 package lineage
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Suspects lists the files whose names say that they may hold secrets, and the nested git directories.
 func (f *Files) Suspects() []string {
@@ -9,4 +12,10 @@ func (f *Files) Suspects() []string {
 		paths = append(paths, c.path)
 	}
 	return paths
+}
+
+// IsSuspect reports whether a file's name says that it may hold secrets.
+func IsSuspect(name string) bool {
+	name = strings.ToLower(name)
+	return isKey(name) || mayHoldSecrets(name)
 }
