@@ -149,8 +149,7 @@ func ours(info fs.FileInfo) bool {
 	return !ok || int(stat.Uid) == os.Getuid()
 }
 
-// catchUp takes in the opens so far. A file that the task has opened is looked
-// at each time, since a log that it follows may gain a secret later.
+// catchUp takes in the opens so far.
 func (t *Tracker) catchUp() error {
 	if t.files == nil {
 		return nil

@@ -55,12 +55,15 @@ func (w *world) read(name string) {
 	w.must(err)
 }
 
-func (w *world) start() *Tracker {
+func (w *world) start() *Tracker { return w.startOn(w.checkout) }
+
+// startOn starts a task that sees the checkout in a folder.
+func (w *world) startOn(view string) *Tracker {
 	files, err := Survey(w.Context(), w.checkout, OnDisk(w.checkout), w.settings)
 	w.must(err)
 	tracker, err := Open(w.Context(), &w.ledger.Store, taskID)
 	w.must(err)
-	w.must(tracker.Watch(w.Context(), files, w.checkout))
+	w.must(tracker.Watch(w.Context(), files, view))
 	w.Cleanup(func() { tracker.Close(w.Context()) })
 	return tracker
 }
@@ -160,26 +163,28 @@ func TestAnotherNameIsTheSameFile(t *testing.T) {
 func TestWipingTheFileDoesNotHelp(t *testing.T) {
 	token := testrepos.MadeUpToken()
 	w := newWorld(t, map[string]string{".env": "TOKEN=" + token})
-	tracker := w.start()
+	copied := &world{T: t, checkout: t.TempDir()}
+	copied.write(".env", "TOKEN="+token)
+	tracker := w.startOn(copied.checkout)
 	tracker.mu.Lock() // so that it cannot look in between
-	w.read(".env")
-	w.write(".env", "")
+	copied.read(".env")
+	copied.write(".env", "")
 	tracker.mu.Unlock()
 	if !w.secret(tracker) || !tracker.Known().Contains([]byte(token)) {
 		t.Error("the label or the value was lost")
 	}
 }
 
-func TestALogThatGainsASecretWhileItIsFollowed(t *testing.T) {
+func TestALogThatArrivesWithASecretGivesTheLabelOnceItIsRead(t *testing.T) {
 	w := newWorld(t, map[string]string{"app.log": "all is well\n"})
-	log, err := os.OpenFile(w.path("app.log"), os.O_WRONLY|os.O_APPEND, 0)
-	w.must(err)
-	defer log.Close()
 	tracker := w.start()
-	if w.read("app.log"); w.secret(tracker) {
-		t.Fatal("labelled by a clean log")
+	w.read("app.log")
+	w.write("incoming", "all is well\nkey "+testrepos.MadeUpToken()+"\n")
+	w.must(tracker.Replace(t.Context(), "app.log", w.path("incoming"), func() error { return os.Rename(w.path("incoming"), w.path("app.log")) }))
+	if w.secret(tracker) {
+		t.Fatal("labelled by a clean log, or by its replacement")
 	}
-	if fmt.Fprintln(log, "key", testrepos.MadeUpToken()); !w.secret(tracker) {
+	if w.read("app.log"); !w.secret(tracker) {
 		t.Error("not labelled")
 	}
 }
