@@ -93,7 +93,7 @@ stty raw -echo; kill -KILL $$
 	s.press("word\n", "got word", "survived", "outside> ")
 
 	// A shell inside has job control of its own, and the terminal comes back after it.
-	s.press("git escrow run -- env 'PS1=in''side> ' bash --norc --noediting -i\n", "inside> ")
+	s.press("git escrow run --staged -- env 'PS1=in''side> ' bash --norc --noediting -i\n", "inside> ")
 	s.press("sh -c 'echo sle''eping; exec sleep 600'\n", "sleeping")
 	s.press("\x1a", "Stopped", "inside> ")
 	s.press("echo work > notes.txt; kill -KILL $$\n", "--resume", "outside> ")

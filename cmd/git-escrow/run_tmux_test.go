@@ -80,7 +80,7 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 	w.write(testrepos.Files{"home/.claude.json": fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": [%q]},
 		"projects": {%q: {"hasTrustDialogAccepted": true}}}`, m.access[len(m.access)-20:], w.work.Dir)})
 	agent, watch := newPane(w.taskWorld, "agent"), newPane(w.taskWorld, "watch")
-	agent.keys("git escrow run --wait 10m -- claude --permission-mode default --allowedTools Bash; echo ended", "Enter")
+	agent.keys("git escrow run --wait 10m -- claude --permission-mode default --allowedTools Bash", "Enter")
 	agent.shows(`for shortcuts`)
 	agent.paste("Do the\x1d work.") // in a paste, the prompt's key is only text
 	agent.shows(`Do the.*work`)
@@ -136,7 +136,7 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 	agent.keys("/exit")
 	agent.shows(`/exit`)
 	agent.keys("Enter")
-	agent.shows(`(?s)ended.*outside>\s*$`)
+	agent.shows(`(?s)applied the task's changes.*outside>\s*$`)
 }
 
 func TestThePromptIsThePersonsAlone(t *testing.T) {

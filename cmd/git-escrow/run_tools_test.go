@@ -48,7 +48,7 @@ func TestOrdinaryWorkEndsWithNothingHeld(t *testing.T) {
 		echo '      - run: npm deprecate lantern@0 old' >> `+testrepos.ReleaseWorkflow+`
 		git add -A; git commit -qm Work; ! git push`)
 	w.wantAll(said, "added 1 package", "pass 1")
-	w.approveOnly("push")
+	w.exits(0, "git-escrow", "approve", "--yes", w.theOnly("push", "held").Task)
 	w.wantNothingHeld()
 	w.exits(0, "sh", "-ec", `test -z "$(git status --porcelain)"; test -e node_modules/ms/index.js; .venv/bin/python -c 'import json'`)
 	if w.origin.Tip("refs/heads/main") != w.work.Tip("refs/heads/main") {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
 )
@@ -31,6 +32,41 @@ func (b *Boundary) InOrder(records []*ledger.Record) {
 	}
 	late := func(r *ledger.Record) int { return map[bool]int{true: 1}[b.properties(r).Local] }
 	slices.SortStableFunc(records, func(x, y *ledger.Record) int { return late(x) - late(y) })
+}
+
+// Units splits records into what is admitted as one.
+func Units(records []*ledger.Record) (units [][]*ledger.Record) {
+	for _, r := range records {
+		at := slices.IndexFunc(units, func(unit []*ledger.Record) bool { return r.Group != "" && unit[0].Group == r.Group })
+		if at < 0 {
+			at, units = len(units), append(units, nil)
+		}
+		units[at] = append(units[at], r)
+	}
+	return units
+}
+
+// ApproveInTurn approves whole units as they were shown, and returns what became of them.
+// It stops at one that goes wrong, since those after it may build on it.
+func (b *Boundary) ApproveInTurn(ctx context.Context, shown []*ledger.Record, by approvers.Issuer) (outcome []*ledger.Record, err error) {
+	units := Units(shown)
+	for i, unit := range units {
+		if slices.ContainsFunc(outcome, func(r *ledger.Record) bool { return r.ID == unit[0].ID }) {
+			continue // a push has taken these files along
+		}
+		unit, err = b.Approve(ctx, unit, by)
+		for _, r := range unit {
+			if outcome = append(outcome, r); i < len(units)-1 && !slices.Contains([]ledger.State{ledger.Released, ledger.Held, ledger.Admitted}, r.State) {
+				err = fmt.Errorf("%s is %s, so those after it were not approved: %s", r.Short(), r.State, r.Reason)
+			}
+		}
+		if err != nil && i > 0 {
+			return outcome, fmt.Errorf("the first %d of these %d went through, and then: %w", i, len(units), err)
+		} else if err != nil {
+			return outcome, err
+		}
+	}
+	return outcome, nil
 }
 
 // reconsiderFiles judges a task's held files again after a push of theirs has landed, if they

@@ -97,7 +97,7 @@ func (s *Server) selectionPage(v *request) error {
 // showActions renders actions as they are on record, under the problem that a form met, if any.
 func (s *Server) showActions(v *request, chosen *selection, problem error) (err error) {
 	r, unit := chosen.subject, chosen.records
-	view := &actionView{All: unit, IDs: chosen.ids(), Units: len(chosen.units()), Shown: boundary.Shown(unit), Version: versionOf(unit), Local: s.Local}
+	view := &actionView{All: unit, IDs: chosen.ids(), Units: len(boundary.Units(unit)), Shown: boundary.Shown(unit), Version: versionOf(unit), Local: s.Local}
 	items, err := queue.Items(v.Context(), s.b, unit)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package review
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ func (s *Server) decide(v *request, act func(context.Context, *selection) (page 
 		}
 		return s.showActions(v, chosen, problem)
 	case page != "":
-	case len(chosen.units()) > 1:
+	case len(boundary.Units(chosen.records)) > 1:
 		page = chosen.subject.Task
 	default:
 		page = chosen.subject.ID
@@ -85,7 +84,6 @@ func (s *Server) checkShown(ctx context.Context, v *request, chosen *selection) 
 
 func reasonOf(v *request) string { return strings.Join(strings.Fields(v.PostFormValue("reason")), " ") }
 
-// approve approves each unit in turn. It stops at one that goes wrong, since those after it may build on it.
 func (s *Server) approve(v *request) error {
 	return s.decide(v, func(ctx context.Context, chosen *selection) (string, error) {
 		if err := s.checkShown(ctx, v, chosen); err != nil {
@@ -93,33 +91,15 @@ func (s *Server) approve(v *request) error {
 		} else if slices.ContainsFunc(chosen.records, func(r *ledger.Record) bool { return v.PostForm.Has("file-"+r.ID) || v.PostForm.Has("commit-"+r.ID) }) {
 			return "", errors.New("nothing was approved, since you had marked parts to leave out; mark them again and leave them out, or approve it whole")
 		}
-		by, units, landed := *v.viewer.issuer, chosen.units(), map[string]bool{}
+		by := *v.viewer.issuer
 		by.Reason = reasonOf(v)
-		for i, unit := range units {
-			if landed[unit[0].ID] { // a push can take its task's files along
-				continue
-			}
-			outcome, err := s.b.Approve(ctx, unit, by)
-			if err == nil && v.PostForm.Has("allow-destination") {
-				err = s.b.AllowDestinations(ctx, outcome, by.Name)
-			}
-			for _, r := range outcome {
-				landed[r.ID] = r.State == ledger.Released
-				if err == nil && i < len(units)-1 && !slices.Contains([]ledger.State{ledger.Released, ledger.Held, ledger.Admitted}, r.State) {
-					err = fmt.Errorf("%s is %s: %s", r.Short(), r.State, r.Reason)
-				}
-			}
-			switch {
-			case err == nil:
-			case i == 0 && errors.Is(err, boundary.ErrNewFindings):
-				return "", errNotAsShown
-			case len(units) > 1:
-				return "", fmt.Errorf("%d of these %d were approved, and then it stopped: %w", i, len(units), err)
-			default:
-				return "", err
-			}
+		outcome, err := s.b.ApproveInTurn(ctx, chosen.records, by)
+		if len(outcome) == 0 && errors.Is(err, boundary.ErrNewFindings) {
+			err = errNotAsShown
+		} else if v.PostForm.Has("allow-destination") {
+			err = errors.Join(err, s.b.AllowDestinations(ctx, outcome, by.Name))
 		}
-		return "", nil
+		return "", err
 	})
 }
 

@@ -65,15 +65,3 @@ func (c *selection) ids() string {
 	}
 	return strings.Join(ids, " ")
 }
-
-// units splits the selection into what is admitted as one.
-func (c *selection) units() (units [][]*ledger.Record) {
-	for _, r := range c.records {
-		at := slices.IndexFunc(units, func(unit []*ledger.Record) bool { return r.Group != "" && unit[0].Group == r.Group })
-		if at < 0 {
-			at, units = len(units), append(units, nil)
-		}
-		units[at] = append(units[at], r)
-	}
-	return units
-}

@@ -30,7 +30,7 @@ func Approve(b *boundary.Boundary, issuer func() (approvers.Issuer, error)) Answ
 		Do: func(ctx context.Context, unit []*ledger.Record, _ string) (string, error) {
 			by, err := issuer()
 			if err == nil {
-				unit, err = b.Approve(ctx, unit, by)
+				unit, err = b.ApproveInTurn(ctx, unit, by)
 			}
 			if err != nil {
 				return "", err
@@ -86,10 +86,13 @@ func Discard(b *boundary.Boundary) Answer {
 	return Answer{
 		Key: "d", Name: "discard", TakesText: true,
 		Question: func(unit []*ledger.Record) string {
+			if len(unit) > 1 {
+				return fmt.Sprintf("Discard these %d actions? Tell the agent why, if you like:", len(unit))
+			}
 			return fmt.Sprintf("Discard %s? Tell the agent why, if you like:", unit[0].Short())
 		},
 		Do: func(ctx context.Context, unit []*ledger.Record, reason string) (string, error) {
-			return fmt.Sprintf("discarded %s: %s", unit[0].Short(), display.What(unit[0])), b.Discard(ctx, unit[0].ID, approvers.LocalPerson(), reason)
+			return fmt.Sprintf("discarded %s: %s", unit[0].Short(), display.What(unit[0])), b.DiscardAll(ctx, unit, approvers.LocalPerson(), reason)
 		},
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/queue"
 	"example.com/git-escrow/internal/task/terminal"
 )
 
@@ -131,13 +132,13 @@ func (s *sitting) messages() string {
 	return strings.Join(lines, "") + "\n"
 }
 
-// open judges an action afresh, and puts its unit on the screen.
+// open judges an action afresh, and puts it on the screen with what is decided with it.
 func (s *sitting) open(ctx context.Context, r *ledger.Record) error {
 	s.clear()
 	var shown strings.Builder
 	var unit []*ledger.Record
 	failure, err := s.busy(ctx, "reading "+r.Short(), func(ctx context.Context) (err error) {
-		if unit, err = s.Boundary.Examine(ctx, r.ID); err != nil {
+		if unit, err = s.examine(ctx, r); err != nil {
 			unit = []*ledger.Record{r}
 		}
 		printer := display.NewPrinter(&shown, os.Getenv("NO_COLOR") == "")
@@ -148,6 +149,20 @@ func (s *sitting) open(ctx context.Context, r *ledger.Record) error {
 	}
 	s.page.set(s.messages() + shown.String())
 	return err
+}
+
+func (s *sitting) examine(ctx context.Context, r *ledger.Record) (shown []*ledger.Record, err error) {
+	with, err := queue.DecidedWith(ctx, s.Boundary, r)
+	if err != nil {
+		return nil, err
+	}
+	for _, unit := range boundary.Units(with) {
+		examined, err := s.Boundary.Examine(ctx, unit[0].ID)
+		if shown = append(shown, examined...); err != nil && slices.ContainsFunc(unit, func(member *ledger.Record) bool { return member.ID == r.ID }) {
+			return nil, err // another that has a fault is asked about by itself
+		}
+	}
+	return shown, nil
 }
 
 // busy does slow work. Keys pressed meanwhile were not meant for what comes next, and are dropped.
