@@ -225,20 +225,22 @@ func readFinding(term *ast.Term) (facts.Finding, error) {
 }
 
 // sortFindings sorts findings, and drops those of the net change that only repeat a commit's.
+// The two may differ in when they matter, and then the earlier time stands.
 func sortFindings(findings []facts.Finding) []facts.Finding {
 	same := func(a, b facts.Finding) int {
 		// "deny" sorts before "hold".
 		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Path, b.Path),
-			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Job, b.Job), strings.Compare(a.Message, b.Message),
-			strings.Compare(b.When, a.When))
+			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Job, b.Job), strings.Compare(a.Message, b.Message))
 	}
 	slices.SortFunc(findings, func(a, b facts.Finding) int {
-		return cmp.Or(same(a, b), strings.Compare(b.Commit, a.Commit), cmp.Compare(a.Line, b.Line), strings.Compare(a.Next, b.Next))
+		return cmp.Or(same(a, b), strings.Compare(b.Commit, a.Commit), strings.Compare(b.When, a.When), cmp.Compare(a.Line, b.Line), strings.Compare(a.Next, b.Next))
 	})
 	kept := findings[:0]
 	for _, f := range findings {
 		if n := len(kept); n == 0 || f.Commit != "" || kept[n-1].Commit == "" || same(kept[n-1], f) != 0 {
 			kept = append(kept, f)
+		} else if f.When == facts.AtPush {
+			kept[n-1].When = facts.AtPush
 		}
 	}
 	return kept

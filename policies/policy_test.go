@@ -320,3 +320,14 @@ func TestAMisspeltListIsAnError(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAFindingOfACommitAndOfTheNetChangeIsOne(t *testing.T) {
+	for _, when := range [][3]string{ // of the commit, of the net change, and of what stays
+		{facts.AtPush, facts.AtMerge, facts.AtPush}, {facts.AtMerge, facts.AtPush, facts.AtPush}, {facts.AtMerge, facts.AtMerge, facts.AtMerge},
+	} {
+		got := sortFindings([]facts.Finding{{Rule: "r", When: when[1]}, {Rule: "r", Commit: "c1", When: when[0]}})
+		if diff := cmp.Diff([]facts.Finding{{Rule: "r", Commit: "c1", When: when[2]}}, got); diff != "" {
+			t.Errorf("%q: %s", when, diff)
+		}
+	}
+}

@@ -104,7 +104,11 @@ func discardLeftovers(c *cli.Context, items []queue.Item, discard func(id, reaso
 		return nil
 	}
 	for _, r := range items {
-		fmt.Printf("%s  %-6s  %s  %s\n", r.Short(), r.State, r.ProposedAt.Local().Format(time.DateOnly), display.What(r.Record))
+		state := r.State
+		if r.IsStale() {
+			state = ledger.Stale
+		}
+		fmt.Printf("%s  %-6s  %s  %s\n", r.Short(), state, r.ProposedAt.Local().Format(time.DateOnly), display.What(r.Record))
 	}
 	if c.Bool("dry-run") {
 		return nil

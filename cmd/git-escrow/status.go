@@ -95,6 +95,8 @@ func printStatus(c *cli.Context, items []queue.Item) error {
 		return nil
 	})
 	switch {
+	case len(items) == 0 && c.IsSet(repoFlag.Name):
+		say("nothing waits for a person in what --repo %q picks", c.String(repoFlag.Name))
 	case len(items) == 0:
 		say("nothing waits for a person")
 	case task.Inside() != nil:

@@ -49,6 +49,8 @@ func (p *Printer) item(r queue.Item) {
 		p.line(plain, indent+"%s", why)
 	} else if r.State == ledger.Held && len(r.Approvers) > 0 {
 		p.line(plain, indent+"approved by %s; it waits for the same %s to be made again", strings.Join(r.Approvers, " and "), r.Kind)
+	} else if WaitsForOthers(r.Record) {
+		p.line(plain, indent+"nothing holds it, but it lands only together with the others")
 	}
 	if r.Outlook != nil && (r.Outlook.Kind == "stale" || r.Reason == "") {
 		p.line(red, indent+"%s: %s", r.Outlook.Kind, r.Outlook.Reason)
@@ -56,6 +58,11 @@ func (p *Printer) item(r queue.Item) {
 	for _, note := range r.Notes {
 		p.line(plain, indent+"%s", Note(note))
 	}
+}
+
+// WaitsForOthers reports whether an action is held only because it is a part of an atomic push or task.
+func WaitsForOthers(r *ledger.Record) bool {
+	return r.State == ledger.Held && r.Group != "" && len(r.Findings) == 0
 }
 
 // Age says how long ago something happened.

@@ -148,7 +148,7 @@ func TestPagesHoldAllOfAHugeDiffOnce(t *testing.T) {
 func TestQueueAndHistoryArePaged(t *testing.T) {
 	w := newWorld(t, true)
 	const held = entriesPerPage + 5
-	w.fill(w.hold("topic", testrepos.Risky()), held)
+	w.fill(w.hold("topic", testrepos.Risky()), held, 0)
 	c := w.signIn()
 	for start, row := range map[string]string{"./": "Push topic", "history": "refs/heads/topic"} {
 		rows := 0

@@ -17,6 +17,9 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
+// publicName is the one name that the browser can look up. It is loopback.
+const publicName = "escrow.test"
+
 // A browser is a real Chromium with one tab.
 type browser struct {
 	testing.TB
@@ -26,11 +29,12 @@ type browser struct {
 	errors []string // of its console
 }
 
-func startBrowser(t testing.TB) *browser {
+func startBrowser(t testing.TB, more ...chromedp.ExecAllocatorOption) *browser {
 	program := testrepos.Need(t, "chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
 		chromedp.WSURLReadTimeout(5*time.Minute), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP "+publicName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	options = append(options, more...)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}

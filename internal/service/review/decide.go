@@ -32,7 +32,7 @@ func (s *Server) fillDecision(v *request, view *actionView, chosen *selection) (
 		}
 	}
 	for _, m := range view.Members {
-		m.Trimmable = view.Approvable && s.b.CanLeaveOut(m.Record) && m.FileCount+m.CommitCount > 1 && (m.Ref() == "" || m.Update.Type == "commit")
+		m.Trimmable = view.Approvable && s.b.CanLeaveOut(m.Record) && max(m.FileCount, m.CommitCount) > 1 && (m.Ref() == "" || m.Update.Type == "commit")
 		view.Trimmable = view.Trimmable || m.Trimmable
 	}
 	if can, err := queue.CanAdd(v.Context(), s.b, v.viewer.Name, r); can || err != nil {

@@ -58,12 +58,24 @@ func samplePages(w *world) map[string]string {
 		Prompt: "Fix issue 12: the formatter drops the level.\nThen tidy the release script, and push.",
 	}))
 
+	// A second task, which failed, and whose push has gone stale.
+	stale, failed := w.hold("faster-ci", testrepos.Risky()), 2
+	w.origin.Git("branch", "faster-ci", "main")
+	stale.Task, landed.Task, denied.Task = "b7e4419c02d8a6f3", tricky.Task, tricky.Task
+	for _, r := range []*ledger.Record{stale, landed, denied} {
+		w.must(w.b.WholeLedger().Update(w.Context(), func(tx *ledger.Tx) error { return tx.Save(w.Context(), r, ledger.Entry{Event: ledger.Judged}) }))
+	}
+	w.must(w.b.Store().SaveTask(w.Context(), &ledger.Task{
+		Task: facts.Task{ID: stale.Task, Confined: true}, Checkout: "~/src/lantern", Branch: "main", Command: "codex",
+		StartedAt: time.Now().Add(-5 * time.Hour), EndedAt: time.Now(), Status: &failed, Prompt: "Make the release job faster.",
+	}))
+
 	long := w.hold("generated", manyFiles(45))
 	w.branch("release-by-hand")
 	w.work.Commit("Let a release be started by hand", widened())
 	return map[string]string{
 		"queue": "", "held": w.push("HEAD").ID, "landed": landed.ID, "denied": denied.ID, "tricky": tricky.ID, "task": tricky.Task,
-		"long": long.ID + "?at=40", "files": "files?id=" + tricky.ID, "history": "history", "attestation": "attestation?receipt=" + landed.Receipt,
+		"stale": stale.ID, "long": long.ID + "?at=40", "files": "files?id=" + tricky.ID, "history": "history", "attestation": "attestation?receipt=" + landed.Receipt,
 		"error": "ffffffffffffffff", "sign-in": "../", "link": "../link",
 	}
 }

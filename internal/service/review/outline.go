@@ -110,6 +110,11 @@ func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundar
 	}
 	o.Update, o.Run, o.FileCount, o.Effects = in.Update, in.Task, len(files), effectsOf(in, r.Findings)
 	if in.Files != nil {
+		for _, file := range files {
+			if strings.HasPrefix(file.Path, "(yours)/") { // shown beside the change, and no part of it
+				o.FileCount--
+			}
+		}
 		o.Conflicts = in.Files.Conflicts
 	}
 	if preview.Text != "" {

@@ -38,6 +38,7 @@ var templates = lazily[*template.Template]{make: func() *template.Template {
 		"lines":    func(s string) []string { return strings.Split(strings.ReplaceAll(s, "\r\n", "\n"), "\n") },
 		"oneLine":  func(s string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(s), " ")) },
 		"reason":   display.Reason,
+		"along":    display.WaitsForOthers,
 		"note":     display.Note,
 		"age":      display.Age,
 		"clock":    func(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") },

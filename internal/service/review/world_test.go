@@ -44,17 +44,14 @@ func (w *world) must(err error) {
 }
 
 // newWorld's pages are the local person's, or else a service's.
-func newWorld(t testing.TB, local bool) *world {
+func newWorld(t testing.TB, local bool) *world { return newWorldAt(t, local, t.TempDir()) }
+
+func newWorldAt(t testing.TB, local bool, home string) *world {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	w := &world{TB: t, dir: t.TempDir()}
 	w.origin, w.work = testrepos.NewProject(t, w.dir)
-	var err error
-	w.b, err = boundary.Open(t.Context(), config.HomeAt(t.TempDir()))
-	w.must(err)
-	t.Cleanup(func() { w.b.Close() })
-	door := shadowremote.NewDoor(w.b)
-	w.b.Register(door, outbox.NewDoor(w.b))
+	w.b = w.open(home)
 	repo, err := server.NewRepo("lantern", w.origin.Dir, "", "")
 	w.must(err)
 	w.must(server.AddRepo(t.Context(), w.b.Store(), repo, "admin"))
@@ -69,12 +66,25 @@ func newWorld(t testing.TB, local bool) *world {
 	return w
 }
 
+func (w *world) open(home string) *boundary.Boundary {
+	b, err := boundary.Open(w.Context(), config.HomeAt(home))
+	w.must(err)
+	w.Cleanup(func() { b.Close() })
+	b.Register(shadowremote.NewDoor(b), outbox.NewDoor(b))
+	return b
+}
+
 // serve starts one more node.
 func (w *world) serve(site *Server) (url string, stop func() string) {
+	return w.serveAt(site, server.Endpoint{})
+}
+
+func (w *world) serveAt(site *Server, endpoint server.Endpoint) (url string, stop func() string) {
 	var log bytes.Buffer
-	service := server.New(w.b, shadowremote.DoorOf(w.b), slog.New(slog.NewTextHandler(&log, nil)))
+	service := server.New(site.b, shadowremote.DoorOf(site.b), slog.New(slog.NewTextHandler(&log, nil)))
 	service.Handle(Prefix, site)
-	listener, err := server.Endpoint{Address: "127.0.0.1:0"}.Listen()
+	endpoint.Address = "127.0.0.1:0"
+	listener, err := endpoint.Listen()
 	w.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
@@ -85,6 +95,9 @@ func (w *world) serve(site *Server) (url string, stop func() string) {
 		return log.String()
 	})
 	w.Cleanup(func() { stop() })
+	if endpoint.TLSCert != "" {
+		return "https://" + listener.Addr().String(), stop
+	}
 	return "http://" + listener.Addr().String(), stop
 }
 
