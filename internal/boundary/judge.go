@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
@@ -212,6 +213,9 @@ func (e *Ended) Error() string {
 	case ledger.Denied:
 		return fmt.Sprintf("%s is denied, and a denial cannot be approved; \"git escrow show %[1]s\" says what to change", r.Short())
 	case ledger.Stale:
+		if strings.Contains(r.Reason, "; ") { // it has its own advice
+			return fmt.Sprintf("%s is stale, so nothing landed: %s", r.Short(), r.Reason)
+		}
 		return fmt.Sprintf("%s is stale, so nothing landed: %s; have it proposed again", r.Short(), r.Reason)
 	}
 	return fmt.Sprintf("%s was already %s", r.Short(), r.State)

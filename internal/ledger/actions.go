@@ -31,6 +31,9 @@ type Filter struct {
 	NotTasks                              []string  // leaves out the actions of these
 	Before                                *Record   // only those that were proposed before this one
 	ApprovedSince                         time.Time // admitted after this, under a person's own pass
+	// Mentions lets Records pass over those that lack one of these words, in any letter case, in
+	// themselves and in their task. It only saves time: some that lack them may stay. It takes no Offset.
+	Mentions []string
 
 	Newest        bool // newest first, and not oldest first
 	Limit, Offset int
@@ -43,7 +46,11 @@ func (f Filter) where() *conditions {
 		for i, state := range f.States {
 			states[i] = string(state)
 		}
-		among(c, "state", states)
+		if f.Task != "" {
+			among(c, "state || ''", states) // or SQLite walks the index of states, and not the task's few
+		} else {
+			among(c, "state", states)
+		}
 	}
 	c.equal("digest", f.Digest)
 	c.equal("door", f.Door)
@@ -74,6 +81,9 @@ func (r reader) Records(ctx context.Context, f Filter) ([]*Record, error) {
 	tail := " ORDER BY first_entry"
 	if f.Newest {
 		tail += " DESC"
+	}
+	if words := plainWords(f.Mentions); len(words) > 0 {
+		return r.mentioning(ctx, words, f.Limit, where.String()+tail, where.args)
 	}
 	if f.Limit > 0 {
 		tail += fmt.Sprintf(" LIMIT %d OFFSET %d", f.Limit, f.Offset)

@@ -175,7 +175,7 @@ func Groups(items []Item) (groups []Group) {
 // passes the filter. It reads no further back than it must.
 func Newest(ctx context.Context, b *boundary.Boundary, f Filter, skip, n int) (groups []Group, err error) {
 	const tasksLeftOut = 200 // by the query; any more are passed over here
-	next, seen := ledger.Filter{States: f.States, Newest: true, Limit: n}, map[string]bool{}
+	next, seen := ledger.Filter{States: f.States, Mentions: []string{f.Repo, f.Agent, f.Rule, string(f.Kind)}, Newest: true, Limit: n}, map[string]bool{}
 	for found := 0; ; next.Limit = min(2*next.Limit, 2000) {
 		records, err := b.Ledger().Records(ctx, next)
 		if err != nil || len(records) == 0 {

@@ -70,6 +70,8 @@ func BenchmarkQueue(b *testing.B) {
 		return c
 	}
 	run := func(name, page string, small, large *client) {
+		small.get(page)
+		large.get(page) // the first look asks the remote what is stale
 		b.Run(name, func(b *testing.B) {
 			compare(b, func() reply { return small.get(page) }, func() reply { return large.get(page) })
 		})

@@ -196,7 +196,7 @@ func TestTheQueueFiltersAndMarksWhatIsStale(t *testing.T) {
 	w := newWorld(t, true)
 	address, _ := w.receiver(func(http.ResponseWriter, *http.Request) {})
 	moved := w.hold("moved", testrepos.Risky())
-	w.holdRequest(w.agentsWeb(), address+"/deploy", "text/plain", "x")
+	request := w.holdRequest(w.agentsWeb(), address+"/deploy", "text/plain", "x")
 	c := w.signIn()
 	for query, phrases := range map[string][]string{
 		"":                {"Push moved", "/deploy", "!on the real remote"},
@@ -207,6 +207,12 @@ func TestTheQueueFiltersAndMarksWhatIsStale(t *testing.T) {
 		"tab=denied":      {"Nothing here"},
 	} {
 		c.get("?"+query).want(http.StatusOK, phrases...)
+	}
+
+	// A word may be the task's alone, and may have signs that are stored escaped.
+	w.must(w.b.Store().UpdateTask(t.Context(), request.Task, func(t *ledger.Task) error { t.Checkout = "/src/R&D/Kiln"; return nil }))
+	for _, query := range []string{"repo=kiln&rule=http-write", "repo=r%26d"} {
+		c.get("?"+query).want(http.StatusOK, "!Push moved", "/deploy")
 	}
 
 	other := w.hold("other", widened())

@@ -93,6 +93,8 @@ func TestTwoNodesBehindNginx(t *testing.T) {
 	}
 	w.wantState(mixed, ledger.Stale)
 
+	b.open(public + Prefix + "?tab=all&repo=Origin.git")
+	b.see("Push whole")
 	b.click("[action=sign-out] button")
 	b.see("Sign in with")
 
