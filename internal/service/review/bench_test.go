@@ -79,6 +79,7 @@ func BenchmarkQueue(b *testing.B) {
 	run("no-tasks", "", withHeld(10, 0), withHeld(10_000, 0))
 	small, large := withHeld(10, 5), withHeld(10_000, 5)
 	run("tasks", "", small, large)
+	run("tasks-to-one-full-page", "", withHeld(5*groupsPerPage, 5), large)
 	run("filter", "?repo=project1", small, large)
 	run("filter-picks-nothing", "?rule=new-tag", small, large)
 }
