@@ -67,6 +67,9 @@ type Session struct {
 	CredentialFile string        // holds a token, or USER:TOKEN, for HTTP
 	SSHKey         string        // a private key file
 
+	// Share, unless it is nil, has room for the requests that the actor may have worked on at once.
+	Share chan struct{}
+
 	Lineage  Lineage   // may be nil
 	Progress io.Writer // hears of long work that the client cannot be told of; may be nil
 }
@@ -107,6 +110,9 @@ func (d *Door) Drain(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 }
+
+// Forget drops what the door knows of a task's lineage.
+func (d *Door) Forget(task string) { d.lineages.Delete(task) }
 
 // known returns the secret values that a task of this process has read.
 func (d *Door) known(task string) *secrets.Known {

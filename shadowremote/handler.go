@@ -39,15 +39,30 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "escrow: this address is a git remote; use it with git, over smart HTTP", http.StatusNotFound)
 		return
 	}
-	select {
-	case h.semaphore <- struct{}{}:
-	case <-r.Context().Done():
+	share := h.session.Share
+	if share == nil {
+		share = make(chan struct{}, 1)
+	}
+	if !enter(r, share) {
+		return
+	} else if !enter(r, h.semaphore) {
+		<-share
 		return
 	}
-	x := smarthttp.NewExchange(w, r, h.b.Settings().Serve.StallTimeout.Duration, func() { <-h.semaphore })
+	x := smarthttp.NewExchange(w, r, h.b.Settings().Serve.StallTimeout.Duration, func() { <-h.semaphore; <-share })
 	defer x.Free()
 	w.Header().Set("Content-Type", contentType)
 	serve(x)
+}
+
+// enter waits for room in a semaphore. It reports false if the client leaves first.
+func enter(r *http.Request, semaphore chan<- struct{}) bool {
+	select {
+	case semaphore <- struct{}{}:
+		return true
+	case <-r.Context().Done():
+		return false
+	}
 }
 
 func (h *handler) route(r *http.Request) (serve func(*smarthttp.Exchange), contentType string) {

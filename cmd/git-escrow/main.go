@@ -65,6 +65,7 @@ func commands() []*cli.Command {
 		doctorCommands(),
 		insideCommands(),
 		serveCommands(),
+		joinCommands(),
 		repoCommands(),
 		tokenCommands(),
 		gcCommands(),

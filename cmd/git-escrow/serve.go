@@ -23,8 +23,8 @@ import (
 func serveCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "serve",
-		Usage: "keep the shadow remotes running, for agents in containers or on other machines",
-		Description: "An agent uses http://AGENT:TOKEN@ADDRESS/NAME.git as its remote; see \"repo add\" and \"token add\".\n" +
+		Usage: "keep the shadow remotes and the outbox running, for agents in containers or on other machines",
+		Description: "An agent uses http://AGENT:TOKEN@ADDRESS/NAME.git as its remote, or the service as its proxy; see \"repo add\", \"token add\" and \"join\".\n" +
 			"SIGHUP reads the settings and the policy again. SIGINT and SIGTERM let work in flight finish.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:8418", Usage: "listen on `HOST:PORT`"},

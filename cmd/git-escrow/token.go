@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,14 +19,16 @@ import (
 func tokenCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "token",
-		Usage: "let agents use the shadow remotes of \"serve\"",
+		Usage: "let agents use \"serve\"",
 		Subcommands: []*cli.Command{{
 			Name:      "add",
 			Usage:     "print a new token, this once; only its hash is kept",
 			ArgsUsage: "AGENT",
 			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "repo", Usage: "the token opens the repository `NAME`"},
-				&cli.StringFlag{Name: "ttl", Usage: "the token expires after `DURATION`, such as 12h or 30d", DefaultText: "never"},
+				&cli.StringSliceFlag{Name: "repo", Usage: "the token opens the repository `NAME`, or all that match a glob such as 'team/*'"},
+				&cli.StringFlag{Name: "ttl", Value: "30d", Usage: "the token expires after `DURATION`, such as 12h, or never"},
+				&cli.BoolFlag{Name: "outbox", DisableDefaultText: true, Usage: "the agent may use the service as its proxy, and read what your [[credentials]] can"},
+				&cli.StringFlag{Name: "profile", Usage: "the agent is `NAME`, such as claude, and gets stand-ins for the service's model keys"},
 			},
 			Action: addToken,
 		}, {
@@ -42,18 +46,37 @@ func addToken(c *cli.Context) error {
 	if len(c.StringSlice("repo")) == 0 {
 		return usagef(c, "a token needs at least one --repo NAME")
 	}
-	ttl, err := ageFlag(c, "ttl")
-	if err != nil {
-		return err
+	access := server.Access{Agent: c.Args().First(), Repos: c.StringSlice("repo"), Outbox: c.Bool("outbox"), Profile: c.String("profile")}
+	if access.Profile != "" && !access.Outbox {
+		return usagef(c, "--profile needs --outbox")
+	}
+	ttl, ok := parseAge(c.String("ttl"))
+	if (!ok || ttl == 0) && !strings.EqualFold(c.String("ttl"), "never") {
+		return usagef(c, "--ttl needs a length of time such as 12h or 30d, or never, and not %q", c.String("ttl"))
 	}
 	b, err := open(c)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
-	secret, _, err := server.AddToken(c.Context, b.Store(), c.Args().First(), c.StringSlice("repo"), ttl, approvers.LocalPerson())
+	if access.Profile != "" {
+		if _, err := server.LoadProfile(b.Home(), access.Profile); err != nil {
+			return err
+		}
+	}
+	repos, err := server.Repos(c.Context, b.Store())
 	if err != nil {
 		return err
+	}
+	secret, token, err := server.AddToken(c.Context, b.Store(), access, ttl, approvers.LocalPerson())
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(repos, func(repo *server.Repo) bool { return token.Opens(repo.Name) }) {
+		say("no repository matches it yet; * stops at a slash, and ** does not")
+	}
+	if !c.IsSet("ttl") && isTerminal(os.Stderr) {
+		say("it expires in 30 days; --ttl sets another time")
 	}
 	_, err = fmt.Println(secret)
 	return err
@@ -94,7 +117,7 @@ func listTokens(c *cli.Context, b *boundary.Boundary) error {
 		return nil
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tAGENT\tREPOSITORIES\tEXPIRES")
+	fmt.Fprintln(table, "ID\tAGENT\tREPOSITORIES\tEXPIRES\tOUTBOX\tRUN")
 	for _, token := range tokens {
 		expires := token.ExpiresAt.Local().Format("2006-01-02 15:04")
 		if token.ExpiresAt.IsZero() {
@@ -102,7 +125,11 @@ func listTokens(c *cli.Context, b *boundary.Boundary) error {
 		} else if token.Expired(b.Ledger().Now()) {
 			expires = "expired"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", token.ID, token.Agent, strings.Join(token.Repos, ","), expires)
+		outbox := "no"
+		if token.Outbox {
+			outbox = strings.TrimSuffix("yes, as "+token.Profile, ", as ")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", token.ID, token.Agent, strings.Join(token.Repos, ","), expires, outbox, cmp.Or(token.Run, "-"))
 	}
 	return table.Flush()
 }

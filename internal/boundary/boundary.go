@@ -5,6 +5,8 @@ package boundary
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"fmt"
 	"sync/atomic"
 
@@ -131,6 +133,14 @@ func (b *Boundary) Approvers() *approvers.List {
 		return list
 	}
 	return list.With(b.keys, b.Ledger())
+}
+
+// Secret returns 32 bytes for one purpose. They are the same on every node that has
+// the same key, until that is rotated, and tell nothing of the key.
+func (b *Boundary) Secret(purpose string) []byte {
+	mac := hmac.New(sha256.New, b.keys.Current.PEM())
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
 }
 
 // chains returns a keeper of a repository's chains of attestations.

@@ -26,7 +26,7 @@ type Config struct {
 	Attestations Attestations `toml:"attestations" doc:"Where attestations go."`
 	Notices      Notices      `toml:"notices" doc:"Who hears when something is held or decided."`
 	Ledger       Ledger       `toml:"ledger" doc:"Where the record is kept."`
-	Serve        Serve        `toml:"serve" doc:"What the clients of a shadow remote can tie up."`
+	Serve        Serve        `toml:"serve" doc:"Who may join a service, and what its clients can tie up."`
 	Review       Review       `toml:"review" doc:"The review pages and the API of a service."`
 	Sandbox      Sandbox      `toml:"sandbox" doc:"What a task gets besides its checkout and your toolchains."`
 	Network      Network      `toml:"network" doc:"What a task may reach."`
@@ -72,6 +72,9 @@ func Load(home Home) (*Config, error) {
 	files := []*string{&c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile}
 	for i := range c.Protected {
 		files = append(files, &c.Protected[i].TokenFile, &c.Protected[i].WebhookSecretFile)
+	}
+	for i := range c.Serve.Identities {
+		files = append(files, &c.Serve.Identities[i].KeysFile)
 	}
 	for _, name := range files {
 		if *name == "" {

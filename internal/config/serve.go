@@ -2,21 +2,35 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"time"
 )
 
-// Serve bounds what clients of a shadow remote can tie up.
+// Serve says who may join a service, and bounds what its clients can tie up.
 type Serve struct {
 	MaxRequests  int      `toml:"max_requests" doc:"Requests that a shadow remote works on at once; each runs a few git processes. Others queue."`
 	StallTimeout Duration `toml:"stall_timeout" doc:"How long a client may send or read nothing in the middle of a request."`
+
+	AgentConnections int        `toml:"agent_connections" doc:"Proxy connections that one agent may have open at a node, and as many requests. More are refused."`
+	AgentRate        int        `toml:"agent_rate" doc:"Requests of one agent that a node starts in a second. Others wait."`
+	Wait             Duration   `toml:"wait" doc:"How long a held push or request of an agent's task keeps its client waiting for a person."`
+	Identities       []Identity `toml:"identities" doc:"The CI jobs and pods that may join a service with their identity token."`
 }
 
-var defaultServe = Serve{MaxRequests: 32, StallTimeout: Duration{2 * time.Minute}}
+var defaultServe = Serve{MaxRequests: 32, StallTimeout: Duration{2 * time.Minute}, AgentConnections: 512, AgentRate: 200}
 
 func (s Serve) check() error {
 	if s.MaxRequests <= 0 || s.StallTimeout.Duration <= 0 {
 		return errors.New("serve.max_requests and serve.stall_timeout must be more than 0")
+	}
+	if s.AgentConnections <= 0 || s.AgentRate <= 0 || s.Wait.Duration < 0 {
+		return errors.New("serve.agent_connections and serve.agent_rate must be more than 0, and serve.wait must not be less")
+	}
+	for _, identity := range s.Identities {
+		if err := identity.check(); err != nil {
+			return fmt.Errorf("in the [[serve.identities]] of %q, %w", identity.Agent, err)
+		}
 	}
 	return nil
 }

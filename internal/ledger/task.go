@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,10 +9,11 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/text"
 )
 
-// A Task is one run of a command, which may be resumed.
+// A Task is one run of a command, which may be resumed, or all that an agent does at a service with one token.
 type Task struct {
 	facts.Task
 	Checkout  text.Raw  `json:"checkout"`
@@ -24,12 +26,31 @@ type Task struct {
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	Status    *int      `json:"status,omitempty"` // what the command last ended with
+	// Served lists its repositories, if its agent works through a service. Checkout is then AgentPlace.
+	Served string `json:"served,omitempty"`
 }
+
+// AgentPlace takes the place of a checkout for an agent at a service: what people
+// trust or grant for a checkout holds for that agent's tasks.
+func AgentPlace(agent string) string { return "agent:" + agent }
 
 const taskBucket = "tasks"
 
 // SaveTask writes a task whole. Use UpdateTask once others may change it too.
 func (l *Store) SaveTask(ctx context.Context, t *Task) error { return l.Put(ctx, taskBucket, t.ID, t) }
+
+// SaveTask is Store.SaveTask as part of a transaction.
+func (tx *Edit) SaveTask(ctx context.Context, t *Task) error { return tx.Put(ctx, taskBucket, t.ID, t) }
+
+// NotePrompt keeps what a task's agent was first asked, for people to read in the queue.
+func (l *Store) NotePrompt(ctx context.Context, id, prompt string) error {
+	const longest = 1000
+	prompt = secrets.Redact(prompt)
+	return l.UpdateTask(ctx, id, func(t *Task) error {
+		t.Prompt = cmp.Or(t.Prompt, strings.ToValidUTF8(prompt[:min(len(prompt), longest)], ""))
+		return nil
+	})
+}
 
 // UpdateTask changes a task in one transaction.
 func (l *Store) UpdateTask(ctx context.Context, id string, change func(*Task) error) error {

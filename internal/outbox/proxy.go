@@ -50,6 +50,8 @@ type Session struct {
 	Models []string
 	// Prompted, if set, hears what the agent was first asked.
 	Prompted func(ctx context.Context, prompt string)
+	// Service is set if the agent is in no sandbox of escrow's, and comes through a service.
+	Service *Service
 }
 
 // A Proxy serves one session.
@@ -121,7 +123,7 @@ func (d *Door) Proxy(session Session) (*Proxy, error) {
 			return nil, err
 		}
 	}
-	if p.authority, err = proxy.NewAuthority(session.Task); err != nil {
+	if p.authority, err = d.authorityOf(session); err != nil {
 		return nil, fmt.Errorf("cannot make the task's certificate authority: %w", err)
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
@@ -224,13 +226,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	defer p.busy.Done()
 	conn := r.Context().Value(connKey{}).(*proxy.Conn)
 	var received *request
-	err := conn.CheckFraming(r)
+	done, err := p.admit(r, conn)
+	if err == nil {
+		defer done()
+		err = conn.CheckFraming(r)
+	}
 	switch {
 	case err != nil:
 	case r.Method == http.MethodConnect && conn.Through == nil && r.ProtoMajor == 1:
 		err = p.connect(w, r, conn)
 	default:
-		if received, err = p.receive(r, conn.Through); err == nil {
+		if received, err = p.receive(r, conn.Through); err == nil && !p.serveShadow(w, r, received) {
 			err = p.exchange(w, r, received)
 		}
 	}

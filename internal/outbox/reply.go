@@ -67,7 +67,7 @@ func cleanReply(reply *http.Response, c *credential) (http.Header, io.Reader, er
 }
 
 // A keptReply is the answer to a staged request. It may hold a new secret, so
-// it is kept in files that only the user can read, and not in the ledger.
+// it is kept in files that only the user can read, or sealed if other nodes need it.
 type keptReply struct {
 	Version int         `json:"version"`
 	Status  int         `json:"status"`
@@ -122,6 +122,13 @@ func (d *Door) keepBody(id string, body io.Reader) error {
 
 // openReply returns the reply to an action and its body, or nil if none is kept.
 func (d *Door) openReply(id string) (*keptReply, io.ReadCloser, error) {
+	if kept, body, err := d.openSharedReply(id); kept != nil || err != nil {
+		return kept, body, err
+	}
+	return d.openOwnReply(id)
+}
+
+func (d *Door) openOwnReply(id string) (*keptReply, io.ReadCloser, error) {
 	encoded, err := os.ReadFile(d.replyFile(id, "json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
@@ -143,6 +150,10 @@ func (d *Door) openReply(id string) (*keptReply, io.ReadCloser, error) {
 }
 
 func (d *Door) dropReply(id string) error {
+	return errors.Join(d.dropOwnReply(id), d.dropSharedReply(id))
+}
+
+func (d *Door) dropOwnReply(id string) error {
 	for _, part := range []string{"json", "body"} {
 		if err := os.Remove(d.replyFile(id, part)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -102,7 +102,9 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, to *relay) er
 		return state.outcome()
 	}
 	defer reply.Body.Close()
-	_ = d.keepReply(record.ID, reply, c)
+	if d.keepReply(record.ID, reply, c) == nil && (to == nil || to.present.Err() != nil) {
+		_ = d.shareReply(context.WithoutCancel(ctx), record.ID) // or only this node has it
+	}
 	return state.outcome()
 }
 

@@ -24,14 +24,19 @@ type TaskInfo struct {
 	Branch    text.Raw  `json:"branch"`
 	Command   string    `json:"command"`
 	Prompt    string    `json:"prompt"`
-	Outcome   string    `json:"outcome"` // running, cut off, succeeded, ended, or how it failed
+	Outcome   string    `json:"outcome"` // running, at the service, cut off, succeeded, ended, or how it failed
 	StartedAt time.Time `json:"started_at"`
 }
 
 // Describe returns what a list says of a task.
 func Describe(b *boundary.Boundary, t *ledger.Task) *TaskInfo {
 	info := &TaskInfo{ID: t.ID, Checkout: t.Checkout, Branch: t.Branch, Command: t.Command, Prompt: t.Prompt, StartedAt: t.StartedAt}
+	if t.Served != "" {
+		info.Checkout = text.Raw(t.Served)
+	}
 	switch {
+	case t.EndedAt.IsZero() && t.Served != "":
+		info.Outcome = "at the service"
 	case t.EndedAt.IsZero() && filelock.IsHeld(b.Home().TaskLock(t.ID)):
 		info.Outcome = "running"
 	case t.EndedAt.IsZero():

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -16,7 +15,6 @@ import (
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/fsutil/filelock"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/sandbox"
@@ -57,13 +55,7 @@ func notesOf(records []*ledger.Record) (lines []string) {
 
 // notePrompt keeps what the task's agent was first asked, for people to read in the queue.
 func (r *run) notePrompt(ctx context.Context, prompt string) {
-	const longest = 1000
-	prompt = secrets.Redact(prompt)
-	// The task is no worse off without it.
-	_ = r.Boundary.Store().UpdateTask(ctx, r.task.ID, func(t *ledger.Task) error {
-		t.Prompt = cmp.Or(t.Prompt, strings.ToValidUTF8(prompt[:min(len(prompt), longest)], ""))
-		return nil
-	})
+	_ = r.Boundary.Store().NotePrompt(ctx, r.task.ID, prompt) // the task is no worse off without it
 }
 
 // markEnded records that the task will propose nothing more. There is no status if its command never ran.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"math"
 	"net/http"
 	"strconv"
@@ -82,6 +83,7 @@ type Meter struct {
 	mu       sync.Mutex
 	known    *knowledge
 	count    count
+	stored   count // what the ledger had when it was last read or written
 	unsaved  bits
 	reserved bits            // by reads that are being judged, and look-ups that have no answer yet
 	released chan struct{}   // closed and replaced whenever reserved shrinks
@@ -110,7 +112,7 @@ func Open(ctx context.Context, l *ledger.Store, task string, files Files) (*Mete
 	} else if m.count.Version > countVersion {
 		return nil, fmt.Errorf("a newer git-escrow ran task %s; upgrade to resume it", task)
 	}
-	if m.count.Ahead > 0 {
+	if m.stored = m.count.clone(); m.count.Ahead > 0 {
 		m.count.Told[""], m.count.Ahead = m.count.Told[""]+m.count.Ahead, 0
 	}
 	return m, nil
@@ -126,13 +128,34 @@ func (m *Meter) Close(ctx context.Context) error {
 	return m.save(ctx, 0)
 }
 
+func (c count) clone() count {
+	c.Told, c.Failed = maps.Clone(c.Told), maps.Clone(c.Failed)
+	return c
+}
+
+// save adds what was told since the last time to the ledger's count, to which
+// other nodes of a service add too, and goes on from the sum.
 func (m *Meter) save(ctx context.Context, ahead bits) error {
-	stored := m.count
-	stored.Ahead = ahead
-	if err := m.ledger.Put(context.WithoutCancel(ctx), countBucket, m.task, stored); err != nil {
+	ctx = context.WithoutCancel(ctx)
+	var sum count
+	err := m.ledger.Edit(ctx, func(tx *ledger.Edit) error {
+		sum = count{Told: map[string]bits{}, Failed: map[string]bits{}}
+		if _, err := tx.Get(ctx, countBucket, m.task, &sum); err != nil {
+			return err
+		}
+		for host, told := range m.count.Told {
+			sum.Told[host] += told - m.stored.Told[host]
+		}
+		for host, failed := range m.count.Failed {
+			sum.Failed[host] += failed - m.stored.Failed[host]
+		}
+		sum.Version, sum.Ahead = countVersion, ahead
+		return tx.Put(ctx, countBucket, m.task, sum)
+	})
+	if err != nil {
 		return fmt.Errorf("cannot record what the task's reads have told: %w", err)
 	}
-	m.count, m.unsaved = stored, 0
+	m.count, m.stored, m.unsaved = sum, sum.clone(), 0
 	return nil
 }
 

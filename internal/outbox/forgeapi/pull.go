@@ -64,6 +64,16 @@ func (remotes Remotes) At(place config.Place) Remotes {
 	})
 }
 
+// Named returns the name of the remote that git would reach over HTTP at a place, or "".
+func (remotes Remotes) Named(place config.Place) string {
+	for _, r := range remotes {
+		if place.Authority() == r.webHost() && strings.EqualFold(strings.TrimSuffix(strings.Trim(place.Path, "/"), ".git"), r.path) {
+			return r.name
+		}
+	}
+	return ""
+}
+
 // A pull is a pull request, as a call would make it or as the forge reports it.
 type pull struct {
 	repo   string // the path of the repository that it is in

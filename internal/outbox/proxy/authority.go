@@ -15,8 +15,8 @@ import (
 
 const mostLeaves = 1000
 
-// An Authority signs certificates for one run of one task. Its key is never
-// written anywhere, and only that run's sandbox trusts it.
+// An Authority signs certificates for one task. Its key is never written
+// anywhere, and only that task's sandbox or container trusts it.
 type Authority struct {
 	key         *ecdsa.PrivateKey
 	certificate *x509.Certificate
@@ -31,6 +31,20 @@ func NewAuthority(task string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
+	return authorityWith(task, key)
+}
+
+// SharedAuthority returns an authority that can stand in for any other with the same task and secret of 32 bytes.
+func SharedAuthority(task string, secret []byte) (*Authority, error) {
+	// Without its first bit, the number is below the order of the curve.
+	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), append([]byte{secret[0] & 0x7f}, secret[1:]...))
+	if err != nil {
+		return nil, err
+	}
+	return authorityWith(task, key)
+}
+
+func authorityWith(task string, key *ecdsa.PrivateKey) (*Authority, error) {
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "git-escrow task " + task},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),

@@ -55,7 +55,7 @@ func newWorldAt(t testing.TB, local bool, home string) *world {
 	repo, err := server.NewRepo("lantern", w.origin.Dir, "", "")
 	w.must(err)
 	w.must(server.AddRepo(t.Context(), w.b.Store(), repo, "admin"))
-	w.token, _, err = server.AddToken(t.Context(), w.b.Store(), "bot", []string{"lantern"}, 0, "admin")
+	w.token, _, err = server.AddToken(t.Context(), w.b.Store(), server.Access{Agent: "bot", Repos: []string{"lantern"}}, 0, "admin")
 	w.must(err)
 
 	if w.server = New(w.b, Options{}); local {

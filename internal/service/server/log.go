@@ -13,9 +13,10 @@ import (
 // A recorder notes what became of a request.
 type recorder struct {
 	http.ResponseWriter
-	status int
-	bytes  int64
-	agent  string
+	status  int
+	bytes   int64
+	agent   string
+	refusal string
 }
 
 func (r *recorder) WriteHeader(status int) {
@@ -50,8 +51,17 @@ func (s *Server) logged(next http.HandlerFunc) http.HandlerFunc {
 			level = slog.LevelWarn
 		case r.URL.Path == "/healthz", status == http.StatusUnauthorized && r.Header.Get("Authorization") == "":
 			return
+		case isForProxy(r) && (seen.status == 0 || r.Header.Get("Proxy-Authorization") == ""): // the ledger has what the outbox does
+			return
 		}
-		s.log.Log(r.Context(), level, "request", "method", r.Method, "path", secrets.Redact(r.URL.Path), "status", status,
+		log, path := s.log, secrets.Redact(r.URL.Path)
+		if isForProxy(r) {
+			path = secrets.Redact(r.Host)
+		}
+		if seen.refusal != "" { // few clients show why a proxy refused them
+			log = log.With("refusal", seen.refusal)
+		}
+		log.Log(r.Context(), level, "request", "method", r.Method, "path", path, "status", status,
 			"agent", seen.agent, "from", r.RemoteAddr, "bytes", seen.bytes, "ms", time.Since(started).Milliseconds())
 	}
 }

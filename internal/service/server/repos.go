@@ -22,6 +22,7 @@ import (
 const (
 	repoBucket  = "repos"
 	tokenBucket = "tokens"
+	endedBucket = "revoked-runs"
 	version     = 1
 )
 
@@ -114,8 +115,8 @@ func Repos(ctx context.Context, l *ledger.Store) ([]*Repo, error) {
 	return ledger.List[Repo](ctx, &l.View, repoBucket)
 }
 
-// RemoveRepo stops serving a repository. Tokens lose it first, so that they do not
-// open whatever gets the name next. Its held pushes stay, and can be approved.
+// RemoveRepo stops serving a repository. Tokens that name it lose it first, so that
+// they do not open whatever gets the name next. Its held pushes stay, and can be approved.
 func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 	repo, err := needRepo(ctx, l, name)
 	if err != nil {
@@ -127,7 +128,7 @@ func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 	}
 	return l.Edit(ctx, func(tx *ledger.Edit) error {
 		for _, listed := range tokens {
-			if err := dropScope(ctx, tx, listed.Hash, repo.Name); err != nil {
+			if err := dropScope(ctx, tx, listed.Hash, repo.Name, l.Now()); err != nil {
 				return err
 			}
 		}
@@ -138,13 +139,13 @@ func RemoveRepo(ctx context.Context, l *ledger.Store, name, by string) error {
 	})
 }
 
-func dropScope(ctx context.Context, tx *ledger.Edit, hash, repo string) error {
+func dropScope(ctx context.Context, tx *ledger.Edit, hash, repo string, now time.Time) error {
 	var token Token
-	if found, err := tx.Get(ctx, tokenBucket, hash, &token); err != nil || !found || !slices.Contains(token.Repos, repo) {
+	if found, err := tx.Get(ctx, tokenBucket, hash, &token); err != nil || !found || token.Identity != "" || !slices.Contains(token.Repos, repo) {
 		return err
 	}
 	if token.Repos = slices.DeleteFunc(token.Repos, func(name string) bool { return name == repo }); len(token.Repos) == 0 {
-		return tx.Delete(ctx, tokenBucket, hash)
+		return token.end(ctx, tx, now)
 	}
 	return tx.Put(ctx, tokenBucket, hash, token)
 }

@@ -1,5 +1,5 @@
-// Package server is escrow kept running: shadow remotes behind tokens, for agents
-// in containers and on other machines, and whatever else is mounted on it.
+// Package server is escrow kept running: shadow remotes and the outbox behind tokens, for
+// agents in containers and on other machines, and whatever else is mounted on it.
 package server
 
 import (
@@ -9,10 +9,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
+	"example.com/git-escrow/internal/outbox"
+	"example.com/git-escrow/internal/service/identity"
 	"example.com/git-escrow/shadowremote"
 )
 
@@ -27,11 +30,29 @@ type Server struct {
 	log   *slog.Logger
 	mux   *http.ServeMux
 	jobs  []func(context.Context)
+
+	requests   *outbox.Door
+	identities identity.Verifier
+	// A token that was good last time is checked at once. Others take turns, so that bad ones cannot crowd the ledger.
+	proven   sync.Map // by hash
+	unproven gate
+	joining  gate     // the same for identity tokens
+	shares   sync.Map // agent → *share
+
+	mu       sync.Mutex
+	tasks    map[string]*task // by the hash of their token
+	stopping bool
 }
 
-// New returns a server with the shadow remotes, /healthz, /readyz and /metrics.
+// New returns a server with the shadow remotes, the outbox, /join, /healthz, /readyz and /metrics.
 func New(b *boundary.Boundary, door *shadowremote.Door, log *slog.Logger) *Server {
-	s := &Server{b: b, door: door, rules: boundary.NewReloader(b, log), log: log, mux: http.NewServeMux()}
+	s := &Server{
+		b: b, door: door, rules: boundary.NewReloader(b, log), log: log, mux: http.NewServeMux(),
+		requests: outbox.NewDoor(b), unproven: make(gate, 4), joining: make(gate, 16), tasks: map[string]*task{},
+	}
+	s.mux.HandleFunc("POST "+joinPath, s.serveJoin)
+	s.Every("tasks", 5*time.Second, s.tendTasks)
+	s.Every("tokens", time.Minute, func(ctx context.Context) error { return endExpired(ctx, b.Store()) })
 	b.Watch(s.logAction)
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	s.mountOperations()
@@ -74,9 +95,14 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // the shadow remote moves this deadline on as a body comes in
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.b.Settings().Serve.StallTimeout.Duration))
 	}
-	if name, ok := repoOf(r.URL.Path); ok {
-		s.serveGit(w, r, name)
-	} else {
+	switch repo, isGit := outbox.RepositoryOf(r.URL.Path); {
+	case isForProxy(r):
+		if err := s.serveProxy(w, r); err != nil {
+			s.refuse(w, r, err)
+		}
+	case isGit:
+		s.asAgent(w, r, func(token *Token) error { return s.serveGit(w, r, token, RepoKey(strings.TrimPrefix(repo, "/"))) })
+	default:
 		s.mux.ServeHTTP(w, r)
 	}
 }
@@ -94,7 +120,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	web := &http.Server{
 		Handler:           s.logged(s.route),
-		ReadHeaderTimeout: 30 * time.Second,
+		ReadHeaderTimeout: min(30*time.Second, s.b.Settings().Serve.StallTimeout.Duration),
 		IdleTimeout:       10 * time.Minute, // git may pack for long between two requests
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
@@ -111,7 +137,19 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer giveUp()
 	drained := make(chan error, 1)
 	go func() { drained <- s.door.Drain(last) }()
-	if err := errors.Join(web.Shutdown(last), <-drained); err != nil {
+	closed := make(chan error, 1)
+	go func() { closed <- s.closeTasks(last) }()
+	late := time.After(grace + 2*time.Second) // the tasks' last reads are logged after the grace
+	err := errors.Join(web.Shutdown(last), <-drained)
+	select {
+	case failed := <-closed:
+		if failed != nil {
+			s.log.Error("cannot close a task", "error", failed)
+		}
+	case <-late:
+		err = context.DeadlineExceeded
+	}
+	if err != nil {
 		s.log.Warn("stopped with requests in flight")
 		return web.Close()
 	}

@@ -74,7 +74,7 @@ func (s *service) add(name string) {
 }
 
 func (s *service) token(agent string, ttl time.Duration, repos ...string) string {
-	secret, _, err := AddToken(s.Context(), s.b.Store(), agent, repos, ttl, "admin")
+	secret, _, err := AddToken(s.Context(), s.b.Store(), Access{Agent: agent, Repos: repos}, ttl, "admin")
 	check(s.T, err)
 	return secret
 }

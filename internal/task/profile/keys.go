@@ -37,6 +37,16 @@ func findKeys(p *Profile) (*keys, error) {
 		func(name, _, shown string) { k.env = toolenv.Override(k.env, name+"="+shown) })
 }
 
+// Elsewhere returns how an agent on another machine reaches its models with the keys
+// in this process's variables, and the variables that it needs for that. No file is read.
+func (p *Profile) Elsewhere(modelHosts config.Places) (model.Access, []string, error) {
+	k, err := findKeys(p)
+	access := k.access(modelHosts)
+	access.Context = p.Context
+	inHome := func(entry string) bool { return strings.Contains(entry, "=~/") }
+	return access, append(slices.DeleteFunc(slices.Clone(p.Set), inHome), k.env...), err
+}
+
 // fromVariables reads the providers' variables, and says what to show for each.
 func (k *keys) fromVariables(get func(string) string, source func(string) standin.Source, show func(name, real, shown string)) (err error) {
 	for _, provider := range k.profile.Uses {
