@@ -176,7 +176,7 @@ func Listening(address string) func() bool {
 // versionArgs holds the programs that do not answer --version. Those with no
 // argument here would start work, or may use the network, so they are not tried.
 var versionArgs = map[string]string{
-	"cosign": "version", "go": "version", "nginx": "-v", "opa": "version", "ssh": "-V", "tmux": "-V",
+	"cosign": "version", "go": "version", "ip": "-V", "nginx": "-v", "opa": "version", "ssh": "-V", "tmux": "-V",
 	"claude": "", "codex": "", "gemini": "", "gitolite": "", "husky": "", "opencode": "", "sshd": "",
 }
 

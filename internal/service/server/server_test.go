@@ -27,6 +27,7 @@ import (
 type service struct {
 	*testing.T
 	b            *boundary.Boundary
+	server       *Server
 	origin, work *testrepos.Repo
 	address      string
 	stop         func() string // returns the log
@@ -34,20 +35,22 @@ type service struct {
 
 var check = testrepos.Must
 
-func start(t *testing.T, endpoint Endpoint, mount func(*Server)) *service {
+func start(t *testing.T, endpoint Endpoint, mount func(*Server), settings ...string) *service {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	s := &service{T: t}
 	s.origin, s.work = testrepos.NewProject(t, t.TempDir())
-	var err error
-	s.b, err = boundary.Open(t.Context(), config.HomeAt(t.TempDir()))
+	home := config.HomeAt(t.TempDir())
+	err := os.WriteFile(home.File(), []byte(strings.Join(settings, "\n")), 0o600)
+	check(t, err)
+	s.b, err = boundary.Open(t.Context(), home)
 	check(t, err)
 	t.Cleanup(func() { s.b.Close() })
 	s.add("team/lantern")
 
 	var log bytes.Buffer
 	server := New(s.b, shadowremote.DoorOf(s.b), slog.New(slog.NewJSONHandler(&log, nil)))
-	if mount != nil {
+	if s.server = server; mount != nil {
 		mount(server)
 	}
 	endpoint.Address = testrepos.FreeAddress(t) // nothing else answers there once it has stopped
