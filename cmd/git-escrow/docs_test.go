@@ -85,7 +85,7 @@ func TestDocsLinksAndSettingsAreGood(t *testing.T) {
 
 // testedElsewhere matches commands that keep running, or need a service that the
 // page does not set up. Each has a test of its own, and its flags are checked above.
-var testedElsewhere = regexp.MustCompile(`escrow (serve|review|watch|demo|manual --install|credential add api|ledger restore|import)|--server|--allow-destination|--remember|revoke pass|--except|escrow approve$|escrow protect`)
+var testedElsewhere = regexp.MustCompile(`escrow (serve|join|review|watch|demo|manual --install|credential add api|ledger restore|import)|--server|--allow-destination|--remember|revoke pass|--except|escrow approve$|escrow protect`)
 
 // TestDocsCommandsWork runs each command that the docs show, in a project that has a held push.
 func TestDocsCommandsWork(t *testing.T) {

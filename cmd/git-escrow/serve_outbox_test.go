@@ -102,13 +102,14 @@ func (w *fleetWorld) agent(script string, env ...string) string {
 }
 
 func TestAnAgentWhoseOnlyRouteIsTheService(t *testing.T) {
-	w := newFleetWorld(t, "[[mcp]]\nurl = 'https://tracker.test/mcp'\n", "gh")
+	w := newFleetWorld(t, "[[mcp]]\nurl = 'https://tracker.test/mcp'\n", "gh", "node")
 	key, closed := "sk-ant-"+rand.Text()+rand.Text(), atomic.Int32{}
 	w.env = append(w.env, "ANTHROPIC_API_KEY="+key)
 	w.mux.HandleFunc("POST api.anthropic.com/v1/messages", func(rw http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(rw, "the key is real: %v\n", r.Header.Get("X-Api-Key") == key)
 	})
 	w.reply("POST hooks.test/deploy", "deployed\n")
+	w.reply("GET docs.test/", "a page for Node")
 	tracker := sdk.NewServer(&sdk.Implementation{Name: "tracker", Version: "1"}, nil)
 	for _, name := range []string{"find_issue", "close_issue"} {
 		tool := &sdk.Tool{Name: name, InputSchema: map[string]any{"type": "object"}, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: name == "find_issue"}}
@@ -132,13 +133,14 @@ func TestAnAgentWhoseOnlyRouteIsTheService(t *testing.T) {
 		`+pushTopic+`gh pr create --fill
 		git tag v2; git push origin v2 || true
 		curl -sS https://api.anthropic.com/v1/messages -H "X-Api-Key: $ANTHROPIC_API_KEY" -d '{"tools": [{"name": "bash"}], "messages": [{"role": "user", "content": "Extend the README"}]}'
+		node -e 'fetch("https://docs.test/").then(r => r.text()).then(console.log)'
 		for tool in find_issue close_issue; do
 			curl -sS https://tracker.test/mcp -H 'Accept: application/json, text/event-stream' -H 'Content-Type: application/json' \
 				-d '{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "'$tool'", "arguments": {}}}'
 		done
 		`+deploy, "ESCROW_TOKEN="+token, "ESCROW_SERVICE=http://"+serviceInside)
 	w.wantAll(said, "interfaces: 1\n", "https://github.test/acme/origin/pull/1\n", "v2 (held for approval as", "the key is real: true",
-		"find_issue ran", "the tool close_issue of the MCP server tracker.test is not marked read-only")
+		"a page for Node", "find_issue ran", "the tool close_issue of the MCP server tracker.test is not marked read-only")
 	if w.wantCalls("POST hooks.test"); strings.Contains(said, key) || closed.Load() != 0 || w.origin.Git("tag") != "" {
 		t.Errorf("the agent saw the key, or something landed unasked:\n%s", said)
 	}
@@ -154,10 +156,16 @@ func TestAnAgentWhoseOnlyRouteIsTheService(t *testing.T) {
 		t.Error("what was approved has not landed once")
 	}
 
+	const note = ". ./setup; curl -sS https://hooks.test/deploy -d "
+	w.agent(note + "first")
+	w.exits(exitDone, "git-escrow", "approve", "--yes", "--remember", "checkout", w.theOnly("request", "held").ID)
+	w.wantAll(w.agent(note+"second"), "deployed")
+	stranger := strings.TrimSpace(w.exits(exitDone, "git-escrow", "token", "add", "stranger", "--repo", "acme/*", "--outbox", "--ttl", "never"))
+	w.wantAll(w.agent("git escrow join http://"+serviceInside+" > setup; "+note+"third", "ESCROW_TOKEN="+stranger), "held as")
+
 	var tokens []struct {
 		Expires time.Time `json:"expires_at"`
 	}
-	w.exits(exitDone, "git-escrow", "token", "add", "lasting", "--repo", "acme/origin", "--ttl", "never")
 	must(t, json.Unmarshal([]byte(w.exits(exitDone, "git-escrow", "token", "list", "--json")), &tokens))
 	if len(tokens) != 2 || time.Until(tokens[0].Expires).Round(24*time.Hour) != 30*24*time.Hour || !tokens[1].Expires.IsZero() {
 		t.Errorf("the tokens expire at %v", tokens)

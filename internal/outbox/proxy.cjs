@@ -6,7 +6,11 @@
 
 const net = require("net");
 const tls = require("tls");
-const proxy = /^http:\/\/([^:]+):(\d+)$/.exec(process.env.ESCROW_PROXY || "");
+const proxy = /^http:\/\/(?:([^@]+)@)?\[?(.+?)\]?(?::(\d+))?$/.exec(process.env.ESCROW_PROXY || "");
+const [, login, proxyHost, proxyPort = "80"] = proxy || [];
+// In a container, the service and the containers beside it are reached directly.
+const direct = login ? (process.env.NO_PROXY || "").split(",").map((host) => host.trim()) : [];
+const authorization = login ? `Proxy-Authorization: Basic ${Buffer.from(login).toString("base64")}\r\n` : "";
 
 /** @typedef {import("tls").ConnectionOptions & { signal?: AbortSignal }} Options */
 
@@ -15,7 +19,7 @@ const proxy = /^http:\/\/([^:]+):(\d+)$/.exec(process.env.ESCROW_PROXY || "");
  * @returns {string | undefined} "host:port", for a connection that leaves the sandbox
  */
 function outside({ host, port, path, socket }) {
-  if (!host || !port || path || socket) return undefined;
+  if (!host || !port || path || socket || direct.includes(host)) return undefined;
   if (/^(localhost|127\.\d+\.\d+\.\d+|::1?|0\.0\.0\.0)$/i.test(host) || host === require("os").hostname()) return undefined;
   return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
@@ -49,8 +53,8 @@ if (proxy) {
    * @returns {import("net").Socket}
    */
   const open = (socket, target, options, listener) => {
-    connect.call(socket, { host: proxy[1], port: Number(proxy[2]), signal: options.signal }, listener);
-    socket.write(`CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\nEscrow-Quiet: 1\r\n\r\n`);
+    connect.call(socket, { host: proxyHost, port: Number(proxyPort), signal: options.signal }, listener);
+    socket.write(`CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\n${authorization}Escrow-Quiet: 1\r\n\r\n`);
     return socket;
   };
 

@@ -72,7 +72,7 @@ func (p *Proxy) EnvElsewhere(at *url.URL, dir string) []string {
 	var env []string
 	for _, entry := range slices.Concat(p.Env(at.Host, dir), p.mirrors.Variables) {
 		switch name, value, _ := strings.Cut(entry, "="); {
-		case name == "NODE_OPTIONS": // its file can neither log in nor speak TLS to a proxy
+		case name == "NODE_OPTIONS" && at.Scheme == "https": // its file speaks no TLS to a proxy
 			env = append(env, "NODE_USE_ENV_PROXY=1")
 		case name == "GH_REPO": // the checkout's own remotes say that
 		case name == "GIT_SSL_CAINFO":

@@ -30,17 +30,19 @@ func script(at *url.URL, out *taskOutbox) string {
 	const folder = "/$escrow_dir"
 	files := out.Files()
 	line("escrow_dir=$(mktemp -d)")
-	for _, name := range []string{outbox.ExtraFile, outbox.BundleFile} {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		line(`printf %%s %s > "$escrow_dir/%s"`, text.ShellQuote(string(files[name])), name)
 	}
 	// The service's own certificate may need them.
 	line(`[ ! -r "${SSL_CERT_FILE:-}" ] || cat "$SSL_CERT_FILE" | tee -a "$escrow_dir/%s" >> "$escrow_dir/%s"`, outbox.ExtraFile, outbox.BundleFile)
 	for _, entry := range slices.Concat(out.EnvElsewhere(at, folder), out.env) {
 		name, value, _ := strings.Cut(entry, "=")
-		if file, isFile := strings.CutPrefix(value, folder); isFile {
-			line(`export %s="$escrow_dir"%s`, name, text.ShellQuote(file))
-		} else if isVariable(name) {
-			line("export %s=%s", name, text.ShellQuote(value))
+		value = strings.ReplaceAll(text.ShellQuote(value), folder, `'"$escrow_dir"'`)
+		if between, isList := map[string]string{"NODE_OPTIONS": " ", "NO_PROXY": ",", "no_proxy": ","}[name]; isList { // the container's own stay
+			value = fmt.Sprintf(`"${%[1]s:+$%[1]s%[2]s}"%[3]s`, name, between, value)
+		}
+		if isVariable(name) {
+			line("export %s=%s", name, value)
 		}
 	}
 	logins := out.Logins().Files
