@@ -37,7 +37,7 @@ func TestPushOptionsGoToTheRealRemote(t *testing.T) {
 	harmless(w.agent, "one")
 	w.refused("does not support push options", "topic", "-o", "ci.skip")
 	w.origin.Git("config", "receive.advertisePushOptions", "true")
-	w.hook("post-receive", `echo "got $GIT_PUOPTION_COUNT: $GIT_PUsmarthttp.OPTION_0"`)
+	w.hook("post-receive", `echo "got $GIT_PUSH_OPTION_COUNT: $GIT_PUSH_OPTION_0"`)
 	w.says(w.push("topic", "-o", "merge_request.title=Fix it", "-o", "escrow.wait=1s"), "got 1: merge_request.title=Fix it")
 	w.equal("the options on record", strings.Join(w.latest(ledger.Released).With, "|"), "merge_request.title=Fix it")
 }
