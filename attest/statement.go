@@ -37,6 +37,7 @@ type Predicate struct {
 
 	Actor    Actor    `json:"actor"`
 	Confined bool     `json:"confined"`
+	Sandbox  string   `json:"sandbox,omitempty"` // what confined the agent: "namespaces", "landlock" or "seatbelt"
 	Labels   []string `json:"labels"`
 
 	// Approvers are only the word of the key that signs the attestation.

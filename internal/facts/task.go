@@ -10,6 +10,7 @@ import (
 type Task struct {
 	ID       string   `json:"id" doc:"The task's id."`
 	Confined bool     `json:"confined" doc:"Whether the agent ran in the sandbox."`
+	Sandbox  string   `json:"sandbox,omitempty" doc:"What confined it: namespaces, landlock or seatbelt."`
 	Scope    Scope    `json:"scope" doc:"What the task is for."`
 	Labels   []string `json:"labels" doc:"The labels that the task has gained: secret, untrusted."`
 	Lineage  []Event  `json:"lineage" doc:"What gave it those labels, in order."`

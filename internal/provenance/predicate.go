@@ -19,7 +19,7 @@ func NewPredicate(repo text.Raw, in *facts.Input, findings []facts.Finding) *att
 		p.Ref, p.Old, p.New, p.Type = u.Ref, u.Old, u.New, u.Type
 	}
 	if in.Task != nil {
-		p.Confined, p.Labels = in.Task.Confined, in.Task.Labels
+		p.Confined, p.Sandbox, p.Labels = in.Task.Confined, in.Task.Sandbox, in.Task.Labels
 	}
 	for _, commit := range in.Commits {
 		p.Commits = append(p.Commits, commit.ID)

@@ -71,12 +71,19 @@ func (r *run) isLive() bool {
 	return r.InPlace || r.Attended && r.Box != nil && !r.Staged && !r.Review && !r.Atomic
 }
 
+func (r *run) sandboxName() string {
+	if r.Box == nil {
+		return ""
+	}
+	return r.Box.Name()
+}
+
 func (r *run) newTask(ctx context.Context) *ledger.Task {
 	head, _ := r.Checkout.Repo().Head(ctx) // it is only for people to read
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // it never fails
 	return &ledger.Task{
-		Task:     facts.Task{ID: hex.EncodeToString(id), Confined: r.Box != nil, Scope: r.Scope},
+		Task:     facts.Task{ID: hex.EncodeToString(id), Confined: r.Box != nil, Sandbox: r.sandboxName(), Scope: r.Scope},
 		Checkout: text.Raw(r.Checkout.Root), Command: filepath.Base(r.Args[0]), StartedAt: time.Now().UTC(),
 		Branch: text.Raw(strings.TrimPrefix(head, "refs/heads/")),
 		Atomic: r.Atomic, InPlace: r.isLive(), Review: r.Review,

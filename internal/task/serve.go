@@ -87,7 +87,7 @@ func (r *run) judge(request *http.Request) (any, error) {
 	if err := json.NewDecoder(request.Body).Decode(&q); err != nil {
 		return nil, errors.New("the question is not JSON of the right form; use \"git escrow check\"")
 	}
-	q.Input.Task = &facts.Task{ID: r.task.ID, Confined: r.task.Confined, Scope: r.task.Scope}
+	q.Input.Task = &facts.Task{ID: r.task.ID, Confined: r.task.Confined, Sandbox: r.task.Sandbox, Scope: r.task.Scope}
 	return r.Boundary.Judge(request.Context(), &q.Input, q.RepoPolicy)
 }
 

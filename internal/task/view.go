@@ -98,7 +98,7 @@ func (r *run) baseView(ctx context.Context) (view, error) {
 	}
 	home := userHome()
 	v := view{Spec: sandbox.System(userName(), home)}
-	v.Hide = r.hidden(home)
+	v.Hide, v.Key = r.hidden(home), r.Boundary.Home().KeyFile()
 	v.toolchains = slices.DeleteFunc(toolenv.Toolchains(home, r.Checkout.Root, r.program), func(m sandbox.Mount) bool {
 		real := resolved(m.Target)
 		return slices.ContainsFunc(v.Hide, func(hidden string) bool { return sandbox.Within(real, hidden) })

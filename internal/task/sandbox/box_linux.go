@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +25,9 @@ type Box struct {
 
 	asking sync.Mutex
 	wire   wire
+
+	ports  sync.Map     // those that Listen has opened
+	probed atomic.Int64 // the probe's port
 }
 
 // Start makes the namespaces, and does not wait for them: see [Box.Ready].
@@ -87,9 +92,21 @@ func (b *Box) launch(cmd *exec.Cmd) error {
 // Ready returns an [UnavailableError] if the namespaces cannot be used.
 func (b *Box) Ready() error { return b.ready() }
 
-// Build makes the root. It must be called once, before Open and Run.
+// Name returns the name of the back end.
+func (b *Box) Name() string { return Namespaces }
+
+// Build confines the box to spec, and proves it: a probe inside tries to read the key, to
+// write outside, and to reach a socket and a port that are opened for it. If any works,
+// the error is [ErrLeaks] and no command can run. Call it once, before Open and Run.
 func (b *Box) Build(spec Spec) error {
-	_, err := b.ask(request{Op: opBuild, Spec: spec})
+	p, done, err := newProbe(spec.Key, func(port int) bool { _, inside := b.ports.Load(port); return inside })
+	if err != nil {
+		return fmt.Errorf("cannot probe the sandbox: %w", err)
+	}
+	defer done()
+	b.probed.Store(int64(p.Port))
+	spec.Hide = append(slices.Clone(spec.Hide), p.Folder)
+	_, err = b.ask(request{Op: opBuild, Spec: spec, Probe: p})
 	return err
 }
 

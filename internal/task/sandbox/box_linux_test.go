@@ -12,8 +12,7 @@ import (
 	"testing"
 )
 
-// newBox returns a built sandbox that holds the system and more.
-func newBox(t *testing.T, more Spec) *Box {
+func startBox(t *testing.T) *Box {
 	t.Helper()
 	box, err := Start()
 	if err == nil {
@@ -23,7 +22,13 @@ func newBox(t *testing.T, more Spec) *Box {
 	if err != nil {
 		t.Skipf("this machine offers no sandbox: %v", err)
 	}
-	spec := System("dev", "/home/dev")
+	return box
+}
+
+// newBox returns a built sandbox that holds the system and more.
+func newBox(t *testing.T, more Spec) *Box {
+	t.Helper()
+	box, spec := startBox(t), System("dev", "/home/dev")
 	spec.Add(more)
 	if err := box.Build(spec); err != nil {
 		t.Fatal(err)

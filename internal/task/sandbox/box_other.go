@@ -22,6 +22,7 @@ type Box struct{}
 // Start returns an [UnavailableError].
 func Start() (*Box, error) { return nil, errNotLinux }
 
+func (*Box) Name() string                                { return "" }
 func (*Box) Ready() error                                { return errNotLinux }
 func (*Box) Build(Spec) error                            { return errNotLinux }
 func (*Box) Open(string) (*os.File, error)               { return nil, errNotLinux }

@@ -88,6 +88,9 @@ func (f *initProcess) do(r request, given []*os.File) (int, error) {
 		if err == nil {
 			err = confine()
 		}
+		if err == nil {
+			err = r.Probe.try()
+		}
 		f.confined = err == nil
 		return -1, err
 	case opSocket:

@@ -57,7 +57,12 @@ type Spec struct {
 	Files  []File
 	// Hide lists paths on the host that no mount of a folder above them may show.
 	Hide []string
+	// Key is a file on the host that the probe tries to read. See [Box.Build].
+	Key string
 }
+
+// Namespaces is the name of the back end that has mounts and a network of its own.
+const Namespaces = "namespaces"
 
 // A Command is a program to run inside. It is looked up on Env's PATH.
 type Command struct {

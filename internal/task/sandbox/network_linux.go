@@ -23,7 +23,11 @@ func (b *Box) Listen(address netip.AddrPort) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s in the sandbox: %w", address, err)
 	}
-	return net.FileListener(socket)
+	listener, err := net.FileListener(socket)
+	if err == nil {
+		b.ports.Store(listener.Addr().(*net.TCPAddr).Port, true)
+	}
+	return listener, err
 }
 
 // Dial connects to a loopback address inside.

@@ -27,7 +27,11 @@ type tap struct {
 // WatchRefusals has a function called for each refused connection, one at a time.
 // It must come before Build. Where the kernel has no raw sockets, it sees none.
 func (b *Box) WatchRefusals(refused func(port int)) *Refusals {
-	r := &Refusals{refused: refused}
+	r := &Refusals{refused: func(port int) {
+		if int64(port) != b.probed.Load() {
+			refused(port)
+		}
+	}}
 	for family, header := range map[int]uint32{unix.AF_INET: 20, unix.AF_INET6: 0} {
 		file, err := b.ask(request{Op: opTap, Family: family})
 		if err != nil {

@@ -88,6 +88,7 @@ func (s *Spec) Add(part Spec) {
 	s.Mounts = append(s.Mounts, part.Mounts...)
 	s.Files = append(s.Files, part.Files...)
 	s.Hide = append(s.Hide, part.Hide...)
+	s.Key = cmp.Or(s.Key, part.Key)
 }
 
 // InSystem reports whether [System] shows a path already.

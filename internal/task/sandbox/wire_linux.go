@@ -17,7 +17,7 @@ import (
 type operation int
 
 const (
-	opBuild      operation = iota // make the root from Spec, then give up all capabilities
+	opBuild      operation = iota // make the root from Spec, give up all capabilities, and try Probe
 	opSocket                      // answer with a TCP socket of Family
 	opTap                         // answer with a raw TCP socket of Family, which takes a capability
 	opOpen                        // answer with an O_PATH descriptor of Path
@@ -30,6 +30,7 @@ const (
 type request struct {
 	Op         operation
 	Spec       Spec
+	Probe      probe
 	Family     int
 	Path       string
 	Args, Env  []string
@@ -46,13 +47,14 @@ const (
 type answer struct {
 	Error string
 	Errno syscall.Errno
+	Leaks bool
 }
 
 func answerFor(err error) answer {
 	if err == nil {
 		return answer{}
 	}
-	a := answer{Error: err.Error()}
+	a := answer{Error: err.Error(), Leaks: errors.Is(err, ErrLeaks)}
 	errors.As(err, &a.Errno)
 	return a
 }
@@ -62,6 +64,8 @@ type innerError struct{ answer answer }
 
 func (e innerError) Error() string { return e.answer.Error }
 func (e innerError) Unwrap() error { return e.answer.Errno }
+
+func (e innerError) Is(target error) bool { return e.answer.Leaks && target == ErrLeaks }
 
 // A wire carries messages and descriptors between the two processes. Messages
 // are gob, since JSON would alter a path or an argument that is not UTF-8.

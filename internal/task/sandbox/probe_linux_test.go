@@ -1,0 +1,36 @@
+package sandbox
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestTheProbeNamesAllThatAnUnconfinedProcessCanDo(t *testing.T) {
+	p, done, err := newProbe("", func(int) bool { return false })
+	check(t, err)
+	err = p.try()
+	for _, want := range []string{"read escrow's key", "write outside", "reach a socket", "reach a port"} {
+		if !errors.Is(err, ErrLeaks) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q is missing from: %v", want, err)
+		}
+	}
+	done()
+	if _, err := os.Stat(p.Folder); err == nil {
+		t.Error("the probe's folder is left")
+	}
+}
+
+func TestASandboxThatShowsTheKeyRunsNothing(t *testing.T) {
+	state, box := folder(t, "key.pem"), startBox(t)
+	spec := System("dev", "/home/dev")
+	spec.Key, spec.Mounts = filepath.Join(state, "key.pem"), append(spec.Mounts, Mount{Target: state})
+	if err := box.Build(spec); !errors.Is(err, ErrLeaks) || !strings.HasSuffix(err.Error(), "could read escrow's key") {
+		t.Errorf("building gives %v", err)
+	}
+	if _, err := box.Run(t.Context(), shell("true")); err == nil {
+		t.Error("a command ran")
+	}
+}
