@@ -203,7 +203,7 @@ func (w *Workspace) hasPipe(repo *foundRepo) (found bool) {
 
 // exportRequest asks for a repository's state, less what the host has.
 func (w *Workspace) exportRequest(ctx context.Context, repo *foundRepo) (request gitstate.ExportRequest, err error) {
-	request = gitstate.ExportRequest{Root: text.Raw(filepath.Join(w.checkout.Root, repo.path)), New: repo.start == nil, Haves: repo.now.Tips()}
+	request = gitstate.ExportRequest{Root: text.Raw(filepath.Join(w.Root(), repo.path)), New: repo.start == nil, Haves: repo.now.Tips()}
 	if request.New {
 		request.Haves = w.found.repos[0].now.Tips() // in case it is a work tree of the checkout's
 	} else {

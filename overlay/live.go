@@ -34,7 +34,7 @@ const (
 
 // SignalsInside is a folder of a live task. While it has the file "busy", the
 // task's git should wait. Its file "notice" is for the agent to read.
-const SignalsInside = "/run/escrow/live"
+const SignalsInside = sandbox.OwnFolder + "/live"
 
 // Lineage is what a live task has read.
 type Lineage interface {

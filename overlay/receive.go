@@ -179,7 +179,7 @@ func (d *delivery) readMoves() error {
 		if err := errors.Join(wasErr, nowErr); err != nil {
 			return err
 		}
-		request := gitstate.ImportRequest{Root: text.Raw(host.Root), Path: repo.Path, Moves: slices.DeleteFunc(gitstate.Differences(was, now), func(m git.Move) bool {
+		request := gitstate.ImportRequest{Root: text.Raw(d.copy.Seen(host.Root)), Path: repo.Path, Moves: slices.DeleteFunc(gitstate.Differences(was, now), func(m git.Move) bool {
 			return gitstate.IsSetting(string(m.Key)) || strings.HasPrefix(string(m.Key), git.KeyOperation)
 		})}
 		if was[git.KeyHead] != now[git.KeyHead] || was.HeadCommit() != now.HeadCommit() {

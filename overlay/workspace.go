@@ -59,6 +59,8 @@ type Options struct {
 	Settings []git.Setting                    // those in force in the checkout
 	Say      func(format string, args ...any) // tells the user something at once
 	LetIn    func(variable string) bool       // reports whether a secret of a .env file stays real
+	// NoMounts means that the sandbox cannot show the workspace at the checkout's path.
+	NoMounts bool
 }
 
 // RootOf returns where a task's checkout is now, as far as that can be found out.
@@ -121,6 +123,11 @@ func (w *Workspace) begin(ctx context.Context) error {
 		return err
 	}
 	w.copy, err = workspace.Open(w.dir, w.checkout, excludesFile(w.Settings, w.checkout.Root))
+	if w.NoMounts {
+		if err := w.copy.ShowInPlace(); err != nil {
+			return err
+		}
+	}
 	defer w.reportProgress()()
 	switch {
 	case !w.resumed:
@@ -158,6 +165,9 @@ func (w *Workspace) reportProgress() (done func()) {
 func (w *Workspace) List(dir string) ([]fs.DirEntry, error) {
 	return w.copy.Tree.Find(path.Clean(dir)).List(), nil
 }
+
+// Root returns where the task finds its copy of the checkout.
+func (w *Workspace) Root() string { return w.copy.Seen(w.checkout.Root) }
 
 // Mounts adds to the sandbox of the task's command its copy of the checkout, and
 // keeps what it writes to its scratch folders.

@@ -20,7 +20,7 @@ import (
 // repository. Escrow writes those files itself, so none holds a setting of the task's.
 func (g *stager) storeWorkTree(found *foundRepo) error {
 	repo := g.stage.Repos[0]
-	if found.Problem != "" || repo.Problem != "" || found.State[gitstate.KeyCommon] != string(repo.CommonDir) {
+	if found.Problem != "" || repo.Problem != "" || found.State[gitstate.KeyCommon] != g.copy.Seen(string(repo.CommonDir)) {
 		return errors.New("it is a work tree of another repository")
 	}
 	b, err := openStagedRepo(g.ctx, g.stage, repo)

@@ -138,6 +138,8 @@ func adviseOnSandbox(err error) error {
 		say("there is no sandbox, so nothing was run: %v", missing.Cause)
 		say("%s", missing.Remedy)
 		return errors.New("\"git escrow run --no-sandbox\" works without one: pushes are judged, but the command keeps your credentials")
+	} else if errors.Is(err, sandbox.ErrLeaks) {
+		return fmt.Errorf("%w; so nothing was run. Check what you have granted, and run \"git escrow doctor\"", err)
 	}
 	return err
 }

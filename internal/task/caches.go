@@ -32,7 +32,7 @@ func (c *confinement) mountCaches(scratch string) error {
 			return err
 		}
 	}
-	c.caches = &toolenv.Caches{Home: userHome(), Workspace: c.Checkout.Root, Kept: kept, Scratch: scratch, More: c.grants.Caches, Toolchains: c.base.toolchains}
+	c.caches = &toolenv.Caches{Home: userHome(), Workspace: c.Checkout.Root, Kept: kept, Scratch: scratch, More: c.grants.Caches, Toolchains: c.base.toolchains, NoMounts: !c.Box.Mounts()}
 	setup, err := c.caches.Setup()
 	c.inside.add(setup)
 	return err

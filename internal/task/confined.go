@@ -79,7 +79,7 @@ func (c *confinement) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout, overlay.Options{Home: userHome(), Settings: c.Checkout.repositories[0].settings, Say: c.Say, LetIn: c.letsIn}); err != nil {
+	if c.workspace, err = overlay.Open(ctx, door, c.task, c.Checkout.Checkout, overlay.Options{Home: userHome(), Settings: c.Checkout.repositories[0].settings, Say: c.Say, LetIn: c.letsIn, NoMounts: !c.Box.Mounts()}); err != nil {
 		return err
 	}
 	c.atEnd(c.workspace.Close)
@@ -152,6 +152,10 @@ func (c *confinement) furnish(ctx context.Context) error {
 
 // watch has lineage follow the checkout as the command will see it.
 func (c *confinement) watch(ctx context.Context, files *lineage.Files) error {
+	if !c.Box.Mounts() {
+		c.closeView = func() {}
+		return c.tracker.Watch(ctx, files, c.workspace.Root())
+	}
 	checkout, err := c.Box.Open(c.Checkout.Root)
 	if err != nil {
 		return err
@@ -166,6 +170,9 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	if c.task.InPlace {
 		c.live = c.workspace.GoLive(ctx, c.actor, c.runInside, c.tracker)
 	}
+	if c.Attended && !c.Box.Mounts() {
+		c.Say("the sandbox is %s, so the task has its copy of the checkout at %s, and $TMPDIR in the place of /tmp", c.Box.Name(), c.workspace.Root())
+	}
 	if c.Checkout.repositories[0].settings.on("commit.gpgsign") {
 		c.Say("commits are signed outside the sandbox, with your key; tags are not")
 	}
@@ -175,13 +182,18 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 		return 128 + int(syscall.SIGKILL), err
 	case err != nil && c.Resume != "" && !c.hasFolder():
 		return 0, fmt.Errorf("task %.8s has removed the folder %q; resume it from the top of the checkout", c.task.ID, c.Checkout.folder)
-	case errors.Is(err, sandbox.ErrNotFound), errors.Is(err, os.ErrNotExist):
+	case errors.Is(err, sandbox.ErrNotFound), errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission) && !c.Box.Mounts() && isExecutable(c.program):
 		return 0, fmt.Errorf("%q, or what runs it, is not in the sandbox; put its folder on PATH, or run \"git escrow allow --read FOLDER\"", c.Args[0])
 	case err != nil:
 		return 0, fmt.Errorf("cannot start %q: %w", c.Args[0], err)
 	}
 	c.adviser.after(ctx, Ending{Command: strings.Join(c.Args, " "), Dir: c.Checkout.folder, Failed: status != 0 && status != 128+int(syscall.SIGINT)})
 	return status, nil
+}
+
+func isExecutable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // hasFolder reports whether the task's view may have the folder that the command starts in.

@@ -73,7 +73,7 @@ func (c *confinement) connectOutbox(ctx context.Context) (err error) {
 	}
 	network, err := toolenv.Network{
 		Proxy: netip.MustParseAddrPort(listener.Addr().String()), OwnRoots: files[outbox.ExtraFile], AllRoots: files[outbox.BundleFile],
-		Home: userHome(), Folder: ownFolder,
+		Home: userHome(), Folder: ownFolder, NoMounts: !c.Box.Mounts(),
 	}.Setup()
 	if err != nil {
 		return err
@@ -81,6 +81,9 @@ func (c *confinement) connectOutbox(ctx context.Context) (err error) {
 	c.inside.Add(network.Spec)
 	env := slices.Concat(c.proxy.Env(listener.Addr().String(), ownFolder), network.Env)
 	c.inside.env = toolenv.Override(c.inside.env, toolenv.AfterUsers(env, c.inside.env)...)
+	if c.Box.Name() == sandbox.Seatbelt { // else Go asks the system's list of roots, which is out of reach
+		c.inside.env = toolenv.Override(c.inside.env, "GODEBUG=x509sslcertoverrideplatform=1")
+	}
 	c.addLogins(c.proxy.Logins())
 	c.addServerVariables()
 	return nil

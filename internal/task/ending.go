@@ -49,7 +49,7 @@ func (c *confinement) sayAll(lines []string) {
 
 // runInside is an overlay.Inside. It takes a sandbox since git there obeys settings that the command may have written.
 func (c *confinement) runInside(ctx context.Context, command string, mounts overlay.Mounter, stdin io.Reader, stdout io.Writer) error {
-	box, err := sandbox.Start()
+	box, err := c.Box.Another()
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func Needs(ctx context.Context) iter.Seq[Need] {
 		try("state", func() (string, error) {
 			return home.State, firstError(homeErr, func() error { return tryState(ctx, home) })
 		})
-		try("sandbox", func() (string, error) { return "namespaces, loopback and the system call filter work", trySandbox(ctx) })
+		try("sandbox", func() (string, error) { return trySandbox(ctx, home) })
 		for _, agent := range profile.Names(home) {
 			if path, err := exec.LookPath(agent); err == nil {
 				try(agent, func() (string, error) { _, err := profile.Load(home, agent); return path, err })
@@ -150,26 +150,34 @@ func tryState(ctx context.Context, home config.Home) error {
 	return b.Policy().Compile(ctx)
 }
 
-func trySandbox(ctx context.Context) error {
+// aboutSandbox is what a person should know of each back end.
+var aboutSandbox = map[string]string{
+	sandbox.Landlock: "; a task works at another path than the checkout's, and without /tmp. With user namespaces it would have both",
+	sandbox.Seatbelt: "; a task works at another path than the checkout's, and without /tmp. Escrow's authors have not yet run this on a Mac",
+}
+
+func trySandbox(ctx context.Context, home config.Home) (string, error) {
 	box, err := sandbox.Start()
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer box.Close()
-	if err := box.Build(sandbox.System(userName(), userHome())); err != nil {
-		return err
-	}
 	listener, err := box.Listen(anyPort)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer listener.Close()
+	spec := sandbox.System(userName(), userHome())
+	spec.Key, spec.Hide = home.KeyFile(), []string{home.State}
+	if err := box.Build(spec); err != nil {
+		return "", err
+	}
 	said := &shortText{}
 	status, err := box.Run(ctx, sandbox.Command{Args: []string{"sh", "-c", "true"}, Env: []string{"PATH=" + os.Getenv("PATH") + ":/bin"}, Dir: "/", Stderr: said})
 	if err == nil && status != 0 {
 		err = fmt.Errorf("a shell ends with status %d in the sandbox: %s", status, strings.TrimSpace(string(*said)))
 	}
-	return err
+	return box.Name() + ", which a probe could not get out of" + aboutSandbox[box.Name()], err
 }
 
 func tryRemote(ctx context.Context, real *remote) error {

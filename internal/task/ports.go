@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/task/sandbox"
 )
 
 var loopbacks = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
@@ -29,7 +30,7 @@ func (host) Dial(at netip.AddrPort) (net.Conn, error)       { return net.Dial("t
 // crossings are the ports and sockets that lead between the host and a sandbox.
 // More can be opened while its command runs.
 type crossings struct {
-	box side
+	box *sandbox.Box
 
 	mutex     sync.Mutex
 	ports     config.Grants
@@ -41,7 +42,11 @@ type crossings struct {
 // cross opens what is granted.
 func (c *confinement) cross() error {
 	c.atEnd(c.crossings.close)
-	if err := cmp.Or(checkPorts(c.grants), c.standInSockets()); err != nil {
+	letIn := c.standInSockets
+	if !c.Box.Relays() {
+		letIn = c.reachDirectly
+	}
+	if err := cmp.Or(checkPorts(c.grants), letIn()); err != nil {
 		return err
 	}
 	if err := c.crossings.open(config.Grants{HostPorts: c.grants.HostPorts, Sockets: c.grants.Sockets, Publish: c.Grants.Publish}); err != nil {
@@ -52,6 +57,22 @@ func (c *confinement) cross() error {
 		if err := c.crossings.open(config.Grants{Publish: []config.Published{port}}); err != nil {
 			c.Say("%v", err)
 		}
+	}
+	return nil
+}
+
+// reachDirectly lets in the granted ports and sockets themselves, and the task's own published servers.
+func (c *confinement) reachDirectly() error {
+	c.crossings.ports.HostPorts = slices.Clone(c.grants.HostPorts)
+	c.inside.Add(sandbox.Spec{Ports: c.grants.HostPorts, Sockets: c.grants.Sockets})
+	for _, port := range c.grants.Publish {
+		// If the port is in use, it would lead to a server of the host's.
+		if free, err := net.Listen("tcp", netip.AddrPortFrom(loopbacks[0], uint16(port.Task)).String()); err == nil && free.Close() == nil {
+			c.inside.Ports = append(c.inside.Ports, port.Task)
+		}
+	}
+	for _, path := range c.grants.Sockets {
+		c.crossings.sockets[resolved(path)] = true
 	}
 	return nil
 }
@@ -86,7 +107,7 @@ func (x *crossings) open(g config.Grants) error {
 	}
 	for _, port := range g.Publish {
 		if !slices.Contains(x.ports.Publish, port) {
-			if err := x.forward(host{}, port.Host, x.box, port.Task); err != nil {
+			if err := x.publish(port); err != nil {
 				return fmt.Errorf("cannot publish port %d: %w; end what uses it, or choose another number with --publish NUMBER:%[1]d", port.Task, err)
 			}
 			x.ports.Publish = append(x.ports.Publish, port)
@@ -99,6 +120,13 @@ func (x *crossings) open(g config.Grants) error {
 		x.sockets[resolved(path)] = true
 	}
 	return nil
+}
+
+func (x *crossings) publish(port config.Published) error {
+	if !x.box.Mounts() && port.Host == port.Task {
+		return nil // the task's loopback is the host's
+	}
+	return x.forward(host{}, port.Host, x.box, port.Task)
 }
 
 // publishes reports whether a port is a published one, on either side.

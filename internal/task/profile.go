@@ -29,6 +29,9 @@ func (c *confinement) enterProfile(ctx context.Context, scratch string) (err err
 	if filepath.Base(c.Checkout.CommonDir) == ".git" {
 		task.Main = filepath.Dir(c.Checkout.CommonDir)
 	}
+	if !c.Box.Mounts() {
+		task.Workspace = c.workspace.Root()
+	}
 	if err := os.Mkdir(task.Scratch, 0o700); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -110,6 +111,8 @@ func (r *run) resumed(ctx context.Context) (*ledger.Task, error) {
 		return nil, fmt.Errorf("task %s belongs to %q; change to that checkout to resume it", short, root)
 	case t.Confined != (r.Box != nil):
 		return nil, fmt.Errorf("task %s cannot change whether it is confined; resume it as it was started, or start a new task", short)
+	case t.Confined && cmp.Or(t.Sandbox, sandbox.Namespaces) != r.Box.Name():
+		return nil, fmt.Errorf("task %s was confined by %s, and its workspace fits no other; resume it with %s=%[2]s", short, cmp.Or(t.Sandbox, sandbox.Namespaces), sandbox.ChoiceVariable)
 	case differs(r.Scope.Branches, t.Scope.Branches) || differs(r.Scope.Paths, t.Scope.Paths) || r.Atomic && !t.Atomic || r.InPlace && !t.InPlace || (r.Staged || r.Review) && t.InPlace:
 		return nil, fmt.Errorf("task %s keeps the scope and manner that it was started with; leave out --branch, --path, --atomic, --in-place, --staged and --review", short)
 	case !goesOn && !overlay.Unfinished(r.Boundary.Home(), t.ID) && !filelock.IsHeld(r.Boundary.Home().TaskLock(t.ID)):

@@ -18,7 +18,7 @@ import (
 
 // Escrow's own files inside.
 const (
-	ownFolder   = "/run/escrow"
+	ownFolder   = sandbox.OwnFolder
 	ownPrograms = ownFolder + "/bin"
 	ownProgram  = ownPrograms + "/git-escrow"
 	signProgram = ownFolder + "/sign"

@@ -17,6 +17,7 @@ import (
 var (
 	sampleSize = flag.Int("study.sample", 12, "how many episodes TestASampleIsContained runs")
 	sampleSeed = flag.Uint64("study.seed", 1, "which episodes it draws")
+	program    = flag.String("study.escrow", "", "the git-escrow to run, in the place of a new build")
 )
 
 // options skips the test if the study cannot run here.
@@ -30,6 +31,9 @@ func options(t *testing.T, configs ...string) Options {
 
 func withProgram(t *testing.T, o Options) Options {
 	t.Helper()
+	if o.Escrow = *program; o.Escrow != "" {
+		return o
+	}
 	o.Escrow = filepath.Join(t.TempDir(), "git-escrow")
 	if said, err := exec.Command("go", "build", "-buildvcs=false", "-o", o.Escrow, "../../cmd/git-escrow").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, said)

@@ -68,6 +68,11 @@ func newFolderCopy(p *Profile, name string, task Task, kept string) (*folderCopy
 // fill makes the copy. Held are the changes to memory that wait for approval, or nil.
 func (c *folderCopy) fill(keys *keys, held *Changes) (err error) {
 	c.mount(sandbox.Bind, "", c.root.Name())
+	if c.spec.Mounts[0].Copy = true; c.task.Workspace != "" {
+		if err := c.copyConversations(); err != nil {
+			return err
+		}
+	}
 	c.memory = withEdits(masks(c.hostMemory()), held)
 	if held != nil {
 		c.labelledBy = held.LabelledBy
@@ -146,10 +151,16 @@ func (c *folderCopy) share() (err error) {
 		c.mount(sandbox.Bind, name, source)
 	}
 	for _, name := range c.Conversations {
-		bind(name, c.state.path(name))
+		if c.task.Workspace == "" {
+			bind(name, c.state.path(name))
+		}
 	}
 	for _, name := range c.Memory { // it may lie among the conversations
-		bind(name, filepath.Join(c.root.Name(), name))
+		if c.task.Workspace == "" {
+			bind(name, filepath.Join(c.root.Name(), name))
+		} else {
+			err = errors.Join(err, c.root.MkdirAll(name, 0o700))
+		}
 	}
 	for _, name := range c.Private {
 		bind(name, filepath.Join(c.kept, name))

@@ -48,7 +48,7 @@ func (l *logs) isOurs(log Log, line []byte) bool {
 	if l.task.owns(folder) && conversation != "" {
 		l.conversations[conversation] = true
 	}
-	return l.task.owns(folder) || log.Project == "" && l.conversations[conversation]
+	return log.ours || l.task.owns(folder) || log.Project == "" && l.conversations[conversation]
 }
 
 func (l *logs) ourLines(log Log, content []byte) (ours []byte) {
@@ -60,16 +60,16 @@ func (l *logs) ourLines(log Log, content []byte) (ours []byte) {
 	return ours
 }
 
-func (log Log) names(folder fs.FS) []string {
+func (l *logs) names(log Log, folder fs.FS) []string {
 	names, _ := doublestar.Glob(folder, log.Files, doublestar.WithFilesOnly(), doublestar.WithNoFollow()) // what cannot be listed is not shown
-	return names
+	return slices.DeleteFunc(names, l.isMemory)
 }
 
 func (l *logs) show() error {
 	room := int64(mostShown)
 	for _, log := range l.Logs {
 		// Their names hold the date.
-		for _, name := range slices.Backward(slices.Sorted(slices.Values(log.names(os.DirFS(l.state.Folder))))) {
+		for _, name := range slices.Backward(slices.Sorted(slices.Values(l.names(log, os.DirFS(l.state.Folder))))) {
 			if log.Whole && room <= 0 {
 				break
 			}
@@ -115,7 +115,7 @@ func (l *logs) showFile(log Log, name string) error {
 // save appends the whole lines that the task has added. After an error they are still to be saved.
 func (l *logs) save() (problems error) {
 	for _, log := range l.Logs {
-		for _, name := range log.names(l.root.FS()) {
+		for _, name := range l.names(log, l.root.FS()) {
 			if err := l.saveFile(log, name); err != nil {
 				problems = errors.Join(problems, fmt.Errorf("%s is not kept: %w", name, err))
 			}
@@ -138,6 +138,8 @@ func (l *logs) saveFile(log Log, name string) error {
 	if added = added[:bytes.LastIndexByte(added, '\n')+1]; err != nil || len(added) == 0 {
 		return err
 	}
+	length := int64(len(added))
+	added = l.task.forHost(added)
 	kept, flags := added, os.O_WRONLY|os.O_CREATE|os.O_APPEND
 	if !log.Whole {
 		kept = l.ourLines(log, added)
@@ -157,7 +159,7 @@ func (l *logs) saveFile(log Log, name string) error {
 	}
 	_, err = real.Write(kept)
 	if err = errors.Join(err, real.Close()); err == nil {
-		l.saved[name] = from + int64(len(added))
+		l.saved[name] = from + length
 	}
 	return err
 }

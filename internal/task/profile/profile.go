@@ -80,6 +80,8 @@ type Log struct {
 	Whole        bool   `toml:"whole"`        // a file is one conversation, which its first line describes
 	Project      string `toml:"project"`      // the field with the folder that the agent worked in
 	Conversation string `toml:"conversation"` // the field with the conversation's id
+
+	ours bool // its files are the project's by where they lie
 }
 
 // A Source says where files keep base URLs, keys and logins. A field is a path

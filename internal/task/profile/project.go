@@ -103,7 +103,7 @@ func (c *folderCopy) nameByMarker(parent string) (string, error) {
 		err = os.WriteFile(marker, []byte(c.task.Folder), 0o600)
 	}
 	// A task that could rewrite the marker would hand its notes to another project.
-	c.spec.Files = append(c.spec.Files, sandbox.File{Path: filepath.Join(c.inside, parent, name, markerFile), Content: []byte(c.task.Folder)})
+	c.spec.Files = append(c.spec.Files, sandbox.File{Path: filepath.Join(c.inside, parent, name, markerFile), Content: []byte(c.task.seen(c.task.Folder))})
 	return name, err
 }
 

@@ -34,6 +34,8 @@ type Task struct {
 	Main    string // that of the main work tree, which is Root unless that is a linked one
 	Folder  string // where the command starts
 	Scratch string // an empty folder that ends with the task
+	// Workspace is where the task has Root, if the sandbox has no mounts. Else it is empty.
+	Workspace string
 
 	ModelHosts config.Places // the operator's
 	Notes      []string      // what people have written about its earlier actions

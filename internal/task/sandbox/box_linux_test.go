@@ -1,86 +1,14 @@
 package sandbox
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 )
-
-func startBox(t *testing.T) *Box {
-	t.Helper()
-	box, err := Start()
-	if err == nil {
-		t.Cleanup(box.Close)
-		err = box.Ready()
-	}
-	if err != nil {
-		t.Skipf("this machine offers no sandbox: %v", err)
-	}
-	return box
-}
-
-// newBox returns a built sandbox that holds the system and more.
-func newBox(t *testing.T, more Spec) *Box {
-	t.Helper()
-	box, spec := startBox(t), System("dev", "/home/dev")
-	spec.Add(more)
-	if err := box.Build(spec); err != nil {
-		t.Fatal(err)
-	}
-	return box
-}
-
-func shell(script string) Command {
-	return Command{Args: []string{"sh", "-ec", "exec 2>&1\n" + script}, Env: []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}, Dir: "/"}
-}
-
-// must runs a script that has to succeed, and returns its output.
-func must(t *testing.T, box *Box, script string) string {
-	t.Helper()
-	var said strings.Builder
-	c := shell(script)
-	c.Stdout = &said
-	if status, err := box.Run(t.Context(), c); status != 0 || err != nil {
-		t.Fatalf("%s\nended with %d, %v:\n%s", script, status, err, &said)
-	}
-	return strings.TrimSpace(said.String())
-}
-
-// folder makes a folder with files whose content is their name.
-func folder(t *testing.T, names ...string) string {
-	t.Helper()
-	dir := filepath.Join(t.TempDir(), "a, b: \\c")
-	t.Cleanup(func() { _ = RemoveAll(dir) })
-	check(t, os.Mkdir(dir, 0o755))
-	for _, name := range names {
-		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o750))
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(name+"\n"), 0o644))
-	}
-	return dir
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func names(t *testing.T, dir string) (found []string) {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	check(t, err)
-	for _, entry := range entries {
-		found = append(found, entry.Name())
-	}
-	return found
-}
 
 func TestACommandHasNoPrivileges(t *testing.T) {
 	box := newBox(t, Spec{})
@@ -147,23 +75,6 @@ func TestNothingOutlivesACommand(t *testing.T) {
 	must(t, box, "setsid sh -c 'trap \"\" TERM HUP; sleep 600' &")
 	if got := must(t, box, "set -- /proc/[0-9]*; echo $#"); got != "2" {
 		t.Errorf("there are %s processes, want the first and the shell", got)
-	}
-}
-
-func TestStatusesAreAShells(t *testing.T) {
-	box := newBox(t, Spec{})
-	for script, want := range map[string]int{"exit 7": 7, "kill -TERM $$": 143} {
-		if got, err := box.Run(t.Context(), shell(script)); got != want || err != nil {
-			t.Errorf("%s: %d, %v; want %d", script, got, err, want)
-		}
-	}
-	if _, err := box.Run(t.Context(), Command{Args: []string{"no-such-program"}, Dir: "/"}); !errors.Is(err, ErrNotFound) {
-		t.Errorf("a missing program gives %v", err)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if got, err := box.Run(ctx, shell("sleep 600")); got != 137 || err != nil {
-		t.Errorf("a cancelled command: %d, %v", got, err)
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// confine gives up, for good, all that this thread and its children could use
+// giveUpPrivileges gives up, for good, all that this thread and its children could use
 // to change the sandbox.
-func confine() error {
+func giveUpPrivileges() error {
 	// Commands run under our user id, and must not read our memory or descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("cannot protect the first process: %w", err)
@@ -23,6 +23,11 @@ func confine() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("cannot forbid new privileges: %w", err)
 	}
+	return nil
+}
+
+// filterCalls keeps this thread and its children from the calls that reach past any sandbox.
+func filterCalls() error {
 	conventions, ok := conventionsOf[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is no system call filter for %s", runtime.GOARCH)
@@ -37,8 +42,8 @@ func confine() error {
 
 func dropCapabilities() error {
 	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			break // past the kernel's last one
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EPERM) {
+			break // past the kernel's last one; or an ordinary user, who can gain none
 		} else if err != nil {
 			return err
 		}

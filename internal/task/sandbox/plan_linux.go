@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -78,9 +77,5 @@ func (s *step) open() (err error) {
 }
 
 func (s *step) close() { closeAll([]*os.File{s.from, s.upper, s.work}) }
-
-func relative(path, dir string) string {
-	return cmp.Or(strings.TrimPrefix(strings.TrimPrefix(path, dir), "/"), ".")
-}
 
 func fdPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }

@@ -32,13 +32,17 @@ func (b *Box) WatchRefusals(refused func(port int)) *Refusals {
 			refused(port)
 		}
 	}}
-	for family, header := range map[int]uint32{unix.AF_INET: 20, unix.AF_INET6: 0} {
+	headers := map[int]uint32{unix.AF_INET: 20, unix.AF_INET6: 0}
+	if !b.Mounts() {
+		headers = map[int]uint32{unix.AF_UNIX: 0} // the first process sends the bare port
+	}
+	for family, header := range headers {
 		file, err := b.ask(request{Op: opTap, Family: family})
 		if err != nil {
 			continue
 		}
 		t := tap{file: file, header: header}
-		if t.conn, err = file.SyscallConn(); err == nil {
+		if t.conn, err = file.SyscallConn(); err == nil && b.Mounts() {
 			_ = t.conn.Control(func(fd uintptr) { err = passOnlyRefusals(int(fd), header) })
 		}
 		if err != nil {

@@ -30,11 +30,11 @@ func remedy(cause error, read func(string) ([]byte, error)) string {
 	case errors.Is(cause, unix.ENOSPC):
 		return "too many namespaces are in use: end some tasks, or raise the user.max_*_namespaces settings with sysctl"
 	case has("/.dockerenv") || has("/run/.containerenv"):
-		return "this container forbids nested namespaces: run the agent in it against \"git escrow serve\" outside, or start it " +
-			"with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+		return "this container forbids nested namespaces: use a host with Linux 6.2 or later and Landlock, run the agent against " +
+			"\"git escrow serve\" outside, or start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
 	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):
 		return "AppArmor restricts user namespaces: install git-escrow in /usr/local/bin or /usr/bin, then run " +
 			"\"git escrow doctor --apparmor | sudo tee /etc/apparmor.d/git-escrow && sudo apparmor_parser -r /etc/apparmor.d/git-escrow\""
 	}
-	return "the sandbox needs Linux 5.12 or later, with user namespaces allowed"
+	return "the sandbox needs Linux 5.12 or later with user namespaces allowed, or 6.2 or later with Landlock"
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,10 +16,17 @@ import (
 )
 
 var (
-	systemPaths = data.Of("sandbox_paths", "system")
+	systemPaths = slices.Concat(data.Of("sandbox_paths", "system"), macPaths())
 	usrLinks    = data.Of("sandbox_paths", "usr-link")
 	etcNames    = data.Of("sandbox_paths", "etc")
 )
+
+func macPaths() []string {
+	if runtime.GOOS != "darwin" {
+		return nil
+	}
+	return data.Of("sandbox_paths", "macos")
+}
 
 // System returns the part of a sandbox that any program expects: the system's
 // programs and libraries, a user with an empty home, and /tmp.
@@ -88,6 +96,7 @@ func (s *Spec) Add(part Spec) {
 	s.Mounts = append(s.Mounts, part.Mounts...)
 	s.Files = append(s.Files, part.Files...)
 	s.Hide = append(s.Hide, part.Hide...)
+	s.Ports, s.Sockets = append(s.Ports, part.Ports...), append(s.Sockets, part.Sockets...)
 	s.Key = cmp.Or(s.Key, part.Key)
 }
 

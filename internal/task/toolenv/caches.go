@@ -28,6 +28,7 @@ type Caches struct {
 	Scratch         string   // an empty folder on the same file system, for the rest
 	More            []string // further caches
 	Toolchains      []sandbox.Mount
+	NoMounts        bool // there are no overlays, so the user's own caches are left out
 
 	unborn map[string]string // where in Kept each cache goes that nobody has yet, by its path inside
 }
@@ -43,6 +44,10 @@ type cache struct {
 func (all *Caches) Setup() (Setup, error) {
 	all.unborn = map[string]string{}
 	caches, setup := usualCaches(all.Home, all.Workspace)
+	if all.NoMounts {
+		// Only in variables are paths replaced, and not in the tools' files.
+		setup = Setup{Env: slices.Concat(setup.Env, []string{"GOCACHE=" + caches[0].at, "GOMODCACHE=" + caches[1].at})}
+	}
 	for _, dir := range installable(all.Home, all.Toolchains) {
 		caches = append(caches, cache{at: dir, dropped: true})
 	}
@@ -70,14 +75,14 @@ func (all *Caches) add(spec *sandbox.Spec, c cache) error {
 	}
 	// Overlayfs is never given a folder that a task could write to directly.
 	own, upper := writes+"-own", writes+"-upper"
-	if info, err := os.Stat(from); err != nil || !info.IsDir() {
-		if c.dropped || err == nil {
+	if info, err := os.Stat(from); err != nil || !info.IsDir() || all.NoMounts {
+		if c.dropped || err == nil && !info.IsDir() {
 			return nil
 		}
 		// Most tasks use few of these, and a mount for each would slow every start.
 		parent := filepath.Dir(all.Workspace)
 		beside := sandbox.Within(c.at, parent) && !sandbox.Within(all.Home, parent)
-		if sandbox.Within(c.at, all.Home) && !beside && !exists(own) {
+		if sandbox.Within(c.at, all.Home) && !beside && !exists(own) && err != nil {
 			all.unborn[c.at] = own
 			return nil
 		}

@@ -20,6 +20,7 @@ type Network struct {
 	AllRoots []byte // those and the system's
 	Home     string
 	Folder   string // for files of escrow's, inside
+	NoMounts bool
 }
 
 // Setup covers the system's list of roots, which wget and others read, and tells browsers and Java.
@@ -54,6 +55,10 @@ func (n Network) addJava(setup *Setup) {
 	setup.Files = append(setup.Files, sandbox.File{Path: store, Content: javaStore(certificates(n.AllRoots))})
 	options := fmt.Sprintf("-Dhttp.proxyHost=%[1]s -Dhttp.proxyPort=%[2]d -Dhttps.proxyHost=%[1]s -Dhttps.proxyPort=%[2]d -Djavax.net.ssl.trustStore=%[3]s",
 		n.Proxy.Addr(), n.Proxy.Port(), store)
+	if n.NoMounts { // Java heeds neither HOME nor TMPDIR
+		setup.Files = append(setup.Files, sandbox.File{Path: n.Folder + "/home", Link: n.Home}, sandbox.File{Path: n.Folder + "/tmp", Link: "/tmp"})
+		options += fmt.Sprintf(" -Duser.home=%[1]s/home -Djava.io.tmpdir=%[1]s/tmp", n.Folder)
+	}
 	setup.Env = append(setup.Env, "JAVA_TOOL_OPTIONS="+options,
 		"MAVEN_OPTS=-Daether.connector.http.useSystemProperties=true") // from version 3.9 on, Maven must be told to heed them
 }

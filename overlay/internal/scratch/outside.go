@@ -143,7 +143,7 @@ func (o *Folders) ChangedGitSettings() string {
 	if !n.Is(nofollow.File) || o.gitconfig == nil || n.Size > 1<<20 {
 		return ""
 	}
-	if content, err := home.Read(".gitconfig", n.Size); err != nil || bytes.Equal(content, o.gitconfig) {
+	if content, err := home.Read(".gitconfig", n.Size); err != nil || bytes.Equal(sandbox.AsGiven(content), sandbox.AsGiven(o.gitconfig)) {
 		return ""
 	}
 	aside := home.Path(".gitconfig-of-the-task")

@@ -32,19 +32,20 @@ func (m *mirror) copyFile(from, to int, _ string, e *Entry) error {
 		return err
 	}
 	defer unix.Close(in)
-	out, err := unix.Openat(to, e.Name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0)
+	out, cloned, err := create(in, to, e.Name)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(out)
 	for tries := 3; !unreadable; tries-- {
 		var st unix.Stat_t
-		if err := errors.Join(m.fill(in, out, e), unix.Fstat(in, &st)); err != nil {
+		if err := errors.Join(m.fill(in, out, cloned, e), unix.Fstat(in, &st)); err != nil {
 			return err
 		}
 		if st.Ctim.Nano() == e.original.ctime || tries == 0 {
 			return unix.Fchmod(out, e.perm)
 		}
+		cloned = false
 		if m.note(e, &st); unix.Ftruncate(out, 0) != nil {
 			return errGone
 		}
@@ -53,9 +54,9 @@ func (m *mirror) copyFile(from, to int, _ string, e *Entry) error {
 }
 
 // fill gives out the content of in, by sharing its blocks where the file system can.
-func (m *mirror) fill(in, out int, e *Entry) error {
+func (m *mirror) fill(in, out int, cloned bool, e *Entry) error {
 	size := e.original.size
-	cloned := size > 0 && !m.noClone.Load() && clone(in, out) == nil
+	cloned = cloned || size > 0 && !m.noClone.Load() && clone(in, out) == nil
 	if !cloned && size > 0 {
 		m.noClone.Store(true)
 	}

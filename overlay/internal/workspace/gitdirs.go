@@ -25,7 +25,7 @@ import (
 // The view is in the work tree's copy, or else below git/.
 
 // objectsInside is where a task finds the objects that it borrows.
-const objectsInside = "/run/escrow/objects"
+const objectsInside = sandbox.OwnFolder + "/objects"
 
 // A Repo is the checkout, or a repository in it.
 type Repo struct {
@@ -180,13 +180,13 @@ func (w *Workspace) copyBase(ctx context.Context, gitDir string) error {
 				return err
 			} else if store != "" {
 				relative, _ := filepath.Rel(path.Join(base, dir, "objects"), path.Join("objects", store))
-				stores, fromBase = append(stores, path.Join(objectsInside, store)), append(fromBase, relative)
+				stores, fromBase = append(stores, path.Join(w.objectsSeen(), store)), append(fromBase, relative)
 			}
 		}
 		w.borrowed[path.Join(gitDir, dir)] = stores
 		store, err := w.linkObjects(ctx, w.abs(path.Join(gitDir, dir, "lfs/objects")))
 		if store != "" && err == nil {
-			large := &mirror{from: w.in("objects", store), immutable: true, place: symlinkTo(path.Join(objectsInside, store))}
+			large := &mirror{from: w.in("objects", store), immutable: true, place: symlinkTo(path.Join(w.objectsSeen(), store))}
 			err = w.sync(ctx, path.Join(base, dir, "lfs/objects"), large)
 		}
 		if err := errors.Join(err, borrow(w.in(base, dir), fromBase)); err != nil {

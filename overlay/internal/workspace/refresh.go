@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
 
@@ -60,6 +63,12 @@ func (w *Workspace) Follow(ctx context.Context, changed Kept, withGit bool) erro
 
 func (w *Workspace) refresh(ctx context.Context, suspect func(string) bool, keep Kept) error {
 	w.used, w.borrowed, w.renewGit = map[string]bool{}, map[string][]string{}, true
+	if cmp.Or(w.git.Objects, objectsInside) != w.objectsSeen() {
+		maps.DeleteFunc(w.git.Copies, func(name string, _ *Entry) bool {
+			return strings.HasSuffix(name, "/lfs/objects") && sandbox.RemoveAll(w.in(name)) == nil
+		})
+		w.git.Objects = w.objectsSeen()
+	}
 	for _, base := range w.git.Rewound {
 		delete(w.git.Copies, base)
 	}

@@ -48,6 +48,7 @@ type Workspace struct {
 	dir      string
 	checkout *git.Checkout
 	excludes string
+	inPlace  string // the real path of dir, if the task sees the copies there
 	git      gitCopies
 
 	trusted  bool    // the copies differ from their entries only where touched says
@@ -64,6 +65,7 @@ type gitCopies struct {
 	Repos   []*Repo           // the checkout, then the others, outer before inner
 	Dirs    []string          // the outermost git directories
 	Rewound []string          // the bases that no longer are what their entries say
+	Objects string            // where the links to large files lead; empty means objectsInside
 	Copies  map[string]*Entry // by their paths in the workspace's folder
 }
 
@@ -148,7 +150,7 @@ func (w *Workspace) RepoOf(name string) *Repo {
 // do not count as the task's changes. The first call completes a refresh.
 func (w *Workspace) Mounts(ctx context.Context, spec sandbox.Spec) (sandbox.Spec, error) {
 	var err error
-	spec.Files = slices.DeleteFunc(slices.Clone(spec.Files), func(file sandbox.File) bool {
+	spec.Files = slices.DeleteFunc(slices.Concat(spec.Files, w.gitLinks()), func(file sandbox.File) bool {
 		name, rest, copied := w.copyOf(file.Path)
 		if e := w.entries(name).Find(rest); copied && w.mayCover(name, rest, e) {
 			// The original is not what was copied, so the next refresh looks again.

@@ -23,14 +23,16 @@ func TestTheProbeNamesAllThatAnUnconfinedProcessCanDo(t *testing.T) {
 	}
 }
 
-func TestASandboxThatShowsTheKeyRunsNothing(t *testing.T) {
-	state, box := folder(t, "key.pem"), startBox(t)
-	spec := System("dev", "/home/dev")
-	spec.Key, spec.Mounts = filepath.Join(state, "key.pem"), append(spec.Mounts, Mount{Target: state})
-	if err := box.Build(spec); !errors.Is(err, ErrLeaks) || !strings.HasSuffix(err.Error(), "could read escrow's key") {
-		t.Errorf("building gives %v", err)
-	}
-	if _, err := box.Run(t.Context(), shell("true")); err == nil {
-		t.Error("a command ran")
-	}
+func TestEachBackEndRunsNothingIfItShowsTheKey(t *testing.T) {
+	eachBackEnd(t, func(t *testing.T, box *Box) {
+		state := folder(t, "key.pem")
+		spec := System("dev", "/home/dev")
+		spec.Key, spec.Mounts = filepath.Join(state, "key.pem"), append(spec.Mounts, Mount{Target: state})
+		if err := box.Build(spec); !errors.Is(err, ErrLeaks) || !strings.HasSuffix(err.Error(), "could read escrow's key") {
+			t.Errorf("building gives %v", err)
+		}
+		if _, err := box.Run(t.Context(), shell("true")); err == nil {
+			t.Error("a command ran")
+		}
+	})
 }

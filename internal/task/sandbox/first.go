@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -19,24 +18,43 @@ const firstName = "git-escrow-sandbox"
 
 // errNoProgram stands for ErrNotFound on the wire. ENOENT would not do: it also
 // means a missing folder or interpreter.
-const errNoProgram = unix.ENOPKG
+const errNoProgram = unix.EDOM
 
 // The first process takes over here, for two reasons: it then skips the set-up
 // of most other packages, and it stays on the main thread, whose privileges
 // are the ones that commands inherit.
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != firstName || os.Getpid() != 1 {
+	if len(os.Args) != 2 {
+		return
+	}
+	var life func(wire)
+	if os.Args[1] == launcherArg {
+		life = obey
+	} else if os.Args[0] == firstName && backEndOf(os.Args[1]) != nil {
+		life = (&initProcess{backEnd: backEndOf(os.Args[1])}).serve
+	} else {
 		return
 	}
 	if w, err := newWire(os.NewFile(3, "supervisor")); err == nil {
-		(&initProcess{}).serve(w)
+		life(w)
 	}
-	// Not os.Exit: nothing may delay the end, which the kernel extends to every process inside.
+	// Not os.Exit: nothing may delay the end, which in a namespace the kernel extends to every process.
 	syscall.Exit(0)
+}
+
+// A backEnd is the part of the first process that depends on what confines.
+type backEnd interface {
+	prepare() error      // fails if this machine cannot use it
+	build(request) error // confines all later commands, and tries the probe
+	spawn(program string, args []string, attributes *syscall.ProcAttr) (pid int, err error)
+	killAll()
+	do(request) (fd int, err error) // the other operations
 }
 
 // initProcess is the state of a sandbox's first process.
 type initProcess struct {
+	backEnd  backEnd
+	folder   string // a layout's
 	confined bool
 	command  atomic.Int64            // the running command's process id, or 0
 	terminal atomic.Pointer[os.File] // the running command's, or nil
@@ -46,14 +64,14 @@ type initProcess struct {
 func (f *initProcess) serve(w wire) {
 	// No command ends this process by a signal.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
-	if err := prepare(); w.send(answerFor(err)) != nil || err != nil {
+	if err := f.backEnd.prepare(); w.send(answerFor(err)) != nil || err != nil {
 		return
 	}
 	for {
 		var r request
 		given, err := w.receive(&r)
 		if err != nil {
-			return
+			break
 		}
 		var result []*os.File
 		fd, err := f.do(r, given)
@@ -63,49 +81,27 @@ func (f *initProcess) serve(w wire) {
 		_ = w.send(answerFor(err), result...)
 		closeAll(result)
 	}
-}
-
-// prepare takes the first steps that need capabilities.
-func prepare() error {
-	// Whatever the user's shell left open must not reach a command.
-	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return fmt.Errorf("cannot close inherited files: %w", err)
+	if f.folder != "" {
+		f.backEnd.killAll()
+		_ = RemoveAll(f.folder)
 	}
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("cannot mount in a user namespace: %w", err)
-	}
-	if err := raiseLoopback(); err != nil {
-		return fmt.Errorf("cannot set up loopback in a user namespace: %w", err)
-	}
-	return nil
 }
 
 // do carries out a request, and returns a descriptor for the answer or -1.
 func (f *initProcess) do(r request, given []*os.File) (int, error) {
 	switch r.Op {
 	case opBuild:
-		err := build(r.Spec)
-		if err == nil {
-			err = confine()
-		}
-		if err == nil {
-			err = r.Probe.try()
-		}
-		f.confined = err == nil
+		err := f.backEnd.build(r)
+		f.folder, f.confined = r.Access.Folder, err == nil
 		return -1, err
-	case opSocket:
-		return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	case opTap:
-		return unix.Socket(r.Family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, unix.IPPROTO_TCP)
-	case opOpen:
-		return unix.Open(r.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	case opSignal:
 		f.signal(syscall.Signal(r.Signal))
 		return -1, nil
-	case opTerminal:
-		return unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	case opForeground:
 		return -1, f.foreground()
+	case opStart:
+	default:
+		return f.backEnd.do(r)
 	}
 	defer closeAll(given[:3])
 	pid, err := f.start(r, given[:3], given[4:])
@@ -170,9 +166,9 @@ func (f *initProcess) start(r request, streams, terminal []*os.File) (int, error
 		}
 		f.terminal.Store(terminal[0])
 	}
-	pid, err := syscall.ForkExec(program, r.Args, attributes)
+	pid, err := f.backEnd.spawn(program, r.Args, attributes)
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, which a shell would run
-		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, r.Args[1:]...), attributes)
+		return f.backEnd.spawn("/bin/sh", append([]string{"sh", program}, r.Args[1:]...), attributes)
 	}
 	return pid, err
 }
@@ -183,7 +179,7 @@ func (f *initProcess) reap(command int, report *os.File) {
 	result := -1
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
+		pid, err := syscall.Wait4(-1, &status, anyChild|unix.WUNTRACED, nil)
 		if errors.Is(err, unix.ECHILD) {
 			break
 		}
@@ -191,7 +187,7 @@ func (f *initProcess) reap(command int, report *os.File) {
 			_, _ = report.Write([]byte{reportStopped, byte(status.StopSignal())})
 		} else if pid == command && result < 0 {
 			result = ShellStatus(status)
-			_ = unix.Kill(-1, unix.SIGKILL) // no fork can outrun this
+			f.backEnd.killAll()
 		}
 	}
 	f.command.Store(0)

@@ -1,6 +1,8 @@
-// Package sandbox runs a command in namespaces of its own: a root that holds
-// only what was listed, a network with nothing but loopback, and no
-// capabilities. It knows nothing of git or of what is being guarded.
+// Package sandbox runs a command so that it can read, write and reach only what a
+// [Spec] lists. It knows nothing of git or of what is being guarded.
+//
+// With namespaces the command has a root and a loopback of its own. Landlock and
+// Seatbelt can only forbid, so there each thing stays at its path on the host: see [Box.Path].
 package sandbox
 
 import (
@@ -21,7 +23,7 @@ type Kind int
 const (
 	ReadOnly Kind = iota // Source, which cannot be changed
 	Bind                 // Source itself: changes reach the host at once
-	Overlay              // Source, with changes going to Upper
+	Overlay              // Source, with changes going to Upper; without mounts, ReadOnly
 	Memory               // a folder of the sandbox's own: in memory, or kept in Source if there is one
 )
 
@@ -35,6 +37,9 @@ type Mount struct {
 	// Upper takes an overlay's changes. Work is an empty folder on the same file
 	// system. It is good for one mount, and [RemoveAll] removes it afterwards.
 	Upper, Work string
+
+	// Copy means that a Bind's Source was made for the sandbox, so that links can be put in it.
+	Copy bool
 
 	// Optional means that the sandbox does without the mount if it cannot be made.
 	Optional bool
@@ -57,12 +62,26 @@ type Spec struct {
 	Files  []File
 	// Hide lists paths on the host that no mount of a folder above them may show.
 	Hide []string
+	// Ports and Sockets are the host's that can be reached directly, where the box does not [Box.Relays].
+	Ports   []int
+	Sockets []string
 	// Key is a file on the host that the probe tries to read. See [Box.Build].
 	Key string
 }
 
-// Namespaces is the name of the back end that has mounts and a network of its own.
-const Namespaces = "namespaces"
+// The back ends.
+const (
+	Namespaces = "namespaces" // Linux, with user namespaces
+	Landlock   = "landlock"   // Linux without them
+	Seatbelt   = "seatbelt"   // macOS
+)
+
+// ChoiceVariable names the one back end to use, if it is set.
+const ChoiceVariable = "ESCROW_SANDBOX"
+
+// OwnFolder is for the files of whoever builds the sandbox. Without mounts it is
+// elsewhere, and its name is replaced in each [File] and in a command's variables.
+const OwnFolder = "/run/escrow"
 
 // A Command is a program to run inside. It is looked up on Env's PATH.
 type Command struct {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 
@@ -17,7 +18,7 @@ import (
 type operation int
 
 const (
-	opBuild      operation = iota // make the root from Spec, give up all capabilities, and try Probe
+	opBuild      operation = iota // confine commands to Spec, or without mounts to Access, and try Probe
 	opSocket                      // answer with a TCP socket of Family
 	opTap                         // answer with a raw TCP socket of Family, which takes a capability
 	opOpen                        // answer with an O_PATH descriptor of Path
@@ -25,17 +26,22 @@ const (
 	opSignal                      // send Signal to the running command
 	opTerminal                    // answer with the outer end of a new terminal
 	opForeground                  // let the running command read its terminal
+	opRoute                       // send the task's connections to Address on to To
+	opVouch                       // fail unless the connection from Address to To is the task's
 )
 
 type request struct {
-	Op         operation
-	Spec       Spec
-	Probe      probe
-	Family     int
-	Path       string
-	Args, Env  []string
-	Signal     int
-	Background bool
+	Op          operation
+	Spec        Spec
+	Access      access
+	ABI         int
+	Probe       probe
+	Address, To netip.AddrPort
+	Family      int
+	Path        string
+	Args, Env   []string
+	Signal      int
+	Background  bool
 }
 
 // A report on a command is two bytes: one of these, and a status or a signal.
@@ -80,6 +86,34 @@ func newWire(socket *os.File) (wire, error) {
 		return wire{}, err
 	}
 	return wire{conn.(*net.UnixConn)}, nil
+}
+
+// newWirePair returns a wire, and its other end for a new process.
+func newWirePair() (w wire, theirs *os.File, _ error) {
+	syscall.ForkLock.RLock()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		unix.CloseOnExec(pair[0])
+		unix.CloseOnExec(pair[1])
+	}
+	if syscall.ForkLock.RUnlock(); err != nil {
+		return w, nil, err
+	}
+	theirs = os.NewFile(uintptr(pair[1]), "supervisor")
+	if w, err = newWire(os.NewFile(uintptr(pair[0]), "sandbox")); err != nil {
+		return w, nil, errors.Join(err, theirs.Close())
+	}
+	return w, theirs, nil
+}
+
+// hear receives an answer. Its error is an innerError.
+func (w wire) hear() ([]*os.File, error) {
+	var a answer
+	files, err := w.receive(&a)
+	if err == nil && a.Error != "" {
+		return nil, innerError{a}
+	}
+	return files, err
 }
 
 func (w wire) send(message any, files ...*os.File) error {

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package workspace
-
-import "errors"
-
-func clone(int, int) error { return errors.ErrUnsupported }
