@@ -34,11 +34,11 @@ func landlockABI() (int, error) {
 func checkABI(abi int, errno syscall.Errno, kernel string) error {
 	switch {
 	case errno == unix.EOPNOTSUPP:
-		return fmt.Errorf("Linux %s was started without Landlock, which its lsm= option must list", kernel)
+		return fmt.Errorf("this kernel, Linux %s, was started without Landlock, which its lsm= option must list", kernel)
 	case errno != 0:
-		return fmt.Errorf("Linux %s offers no Landlock here (%w)", kernel, errno)
+		return fmt.Errorf("this kernel, Linux %s, offers no Landlock here (%w)", kernel, errno)
 	case abi < leastABI:
-		return fmt.Errorf("Linux %s has Landlock version %d, which would let a task empty your files; version %d came with Linux 6.2", kernel, abi, leastABI)
+		return fmt.Errorf("this kernel, Linux %s, has Landlock version %d, which would let a task empty your files; version %d came with Linux 6.2", kernel, abi, leastABI)
 	}
 	return nil
 }

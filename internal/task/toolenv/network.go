@@ -58,6 +58,10 @@ func (n Network) addJava(setup *Setup) {
 	if n.NoMounts { // Java heeds neither HOME nor TMPDIR
 		setup.Files = append(setup.Files, sandbox.File{Path: n.Folder + "/home", Link: n.Home}, sandbox.File{Path: n.Folder + "/tmp", Link: "/tmp"})
 		options += fmt.Sprintf(" -Duser.home=%[1]s/home -Djava.io.tmpdir=%[1]s/tmp", n.Folder)
+		if exists("/etc/maven/settings.xml") { // it may hold logins, and Maven stops at a file that it sees and cannot read
+			setup.Files = append(setup.Files, sandbox.File{Path: n.Folder + "/maven/logging", Link: "/etc/maven/logging"})
+			options += " -Dmaven.conf=" + n.Folder + "/maven"
+		}
 	}
 	setup.Env = append(setup.Env, "JAVA_TOOL_OPTIONS="+options,
 		"MAVEN_OPTS=-Daether.connector.http.useSystemProperties=true") // from version 3.9 on, Maven must be told to heed them
