@@ -86,3 +86,11 @@ func TestWithoutMountsTheTerminalHasJobControl(t *testing.T) {
 	s.press("word\n", "outside> ")
 	s.press("cat notes.txt\n", "got word")
 }
+
+func TestWithoutMountsAnAgentGetsItsDefaultsAndItsEditorsFolder(t *testing.T) {
+	w, _ := newUnmountedWorld(t)
+	w.work.Commit("Add an agent", testrepos.Files{"codex": "#!/bin/sh\necho \"$*\"\n", "agent-acp": "#!/bin/sh\ngrep -c \"$PWD\" >&2\n"})
+	w.exits(0, "chmod", "+x", "codex", "agent-acp")
+	w.wantAll(w.exits(0, "git-escrow", "run", "--", "./codex", "exec"), "-c features.apps=false -c features.remote_plugin=false exec")
+	w.exits(0, "sh", "-ec", `echo '{"id":1,"method":"session/new","params":{"cwd":"'$PWD'"}}' | git-escrow run --editor -- ./agent-acp`)
+}

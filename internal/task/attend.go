@@ -29,7 +29,7 @@ func (r *run) noteHolds() {
 // attend runs the command for whoever is at the other end: a person, an editor or a script.
 func (c *confinement) attend(ctx context.Context, command sandbox.Command) (int, error) {
 	if c.Editor != nil {
-		relay, err := editor.Connect(c.Editor, editor.Ends{In: os.Stdin, Out: os.Stdout, Root: c.Checkout.Root, Say: c.Say})
+		relay, err := editor.Connect(c.Editor, editor.Ends{In: os.Stdin, Out: os.Stdout, Root: c.Checkout.Root, Workspace: c.workspace.Root(), Say: c.Say})
 		if err != nil {
 			return 0, err
 		}

@@ -176,7 +176,11 @@ func (c *confinement) command(ctx context.Context) (int, error) {
 	if c.Checkout.repositories[0].settings.on("commit.gpgsign") {
 		c.Say("commits are signed outside the sandbox, with your key; tags are not")
 	}
-	status, err := c.attend(ctx, sandbox.Command{Args: c.Args, Env: c.inside.env, Dir: c.Checkout.folder})
+	args := c.Args
+	if !c.Box.Mounts() {
+		args = c.Profile.WithDefaults(args)
+	}
+	status, err := c.attend(ctx, sandbox.Command{Args: args, Env: c.inside.env, Dir: c.Checkout.folder})
 	switch {
 	case errors.Is(err, sandbox.ErrEnded):
 		return 128 + int(syscall.SIGKILL), err

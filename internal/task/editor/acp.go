@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -78,7 +79,7 @@ func (acp) fromEditor(m message, e Ends) (on, back message) {
 		if err != nil || !sandbox.Within(real, e.Root) {
 			return nil, failure(m, badParameters, fmt.Sprintf("escrow: this task is for the checkout %q; for %q, have the editor start the agent there", e.Root, folder))
 		}
-		params["cwd"] = real // a link to the checkout is not inside
+		params["cwd"] = cmp.Or(e.Workspace, e.Root) + strings.TrimPrefix(real, e.Root) // a link to the checkout is not inside
 	}
 	return m, nil
 }

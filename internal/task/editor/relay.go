@@ -33,7 +33,9 @@ type Ends struct {
 	In   io.Reader // from the editor
 	Out  io.Writer
 	Root string // the checkout
-	Say  func(format string, args ...any)
+	// Workspace is where the agent has the checkout, if that is elsewhere.
+	Workspace string
+	Say       func(format string, args ...any)
 }
 
 // A Relay carries messages, one a line.

@@ -25,8 +25,9 @@ type Profile struct {
 	Above     []string `toml:"above"`     // instructions that it reads in the folders above a checkout
 	Context   []string `toml:"context"`   // how the texts start that it sends as the user's, and that are no prompt
 
-	Managed  string                    `toml:"managed"`  // the folder of the administrator's settings
-	Defaults map[string]map[string]any `toml:"defaults"` // TOML files in it, with what they say unless the administrator does
+	Managed      string                    `toml:"managed"`       // the folder of the administrator's settings
+	Defaults     map[string]map[string]any `toml:"defaults"`      // TOML files in it, with what they say unless the administrator does
+	DefaultsFlag string                    `toml:"defaults_flag"` // takes one of them as NAME=VALUE, in a sandbox with no mounts
 
 	Uses      []string                 `toml:"uses"` // common providers; its own need not be listed
 	APIs      map[string][]model.Route `toml:"apis"`

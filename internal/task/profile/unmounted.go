@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -46,4 +47,27 @@ func (t Task) forHost(lines []byte) []byte {
 		return quoted[1 : len(quoted)-1]
 	}
 	return bytes.ReplaceAll(lines, inJSON(t.Workspace), inJSON(t.Root))
+}
+
+// WithDefaults returns the agent's command with the profile's defaults as flags, since
+// without mounts they cannot be put among the administrator's settings.
+func (p *Profile) WithDefaults(args []string) []string {
+	if p == nil || p.DefaultsFlag == "" || filepath.Base(args[0]) != p.Name {
+		return args
+	}
+	var flags []string
+	var add func(prefix string, table map[string]any)
+	add = func(prefix string, table map[string]any) {
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			if inner, is := table[name].(map[string]any); is {
+				add(prefix+name+".", inner)
+			} else if value, err := json.Marshal(table[name]); err == nil {
+				flags = append(flags, p.DefaultsFlag, prefix+name+"="+string(value))
+			}
+		}
+	}
+	for _, file := range slices.Sorted(maps.Keys(p.Defaults)) {
+		add("", p.Defaults[file])
+	}
+	return slices.Concat(args[:1], flags, args[1:])
 }
