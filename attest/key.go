@@ -5,9 +5,7 @@ package attest
 import (
 	"bytes"
 	"crypto/ed25519"
-	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -35,69 +33,26 @@ func (k PublicKey) der() []byte {
 }
 
 // ID is the SHA-256 digest of the key's PKIX encoding, in hex.
-func (k PublicKey) ID() string {
-	sum := sha256.Sum256(k.der())
-	return hex.EncodeToString(sum[:])
-}
+func (k PublicKey) ID() string { return idOf(k.der()) }
 
 // PEM returns the key as cosign and OpenSSL read it.
 func (k PublicKey) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: k.der()})
 }
 
-// ParsePublicKeys reads one or more keys, as PEM blocks or SSH public key lines.
+// ParsePublicKeys is ParseVerifiers for Ed25519 keys alone.
 func ParsePublicKeys(file []byte) ([]PublicKey, error) {
+	all, err := ParseVerifiers(file)
 	var keys []PublicKey
-	var block []byte
-	for line := range bytes.Lines(text.Normalize(file)) {
-		var parsed any
-		var err error
-		switch line = bytes.TrimSpace(line); {
-		case bytes.Contains(line, []byte("PRIVATE KEY")):
-			return nil, errors.New("that is a private key; give the public one")
-		case bytes.HasPrefix(line, []byte("-----END")):
-			parsed, err = parsePEM(append(block, line...))
-			block = nil
-		case block != nil || bytes.HasPrefix(line, []byte("-----BEGIN")):
-			block = append(append(block, line...), '\n')
-			continue
-		case len(line) == 0 || line[0] == '#':
-			continue
-		default:
-			parsed, err = parseSSH(line)
+	for _, key := range all {
+		if plain, ok := key.(PublicKey); ok {
+			keys = append(keys, plain)
 		}
-		key, ok := parsed.(ed25519.PublicKey)
-		if errors.Is(err, errPEM) {
-			return nil, err
-		} else if err != nil || !ok {
-			return nil, errors.New("not an Ed25519 public key, as PEM or as an ssh-ed25519 line")
-		}
-		keys = append(keys, PublicKey(key))
 	}
-	if block != nil {
-		return nil, errPEM
-	} else if len(keys) == 0 {
-		return nil, errors.New("it holds no whole public key")
+	if len(keys) < len(all) || errors.Is(err, errKind) {
+		return nil, errors.New("not an Ed25519 public key, as PEM or as an ssh-ed25519 line")
 	}
-	return keys, nil
-}
-
-var errPEM = errors.New("it holds no whole PEM block; its BEGIN and END lines must be lines of their own, and not indented")
-
-func parsePEM(encoded []byte) (any, error) {
-	block, _ := pem.Decode(encoded)
-	if block == nil {
-		return nil, errPEM
-	}
-	return x509.ParsePKIXPublicKey(block.Bytes)
-}
-
-func parseSSH(line []byte) (any, error) {
-	key, _, _, _, err := ssh.ParseAuthorizedKey(line)
-	if plain, ok := key.(ssh.CryptoPublicKey); ok && key.Type() == ssh.KeyAlgoED25519 {
-		return plain.CryptoPublicKey(), nil
-	}
-	return nil, err
+	return keys, err
 }
 
 // A Key is a private key in memory.
@@ -127,6 +82,17 @@ var ErrPassphrase = errors.New("the key needs its passphrase")
 // ParseKey reads an Ed25519 private key, as PKCS #8 or in OpenSSH's format.
 // The passphrase may be nil.
 func ParseKey(file, passphrase []byte) (*Key, error) {
+	private, err := parsePrivate(file, passphrase)
+	if err != nil {
+		return nil, err
+	} else if key := ed25519Key(private); key != nil {
+		return key, nil
+	}
+	return nil, errors.New("not an Ed25519 private key")
+}
+
+// parsePrivate returns nil for a file that holds no key of a kind that it knows.
+func parsePrivate(file, passphrase []byte) (any, error) {
 	file = text.Normalize(file)
 	if block, _ := pem.Decode(file); block == nil && bytes.Contains(file, []byte("-----BEGIN")) {
 		return nil, errPEM
@@ -141,13 +107,20 @@ func ParseKey(file, passphrase []byte) (*Key, error) {
 			return nil, errors.New("the passphrase is wrong")
 		}
 	}
+	if err != nil {
+		parsed = nil
+	}
+	return parsed, nil
+}
+
+func ed25519Key(parsed any) *Key {
 	switch private := parsed.(type) {
 	case ed25519.PrivateKey:
-		return &Key{private}, nil
+		return &Key{private}
 	case *ed25519.PrivateKey:
-		return &Key{*private}, nil
+		return &Key{*private}
 	}
-	return nil, errors.New("not an Ed25519 private key")
+	return nil
 }
 
 // OpenKey reads the key at path. At first use it makes one, with mode 0600.

@@ -1,7 +1,6 @@
 package attest
 
 import (
-	"crypto/ed25519"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -86,8 +85,11 @@ func encodeFields(fields []string) (encoded []byte) {
 }
 
 // Sign names the signer's key in the pass, and signs it.
-func (p *Pass) Sign(signer Signer) (err error) {
-	p.Key = signer.Public().ID()
+func (p *Pass) Sign(signer Signer) error { return p.SignWith(ed25519Signer{signer}) }
+
+// SignWith is Sign for a key of any kind.
+func (p *Pass) SignWith(signer AnySigner) (err error) {
+	p.Key = signer.Verifier().ID()
 	p.Signature, err = signer.Sign(p.Encode())
 	return err
 }
@@ -100,7 +102,7 @@ func (p *Pass) Expiry() time.Time { return time.UnixMilli(p.NotAfter).UTC() }
 
 // Verify checks that key signed the pass, and that it is good at that moment.
 // Whether it fits an action, and whether it was used, is for the caller to check.
-func (p *Pass) Verify(key PublicKey, now time.Time) error {
+func (p *Pass) Verify(key Verifier, now time.Time) error {
 	switch err := p.VerifySignature(key); {
 	case err != nil:
 		return err
@@ -113,13 +115,13 @@ func (p *Pass) Verify(key PublicKey, now time.Time) error {
 }
 
 // VerifySignature checks that key signed all that the pass says, whenever that was.
-func (p *Pass) VerifySignature(key PublicKey) error {
+func (p *Pass) VerifySignature(key Verifier) error {
 	switch {
 	case p.Version < 1 || p.Version > PassVersion:
 		return fmt.Errorf("the pass has version %d, and this git-escrow reads versions up to %d", p.Version, PassVersion)
 	case p.Version == 1 && (p.Content != "" || len(p.Changes) > 0):
 		return errors.New("a pass of version 1 signs neither content nor changes")
-	case p.Key != key.ID() || !ed25519.Verify(key[:], p.Encode(), p.Signature):
+	case p.Key != key.ID() || !key.Signed(p.Encode(), p.Signature):
 		return errors.New("the pass's signature is wrong")
 	}
 	return nil

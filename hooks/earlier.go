@@ -33,7 +33,7 @@ func (p *push) earlierApprovals(ctx context.Context, staged *git.Repo, in *facts
 	for _, a := range p.arriving {
 		// A chain only grows, so an approval that was used here before is in it.
 		used := slices.ContainsFunc(there, func(b *attest.Attestation) bool { return sameApproval(a, b) })
-		if !used && slices.Contains(keys, a.Key) && p.isAbout(a) {
+		if !used && slices.Contains(keys, a.SignedBy()) && p.isAbout(a) {
 			found.Arriving = append(found.Arriving, a)
 		}
 	}
@@ -56,7 +56,7 @@ func (p *push) earlierApprovals(ctx context.Context, staged *git.Repo, in *facts
 
 // sameApproval reports whether two attestations are one, or carry one pass.
 func sameApproval(a, b *attest.Attestation) bool {
-	return b.Key == a.Key && b.Receipt == a.Receipt && b.Time.Equal(a.Time) || slices.ContainsFunc(a.Passes, func(p attest.Pass) bool {
+	return b.Key == a.SignedBy() && b.Receipt == a.Receipt && b.Time.Equal(a.Time) || slices.ContainsFunc(a.Passes, func(p attest.Pass) bool {
 		return slices.ContainsFunc(b.Passes, func(q attest.Pass) bool { return p.Nonce == q.Nonce })
 	})
 }

@@ -98,7 +98,7 @@ func prepareHome(ctx context.Context, home config.Home, listed []config.Approver
 		return err
 	}
 	for _, a := range listed {
-		if given, _ := attest.ParsePublicKeys([]byte(a.Key)); given[0] == keys.Current.Public() {
+		if given, _ := attest.ParseVerifiers([]byte(a.Key)); given[0] == keys.Current.Verifier() {
 			return fmt.Errorf("the key of approver %q is the hooks' own, which the forge's user can read; give that person's key", a.Name)
 		}
 	}

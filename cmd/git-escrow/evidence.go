@@ -40,7 +40,7 @@ type remoteAddress func(ctx context.Context, name string) (string, error)
 
 // gatherEvidence collects what the trusted keys attest, from wherever the flags say.
 // A remote can have two addresses, and address picks one.
-func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, keys []attest.PublicKey) (*provenance.Evidence, error) {
+func gatherEvidence(c *cli.Context, clone *git.Checkout, address remoteAddress, keys []attest.Verifier) (*provenance.Evidence, error) {
 	// A repository with no origin, such as a forge's own, has its chains at hand.
 	var remote *git.Upstream
 	if url, err := address(c.Context, c.String("remote")); err == nil {

@@ -38,7 +38,7 @@ func hookCommands() []*cli.Command {
 				"Run it again to change the mode, or after moving the program.",
 			Flags: []cli.Flag{
 				forge, audit, prePush,
-				&cli.StringSliceFlag{Name: "approver", Usage: "add an approver, as `NAME=FILE` with their Ed25519 public key"},
+				&cli.StringSliceFlag{Name: "approver", Usage: "add an approver, as `NAME=FILE` with their public key"},
 				&cli.StringSliceFlag{Name: "agent", Usage: "add a user `NAME` or glob to the agents, who get the rules on refs too"},
 			},
 			Action: runHookInstall,

@@ -108,7 +108,7 @@ func approversGiven(c *cli.Context) (listed []config.Approver, err error) {
 		}
 		file, err := text.ReadFile(path)
 		if err == nil {
-			_, err = attest.ParsePublicKeys(file)
+			_, err = attest.ParseVerifiers(file)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the key of approver %q: %w", name, err)

@@ -22,6 +22,7 @@ func keyCommands() []*cli.Command {
 		Subcommands: []*cli.Command{{
 			Name:   "rotate",
 			Usage:  "sign with a new key from now on, and keep trusting what the old one attested",
+			Flags:  []cli.Flag{&cli.StringFlag{Name: "kms", Usage: "sign attestations with the key at `NAME://KEY`, through the program sigstore-kms-NAME"}},
 			Action: runKeyRotate,
 		}},
 	}}
@@ -43,7 +44,7 @@ func runKey(c *cli.Context) error {
 		keys.Retired = nil
 	}
 	for _, key := range keys.Trusted() {
-		printed := key.PEM()
+		printed := key.Encode()
 		if c.Bool("id") {
 			printed = []byte(key.ID() + "\n")
 		}
@@ -62,11 +63,17 @@ func runKeyRotate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	key, err := boundary.RotateKey(c.Context, home, approvers.LocalPerson())
+	var kms *approvers.KMSKey
+	if c.IsSet("kms") {
+		if kms, err = approvers.FindKMSKey(c.Context, c.String("kms")); err != nil {
+			return err
+		}
+	}
+	key, err := boundary.RotateKey(c.Context, home, kms, approvers.LocalPerson())
 	if err != nil {
 		return err
 	}
 	say("key %.8s signs from now on; restart serve and any task that is running, and give \"git escrow key --all\" to whoever verifies", key.ID())
-	_, err = os.Stdout.Write(key.PEM())
+	_, err = os.Stdout.Write(key.Encode())
 	return err
 }

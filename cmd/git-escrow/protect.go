@@ -28,7 +28,7 @@ func protectCommands() []*cli.Command {
 			&cli.StringSliceFlag{Name: "reviewer", Usage: "for a URL: count the reviews of `LOGIN`; NAME=LOGIN for an approver who is listed"},
 			&cli.StringFlag{Name: "source", Usage: "for a URL: run the check in a workflow, which builds git-escrow from `URL@COMMIT`"},
 			&cli.StringFlag{Name: "api", Usage: "for a URL: the forge's API is at `ROOT`, and not in the usual place"},
-			&cli.StringSliceFlag{Name: "approver", Usage: "for a PATH: add an approver, as `NAME=FILE` with their Ed25519 public key"},
+			&cli.StringSliceFlag{Name: "approver", Usage: "for a PATH: add an approver, as `NAME=FILE` with their public key"},
 			&cli.StringSliceFlag{Name: "agent", Usage: "for a PATH: add a user `NAME` or glob to the agents"},
 			yesFlag,
 		},

@@ -50,11 +50,11 @@ func revokePass(c *cli.Context, b *boundary.Boundary, id string) error {
 }
 
 func revokeKey(c *cli.Context, b *boundary.Boundary, name string) error {
-	keys := slices.DeleteFunc(b.Approvers().KnownKeys(), func(key attest.PublicKey) bool {
+	keys := slices.DeleteFunc(b.Approvers().KnownKeys(), func(key attest.Verifier) bool {
 		return len(name) < 4 || !strings.HasPrefix(key.ID(), strings.ToLower(name))
 	})
 	if file, err := os.ReadFile(name); err == nil {
-		if keys, err = attest.ParsePublicKeys(file); err != nil {
+		if keys, err = attest.ParseVerifiers(file); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

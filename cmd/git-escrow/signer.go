@@ -18,13 +18,13 @@ import (
 
 var signingKeyFlag = &cli.StringFlag{
 	Name: "key", EnvVars: []string{"ESCROW_APPROVER_KEY"}, TakesFile: true,
-	Usage: "sign with the Ed25519 key in `FILE` (PEM or SSH); a public key means that ssh-agent has the private one",
+	Usage: "sign with the key in `FILE` (PEM or SSH); a public key means that ssh-agent has the private one",
 }
 
 // chosenSigner returns the key that --key names, else the one that "hook install"
 // made for root, else nil.
 // Call it before open, which may give up the right to read the file.
-func chosenSigner(c *cli.Context) (attest.Signer, error) {
+func chosenSigner(c *cli.Context) (attest.AnySigner, error) {
 	home, _ := config.FindHome()
 	path := cmp.Or(c.String(signingKeyFlag.Name), hooks.ApproverKey(home))
 	return approvers.OpenSigner(path, func() []byte {

@@ -54,7 +54,7 @@ func connect(c *cli.Context) (*api.Client, error) {
 	} else if chosen != nil {
 		return api.Connect(c.Context, service, chosen)
 	}
-	var signers []attest.Signer
+	var signers []attest.AnySigner
 	if home, err := config.FindHome(); err == nil {
 		file, _ := os.ReadFile(home.KeyFile())
 		if key, err := attest.ParseKey(file, nil); err == nil {

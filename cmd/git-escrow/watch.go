@@ -41,11 +41,11 @@ func runWatch(c *cli.Context) error {
 		return err
 	}
 	defer b.Close()
-	return terminal.Alone(c.Context, prompt.Prompt{Boundary: b, Answers: answers(b, func() (attest.Signer, error) { return signer, nil })}.Run)
+	return terminal.Alone(c.Context, prompt.Prompt{Boundary: b, Answers: answers(b, func() (attest.AnySigner, error) { return signer, nil })}.Run)
 }
 
 // answers lists what the prompt offers.
-func answers(b *boundary.Boundary, chosen func() (attest.Signer, error)) []prompt.Answer {
+func answers(b *boundary.Boundary, chosen func() (attest.AnySigner, error)) []prompt.Answer {
 	issuer := func() (approvers.Issuer, error) {
 		signer, err := chosen()
 		if err != nil {
@@ -80,7 +80,7 @@ func attended(c *cli.Context, b *boundary.Boundary, o *task.Options) (err error)
 		return usagef(c, "--editor keeps the task from acting through the editor, which needs a sandbox; leave out --no-sandbox")
 	}
 	o.InPlace = o.InPlace || o.Editor != nil && o.Box != nil && o.Resume == "" && !o.Atomic && !o.Review && !c.Bool("staged")
-	o.Answers = answers(b, func() (attest.Signer, error) {
+	o.Answers = answers(b, func() (attest.AnySigner, error) {
 		return approvers.OpenSigner(os.Getenv(signingKeyFlag.EnvVars[0]), func() []byte { return nil })
 	})
 	return nil

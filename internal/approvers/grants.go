@@ -38,7 +38,7 @@ func GrantFor(r *ledger.Record, span Span) *ledger.Record {
 func (by Issuer) SignGrant(r *ledger.Record, span Span, now time.Time) (attest.Pass, error) {
 	p := Draft(GrantFor(r, span), by.Name, by.Role, now, grantTTL)
 	p.Findings = r.Scope.Rules
-	err := p.Sign(by.Signer)
+	err := p.SignWith(by.Signer)
 	return p, err
 }
 

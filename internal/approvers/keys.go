@@ -16,7 +16,8 @@ import (
 // Keys are the local signing key, and the public halves of those before it.
 type Keys struct {
 	Current *attest.Key
-	Retired []attest.PublicKey
+	KMS     *KMSKey // if it is not nil, it signs attestations in place of Current
+	Retired []attest.Verifier
 }
 
 // OpenKeys reads the local keys. At first use it makes one.
@@ -29,9 +30,12 @@ func OpenKeys(home config.Home) (*Keys, error) {
 		return nil, err
 	}
 	keys := &Keys{Current: current}
+	if keys.KMS, err = readKMSKey(home); err != nil {
+		return nil, err
+	}
 	file, err := os.ReadFile(home.RetiredKeysFile())
 	if err == nil && len(file) > 0 {
-		keys.Retired, err = attest.ParsePublicKeys(file)
+		keys.Retired, err = attest.ParseVerifiers(file)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read %s: %w", home.RetiredKeysFile(), err)
@@ -40,34 +44,70 @@ func OpenKeys(home config.Home) (*Keys, error) {
 }
 
 // Trusted returns every key whose attestations count as ours, the current one first.
-func (k *Keys) Trusted() []attest.PublicKey {
-	return append([]attest.PublicKey{k.Current.Public()}, k.Retired...)
+func (k *Keys) Trusted() []attest.Verifier {
+	return append([]attest.Verifier{k.Attester().Verifier()}, k.Retired...)
+}
+
+// Attester returns the key that signs attestations.
+func (k *Keys) Attester() attest.AnySigner {
+	if k.KMS != nil {
+		return k.KMS
+	}
+	return k.Current
+}
+
+// All is Trusted, with the local key also where that signs no attestations.
+func (k *Keys) All() []attest.Verifier {
+	if k.KMS != nil {
+		return append(k.Trusted(), k.Current.Verifier())
+	}
+	return k.Trusted()
+}
+
+// RetiredLocal returns the retired keys that may have signed checkpoints.
+func (k *Keys) RetiredLocal() (keys []attest.PublicKey) {
+	for _, key := range k.Retired {
+		if plain, ok := key.(attest.PublicKey); ok {
+			keys = append(keys, plain)
+		}
+	}
+	return keys
 }
 
 // WriteRetired replaces the list of earlier keys.
-func WriteRetired(home config.Home, keys []attest.PublicKey) error {
+func WriteRetired(home config.Home, keys []attest.Verifier) error {
 	var file []byte
 	for _, key := range keys {
-		file = append(file, key.PEM()...)
+		file = append(file, key.Encode()...)
 	}
 	return durable.Replace(home.RetiredKeysFile(), file)
 }
 
 // KnownKeys returns the local keys and those of the approvers.
-func (l *List) KnownKeys() []attest.PublicKey {
-	keys := l.Keys.Trusted()
+func (l *List) KnownKeys() []attest.Verifier {
+	keys := l.Keys.All()
 	for _, a := range l.entries {
 		keys = append(keys, a.keys...)
 	}
 	return keys
 }
 
+// KeyWithID returns the known key with that id.
+func (l *List) KeyWithID(id string) (attest.Verifier, error) {
+	for _, key := range l.KnownKeys() {
+		if key.ID() == id {
+			return key, nil
+		}
+	}
+	return nil, fmt.Errorf("key %.8s is %w's; the operator lists keys under [[approval.approvers]]", id, ErrNotAnApprover)
+}
+
 // TrustedAtForge returns the keys whose attestations of an approval count at a
 // forge: the local ones and forge.trusted_keys, unless they are revoked.
-func (l *List) TrustedAtForge(ctx context.Context) ([]attest.PublicKey, error) {
-	var listed, trusted []attest.PublicKey
+func (l *List) TrustedAtForge(ctx context.Context) ([]attest.Verifier, error) {
+	var listed, trusted []attest.Verifier
 	for i, entry := range l.settings.Forge.TrustedKeys {
-		keys, err := attest.ParsePublicKeys([]byte(entry))
+		keys, err := attest.ParseVerifiers([]byte(entry))
 		if err != nil {
 			return nil, fmt.Errorf("%s: entry %d of forge.trusted_keys: %w; \"git escrow key\" prints an installation's key", l.file, i+1, err)
 		}
@@ -88,13 +128,13 @@ func (l *List) TrustedAtForge(ctx context.Context) ([]attest.PublicKey, error) {
 
 // KeysToVerify returns the keys that verify trusts: those in the files, else the
 // local ones. It never makes a key, and never takes one from a repository.
-func KeysToVerify(files []string) (keys []attest.PublicKey, err error) {
+func KeysToVerify(files []string) (keys []attest.Verifier, err error) {
 	for _, path := range files {
 		file, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the key: %w", err)
 		}
-		found, err := attest.ParsePublicKeys(file)
+		found, err := attest.ParseVerifiers(file)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w; \"git escrow key\" prints one", path, err)
 		}

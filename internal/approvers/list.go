@@ -54,7 +54,7 @@ func (l *List) PassTTL() time.Duration { return l.settings.Approval.PassTTL.Dura
 // An approver is an entry of the operator's list. The zero approver has no limits.
 type approver struct {
 	config.Approver
-	keys     []attest.PublicKey
+	keys     []attest.Verifier
 	accounts []config.Account
 }
 
@@ -67,7 +67,7 @@ func parseApprovers(settings config.Approval) ([]approver, error) {
 		var credentials []string
 		if entry.Key != "" {
 			var err error
-			if a.keys, err = attest.ParsePublicKeys([]byte(entry.Key)); err != nil {
+			if a.keys, err = attest.ParseVerifiers([]byte(entry.Key)); err != nil {
 				return nil, fmt.Errorf("the key of approver %q: %w", entry.Name, err)
 			}
 		}
@@ -125,14 +125,14 @@ func (l *List) Quorum(rule string) int {
 type Issuer struct {
 	Name   string
 	Role   string
-	Signer attest.Signer
+	Signer attest.AnySigner
 	Reason string // goes on record with what they approve
 }
 
 // Sign returns the issuer's pass for an action as its record shows it.
 func (by Issuer) Sign(r *ledger.Record, now time.Time, ttl time.Duration) (attest.Pass, error) {
 	p := Draft(r, by.Name, by.Role, now, ttl)
-	err := p.Sign(by.Signer)
+	err := p.SignWith(by.Signer)
 	return p, err
 }
 
@@ -141,9 +141,9 @@ var ErrNotAnApprover = errors.New("not an approver")
 
 // approverWithKey names the person who approves with a key. While the operator
 // lists nobody, that is the local person with the local key.
-func (l *List) approverWithKey(key attest.PublicKey) (string, error) {
+func (l *List) approverWithKey(key attest.Verifier) (string, error) {
 	approvers := l.entries
-	if len(approvers) == 0 && key == l.Keys.Current.Public() {
+	if len(approvers) == 0 && key == l.Keys.Current.Verifier() {
 		return LocalPerson(), nil
 	}
 	for _, a := range approvers {
@@ -155,8 +155,8 @@ func (l *List) approverWithKey(key attest.PublicKey) (string, error) {
 }
 
 // IssuerFor returns the person who approves with a signer's key.
-func (l *List) IssuerFor(signer attest.Signer) (Issuer, error) {
-	name, err := l.approverWithKey(signer.Public())
+func (l *List) IssuerFor(signer attest.AnySigner) (Issuer, error) {
+	name, err := l.approverWithKey(signer.Verifier())
 	return Issuer{Name: name, Role: attest.RolePerson, Signer: signer}, err
 }
 
@@ -217,15 +217,15 @@ func (l *List) recognizes(p attest.Pass) bool {
 }
 
 // entriesFor returns the entries of the list that stand behind a pass, and the key that must have signed it.
-func (l *List) entriesFor(p *attest.Pass) ([]approver, attest.PublicKey) {
-	listed, local := l.entries, l.Keys.Current.Public()
+func (l *List) entriesFor(p *attest.Pass) ([]approver, attest.Verifier) {
+	listed, local := l.entries, l.Keys.Current.Verifier()
 	if p.Role == attest.RolePolicy || p.Role == attest.RoleCarried || len(listed) == 0 && p.Role == attest.RolePerson {
 		return []approver{{}}, local
 	}
 	var entries []approver
 	key := local
 	for _, a := range listed {
-		i := slices.IndexFunc(a.keys, func(key attest.PublicKey) bool { return key.ID() == p.Key })
+		i := slices.IndexFunc(a.keys, func(key attest.Verifier) bool { return key.ID() == p.Key })
 		switch {
 		case a.Name != p.Issuer:
 		case p.Role == attest.RolePerson && i >= 0:
@@ -239,7 +239,7 @@ func (l *List) entriesFor(p *attest.Pass) ([]approver, attest.PublicKey) {
 
 // Identify names the approver whom a key lets in from another machine.
 // Unlike approverWithKey it refuses a revoked key, and its refusal is fit for a stranger.
-func (l *List) Identify(ctx context.Context, key attest.PublicKey) (string, error) {
+func (l *List) Identify(ctx context.Context, key attest.Verifier) (string, error) {
 	name, err := l.approverWithKey(key)
 	if err != nil {
 		return "", fmt.Errorf("key %.8s is %w's; the operator lists keys under [[approval.approvers]]", key.ID(), ErrNotAnApprover)

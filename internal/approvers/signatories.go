@@ -24,7 +24,7 @@ type Signatory struct {
 // unnamedPrefix starts what records call the holder of a trusted key that is no listed approver's.
 const unnamedPrefix = "key:"
 
-func unnamed(key attest.PublicKey) string { return fmt.Sprintf("%s%.8s", unnamedPrefix, key.ID()) }
+func unnamed(key attest.Verifier) string { return fmt.Sprintf("%s%.8s", unnamedPrefix, key.ID()) }
 
 func isUnnamed(name string) bool { return strings.HasPrefix(name, unnamedPrefix) }
 
@@ -51,14 +51,14 @@ type signatureCheck struct {
 	action   ledger.Action
 	arriving bool
 	ours     bool // one of the local keys signed it
-	trusted  []attest.PublicKey
+	trusted  []attest.Verifier
 	revoked  map[string]bool // key ids and nonces
 }
 
 // Signatories returns whose approval of an attested change counts for an action.
 // An arriving attestation must be of the action's own update, with passes that are still good.
 func (l *List) Signatories(ctx context.Context, a *attest.Attestation, action ledger.Action, arriving bool) (people []Signatory, err error) {
-	c := &signatureCheck{list: l, a: a, action: action, arriving: arriving, ours: slices.Contains(l.localKeys(), a.Key)}
+	c := &signatureCheck{list: l, a: a, action: action, arriving: arriving, ours: slices.Contains(l.localKeys(), a.SignedBy())}
 	if c.revoked, err = l.revokedIn(ctx, a); err != nil {
 		return nil, err
 	}
@@ -79,11 +79,11 @@ func (l *List) Signatories(ctx context.Context, a *attest.Attestation, action le
 	return people, nil
 }
 
-func (l *List) localKeys() []attest.PublicKey {
+func (l *List) localKeys() []attest.Verifier {
 	if l.Keys == nil {
 		return nil // it is stateless
 	}
-	return l.Keys.Trusted()
+	return l.Keys.All()
 }
 
 // revokedIn returns those of an attestation's keys and passes that are revoked here.
@@ -141,7 +141,7 @@ func (c *signatureCheck) byCarriedPass(p attest.Pass) (Signatory, bool) {
 	if !c.sawProposer() || !c.signedByOneOf(p, c.list.localKeys()) {
 		return Signatory{}, false
 	}
-	if slices.ContainsFunc(c.trusted, func(key attest.PublicKey) bool { return unnamed(key) == p.Issuer }) {
+	if slices.ContainsFunc(c.trusted, func(key attest.Verifier) bool { return unnamed(key) == p.Issuer }) {
 		return Signatory{Name: p.Issuer, entries: []approver{{}}, accepted: setOf(p.Findings)}, true
 	}
 	for _, own := range c.a.Passes {
@@ -169,9 +169,9 @@ func (c *signatureCheck) signer(p attest.Pass) (Signatory, bool) {
 	return s, len(s.entries) > 0
 }
 
-func (c *signatureCheck) signedByOneOf(p attest.Pass, keys []attest.PublicKey) bool {
+func (c *signatureCheck) signedByOneOf(p attest.Pass, keys []attest.Verifier) bool {
 	return !c.revoked[p.Key] && !c.revoked[p.Nonce] &&
-		slices.ContainsFunc(keys, func(key attest.PublicKey) bool { return p.VerifySignature(key) == nil })
+		slices.ContainsFunc(keys, func(key attest.Verifier) bool { return p.VerifySignature(key) == nil })
 }
 
 // byAttestingKey returns the one person that the attestation's key counts as,
@@ -189,7 +189,7 @@ func (c *signatureCheck) byAttestingKey() (s Signatory, ok bool) {
 		proposer = c.a.Actor
 	}
 	for _, entry := range c.list.entries {
-		if slices.Contains(entry.keys, c.a.Key) {
+		if slices.Contains(entry.keys, c.a.SignedBy()) {
 			s.Name, s.entries = entry.Name, append(s.entries, entry)
 		}
 	}
@@ -197,14 +197,14 @@ func (c *signatureCheck) byAttestingKey() (s Signatory, ok bool) {
 		return s, c.list.MayApprove(s.Name, proposer) == nil
 	}
 	// Nothing shows that the key's holder is not the proposer.
-	s.Name, s.entries = unnamed(c.a.Key), []approver{{}}
+	s.Name, s.entries = unnamed(c.a.SignedBy()), []approver{{}}
 	return s, c.list.settings.Approval.SelfApproval || proposer.Agent
 }
 
 // isHearsay reports whether only the attestation's key vouches for an approver.
 func (c *signatureCheck) isHearsay(named attest.Approver) bool {
 	checkable := c.ours || slices.ContainsFunc(c.list.entries, func(entry approver) bool {
-		return slices.ContainsFunc(entry.keys, func(key attest.PublicKey) bool { return key.ID() == named.Key })
+		return slices.ContainsFunc(entry.keys, func(key attest.Verifier) bool { return key.ID() == named.Key })
 	})
 	hasPass := slices.ContainsFunc(c.a.Passes, func(p attest.Pass) bool { return p.Key == named.Key && p.Issuer == named.Name })
 	return !c.revoked[named.Key] && (!checkable || !hasPass)

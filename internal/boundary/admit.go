@@ -178,7 +178,7 @@ func (b *Boundary) enterAdmitted(ctx context.Context, c *change, it *item, e led
 		}
 	}
 	p.Action, p.Receipt, p.Time, p.Checkpoint = it.Digest(), it.Receipt, c.Now, checkpoint
-	it.bundle, err = attest.Sign(b.keys.Current, p)
+	it.bundle, err = attest.SignWith(b.keys.Attester(), p)
 	return it.bundle, err
 }
 

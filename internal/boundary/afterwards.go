@@ -85,13 +85,13 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	if p.Checkpoint, err = c.Checkpoint(); err != nil {
 		return nil, err
 	}
-	bundle, err := attest.Sign(b.keys.Current, p)
+	bundle, err := attest.SignWith(b.keys.Attester(), p)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.AddReceipt(ctx, ledger.Receipt{ID: p.Receipt, Actor: r.Actor.Name, Time: c.Now, Passes: passes, Bundle: bundle}); err != nil {
 		return nil, err
 	}
-	name := provenance.ChainRef(b.keys.Current.Public(), p.Ref)
+	name := provenance.ChainRef(b.keys.Attester().Verifier(), p.Ref)
 	return bundle, errors.Join(c.AddAttested(ctx, r.Repo, name, p.Receipt), c.SawChain(ctx, r.Repo, name, ledger.SeenChain{Ours: true}))
 }

@@ -51,7 +51,7 @@ func openWith(ctx context.Context, home config.Home, opts ledger.Options) (*Boun
 	if b.keys, err = approvers.OpenKeys(home); err != nil {
 		return nil, err
 	}
-	opts.Dir, opts.URL, opts.Key, opts.Retired = home.State, r.settings.Ledger.URL, b.keys.Current, b.keys.Retired
+	opts.Dir, opts.URL, opts.Key, opts.Retired = home.State, r.settings.Ledger.URL, b.keys.Current, b.keys.RetiredLocal()
 	if b.ledger, err = ledger.Connect(ctx, opts); err != nil {
 		return nil, err
 	}

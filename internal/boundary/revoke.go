@@ -14,39 +14,43 @@ import (
 	"example.com/git-escrow/internal/ledger"
 )
 
-// RotateKey replaces the local key. What the old one signed stays trusted.
-func RotateKey(ctx context.Context, home config.Home, by string) (attest.PublicKey, error) {
-	next := attest.NewKey()
+// RotateKey replaces the local key, and returns the one that signs attestations from now on:
+// kms, unless that is nil. What the old ones signed stays trusted.
+func RotateKey(ctx context.Context, home config.Home, kms *approvers.KMSKey, by string) (attest.Verifier, error) {
 	old, err := Open(ctx, home)
 	if err != nil {
-		return next.Public(), err
+		return nil, err
 	}
 	defer old.Close()
-	// The old key is retired before it is replaced, so a crash between the two loses nothing.
-	if err := approvers.WriteRetired(home, old.keys.Trusted()); err != nil {
-		return next.Public(), err
+	// The old keys are retired before they are replaced, so a crash between the two loses nothing.
+	if err := approvers.WriteRetired(home, old.keys.All()); err != nil {
+		return nil, err
 	}
-	if err := durable.Replace(home.KeyFile(), next.PEM()); err != nil {
-		return next.Public(), err
+	if err := approvers.WriteKMSKey(home, kms); err != nil {
+		return nil, err
+	}
+	if err := durable.Replace(home.KeyFile(), attest.NewKey().PEM()); err != nil {
+		return nil, err
 	}
 	b, err := Open(ctx, home)
 	if err != nil {
-		return next.Public(), err
+		return nil, err
 	}
 	defer b.Close()
-	reason := fmt.Sprintf("key %s follows key %s", next.Public().ID(), old.keys.Current.Public().ID())
-	return next.Public(), b.ledger.Note(ctx, ledger.Entry{Event: ledger.Rotated, By: by, Reason: reason})
+	next := b.keys.Attester().Verifier()
+	reason := fmt.Sprintf("key %s follows key %s", next.ID(), old.keys.Attester().Verifier().ID())
+	return next, b.ledger.Note(ctx, ledger.Entry{Event: ledger.Rotated, By: by, Reason: reason})
 }
 
 // Revoke ends the use of a pass, an agent or a key. A retired local key also stops being trusted.
 func (b *Boundary) Revoke(ctx context.Context, kind ledger.Revocable, id, by string) error {
-	if kind == ledger.AKey && id == b.keys.Current.Public().ID() {
+	if kind == ledger.AKey && (id == b.keys.Current.Public().ID() || id == b.keys.Attester().Verifier().ID()) {
 		return errors.New("that is the local signing key; replace it first with \"git escrow key rotate\"")
 	}
 	if err := b.ledger.Update(ctx, func(tx *ledger.Tx) error { return tx.Revoke(ctx, kind, id, by) }); err != nil || kind != ledger.AKey {
 		return err
 	}
-	kept := slices.DeleteFunc(slices.Clone(b.keys.Retired), func(key attest.PublicKey) bool { return key.ID() == id })
+	kept := slices.DeleteFunc(slices.Clone(b.keys.Retired), func(key attest.Verifier) bool { return key.ID() == id })
 	if len(kept) == len(b.keys.Retired) {
 		return nil
 	}

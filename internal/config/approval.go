@@ -23,7 +23,7 @@ func (a Approval) AtMerge() bool { return strings.EqualFold(strings.TrimSpace(a.
 // An Approver is a person with a key.
 type Approver struct {
 	Name     string   `toml:"name" doc:"The name on record. At a forge, use the person's user name."`
-	Key      string   `toml:"key,omitempty" doc:"An Ed25519 public key, as an SSH public key line or as PEM."`
+	Key      string   `toml:"key,omitempty" doc:"An Ed25519, ECDSA, RSA or hardware (sk-) public key, as an SSH public key line or as PEM."`
 	Repos    []string `toml:"repos,omitempty" doc:"Globs of the repositories that they approve for; empty means all."`
 	Refs     []string `toml:"refs,omitempty" doc:"Globs of the full ref names that they approve pushes to; empty means all."`
 	Rules    []string `toml:"rules,omitempty" doc:"Globs of the rules whose findings they approve; empty means all."`

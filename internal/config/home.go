@@ -50,7 +50,10 @@ func (h Home) PolicyDir() string { return filepath.Join(h.Config, "policy") }
 // KeyFile holds the key that signs passes, attestations and checkpoints.
 func (h Home) KeyFile() string { return filepath.Join(h.State, "key.pem") }
 
-// RetiredKeysFile holds the public halves of the keys before that one.
+// KMSKeyFile names the key in a KMS that signs attestations, if there is one.
+func (h Home) KMSKeyFile() string { return filepath.Join(h.State, "kms-key.json") }
+
+// RetiredKeysFile holds the public halves of earlier keys.
 func (h Home) RetiredKeysFile() string { return filepath.Join(h.State, "retired-keys.pem") }
 
 // Dir returns a folder of the state that only its owner can open, made if missing.

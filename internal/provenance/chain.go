@@ -31,7 +31,7 @@ const (
 )
 
 // ChainRef names the chain of what key attests about ref.
-func ChainRef(key attest.PublicKey, ref text.Raw) string {
+func ChainRef(key attest.Verifier, ref text.Raw) string {
 	sum := sha256.Sum256([]byte(key.ID() + "\n" + string(ref)))
 	return ChainPrefix + hex.EncodeToString(sum[:20])
 }
@@ -51,7 +51,7 @@ func ChainTips(refs map[string]string) map[string]string {
 // empty at a chain's start. The same arguments give the same commit.
 func AppendLink(w *git.Writer, parent string, a *attest.Attestation) (string, error) {
 	bundle, err1 := w.Blob(a.Bundle)
-	key, err2 := w.Blob(a.Key.PEM())
+	key, err2 := w.Blob(a.SignedBy().Encode())
 	if err := cmp.Or(err1, err2); err != nil {
 		return "", err
 	}
@@ -128,7 +128,7 @@ func readFile(tree git.Tree, name string, limit int64) (content []byte, tooLarge
 
 // ReadChains returns what the keys attest in the chains with these tips. Bundles of
 // other keys, and whatever else a writer put there, count for nothing.
-func ReadChains(objects *git.Objects, tips []string, keys []attest.PublicKey) ([]*attest.Attestation, error) {
+func ReadChains(objects *git.Objects, tips []string, keys []attest.Verifier) ([]*attest.Attestation, error) {
 	var found []*attest.Attestation
 	seen := map[string]bool{}
 	for _, tip := range tips {
@@ -137,7 +137,7 @@ func ReadChains(objects *git.Objects, tips []string, keys []attest.PublicKey) ([
 				return false
 			}
 			seen[link.Commit] = true
-			if a, err := attest.Verify(link.Bundle, keys...); err == nil {
+			if a, err := attest.VerifyWith(link.Bundle, keys...); err == nil {
 				found = append(found, a)
 			}
 			return true

@@ -63,11 +63,11 @@ func (c *ChainChecker) Check(ref, old, tip string) (added []Addition, err error)
 }
 
 func (l *Link) check(ref string) (*attest.Attestation, error) {
-	keys, err := attest.ParsePublicKeys(l.Key)
+	keys, err := attest.ParseVerifiers(l.Key)
 	if err != nil {
 		return nil, errors.New("it has no key")
 	}
-	a, err := attest.Verify(l.Bundle, keys[0])
+	a, err := attest.VerifyWith(l.Bundle, keys[0])
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +75,9 @@ func (l *Link) check(ref string) (*attest.Attestation, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case ChainRef(a.Key, a.Ref) != ref:
+	case ChainRef(a.SignedBy(), a.Ref) != ref:
 		return nil, errors.New("it belongs on another chain")
-	case len(entries) != 2 || !bytes.Equal(l.Key, a.Key.PEM()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
+	case len(entries) != 2 || !bytes.Equal(l.Key, a.SignedBy().Encode()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
 		return nil, errors.New("it carries something besides its bundle and key")
 	}
 	return a, nil

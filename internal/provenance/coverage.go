@@ -26,12 +26,12 @@ type Evidence struct {
 	Attestations []*attest.Attestation
 	Fetched      bool // a remote was asked
 
-	keys   []attest.PublicKey
+	keys   []attest.Verifier
 	judged map[string]*attest.Attestation
 }
 
 // Gather reads the clone's own chains and, unless remote is nil, fetches the remote's.
-func Gather(ctx context.Context, clone *git.Checkout, remote *git.Upstream, keys []attest.PublicKey) (*Evidence, error) {
+func Gather(ctx context.Context, clone *git.Checkout, remote *git.Upstream, keys []attest.Verifier) (*Evidence, error) {
 	dir, err := os.MkdirTemp("", "git-escrow-verify-")
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (e *Evidence) Close() { _ = os.RemoveAll(e.Repo.Dir) }
 
 // AddBundle takes a bundle from elsewhere, such as the ledger, if a trusted key signed it.
 func (e *Evidence) AddBundle(bundle []byte) error {
-	a, err := attest.Verify(bundle, e.keys...)
+	a, err := attest.VerifyWith(bundle, e.keys...)
 	if err == nil {
 		e.add(a)
 	}

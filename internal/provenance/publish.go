@@ -98,7 +98,7 @@ func (c *Chains) readChain(ctx context.Context, objects *git.Objects, name, tip 
 func (c *Chains) verifyOwn(bundle []byte) (*attest.Attestation, error) {
 	var err error
 	if c.verified == nil || !bytes.Equal(c.verified.Bundle, bundle) {
-		c.verified, err = attest.Verify(bundle, c.Keys.Trusted()...)
+		c.verified, err = attest.VerifyWith(bundle, c.Keys.Trusted()...)
 	}
 	return c.verified, err
 }
@@ -121,7 +121,7 @@ func (c *Chains) Landed(ctx context.Context, tx *ledger.Tx, r *ledger.Record, bu
 	} else if err != nil {
 		return err
 	}
-	name := ChainRef(a.Key, a.Ref)
+	name := ChainRef(a.SignedBy(), a.Ref)
 	landing := ledger.Landing{Repo: r.Repo, Ref: r.Target, Actor: r.Actor.Name, Old: a.Old, New: a.New, Commits: slices.Concat(a.Commits, a.OpenCommits), Chain: name, Receipt: r.Receipt}
 	if err := tx.AddLanding(ctx, landing); err != nil {
 		return err
@@ -140,7 +140,7 @@ func (c *Chains) Extend(ctx context.Context, repo *git.Repo, bundle []byte) (git
 	if err != nil {
 		return git.RefUpdate{}, err
 	}
-	name := ChainRef(own.Key, own.Ref)
+	name := ChainRef(own.SignedBy(), own.Ref)
 	update, bundles := git.RefUpdate{Ref: name, Old: c.tips[name]}, [][]byte{bundle}
 	if c.tips == nil || slices.Contains(c.lost, name) {
 		if update.Old, bundles, err = c.chainLacks(ctx, repo, name, bundle); err != nil {

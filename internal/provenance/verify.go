@@ -78,7 +78,7 @@ func (c *Checker) Verify(ctx context.Context, evidence *Evidence, s Span, d Dema
 		v.checkTag()
 	}
 	for _, a := range v.used {
-		v.Evidence = append(v.Evidence, attested{a.Key.ID(), a.Ref, a.New, a.Actor, a.Confined, a.Sandbox, a.Approvers, a.ReviewedAfterwards, a.Time})
+		v.Evidence = append(v.Evidence, attested{a.SignedBy().ID(), a.Ref, a.New, a.Actor, a.Confined, a.Sandbox, a.Approvers, a.ReviewedAfterwards, a.Time})
 	}
 	v.Verified = err == nil && len(v.Faults) == 0
 	return v, err

@@ -113,7 +113,7 @@ func fill(ctx context.Context, b *boundary.Boundary, dir string) (int64, error) 
 }
 
 func openSQLite(ctx context.Context, b *boundary.Boundary, dir string) (*ledger.Ledger, error) {
-	return ledger.Connect(ctx, ledger.Options{Dir: dir, Key: b.Approvers().Keys.Current, Retired: b.Approvers().Keys.Retired})
+	return ledger.Connect(ctx, ledger.Options{Dir: dir, Key: b.Approvers().Keys.Current, Retired: b.Approvers().Keys.RetiredLocal()})
 }
 
 // transfer copies a ledger, then adds the stages that only this machine has.
@@ -143,7 +143,7 @@ func transfer(ctx context.Context, b *boundary.Boundary, from, to *ledger.Ledger
 
 // copyKeys never replaces a key with another one.
 func copyKeys(from, to config.Home) error {
-	for _, file := range []func(config.Home) string{config.Home.KeyFile, config.Home.RetiredKeysFile} {
+	for _, file := range []func(config.Home) string{config.Home.KeyFile, config.Home.RetiredKeysFile, config.Home.KMSKeyFile} {
 		content, err := os.ReadFile(file(from))
 		if errors.Is(err, fs.ErrNotExist) && file(from) != from.KeyFile() {
 			continue

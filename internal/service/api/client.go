@@ -25,13 +25,13 @@ import (
 // The boundary's errors come through it as they are.
 type Client struct {
 	origin       string
-	signer       attest.Signer
+	signer       attest.AnySigner
 	web          *http.Client
 	destinations map[string]string // by action
 }
 
 // Connect returns a client with the first of the signers that the service knows as an approver.
-func Connect(ctx context.Context, service config.Place, signers ...attest.Signer) (*Client, error) {
+func Connect(ctx context.Context, service config.Place, signers ...attest.AnySigner) (*Client, error) {
 	c := &Client{origin: service.String(), destinations: map[string]string{}, web: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -200,7 +200,7 @@ func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, reason stri
 	passes := make([]attest.Pass, len(unit))
 	for i, r := range unit {
 		passes[i] = approvers.Draft(r, me.Name, attest.RolePerson, me.Now, time.Duration(me.PassTTL)*time.Millisecond)
-		if err := passes[i].Sign(c.signer); err != nil {
+		if err := passes[i].SignWith(c.signer); err != nil {
 			return nil, fmt.Errorf("cannot sign the pass: %w", err)
 		}
 	}

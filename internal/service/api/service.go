@@ -33,7 +33,7 @@ type Options struct {
 	// Patch writes an action's change for git apply, and returns the paths that it left out.
 	Patch func(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w io.Writer) ([]string, error)
 	// Link returns the path and fragment of a one-time link to the review pages, for a key's holder.
-	Link func(ctx context.Context, key attest.PublicKey) (string, error)
+	Link func(ctx context.Context, key attest.Verifier) (string, error)
 }
 
 type service struct {
@@ -45,7 +45,7 @@ type service struct {
 type call struct {
 	*http.Request
 	name string
-	key  attest.PublicKey
+	key  attest.Verifier
 	body []byte
 }
 
@@ -118,7 +118,7 @@ func (s *service) authenticate(w http.ResponseWriter, r *http.Request) (*call, e
 	if err := CheckHost(s.b.Settings().Review, r); err != nil {
 		return nil, err
 	}
-	given, err := credentialOf(r)
+	given, err := credentialOf(r, s.b.Approvers())
 	if err != nil {
 		return nil, err
 	}

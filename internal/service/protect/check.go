@@ -201,5 +201,5 @@ func (s *setup) listReviewers() {
 }
 
 func (s *setup) localKey() string {
-	return strings.TrimSpace(string(s.b.Approvers().Keys.Current.Public().PEM()))
+	return strings.TrimSpace(string(s.b.Approvers().Keys.Attester().Verifier().Encode()))
 }

@@ -125,7 +125,7 @@ func (r *request) propose(ctx context.Context) (record *ledger.Record, passed *a
 // passedUnder returns our own attestation of this very action under a policy, or nil.
 func (r *request) passedUnder(policy string) *attest.Attestation {
 	for _, a := range r.attested {
-		if a.Action == r.action.Digest() && a.Policy == policy && slices.Contains(r.b.Approvers().Keys.Trusted(), a.Key) {
+		if a.Action == r.action.Digest() && a.Policy == policy && slices.Contains(r.b.Approvers().Keys.Trusted(), a.SignedBy()) {
 			return a
 		}
 	}

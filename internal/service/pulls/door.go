@@ -121,7 +121,7 @@ func (r *request) release(ctx context.Context, admitted []boundary.Admission) er
 	if err := r.attest(ctx, a); err != nil {
 		return fmt.Errorf("%w: cannot add the attestation to the repository: %w; give the token the right to push, or set attestations.push = false", boundary.ErrRefused, err)
 	}
-	signed, err := attest.Verify(a.Bundle, r.b.Approvers().Keys.Trusted()...)
+	signed, err := attest.VerifyWith(a.Bundle, r.b.Approvers().Keys.Trusted()...)
 	if err != nil {
 		return err
 	}

@@ -110,7 +110,7 @@ func (r *request) attestations(ctx context.Context) (found []*attest.Attestation
 		return nil, err
 	}
 	for _, bundle := range bundles {
-		if a, err := attest.Verify(bundle, keys...); err == nil && !slices.ContainsFunc(found, func(b *attest.Attestation) bool { return b.Receipt == a.Receipt }) {
+		if a, err := attest.VerifyWith(bundle, keys...); err == nil && !slices.ContainsFunc(found, func(b *attest.Attestation) bool { return b.Receipt == a.Receipt }) {
 			found = append(found, a)
 		}
 	}

@@ -65,7 +65,7 @@ func (s *Server) attestationPage(v *request) error {
 		return refuse(http.StatusNotFound, "that receipt has no attestation; only a push gets one")
 	}
 	var view attestationView
-	if view.Attestation, err = attest.Verify(receipt.Bundle, s.b.Approvers().Keys.Trusted()...); err != nil {
+	if view.Attestation, err = attest.VerifyWith(receipt.Bundle, s.b.Approvers().Keys.Trusted()...); err != nil {
 		return fmt.Errorf("the attestation does not verify with escrow's keys: %w; run \"git escrow log verify\"", err)
 	}
 	if v.Form.Has("download") {

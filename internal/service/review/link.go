@@ -17,8 +17,11 @@ const linkTTL = 5 * time.Minute
 func (s *Server) Link(ctx context.Context) (string, error) { return s.link(ctx, session{}) }
 
 // LinkFor is Link for somebody who has proved that they hold a key.
-func (s *Server) LinkFor(ctx context.Context, key attest.PublicKey) (string, error) {
-	return s.link(ctx, session{Key: key[:]})
+func (s *Server) LinkFor(ctx context.Context, key attest.Verifier) (string, error) {
+	if plain, ok := key.(attest.PublicKey); ok {
+		return s.link(ctx, session{Key: plain[:]})
+	}
+	return s.link(ctx, session{KeyID: key.ID()})
 }
 
 func (s *Server) link(ctx context.Context, proved session) (string, error) {

@@ -32,7 +32,7 @@ type Options struct {
 	// Local is for the person who started this process. Their sign-in ends with it.
 	Local bool
 	// Signer approves for that person. With none they can look and discard.
-	Signer attest.Signer
+	Signer attest.AnySigner
 	// SignedIn, if set, hears of each sign-in.
 	SignedIn func(name string)
 }

@@ -31,6 +31,7 @@ type session struct {
 	ID         string    `json:"id"`
 	Realm      string    `json:"realm"`
 	Key        []byte    `json:"key,omitempty"`        // proved to the API
+	KeyID      string    `json:"key_id,omitempty"`     // the same, for a key that is not Ed25519
 	Identities []string  `json:"identities,omitempty"` // proved to the provider
 	Expires    time.Time `json:"expires"`
 }
@@ -82,10 +83,17 @@ func (s *Server) identify(ctx context.Context, found session) (*viewer, error) {
 	case len(found.Identities) > 0:
 		issuer, err := s.b.Approvers().SignedIn(found.Identities...)
 		return &viewer{Name: issuer.Name, issuer: &issuer}, err
+	case found.KeyID != "":
+		key, err := s.b.Approvers().KeyWithID(found.KeyID)
+		if err != nil {
+			return nil, err
+		}
+		name, err := s.b.Approvers().Identify(ctx, key)
+		return &viewer{Name: name}, err
 	case len(found.Key) == len(attest.PublicKey{}):
 		key := attest.PublicKey(found.Key)
 		name, err := s.b.Approvers().Identify(ctx, key)
-		if signer = s.b.Approvers().Keys.Current; err != nil || key != signer.Public() {
+		if signer = s.b.Approvers().Keys.Current; err != nil || key != signer.Verifier() {
 			return &viewer{Name: name}, err
 		}
 	case !s.Local:
