@@ -56,7 +56,7 @@ func (p *push) earlierApprovals(ctx context.Context, staged *git.Repo, in *facts
 
 // sameApproval reports whether two attestations are one, or carry one pass.
 func sameApproval(a, b *attest.Attestation) bool {
-	return b.Key == a.SignedBy() && b.Receipt == a.Receipt && b.Time.Equal(a.Time) || slices.ContainsFunc(a.Passes, func(p attest.Pass) bool {
+	return b.SignedBy() == a.SignedBy() && b.Receipt == a.Receipt && b.Time.Equal(a.Time) || slices.ContainsFunc(a.Passes, func(p attest.Pass) bool {
 		return slices.ContainsFunc(b.Passes, func(q attest.Pass) bool { return p.Nonce == q.Nonce })
 	})
 }

@@ -56,6 +56,11 @@ func Load(home config.Home, settings *config.Config) (*Policy, error) {
 	return b.policy(nil), nil
 }
 
+// CheckRuleNames returns an error if a name or a glob matches no rule, built in or the operator's.
+func (p *Policy) CheckRuleNames(names []string) error {
+	return checkNames(config.Tuning{}, names, p.pack.sources, p.operator.sources)
+}
+
 func newBase(pack *pack, rules sources, dir string, settings config.Policy, deadline time.Duration) *base {
 	return &base{pack: pack, operator: newCustom(pack, rules, dir), settings: settings, deadline: deadline, known: map[string]*Policy{}}
 }

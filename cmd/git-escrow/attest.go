@@ -8,12 +8,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/display"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/provenance"
+	"example.com/git-escrow/internal/service/api"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -26,6 +28,7 @@ func attestCommands() []*cli.Command {
 			"With TIP alone, BASE is the last tag that verifies. With --tag alone it attests the tag, and none of its commits.",
 		Flags: []cli.Flag{
 			yesFlag, signingKeyFlag,
+			&cli.StringFlag{Name: serverFlag.Name, Usage: "have the service at `URL` judge, gather the approvers and attest"},
 			&cli.StringFlag{Name: "tag", Usage: "attest the tag `NAME`"},
 			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "publish to the remote `NAME`"},
 		},
@@ -33,12 +36,20 @@ func attestCommands() []*cli.Command {
 	}}
 }
 
+// A signReview puts the approver's pass on record, and returns the update of a chain to publish, if any.
+type signReview func() (git.RefUpdate, error)
+
 // An attester is one run of attest.
 type attester struct {
 	c       *cli.Context
-	b       *boundary.Boundary
 	checker *provenance.Checker
-	issuer  approvers.Issuer
+	keys    []attest.Verifier
+	name    string // of the approver
+	// tagWaits means that a tag takes as many people as any commits do.
+	tagWaits bool
+
+	// judge returns a review as the gate sees it, and the way to sign it.
+	judge func(provenance.Review) (provenance.Review, signReview, error)
 
 	repo   text.Raw
 	remote *git.Upstream // nil in a repository that is its own remote
@@ -53,15 +64,72 @@ func runAttest(c *cli.Context) error {
 	if err := wantArgs(c, least, 1); err != nil {
 		return err
 	}
-	return asApprover(c, openAsItIs, func(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) error {
-		a := &attester{c: c, b: b, issuer: issuer}
-		done, err := a.open()
-		if err != nil {
-			return err
+	if c.IsSet(serverFlag.Name) {
+		return attestThere(c)
+	}
+	return asApprover(c, openAsItIs, attestHere)
+}
+
+func attestHere(c *cli.Context, b *boundary.Boundary, issuer approvers.Issuer) (err error) {
+	a := &attester{c: c, name: issuer.Name, checker: &provenance.Checker{Policy: b.Policy(), Limits: b.Settings().Limits}}
+	a.tagWaits = b.Approvers().TagQuorum() >= b.Approvers().Quorum(facts.AnyRule)
+	if a.keys, err = b.Approvers().TrustedAtForge(c.Context); err != nil {
+		return err
+	}
+	a.judge = func(review provenance.Review) (provenance.Review, signReview, error) {
+		return review, func() (git.RefUpdate, error) {
+			admission, err := b.AttestReview(c.Context, review, issuer)
+			if err != nil {
+				return git.RefUpdate{}, err
+			}
+			return admission.Chains.Extend(c.Context, a.chains, admission.Bundle)
+		}, nil
+	}
+	return a.run()
+}
+
+func attestThere(c *cli.Context) error {
+	service, err := connect(c)
+	if err != nil {
+		return err
+	}
+	policy, settings, err := loadPolicy()
+	if err != nil {
+		return err
+	}
+	a := &attester{c: c, tagWaits: true, checker: &provenance.Checker{Policy: policy, Limits: settings.Limits}}
+	if a.name, a.keys, err = service.Gates(c.Context); err != nil {
+		return err
+	}
+	a.judge = func(review provenance.Review) (provenance.Review, signReview, error) {
+		judged, err := service.JudgeReview(c.Context, review)
+		return judged.Review, func() (git.RefUpdate, error) { return a.signThere(service, judged) }, err
+	}
+	return a.run()
+}
+
+func (a *attester) signThere(service *api.Client, review api.JudgedReview) (git.RefUpdate, error) {
+	// If the last approver could not publish, the others need not sign again.
+	made, err := attest.VerifyWith(review.Earlier, a.keys...)
+	if err != nil || slices.ContainsFunc(a.checker.Attestations, func(b *attest.Attestation) bool { return b.Receipt == made.Receipt }) {
+		bundle, err := service.AttestReview(a.c.Context, review)
+		if err != nil || bundle == nil {
+			return git.RefUpdate{}, err
 		}
-		defer done()
-		return a.review()
-	})
+		if made, err = attest.VerifyWith(bundle, a.keys...); err != nil {
+			return git.RefUpdate{}, fmt.Errorf("cannot read the service's attestation: %w", err)
+		}
+	}
+	return provenance.LinkTo(a.c.Context, a.chains, made)
+}
+
+func (a *attester) run() error {
+	done, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	return a.review()
 }
 
 // open reads the clone, and the attestations at the place where the new ones will go.
@@ -71,15 +139,11 @@ func (a *attester) open() (done func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := a.b.Approvers().TrustedAtForge(ctx)
+	evidence, err := gatherEvidence(a.c, clone, clone.PushURL, a.keys)
 	if err != nil {
 		return nil, err
 	}
-	evidence, err := gatherEvidence(a.c, clone, clone.PushURL, keys)
-	if err != nil {
-		return nil, err
-	}
-	a.checker = &provenance.Checker{Repo: clone.Repo(), Policy: a.b.Policy(), Limits: a.b.Settings().Limits, Attestations: evidence.Attestations}
+	a.checker.Repo, a.checker.Attestations = clone.Repo(), evidence.Attestations
 	url, err := clone.PushURL(ctx, a.c.String("remote"))
 	if err == nil {
 		a.repo, a.chains = text.Raw(git.RepoName(url)), evidence.Repo
@@ -123,16 +187,29 @@ func (a *attester) review() error {
 		}
 		reviews, names = append(reviews, review), append(names, fmt.Sprintf("the tag %q at commit %s", subject.Tag.Name(), text.Short(checked.Tip)))
 	}
+	signs := make([]signReview, len(reviews))
+	for i := range reviews {
+		if reviews[i], signs[i], err = a.judge(reviews[i]); err != nil {
+			return err
+		}
+	}
 	if err := a.ask(strings.Join(names, " and "), reviews, checked, subject); err != nil {
 		return err
 	}
-	for i, review := range reviews {
-		if err := a.publish(review); err != nil {
-			return err
+	var held error
+	for i, sign := range signs {
+		if held != nil && !a.tagWaits {
+			break // later checks start at an attested tag, so it must not go ahead of its commits
 		}
-		fmt.Printf("attested %s, as reviewed afterwards by %s\n", names[i], text.Line(a.issuer.Name))
+		if err := a.publish(sign); errors.Is(err, boundary.ErrMoreApprovers) {
+			held = exitError{status: exitHeld, err: fmt.Errorf("your review is on record, and %w; the next runs the same command", err)}
+		} else if err != nil {
+			return err
+		} else {
+			fmt.Printf("attested %s, as reviewed afterwards by %s\n", names[i], text.Line(a.name))
+		}
 	}
-	return nil
+	return held
 }
 
 // ask shows what is to be attested, also with --yes, and refuses a denial.
@@ -161,15 +238,9 @@ func (a *attester) ask(what string, reviews []provenance.Review, checked *proven
 	return confirm(a.c, "Attest "+what+"?", func() error { return paged(write) })
 }
 
-func (a *attester) publish(review provenance.Review) error {
+func (a *attester) publish(sign signReview) error {
 	ctx := a.c.Context
-	admission, err := a.b.AttestReview(ctx, review, a.issuer)
-	if errors.Is(err, boundary.ErrMoreApprovers) {
-		return exitError{status: exitHeld, err: fmt.Errorf("your review is on record, and %w; the next runs the same command", err)}
-	} else if err != nil {
-		return err
-	}
-	link, err := admission.Chains.Extend(ctx, a.chains, admission.Bundle)
+	link, err := sign()
 	if err != nil || link == (git.RefUpdate{}) {
 		return err
 	}

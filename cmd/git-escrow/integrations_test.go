@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,6 +66,7 @@ func TestReleaseJobs(t *testing.T) {
 	token, verified := testrepos.MadeUpToken(), ""
 	server := servePrivately(t, origin, token)
 
+	given := []string{"ESCROW_KEY=" + key}
 	runAction := func(status int) string {
 		checkout := work.Clone("file://"+origin.Dir, t.TempDir(), "--depth=1", "--no-tags")
 		checkout.Git("tag", "v2") // as a plain tag, which is how a runner may fetch it
@@ -73,14 +75,14 @@ func TestReleaseJobs(t *testing.T) {
 			checkout.Git("config", "http."+server+"/.extraheader", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("x:"+token)))
 		}
 		job := exec.Command("sh", "-ec", action.Runs.Steps[1].Run)
-		job.Dir, job.Env = checkout.Dir, append(checkout.Env, "ESCROW_KEY="+key, "ESCROW_PROGRAM="+reviewer.program,
+		job.Dir, job.Env = checkout.Dir, append(slices.Concat(checkout.Env, given), "ESCROW_PROGRAM="+reviewer.program,
 			"ESCROW_REPOSITORY="+origin.Dir, "GITHUB_REF=refs/tags/v2", "GITHUB_SHA="+tip, "GITHUB_SERVER_URL="+server, "ESCROW_TOKEN="+token)
 		return exitsWith(t, status, job)
 	}
 	runJob := func(status int) string {
 		checkout := work.Clone(origin.Dir, t.TempDir())
 		job := exec.Command("sh", "-ec", jobs["escrow-verify"].Script[0])
-		job.Dir, job.Env = checkout.Dir, append(checkout.Env, "ESCROW_KEY="+key, "CI_PROJECT_URL="+origin.Dir, "CI_COMMIT_TAG=v2", "CI_COMMIT_SHA="+tip)
+		job.Dir, job.Env = checkout.Dir, append(slices.Concat(checkout.Env, given), "CI_PROJECT_URL="+origin.Dir, "CI_COMMIT_TAG=v2", "CI_COMMIT_SHA="+tip)
 		said := exitsWith(t, status, job)
 		written, _ := os.ReadFile(filepath.Join(job.Dir, "escrow-verified.env"))
 		if verified = string(written); status != 0 && verified != "" {
@@ -94,6 +96,19 @@ func TestReleaseJobs(t *testing.T) {
 	reviewer.exits(t, 0, work.Dir, "attest", "--yes", "--tag", "v2", "v1..v2")
 	for _, run := range []func(int) string{runAction, runJob} {
 		wantSaid(t, run(0), `verified: 1 commit since v1, with each guarded change attested, and the tag "v2"`)
+	}
+
+	// The operator's policy and a trust file reach the check.
+	operator, trust := t.TempDir(), reviewer.exits(t, 0, "/", "key", "--trust")
+	must(t, os.WriteFile(filepath.Join(operator, "config.toml"), []byte("no_such_setting = 1\n"), 0o600))
+	must(t, os.WriteFile(filepath.Join(operator, "trust.toml"), []byte(trust), 0o600))
+	for _, run := range []func(int) string{runAction, runJob} {
+		given = []string{"ESCROW_TRUST=" + trust, "ESCROW_POLICY=" + operator}
+		wantSaid(t, run(1), "no_such_setting")
+		given = []string{"ESCROW_TRUST=" + strings.Replace(trust, "tag_quorum = 1", "tag_quorum = 2", 1)}
+		wantSaid(t, run(exitDenied), `the tag "v2" takes 2 approvers`)
+		given = []string{"ESCROW_TRUST=" + filepath.Join(operator, "trust.toml")}
+		wantSaid(t, run(0), `the tag "v2", signed by`)
 	}
 
 	// A job that publishes gets the variable only by waiting for the check.

@@ -16,6 +16,7 @@ func keyCommands() []*cli.Command {
 		Description: "Whoever verifies your attestations needs it. The key is made at first use.",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "all", Usage: "add the retired keys, for verifying older attestations", DisableDefaultText: true},
+			switchFlag("trust", "print a trust file for verify: the keys, the approvers and the quorums of the settings"),
 			&cli.BoolFlag{Name: "id", Usage: "print ids, as passes and the log name keys", DisableDefaultText: true},
 		},
 		Action: runKey,
@@ -28,7 +29,25 @@ func keyCommands() []*cli.Command {
 	}}
 }
 
+func printTrust(c *cli.Context, b *boundary.Boundary) error {
+	file, notes, err := b.Approvers().TrustFile(c.Context)
+	if err != nil {
+		return err
+	}
+	for _, note := range notes {
+		say("%s", note)
+	}
+	_, err = os.Stdout.Write(file)
+	return err
+}
+
 func runKey(c *cli.Context) error {
+	if c.Bool("trust") {
+		if c.Bool("id") {
+			return usagef(c, "give --trust or --id, not both")
+		}
+		return opening(openAsItIs, 0, printTrust)(c)
+	}
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}
@@ -73,7 +92,7 @@ func runKeyRotate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	say("key %.8s signs from now on; restart serve and any task that is running, and give \"git escrow key --all\" to whoever verifies", key.ID())
+	say("key %.8s signs from now on; restart serve and any task that is running, and give \"git escrow key --all\" or \"--trust\" to whoever verifies", key.ID())
 	_, err = os.Stdout.Write(key.Encode())
 	return err
 }

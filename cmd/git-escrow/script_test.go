@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(testrepos.Short{M: m, Pattern: "DocsName|DocsLinks|Reference"}, map[string]func(){"git-escrow": main, "with-route": withRoute})
+	testscript.Main(testrepos.Short{M: m, Pattern: "DocsName|DocsLinks|Reference"}, map[string]func(){"git-escrow": main, "with-route": withRoute, "sigstore-kms-file": kmsPlugin})
 }
 
 // TestScripts drives the real program and the real git client. Each folder of

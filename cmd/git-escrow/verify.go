@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/provenance"
 	"example.com/git-escrow/internal/text"
@@ -20,12 +21,13 @@ func verifyCommands() []*cli.Command {
 		Usage:     "name each commit, guarded change or tag that no trusted attestation covers",
 		ArgsUsage: "BASE..TIP",
 		Description: "It works in any clone, and fetches the attestations without storing them. It exits 4 unless all is covered.\n" +
-			"It trusts the keys given with --key, else the local one, and never a key that it finds in the repository.\n" +
+			"It trusts the keys given with --key or --trust, else the local one, and never a key that it finds in the repository.\n" +
 			"With --guarded the policy is that of BASE. BASE defaults to the last tag that verifies, and TIP to the tag or HEAD.",
 		Flags: []cli.Flag{
 			switchFlag("guarded", "ask only about the changes that the content rules would hold"),
 			&cli.StringFlag{Name: "tag", Usage: "demand an attestation for the tag `NAME`"},
 			&cli.StringSliceFlag{Name: "key", Usage: "trust the public keys in `FILE`", TakesFile: true},
+			&cli.StringFlag{Name: "trust", Usage: "demand the approvers' own signatures, by the keys and quorums in the trust `FILE`; implies --guarded", TakesFile: true},
 			&cli.StringFlag{Name: "remote", Value: "origin", Usage: "fetch the attestations from the remote `NAME`"},
 			&cli.StringSliceFlag{Name: "bundles", Usage: "also read bundles from `FILE`, one on each line", TakesFile: true},
 			&cli.StringSliceFlag{Name: "repository", Usage: "count only attestations that name the repository at `URL`, by its path"},
@@ -40,7 +42,7 @@ func verifyCommands() []*cli.Command {
 
 func runVerify(c *cli.Context) error {
 	least := 1
-	if c.Bool("guarded") || c.IsSet("tag") {
+	if c.Bool("guarded") || c.IsSet("trust") || c.IsSet("tag") {
 		least = 0
 	}
 	if err := wantArgs(c, least, 1); err != nil {
@@ -50,7 +52,7 @@ func runVerify(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	keys, err := approvers.KeysToVerify(c.StringSlice("key"))
+	trust, keys, err := chosenTrust(c)
 	if err != nil {
 		return err
 	}
@@ -59,7 +61,7 @@ func runVerify(c *cli.Context) error {
 		return err
 	}
 	defer evidence.Close()
-	v, err := verify(c, clone, evidence)
+	v, err := verify(c, clone, evidence, trust)
 	if err != nil {
 		return err
 	}
@@ -69,9 +71,28 @@ func runVerify(c *cli.Context) error {
 	return printVerification(c, v)
 }
 
-func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence) (*provenance.Verification, error) {
-	checker := &provenance.Checker{Repo: clone.Repo(), Attestations: evidence.Attestations}
-	demand := provenance.Demand{Commits: c.NArg() == 1, Guarded: c.Bool("guarded"), Attest: "git escrow attest"}
+// chosenTrust returns the trust file, or nil without one, and the keys whose attestations to read.
+func chosenTrust(c *cli.Context) (*approvers.Trust, []attest.Verifier, error) {
+	if !c.IsSet("trust") {
+		keys, err := approvers.KeysToVerify(c.StringSlice("key"))
+		return nil, keys, err
+	} else if c.IsSet("key") {
+		return nil, nil, usagef(c, "give --trust or --key, not both; a trust file lists its keys under [[gates]]")
+	}
+	trust, err := approvers.ReadTrust(c.String("trust"))
+	if err != nil {
+		return nil, nil, err
+	}
+	return trust, trust.GateKeys(), nil
+}
+
+func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence, trust *approvers.Trust) (*provenance.Verification, error) {
+	checker := &provenance.Checker{Repo: clone.Repo()}
+	if trust != nil {
+		checker.Quorum = evidence.Under(trust, c.StringSlice("repository"))
+	}
+	checker.Attestations = evidence.Attestations
+	demand := provenance.Demand{Commits: c.NArg() == 1, Guarded: c.Bool("guarded") || trust != nil, Attest: "git escrow attest"}
 	if c.IsSet("remote") {
 		demand.Attest += " --remote " + text.ShellWord(c.String("remote"))
 	}
@@ -79,6 +100,11 @@ func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence) 
 		policy, settings, err := loadPolicy()
 		if err != nil {
 			return nil, err
+		}
+		if trust != nil {
+			if err := policy.CheckRuleNames(trust.Rules()); err != nil {
+				return nil, fmt.Errorf("%s: %w; an operator's rule must be in the policy here too", c.String("trust"), err)
+			}
 		}
 		checker.Policy, checker.Limits = policy, settings.Limits
 	}
@@ -91,8 +117,11 @@ func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence) 
 		v.Warnings = append(v.Warnings, "no attestations were fetched, since this clone has no remote called \"origin\"; name another with --remote NAME")
 	} else if len(evidence.Attestations) == 0 && !v.Verified {
 		flags := "--key"
+		if trust != nil {
+			flags = "--trust"
+		}
 		if c.IsSet("repository") {
-			flags = "--key and --repository"
+			flags += " and --repository"
 		}
 		v.Warnings = append(v.Warnings, "the trusted keys attest nothing here; check "+flags+", if you expected otherwise")
 	}

@@ -6,8 +6,18 @@ inputs:
   key:
     description: >-
       The trusted public keys, as PEM or SSH lines. Take them from a variable of
-      the environment or the organization, never from the repository.
-    required: true
+      the environment or the organization, never from the repository. Give this or trust.
+    default: ""
+  trust:
+    description: >-
+      The text of a trust file, as "git escrow key --trust" prints it, to demand the approvers' own
+      signatures. Take it from a variable or a secret, never from the repository.
+    default: ""
+  policy:
+    description: >-
+      A folder with the operator's config.toml and policy/. Fetch it from a place that
+      this repository's writers cannot change.
+    default: ""
   token:
     description: A token that can read the repository, to fetch its history, tags and attestations if the checkout has kept none.
     default: ${{ github.token }}
@@ -34,6 +44,8 @@ runs:
     - shell: bash
       env:
         ESCROW_KEY: ${{ inputs.key }}
+        ESCROW_TRUST: ${{ inputs.trust }}
+        ESCROW_POLICY: ${{ inputs.policy }}
         ESCROW_TOKEN: ${{ inputs.token }}
         ESCROW_BASE: ${{ inputs.base }}
         ESCROW_REPOSITORY: ${{ inputs.repository }}
@@ -56,8 +68,25 @@ runs:
         # A job's checkout is shallow, and may have an annotated tag as a plain one.
         if [ "$(git rev-parse --is-shallow-repository)" = true ]; then git fetch --quiet --unshallow origin; fi
         git fetch --quiet --force --tags origin
-        printf '%s\n' "$ESCROW_KEY" > "$scratch/keys"
-        set -- --guarded --key "$scratch/keys"
+        set -- --guarded
+        if [ -n "${ESCROW_TRUST:-}" ]; then
+          # It is the text, or the path of a file with it.
+          if [ -f "$ESCROW_TRUST" ]; then cat "$ESCROW_TRUST"; else printf '%s\n' "$ESCROW_TRUST"; fi > "$scratch/trust.toml"
+          set -- "$@" --trust "$scratch/trust.toml"
+        else
+          printf '%s\n' "${ESCROW_KEY:?give the input trust or key}" > "$scratch/keys"
+          set -- "$@" --key "$scratch/keys"
+        fi
+        if [ -n "${ESCROW_POLICY:-}" ]; then
+          if [ ! -e "$ESCROW_POLICY/config.toml" ] && [ ! -e "$ESCROW_POLICY/policy" ]; then
+            echo "the folder $ESCROW_POLICY has neither config.toml nor policy/" >&2
+            exit 1
+          fi
+          mkdir "$scratch/home"
+          for part in config.toml policy; do
+            if [ -e "$ESCROW_POLICY/$part" ]; then cp -RL -- "$ESCROW_POLICY/$part" "$scratch/home/"; fi
+          done
+        fi
         for url in $ESCROW_REPOSITORY; do set -- "$@" --repository "$url"; done
         case $GITHUB_REF in refs/tags/*) set -- "$@" --tag "$GITHUB_REF" ;; esac
         if [ -n "$ESCROW_SUMMARY" ]; then set -- "$@" --export-summary "$ESCROW_SUMMARY"; fi

@@ -1,10 +1,12 @@
 package boundary
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/approvers"
@@ -13,15 +15,6 @@ import (
 	"example.com/git-escrow/internal/provenance"
 )
 
-// eventReviewed is the log's word for a review of what had landed already.
-const eventReviewed = "reviewed"
-
-func recordOf(review provenance.Review) *ledger.Record {
-	return &ledger.Record{Decision: review.Decision, Policy: review.Policy.Digest(), Action: ledger.Action{
-		Kind: facts.KindPush, Repo: review.Repo, Target: review.Ref, From: review.Old, Content: review.New,
-	}}
-}
-
 // ErrMoreApprovers means that a review is on record, and is not enough by itself.
 var ErrMoreApprovers = errors.New("it takes more approvers")
 
@@ -29,18 +22,45 @@ var ErrMoreApprovers = errors.New("it takes more approvers")
 // the rules for any approval, it uses them up and returns the attestation, for
 // its chain. Nothing is released, since it has all landed already.
 func (b *Boundary) AttestReview(ctx context.Context, review provenance.Review, by approvers.Issuer) (Admission, error) {
-	r := recordOf(review)
-	r.Actor, r.With = facts.Actor{Name: attest.LandedHolder}, []string{eventReviewed}
-	if r.Changes = provenance.ChangeKeys(review.Input, r.Findings); r.Verdict == facts.Deny {
-		return Admission{}, errors.New("a denial cannot be approved")
-	}
-	pass, err := by.Sign(r, b.ledger.Now(), b.Approvers().PassTTL())
+	pass, err := by.Sign(review.Record(review.Policy.Digest()), b.ledger.Now(), max(provenance.ReviewTTL, b.Approvers().PassTTL()))
 	if err != nil {
 		return Admission{}, err
 	}
+	return b.SubmitReview(ctx, review, pass)
+}
+
+// JudgeReview judges a review that an approver states, by this gate's policy.
+// It also returns the bundle that was last made of that review, or nil.
+func (b *Boundary) JudgeReview(ctx context.Context, review provenance.Review, by string) (_ provenance.Review, earlier []byte, err error) {
+	if err := b.Approvers().MayState(by, review.Action()); err != nil {
+		return review, nil, err
+	}
+	review.Policy = b.Policy().With(review.Files)
+	if review.Decision, err = review.Policy.Evaluate(ctx, review.Input); err != nil {
+		return review, nil, err
+	}
+	passes, err := b.ledger.Passes(ctx, review.Record("").Digest())
+	for _, p := range slices.Backward(passes) {
+		if p.UsedBy != "" {
+			receipt, err := b.ledger.Receipt(ctx, p.UsedBy)
+			if err != nil {
+				return review, nil, err
+			}
+			return review, receipt.Bundle, nil
+		}
+	}
+	return review, nil, err
+}
+
+// SubmitReview is AttestReview for a pass that was signed elsewhere.
+func (b *Boundary) SubmitReview(ctx context.Context, review provenance.Review, pass attest.Pass) (Admission, error) {
+	r := review.Record(review.Policy.Digest())
+	if r.Verdict == facts.Deny {
+		return Admission{}, errors.New("a denial cannot be approved")
+	}
 	admission := Admission{Record: r, Chains: b.chains(r.Repo)}
 	var short *approvers.Shortfall
-	err = b.update(ctx, nil, func(c *change) error {
+	err := b.update(ctx, nil, func(c *change) error {
 		if _, err := b.Approvers().Check(ctx, c.Tx, r, pass); err != nil {
 			return err
 		}
@@ -48,6 +68,9 @@ func (b *Boundary) AttestReview(ctx context.Context, review provenance.Review, b
 			return err
 		}
 		passes, err := b.passesFor(ctx, c, &item{Record: r})
+		if review.Stated && (err == nil || errors.As(err, new(*approvers.Shortfall))) {
+			err = cmp.Or(b.Approvers().EnoughToState(passes, r.Action), err)
+		}
 		if errors.As(err, &short) {
 			return nil // the pass is kept for the next approver
 		} else if err == nil {
@@ -75,7 +98,7 @@ func (b *Boundary) enterReviewed(ctx context.Context, c *change, r *ledger.Recor
 	p.Approvers, p.Policy, p.Action, p.Receipt, p.Time = approversOf(passes), r.Policy, r.Digest(), approvers.RandomID(), c.Now
 	p.Passes = provenance.PublicPasses(passes)
 	p.Actor, r.Receipt = facts.Actor{Name: p.Approvers[len(p.Approvers)-1].Name}, p.Receipt
-	entry := ledger.Entry{Event: eventReviewed, By: p.Actor.Name}
+	entry := ledger.Entry{Event: provenance.Reviewed, By: p.Actor.Name}
 	for _, pass := range passes {
 		entry.Nonces = append(entry.Nonces, pass.Nonce)
 	}

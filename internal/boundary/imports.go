@@ -98,7 +98,7 @@ func (b *Boundary) ImportReview(ctx context.Context, review provenance.Review, b
 
 // NoteBypass logs the verdict on commits that reached a forge without a push, so that it can be replayed.
 func (b *Boundary) NoteBypass(ctx context.Context, review provenance.Review, reason string) (err error) {
-	it := &item{policy: review.Policy, chains: b.chains(review.Repo), Record: recordOf(review)}
+	it := &item{policy: review.Policy, chains: b.chains(review.Repo), Record: &ledger.Record{Action: review.Action(), Decision: review.Decision, Policy: review.Policy.Digest()}}
 	it.Target = redact(it.Target)
 	if it.input, err = json.Marshal(review.Input); err != nil {
 		return err

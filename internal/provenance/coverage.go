@@ -111,15 +111,20 @@ func (e *Evidence) AddFile(path string) error {
 
 // OnlyOf forgets the attestations that name none of the repositories at urls, if there are any.
 func (e *Evidence) OnlyOf(urls []string) {
-	if len(urls) == 0 {
-		return
+	if len(urls) > 0 {
+		e.keep(func(a *attest.Attestation) bool { return isOneOf(a.Repository, urls) })
 	}
+}
+
+func isOneOf(repo text.Raw, urls []string) bool {
+	return slices.ContainsFunc(urls, func(url string) bool { return strings.EqualFold(repositoryPath(repo), repositoryPath(publicName(url))) })
+}
+
+func (e *Evidence) keep(wanted func(*attest.Attestation) bool) {
 	all := e.Attestations
 	e.Attestations, e.judged = nil, map[string]*attest.Attestation{}
 	for _, a := range all {
-		if slices.ContainsFunc(urls, func(url string) bool {
-			return strings.EqualFold(repositoryPath(a.Repository), repositoryPath(publicName(url)))
-		}) {
+		if wanted(a) {
 			e.add(a)
 		}
 	}

@@ -26,13 +26,15 @@ type Checker struct {
 	Policy       *policies.Policy // without the repository's own files
 	Limits       config.Limits
 	Attestations []*attest.Attestation
+	Quorum       *Quorum // nil takes the word of the attestations' keys
 }
 
 // A Range is the outcome of checking BASE..TIP.
 type Range struct {
 	Base, Tip string // commits; an empty Base means all of history
 	Input     facts.Input
-	Policy    *policies.Policy // with the repository's files at Base
+	Policy    *policies.Policy  // with the repository's files at Base
+	Files     map[string][]byte // those files
 	Findings  []facts.Finding
 	Open      []facts.Finding       // those that no attestation answers
 	Used      []*attest.Attestation // those that answer the others
@@ -61,13 +63,17 @@ func (c *Checker) Range(ctx context.Context, base, tip string) (*Range, error) {
 	if err := c.checkDepth(r.Input.Commits); err != nil {
 		return nil, err
 	}
-	r.Policy = c.Policy.With(files)
+	r.Policy, r.Files = c.Policy.With(files), files
 	decision, err := r.Policy.Evaluate(ctx, &r.Input)
 	if err != nil {
 		return nil, err
 	}
 	r.Findings = decision.Findings
-	r.Open, r.Used = unattested(&r.Input, r.Findings, c.Attestations)
+	if c.Quorum != nil {
+		r.Open, r.Used = c.Quorum.unattested(&r.Input, r.Findings, c.Attestations)
+	} else {
+		r.Open, r.Used = unattested(&r.Input, r.Findings, c.Attestations, false)
+	}
 	return r, nil
 }
 
@@ -129,19 +135,25 @@ func (c *Checker) tag(ref, id string) Tag {
 // An attestation alone is not enough, or a release that failed its check would
 // clear the next one. So trust starts at the first attested tag, or anew at one
 // that a person reviewed with attest, and moves on only over ranges that pass.
+// Under a trust file it starts only at a reviewed one, or with history itself.
 func (c *Checker) LastVerified(ctx context.Context, tip string) (Tag, error) {
 	earlier, err := c.attestedBefore(ctx, tip)
 	if err != nil || len(earlier) == 0 {
 		return Tag{}, err
 	}
-	start := 0
+	last, later := earlier[0], earlier[1:]
+	if c.Quorum != nil {
+		last, later = Tag{}, earlier
+	}
 	for i, t := range earlier {
-		if t.Attestation.ReviewedAfterwards {
-			start = i
+		if c.Quorum == nil && t.Attestation.ReviewedAfterwards || c.Quorum != nil && c.Quorum.starts(t) {
+			last, later = t, earlier[i+1:]
 		}
 	}
-	last := earlier[start]
-	for _, t := range earlier[start+1:] {
+	for _, t := range later {
+		if c.Quorum != nil && len(c.Quorum.forTag(t)) < c.Quorum.trust.TagQuorum() {
+			continue
+		}
 		r, err := c.Range(ctx, last.ID, t.ID)
 		if err != nil {
 			return Tag{}, fmt.Errorf("cannot check the tag %q: %w", t.Name(), err)

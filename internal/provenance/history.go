@@ -17,6 +17,8 @@ type history struct {
 	flagged  map[place]bool
 	judged   map[string][]*attest.Attestation // by commit
 	outcomes map[text.Raw]explanation
+
+	signedOnly bool // that a gate judged a commit says nothing of its changes
 }
 
 type explanation struct {
@@ -26,11 +28,11 @@ type explanation struct {
 
 // unattested returns the findings on a range that no attestation answers, and
 // the attestations that answer the others.
-func unattested(in *facts.Input, findings []facts.Finding, attestations []*attest.Attestation) (open []facts.Finding, used []*attest.Attestation) {
+func unattested(in *facts.Input, findings []facts.Finding, attestations []*attest.Attestation, signedOnly bool) (open []facts.Finding, used []*attest.Attestation) {
 	h := &history{
 		approvals: newApprovals(attestations), commits: in.Commits, places: placesOf(in.Changes),
 		byPath: map[text.Raw][]facts.Change{}, flagged: map[place]bool{}, judged: map[string][]*attest.Attestation{},
-		outcomes: map[text.Raw]explanation{},
+		outcomes: map[text.Raw]explanation{}, signedOnly: signedOnly,
 	}
 	for _, c := range in.Changes {
 		if c.Commit != "" {
@@ -63,7 +65,7 @@ func unattested(in *facts.Input, findings []facts.Finding, attestations []*attes
 
 func (h *history) answer(f facts.Finding) (by []*attest.Attestation, ok bool) {
 	c, isChange := h.places[place{f.Path, f.Commit}]
-	if by = h.judged[f.Commit]; f.Commit != "" && len(by) == 0 {
+	if by = h.judged[f.Commit]; f.Commit != "" && (len(by) == 0 || h.signedOnly && isChange) {
 		if !isChange {
 			return nil, false
 		} else if by, ok = route(h.passing[c.Path], stepOf(c)); !ok {
@@ -77,7 +79,8 @@ func (h *history) answer(f facts.Finding) (by []*attest.Attestation, ok bool) {
 			outcome.by, outcome.ok = h.explainOutcome(net)
 			h.outcomes[f.Path] = outcome
 		}
-		return slices.Concat(by, outcome.by), outcome.ok
+		by = slices.Concat(by, outcome.by)
+		return by, outcome.ok && (len(by) > 0 || !h.signedOnly)
 	} else if f.Commit == "" {
 		return h.sameRule(f.Governing())
 	}
@@ -92,7 +95,7 @@ func (h *history) explainOutcome(net facts.Change) (by []*attest.Attestation, ok
 	for _, c := range h.byPath[net.Path] {
 		s := stepOf(c)
 		// It was admitted by a policy that had nothing against it.
-		if i := slices.IndexFunc(h.judged[c.Commit], func(a *attest.Attestation) bool { return !guards(a, c.Path) }); i >= 0 {
+		if i := slices.IndexFunc(h.judged[c.Commit], func(a *attest.Attestation) bool { return !guards(a, c.Path) }); i >= 0 && !h.signedOnly {
 			s.by = h.judged[c.Commit][i]
 		} else if h.flagged[place{c.Path, c.Commit}] {
 			continue

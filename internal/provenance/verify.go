@@ -2,10 +2,12 @@ package provenance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/git-escrow/attest"
@@ -41,6 +43,7 @@ type tagOutcome struct {
 	Name     text.Raw `json:"name"`
 	ID       string   `json:"id"`
 	Attested bool     `json:"attested"`
+	SignedBy []string `json:"signed_by,omitempty"` // with --trust
 }
 
 // attested is what verify --json says of an attestation that the result rests on.
@@ -75,7 +78,7 @@ func (c *Checker) Verify(ctx context.Context, evidence *Evidence, s Span, d Dema
 		err = v.checkCommits(ctx, evidence)
 	}
 	if s.Tag.Ref != "" {
-		v.checkTag()
+		v.checkTag(c.Quorum)
 	}
 	for _, a := range v.used {
 		v.Evidence = append(v.Evidence, attested{a.SignedBy().ID(), a.Ref, a.New, a.Actor, a.Confined, a.Sandbox, a.Approvers, a.ReviewedAfterwards, a.Time})
@@ -146,6 +149,9 @@ func (v *Verification) checkGuarded(ctx context.Context, checker *Checker, evide
 	}
 	if len(r.Open) > 0 {
 		v.Faults = append(v.Faults, fmt.Sprintf("no trusted attestation answers %s in %s", text.Count(len(r.Open), "finding"), commits))
+		if checker.Quorum != nil {
+			v.Warnings = append(v.Warnings, checker.Quorum.demands(r.Open))
+		}
 	}
 	if slices.ContainsFunc(r.Open, func(f facts.Finding) bool { return f.Verdict == facts.Deny }) {
 		v.Warnings = append(v.Warnings, ErrDenial.Error())
@@ -155,12 +161,22 @@ func (v *Verification) checkGuarded(ctx context.Context, checker *Checker, evide
 	return nil
 }
 
-func (v *Verification) checkTag() {
+func (v *Verification) checkTag(q *Quorum) {
 	tag := fmt.Sprintf("the tag %q", v.span.Tag.Name())
 	v.Tag = &tagOutcome{Name: text.Raw(v.span.Tag.Name()), ID: v.span.Tag.ID, Attested: v.span.Tag.Attestation != nil}
-	v.claims, v.Passed = append(v.claims, ClaimTag), append(v.Passed, tag)
+	passed, fault := tag, tag+" has no trusted attestation"
+	if q != nil && v.Tag.Attested {
+		signed, need := q.forTag(v.span.Tag), q.trust.TagQuorum()
+		for _, e := range signed {
+			v.use(e.In)
+		}
+		v.Tag.SignedBy, v.Tag.Attested = namesOf(signed), len(signed) >= need
+		names := text.Line(cmp.Or(strings.Join(v.Tag.SignedBy, " and "), "no approver who counts"))
+		passed, fault = tag+", signed by "+names, fmt.Sprintf("%s takes %s, and is signed by %s", tag, text.Count(need, "approver"), names)
+	}
+	v.claims, v.Passed = append(v.claims, ClaimTag), append(v.Passed, passed)
 	if v.use(v.span.Tag.Attestation); !v.Tag.Attested {
-		v.Faults = append(v.Faults, tag+" has no trusted attestation")
+		v.Faults = append(v.Faults, fault)
 		v.Next = append(v.Next, v.attest+"--tag "+text.ShellWord(v.span.Tag.Name()))
 	} else if isUnconfined(v.span.Tag.Attestation) {
 		v.warnUnconfined(tag)

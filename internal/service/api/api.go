@@ -57,6 +57,7 @@ type approver struct {
 	Name    string    `json:"name"`
 	Now     time.Time `json:"now"`
 	PassTTL int64     `json:"pass_ttl_ms"`
+	Gates   string    `json:"gates,omitempty"` // the keys whose attestations the service trusts
 }
 
 type approval struct {

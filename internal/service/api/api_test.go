@@ -76,7 +76,7 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) connect(url string, signers ...attest.Signer) (*Client, error) {
+func (w *world) connect(url string, signers ...attest.AnySigner) (*Client, error) {
 	place, err := config.ParseOrigin(url)
 	w.must(err)
 	return Connect(w.Context(), place, signers...)
@@ -89,7 +89,7 @@ func (w *world) wantLanded(want bool) {
 }
 
 // request returns a request that key signed at a moment, if there is a key.
-func (w *world) request(method, path, body string, key attest.Signer, at time.Time) *http.Request {
+func (w *world) request(method, path, body string, key attest.AnySigner, at time.Time) *http.Request {
 	r, err := http.NewRequest(method, w.url+path, strings.NewReader(body))
 	if w.must(err); key != nil {
 		w.must(sign(r, []byte(body), key, at))

@@ -101,6 +101,18 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Dismissal"}}}
       responses: *actions
+  /reviews:
+    post:
+      operationId: review
+      summary: Judge commits or a tag that have landed and, with a pass, put the approver's review on record
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Review"}}}
+      responses:
+        "200":
+          description: The findings, and how the review stands.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReviewOutcome"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /links:
     post:
       operationId: makeLink
@@ -120,6 +132,7 @@ components:
 
         KEY is an approver's 32-byte Ed25519 public key, NONCE is 16 random bytes, and both are in lower-case hex,
         as is SIGNATURE. TIME is in seconds since 1970, within 2 minutes of the server's. A nonce works once.
+        A key of any kind can use `Escrow-Key ID.TIME.NONCE.SIGNATURE`, with the key's id.
         The signature is over these lines, each ended by a line feed:
 
             git-escrow/request/v1
@@ -146,6 +159,29 @@ components:
         name: {type: string}
         now: {type: string, format: date-time}
         pass_ttl_ms: {type: integer, description: How long the operator wants a pass to be good.}
+        gates: {type: string, description: "The keys whose attestations the service trusts, as PEM."}
+    Review:
+      type: object
+      required: [repo, ref, old, new, type, input]
+      properties:
+        repo: {type: string}
+        ref: {type: string, description: "A tag's full name, or `history` for commits."}
+        old: {type: string}
+        new: {type: string}
+        type: {type: string, description: The type of the new object.}
+        input: {type: object, description: "The policy's input, as `git escrow policy schema` describes it."}
+        files: {type: object, description: "The repository's policy files at `old`, by path, in base64."}
+        pass: {$ref: "#/components/schemas/Pass"}
+    ReviewOutcome:
+      type: object
+      required: [verdict, findings, policy]
+      properties:
+        verdict: {type: string}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        policy: {type: string}
+        waiting: {type: string, description: Why the passes so far are not enough.}
+        attested: {type: boolean, description: Whether this pass completed the review.}
+        bundle: {type: object, description: "The attestation, for the client to publish. Without a pass, the last one of this review."}
     ActionList:
       type: object
       required: [actions]

@@ -44,6 +44,7 @@ func TestTheDescriptionMatchesTheCode(t *testing.T) {
 	for name, value := range map[string]any{
 		"Approver": approver{}, "ActionList": actionList{}, "Action": action{}, "Actor": facts.Actor{}, "Finding": facts.Finding{},
 		"Patch": patch{}, "Approval": approval{}, "Pass": attest.Pass{}, "Dismissal": dismissal{}, "Link": link{}, "Problem": problem{},
+		"Review": statedReview{}, "ReviewOutcome": reviewOutcome{},
 	} {
 		var fields, required []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(value)) {

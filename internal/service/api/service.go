@@ -66,6 +66,7 @@ func (s *service) operations() map[string]operation {
 		"POST /api/v1/actions/{id}/approve": s.onUnit(s.approve),
 		"POST /api/v1/actions/{id}/discard": s.onUnit(s.discard),
 		"POST /api/v1/actions/{id}/note":    s.onUnit(s.note),
+		"POST /api/v1/reviews":              s.review,
 		"POST /api/v1/links":                s.link,
 	}
 }
@@ -160,6 +161,11 @@ func (s *service) onUnit(op func(*call, *ledger.Record, []*ledger.Record) (any, 
 	})
 }
 
+// isForeign reports whether a pass is not the caller's own.
+func (c *call) isForeign(p attest.Pass) bool {
+	return p.Key != c.key.ID() || p.Issuer != c.name || p.Role != attest.RolePerson
+}
+
 func (c *call) decode(into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(c.body))
 	decoder.DisallowUnknownFields()
@@ -179,7 +185,12 @@ func (s *service) list(records ...*ledger.Record) actionList {
 }
 
 func (s *service) approver(c *call) (any, error) {
-	return approver{Name: c.name, Now: s.b.Ledger().Now(), PassTTL: s.b.Settings().Approval.PassTTL.Milliseconds()}, nil
+	me := approver{Name: c.name, Now: s.b.Ledger().Now(), PassTTL: s.b.Settings().Approval.PassTTL.Milliseconds()}
+	keys, err := s.b.Approvers().TrustedAtForge(c.Context())
+	for _, key := range keys {
+		me.Gates += string(key.Encode())
+	}
+	return me, err
 }
 
 func (s *service) actions(c *call) (any, error) {
@@ -249,10 +260,7 @@ func (s *service) approve(c *call, r *ledger.Record, _ []*ledger.Record) (any, e
 	if err := c.decode(&given); err != nil {
 		return nil, err
 	}
-	foreign := func(p attest.Pass) bool {
-		return p.Key != c.key.ID() || p.Issuer != c.name || p.Role != attest.RolePerson
-	}
-	if len(given.Passes) == 0 || slices.ContainsFunc(given.Passes, foreign) {
+	if len(given.Passes) == 0 || slices.ContainsFunc(given.Passes, c.isForeign) {
 		return nil, badRequest("an approval needs passes that %q issued as a person, with the key that signed the request", c.name)
 	}
 	ctx := context.WithoutCancel(c.Context()) // a lost connection must not cut a release short
