@@ -13,7 +13,7 @@ import (
 )
 
 // TrustFile writes the settings as a trust file. A key that is retired or revoked counts
-// only in what the ledger holds of it. Notes say who is left with no key that counts.
+// only in what the ledger holds of it. Notes say whose approvals it leaves out.
 func (l *List) TrustFile(ctx context.Context) (file []byte, notes []string, err error) {
 	w := &trustWriter{list: l}
 	if err := w.readLedger(ctx); err != nil {
@@ -27,6 +27,7 @@ func (l *List) TrustFile(ctx context.Context) (file []byte, notes []string, err 
 	if err := w.addApprovers(ctx); err != nil {
 		return nil, nil, err
 	}
+	w.noteUnlisted()
 	file, err = toml.Marshal(w.file)
 	return file, w.notes, err
 }
@@ -123,4 +124,20 @@ func (w *trustWriter) addApprovers(ctx context.Context) error {
 		w.notes = append(w.notes, fmt.Sprintf("there is no key for %s; to take a gate's word for one of them, add \"vouches = true\" to that gate", strings.Join(keyless, ", ")))
 	}
 	return nil
+}
+
+// noteUnlisted names those who have approved with a key that the settings no longer have.
+func (w *trustWriter) noteUnlisted() {
+	seen := map[string]bool{}
+	for _, key := range w.list.KnownKeys() {
+		seen[key.ID()] = true
+	}
+	for _, a := range w.attested {
+		for _, p := range a.Passes {
+			if p.Role == attest.RolePerson && !seen[p.Key] {
+				seen[p.Key] = true
+				w.notes = append(w.notes, fmt.Sprintf("%q has approved with key %.8s, which is not in the settings; for those releases to verify, list it again and run \"git escrow revoke key\"", p.Issuer, p.Key))
+			}
+		}
+	}
 }

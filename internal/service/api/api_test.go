@@ -239,3 +239,20 @@ func TestTheClientTakesAnswersForOutsideText(t *testing.T) {
 		t.Errorf("an action that does not match its digest: %v", err)
 	}
 }
+
+func TestASessionIsForOneKeyAndAShortTime(t *testing.T) {
+	w, made := newWorld(t), attest.NewKey()
+	request := func(host string, delegate *attest.Key, ttl time.Duration) *http.Request {
+		r, until := w.request("GET", Prefix+"approver", "", made, time.Now()), fmt.Sprint(time.Now().Add(ttl).Unix())
+		signature, err := w.reviewer.Sign(delegation(host, delegate.Public(), until))
+		w.must(err)
+		r.Header.Set(sessionHeader, fmt.Sprintf("%s.%s.%x", w.reviewer.Public().ID(), until, signature))
+		return r
+	}
+	host := strings.TrimPrefix(w.url, "http://")
+	w.want(request(host, made, sessionTTL), 200, "")
+	w.want(request("other.example", made, sessionTTL), 401, "unauthenticated")
+	w.want(request(host, attest.NewKey(), sessionTTL), 401, "unauthenticated")
+	w.want(request(host, made, -time.Hour), 401, "unauthenticated")
+	w.want(request(host, made, time.Hour), 401, "unauthenticated")
+}

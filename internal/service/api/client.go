@@ -26,6 +26,7 @@ import (
 type Client struct {
 	origin       string
 	signer       attest.AnySigner
+	session      session
 	web          *http.Client
 	destinations map[string]string // by action
 }
@@ -40,6 +41,7 @@ func Connect(ctx context.Context, service config.Place, signers ...attest.AnySig
 	defer cancel()
 	err := errors.New("there is no key to sign with; name yours with --key FILE, or add it to ssh-agent")
 	for _, c.signer = range signers {
+		c.session = session{}
 		if err = c.do(ctx, "GET", "approver", nil, &approver{}); !errors.Is(err, approvers.ErrNotAnApprover) {
 			break
 		}
@@ -63,7 +65,7 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (io.Re
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if err := sign(request, encoded.Bytes(), c.signer, time.Now()); err != nil {
+	if err := c.authorize(request, encoded.Bytes()); err != nil {
 		return nil, fmt.Errorf("cannot sign the request: %w", err)
 	}
 	response, err := c.web.Do(request)

@@ -132,7 +132,6 @@ components:
 
         KEY is an approver's 32-byte Ed25519 public key, NONCE is 16 random bytes, and both are in lower-case hex,
         as is SIGNATURE. TIME is in seconds since 1970, within 2 minutes of the server's. A nonce works once.
-        A key of any kind can use `Escrow-Key ID.TIME.NONCE.SIGNATURE`, with the key's id.
         The signature is over these lines, each ended by a line feed:
 
             git-escrow/request/v1
@@ -142,6 +141,15 @@ components:
             the SHA-256 of the body, in hex
             TIME
             NONCE
+
+        An approver with another kind of key makes up KEY, and adds the header `Escrow-Session: ID.UNTIL.SIGNATURE`.
+        ID is their own key's id, and UNTIL is in seconds since 1970, at most 15 minutes ahead. Their own key signs
+        these lines, and every pass:
+
+            git-escrow/session/v1
+            the Host header, in lower case
+            KEY
+            UNTIL
   parameters:
     ID: {name: id, in: path, required: true, description: An id or a unique start of one., schema: {type: string}}
   responses:

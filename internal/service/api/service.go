@@ -119,11 +119,14 @@ func (s *service) authenticate(w http.ResponseWriter, r *http.Request) (*call, e
 	if err := CheckHost(s.b.Settings().Review, r); err != nil {
 		return nil, err
 	}
-	given, err := credentialOf(r, s.b.Approvers())
+	given, err := credentialOf(r)
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Request: r, key: given.key}
+	c := &call{Request: r}
+	if c.key, err = given.approversKey(r, s.b.Approvers(), s.b.Ledger().Now()); err != nil {
+		return nil, err
+	}
 	if c.name, err = s.b.Approvers().Identify(r.Context(), c.key); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -14,15 +15,12 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
-	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/ledger"
 )
 
 const (
 	scheme = "Escrow-Ed25519"
-	// schemeByID names a key of any kind by its id.
-	schemeByID = "Escrow-Key"
 	// leeway is how far a request's time may be from the server's.
 	leeway      = 2 * time.Minute
 	nonceBucket = "api-nonces/v1"
@@ -34,16 +32,14 @@ func signed(method, host, target string, body []byte, at, nonce string) []byte {
 	return fmt.Appendf(nil, "git-escrow/request/v1\n%s\n%s\n%s\n%x\n%s\n%s\n", method, strings.ToLower(host), target, sha256.Sum256(body), at, nonce)
 }
 
+// sign signs a request with an Ed25519 key.
 func sign(r *http.Request, body []byte, signer attest.AnySigner, now time.Time) error {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // it never fails
-	key, at, nonce := signer.Verifier(), strconv.FormatInt(now.Unix(), 10), hex.EncodeToString(random[:])
+	key, _ := signer.Verifier().(attest.PublicKey)
+	at, nonce := strconv.FormatInt(now.Unix(), 10), hex.EncodeToString(random[:])
 	signature, err := signer.Sign(signed(r.Method, r.URL.Host, r.URL.RequestURI(), body, at, nonce))
-	who := schemeByID + " " + key.ID()
-	if plain, ok := key.(attest.PublicKey); ok {
-		who = fmt.Sprintf("%s %x", scheme, plain[:])
-	}
-	r.Header.Set("Authorization", fmt.Sprintf("%s.%s.%s.%x", who, at, nonce, signature))
+	r.Header.Set("Authorization", fmt.Sprintf("%s %x.%s.%s.%x", scheme, key[:], at, nonce, signature))
 	return err
 }
 
@@ -53,7 +49,7 @@ func isHex(s string, digits int) bool {
 
 // A credential is an Authorization header that has not been checked yet.
 type credential struct {
-	key       attest.Verifier
+	key       attest.PublicKey
 	at, nonce string
 	signature []byte
 }
@@ -62,25 +58,20 @@ func unauthenticated(message string) error {
 	return &problem{Code: "unauthenticated", Message: message, status: http.StatusUnauthorized}
 }
 
-func credentialOf(r *http.Request, list *approvers.List) (credential, error) {
-	kind, value, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+func credentialOf(r *http.Request) (credential, error) {
+	value, ok := strings.CutPrefix(r.Header.Get("Authorization"), scheme+" ")
 	parts := strings.Split(value, ".")
-	if len(parts) != 4 || !isHex(parts[0], 64) || !isHex(parts[2], 32) ||
-		!(kind == scheme && isHex(parts[3], 128) || kind == schemeByID && isHex(parts[3], len(parts[3])&^1)) {
+	if !ok || len(parts) != 4 || !isHex(parts[0], 64) || !isHex(parts[2], 32) || !isHex(parts[3], 128) {
 		return credential{}, unauthenticated("this takes a request signed with an approver's key, as \"git escrow status --server URL\" makes; no token opens it")
 	}
-	signature, _ := hex.DecodeString(parts[3])
-	if kind == schemeByID {
-		key, err := list.KeyWithID(parts[0])
-		return credential{key, parts[1], parts[2], signature}, err
-	}
 	key, _ := hex.DecodeString(parts[0])
+	signature, _ := hex.DecodeString(parts[3])
 	return credential{attest.PublicKey(key), parts[1], parts[2], signature}, nil
 }
 
 // check accepts a request once: it uses up the nonce, for every node.
 func (c credential) check(r *http.Request, body []byte, l *ledger.Store) error {
-	if !c.key.Signed(signed(r.Method, r.Host, r.URL.RequestURI(), body, c.at, c.nonce), c.signature) {
+	if !ed25519.Verify(c.key[:], signed(r.Method, r.Host, r.URL.RequestURI(), body, c.at, c.nonce), c.signature) {
 		return unauthenticated("the request's signature is wrong; a proxy must pass on the Host header and the path as they are")
 	}
 	seconds, _ := strconv.ParseInt(c.at, 10, 40)
