@@ -17,6 +17,7 @@ func keyCommands() []*cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "all", Usage: "add the retired keys, for verifying older attestations", DisableDefaultText: true},
 			switchFlag("trust", "print a trust file for verify: the keys, the approvers and the quorums of the settings"),
+			switchFlag("local", "print the key that signs checkpoints and webhooks, also where a KMS signs attestations"),
 			&cli.BoolFlag{Name: "id", Usage: "print ids, as passes and the log name keys", DisableDefaultText: true},
 		},
 		Action: runKey,
@@ -43,8 +44,8 @@ func printTrust(c *cli.Context, b *boundary.Boundary) error {
 
 func runKey(c *cli.Context) error {
 	if c.Bool("trust") {
-		if c.Bool("id") {
-			return usagef(c, "give --trust or --id, not both")
+		if c.Bool("id") || c.Bool("local") {
+			return usagef(c, "--trust goes with neither --id nor --local")
 		}
 		return opening(openAsItIs, 0, printTrust)(c)
 	}
@@ -61,6 +62,9 @@ func runKey(c *cli.Context) error {
 	}
 	if !c.Bool("all") {
 		keys.Retired = nil
+	}
+	if c.Bool("local") {
+		keys.KMS = nil
 	}
 	for _, key := range keys.Trusted() {
 		printed := key.Encode()

@@ -227,7 +227,7 @@ func TestFrozenAttestationsCountForWhoSigned(t *testing.T) {
 	keys, err := b.Approvers().TrustedAtForge(t.Context())
 	check(t, err)
 	for file, want := range map[string]string{"names-only.json": "key:" + keys[0].ID()[:8], "with-passes.json": "first second"} {
-		a, err := attest.Verify(read(file), keys...)
+		a, err := attest.VerifyWith(read(file), keys...)
 		check(t, err)
 		people, err := b.Approvers().Signatories(t.Context(), a, ledger.Action{Actor: facts.Actor{Name: "dev"}}, false)
 		check(t, err)

@@ -15,7 +15,7 @@ import (
 )
 
 // remember approves an action with the local key, or another, and returns the grant.
-func (w *world) remember(id string, span approvers.Span, keys ...attest.Signer) attest.Pass {
+func (w *world) remember(id string, span approvers.Span, keys ...attest.AnySigner) attest.Pass {
 	w.Helper()
 	unit, err := w.boundary.Examine(w.Context(), id)
 	w.must(err)
@@ -92,7 +92,7 @@ func TestAGrantLiftsNoLabel(t *testing.T) {
 func TestAGrantCountsAsOnePersonWhileTheyApprove(t *testing.T) {
 	w := newWorld(t)
 	api := w.serve("https://api.test", nil)
-	var keys []attest.Signer
+	var keys []attest.AnySigner
 	settings := []string{"[approval.quorum]\nhttp-write = 2\n"}
 	for _, name := range []string{"first", "second"} {
 		key := attest.NewKey()

@@ -53,7 +53,7 @@ func TestOnlyValidlySignedAdditionsPass(t *testing.T) {
 			}
 		}
 		forged := add(second, attest.NewKey(), p)
-		if found, err := ReadChains(objects, []string{forged, main, second}, []attest.PublicKey{key.Public()}); err != nil || len(found) != 2 {
+		if found, err := ReadChains(objects, []string{forged, main, second}, []attest.Verifier{key.Public()}); err != nil || len(found) != 2 {
 			t.Errorf("%s: read %d attestations, %v", format, len(found), err)
 		}
 	}

@@ -142,7 +142,7 @@ func TestALinkApprovesOnlyWithAListedKey(t *testing.T) {
 	approve(signIn(admin)).want(http.StatusForbidden)
 	approve(signIn(reviewer)).want(http.StatusConflict, "no key of yours", "approve --server")
 
-	for _, signer := range []attest.Signer{nil, reviewer} {
+	for _, signer := range []attest.AnySigner{nil, reviewer} {
 		w.wantState(r, ledger.Held)
 		w.server = New(w.b, Options{Local: true, Signer: signer})
 		w.url, _ = w.serve(w.server)
