@@ -95,7 +95,9 @@ func ReadTrust(path string) (*Trust, error) {
 	}
 	t := &Trust{}
 	err = config.Decode(path, file, &t.file)
-	if v := t.file.Version; v != trustVersion && (err == nil || v != 0) {
+	if v := t.file.Version; v == 0 && err == nil {
+		return nil, fmt.Errorf("%s is not a trust file, since it has no version; \"git escrow key --trust\" prints one", path)
+	} else if v != trustVersion && v != 0 {
 		return nil, fmt.Errorf("%s has version %d, and this git-escrow reads trust files of version %d; \"git escrow key --trust\" prints one", path, v, trustVersion)
 	} else if err != nil {
 		return nil, err
