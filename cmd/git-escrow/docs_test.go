@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"example.com/git-escrow/internal/approvers"
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/task/profile"
 	"example.com/git-escrow/testrepos"
@@ -74,7 +75,13 @@ func TestDocsLinksAndSettingsAreGood(t *testing.T) {
 			if strings.HasPrefix(block[2], "uses =") {
 				settings = &profile.Profile{}
 			}
-			if block[1] == "toml" {
+			if strings.Contains(block[2], "[[gates]]") {
+				file := filepath.Join(t.TempDir(), "trust.toml")
+				must(t, os.WriteFile(file, []byte(block[2]), 0o600))
+				if _, err := approvers.ReadTrust(file); err != nil {
+					t.Errorf("%s: %v", path, err)
+				}
+			} else if block[1] == "toml" {
 				if err := config.Decode(path, []byte(block[2]), settings); err != nil {
 					t.Error(err)
 				}
@@ -85,7 +92,7 @@ func TestDocsLinksAndSettingsAreGood(t *testing.T) {
 
 // testedElsewhere matches commands that keep running, or need a service that the
 // page does not set up. Each has a test of its own, and its flags are checked above.
-var testedElsewhere = regexp.MustCompile(`escrow (serve|join|review|watch|demo|manual --install|credential add api|ledger restore|import)|--server|--allow-destination|--remember|revoke pass|--except|escrow approve$|escrow protect`)
+var testedElsewhere = regexp.MustCompile(`escrow (serve|join|review|watch|demo|manual --install|credential add api|ledger restore|import)|--server|--allow-destination|--remember|revoke (pass|key)|--kms|--except|escrow approve$|escrow protect`)
 
 // TestDocsCommandsWork runs each command that the docs show, in a project that has a held push.
 func TestDocsCommandsWork(t *testing.T) {
@@ -127,6 +134,9 @@ func runShownCommand(t *testing.T, line string) {
 	held := regexp.MustCompile(`held as (\w+)`).FindStringSubmatch(said)
 	if held == nil {
 		t.Fatal(said)
+	}
+	if strings.Contains(line, "--trust ") || strings.Contains(line, "v1.0.0") {
+		call("git tag v1.0.0 main; git escrow key --trust >trust.toml")
 	}
 	if strings.Contains(line, "token add") {
 		n.run("repo", "add", "lantern", origin.Dir)
