@@ -96,7 +96,7 @@ func (a *Arrival) review(ctx context.Context, b *boundary.Boundary, repo *git.Re
 	if review.Repo, err = recordName(ctx, b, repo.Dir); err != nil {
 		return review, err
 	}
-	in.Imported = imported
+	in.Imported, in.Repository = imported, review.Repo
 	review.Input, review.Policy = &in, b.Policy().With(files)
 	review.Decision, err = review.Policy.Evaluate(ctx, &in)
 	return review, err

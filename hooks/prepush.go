@@ -64,6 +64,7 @@ func advise(ctx context.Context, home config.Home, dir, remote, input string) (l
 		if err != nil {
 			return lines, err
 		}
+		in.Repository = text.Raw(checkout.RemoteName(ctx, remote))
 		decision, err := b.Judge(ctx, &in, policy)
 		if err != nil {
 			return lines, err

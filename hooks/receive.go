@@ -222,7 +222,7 @@ func (p *push) foresee(ctx context.Context, u git.RefUpdate) (*boundary.Prepared
 	if err != nil {
 		return nil, facts.Decision{}, err
 	}
-	d.Input.Actor = p.actor
+	d.Input.Actor, d.Input.Repository = p.actor, p.id
 	decision, err := p.b.Judge(ctx, &d.Input, d.RepoPolicy)
 	return d, decision, err
 }

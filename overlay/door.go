@@ -110,7 +110,10 @@ func (d *Door) Prepare(ctx context.Context, r *ledger.Record) (*boundary.Prepare
 		return nil, err
 	}
 	prepared := &boundary.Prepared{Action: s.action(r.Actor), Input: facts.Input{Changes: v.changes, Files: v.facts()}, Obstacle: p.obstacle()}
+	source := &change.Source{Options: v.options}
+	prepared.Input.Source = source
 	for _, b := range p.repos {
+		source.Repos = append(source.Repos, b.repo)
 		if err := b.noteLosses(ctx, prepared.Input.Files); err != nil {
 			return nil, err
 		}

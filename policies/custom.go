@@ -22,6 +22,7 @@ type custom struct {
 type customProgram struct {
 	*program
 	findings []ast.Ref // one for each package that has findings
+	wants    Wants
 }
 
 func newCustom(pack *pack, files sources, dir string) *custom {
@@ -66,6 +67,9 @@ func (c *custom) compile(tests bool) (*customProgram, error) {
 		return nil, err
 	}
 	result := &customProgram{program: compiled}
+	if result.wants, err = wantsOf(own); err != nil {
+		return nil, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		pkg := own[name].Package.Path
 		switch ref := pkg.Append(ast.StringTerm("findings")); {

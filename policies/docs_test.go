@@ -111,6 +111,9 @@ func TestDocsExamplesWork(t *testing.T) {
 		t.Errorf("got %+v, %v", results, err)
 	}
 	onOwnBranch := func(changes ...facts.Change) *facts.Input {
+		for i := range changes {
+			changes[i].Content = &facts.Content{} // policy/content.txtar has the examples that read it
+		}
 		in := push(0, changes...)
 		in.Update.Ref = "refs/heads/agent/topic"
 		return in

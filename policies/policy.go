@@ -134,8 +134,12 @@ func (p *Policy) Compile(ctx context.Context) error {
 }
 
 // Evaluate judges an action. The findings are sorted, the strictest first, and
-// never nil. After an error the action has not been judged.
+// never nil. After an error the action has not been judged. It adds to the input
+// the content that rules ask for.
 func (p *Policy) Evaluate(ctx context.Context, in *facts.Input) (facts.Decision, error) {
+	if err := p.Wants().Fill(ctx, in); err != nil {
+		return facts.Decision{}, err
+	}
 	e := newEvaluation(p, in)
 	own, broken := e.repositoryFindings(ctx)
 	if broken != nil {

@@ -144,6 +144,7 @@ func (a *attester) open() (done func(), err error) {
 		return nil, err
 	}
 	a.checker.Repo, a.checker.Attestations = clone.Repo(), evidence.Attestations
+	a.checker.Name = clone.RemoteName(ctx, a.c.String("remote"))
 	url, err := clone.PushURL(ctx, a.c.String("remote"))
 	if err == nil {
 		a.repo, a.chains = text.Raw(git.RepoName(url)), evidence.Repo

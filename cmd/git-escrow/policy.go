@@ -23,7 +23,7 @@ func policyCommands() []*cli.Command {
 		Subcommands: []*cli.Command{
 			{Name: "list", Usage: "list the rules, with the verdicts in force here", Flags: []cli.Flag{jsonFlag, draftFlag}, Action: runPolicyList},
 			{Name: "explain", Usage: "say why a rule exists, how to tune it, and show its Rego", ArgsUsage: "RULE", Flags: []cli.Flag{draftFlag}, Action: runPolicyExplain},
-			{Name: "input", Usage: "print the document that the rules see for some commits", ArgsUsage: "[BASE..TIP]", Action: runPolicyInput},
+			{Name: "input", Usage: "print the document that the rules see for some commits", ArgsUsage: "[BASE..TIP]", Flags: []cli.Flag{draftFlag}, Action: runPolicyInput},
 			{Name: "schema", Usage: "print the JSON Schema of that document", Action: runPolicySchema},
 			{Name: "capabilities", Usage: "print the built-ins that rules may call, for \"opa check --capabilities\"", Action: runPolicyCapabilities},
 			{

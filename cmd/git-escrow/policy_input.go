@@ -15,7 +15,7 @@ func runPolicyInput(c *cli.Context) error {
 	if err := wantArgs(c, 0, 1); err != nil {
 		return err
 	}
-	_, settings, err := loadPolicy()
+	policy, settings, err := loadPolicy()
 	if err != nil {
 		return err
 	}
@@ -29,6 +29,11 @@ func runPolicyInput(c *cli.Context) error {
 	}
 	in, err := repo.Input(c.Context, span)
 	if err != nil {
+		return err
+	}
+	if policy, err = withRepository(c, policy, repo, span.Base); err != nil {
+		return err
+	} else if err := policy.Wants().Fill(c.Context, &in); err != nil {
 		return err
 	}
 	document, err := policies.Document(&in)

@@ -58,6 +58,8 @@ func setUpScript(env *testscript.Env) error {
 	env.Setenv("GIT_TERMINAL_PROMPT", "0")
 	env.Setenv("GIT_CEILING_DIRECTORIES", filepath.Dir(env.WorkDir))
 	env.Setenv("TOKEN", testrepos.MadeUpToken())
+	docs, _ := filepath.Abs("../../docs")
+	env.Setenv("DOCS", docs)
 	const settings = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n"
 	return errors.Join(os.MkdirAll(home, 0o700), os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(settings), 0o600))
 }

@@ -87,7 +87,7 @@ func chosenTrust(c *cli.Context) (*approvers.Trust, []attest.Verifier, error) {
 }
 
 func verify(c *cli.Context, clone *git.Checkout, evidence *provenance.Evidence, trust *approvers.Trust) (*provenance.Verification, error) {
-	checker := &provenance.Checker{Repo: clone.Repo()}
+	checker := &provenance.Checker{Repo: clone.Repo(), Name: clone.RemoteName(c.Context, c.String("remote"))}
 	if trust != nil {
 		checker.Quorum = evidence.Under(trust, c.StringSlice("repository"))
 	}

@@ -30,7 +30,7 @@ func (b *Boundary) JudgeRequest(ctx context.Context, door Door, task string, a l
 	if err != nil {
 		return facts.Decision{}, err
 	}
-	return b.Judge(ctx, &facts.Input{Kind: a.Kind, Actor: a.Actor, Request: request, Task: &t.Task, Destination: b.destination(door.Properties(), task, a)}, nil)
+	return b.Judge(ctx, &facts.Input{Kind: a.Kind, Actor: a.Actor, Repository: a.Repo, Request: request, Task: &t.Task, Destination: b.destination(door.Properties(), task, a)}, nil)
 }
 
 // AllowableDestination returns the destination that AllowDestinations would

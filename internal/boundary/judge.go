@@ -36,7 +36,7 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 		return errors.New("the staged content is not what was proposed; discard it, and propose it again")
 	}
 	in := &prepared.Input
-	in.Version, in.Kind, in.Actor = facts.Version, it.Kind, it.Actor
+	in.Version, in.Kind, in.Actor, in.Repository = facts.Version, it.Kind, it.Actor, it.Repo
 	in.Destination = b.destination(it.Properties, it.Task, it.Action)
 	if in.Task, err = b.taskFacts(ctx, it); err != nil {
 		return err
@@ -59,12 +59,13 @@ func (b *Boundary) judge(ctx context.Context, it *item) error {
 	if err = b.Pins(string(it.Repo)).Annotate(ctx, in); err != nil {
 		return err
 	}
-	if it.input, err = json.Marshal(in); err != nil {
-		return err
-	}
 	it.prepared, it.policy = prepared, b.Policy().With(prepared.RepoPolicy)
 	it.Policy = it.policy.Digest()
 	decision, err := it.policy.Evaluate(ctx, in)
+	var unwritten error
+	if it.input, unwritten = json.Marshal(in); unwritten != nil { // only now does it have the content that rules ask for
+		return unwritten
+	}
 	if prepared.Fill != nil && (err != nil || decision.Verdict != facts.Allow) {
 		if err := prepared.Fill(); err != nil {
 			return err

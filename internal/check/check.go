@@ -16,6 +16,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
 )
 
 // A Repository is a checkout or a bare repository, and what it knows of its remote.
@@ -98,11 +99,7 @@ func (r *Repository) findRemote(ctx context.Context, refs map[string]string) (st
 
 // Name returns what records call the remote, or "" if there is none.
 func (r *Repository) Name(ctx context.Context) string {
-	url, err := r.checkout.PushURL(ctx, cmp.Or(r.remote, "origin"))
-	if err != nil {
-		return ""
-	}
-	return git.RepoName(url)
+	return r.checkout.RemoteName(ctx, cmp.Or(r.remote, "origin"))
 }
 
 // Root returns the top of the work tree, or "" in a bare repository.
@@ -145,14 +142,16 @@ func (r *Repository) Input(ctx context.Context, s Span) (in facts.Input, err err
 	} else {
 		in, err = change.Range(ctx, r.repo, s.Base, s.Tip, r.options)
 	}
-	in.Update, in.Actor = nil, actor
+	in.Update, in.Actor, in.Repository = nil, actor, text.Raw(r.Name(ctx))
+	in.Source = &change.Source{Options: r.options, Repos: []*git.Repo{r.repo}} // a stand-in is gone by now
 	return in, err
 }
 
 // Each calls visit with the facts of each first-parent commit, oldest first.
 func (r *Repository) Each(ctx context.Context, s Span, visit func(commit string, in facts.Input) error) error {
+	name := text.Raw(r.Name(ctx))
 	return change.Each(ctx, r.repo, s.Base, s.Tip, r.options, func(commit string, in facts.Input) error {
-		in.Actor = actor
+		in.Actor, in.Repository = actor, name
 		return visit(commit, in)
 	})
 }

@@ -12,6 +12,8 @@ type Commit struct {
 	Subject string   `json:"subject" doc:"The first line of its message, with secrets masked."`
 	Signed  bool     `json:"signed" doc:"Whether it carries a signature, checked or not."`
 	Secrets []Secret `json:"secrets" doc:"Secrets in its message and headers."`
+
+	Trailers []Trailer `json:"trailers,omitempty" doc:"The trailers of its message. Its author writes them, so they prove nothing."`
 }
 
 // A Change is what one commit, or the net change, does to one path.
@@ -38,6 +40,7 @@ type Change struct {
 	CI       *CI         `json:"ci,omitempty" doc:"What the change means to CI, if anything."`
 	Manifest *Manifest   `json:"manifest,omitempty" doc:"What the change does to a package, tool or editor file, if it is one."`
 	Policy   *PolicyFile `json:"policy,omitempty" doc:"The text of a policy file under .escrow/, if this is its net change."`
+	Content  *Content    `json:"content,omitempty" doc:"The text, if a rule reads or parses this path."`
 	Local    *Local      `json:"local,omitempty" doc:"How the path stands in the checkout, for a task's file changes."`
 }
 

@@ -30,6 +30,11 @@ type Input struct {
 	Request *Request `json:"request,omitempty" doc:"The HTTP request."`
 	Task    *Task    `json:"task,omitempty" doc:"The task that the action belongs to."`
 
+	Repository text.Raw `json:"repository" doc:"The repository as the log names it: the remote's URL without login or .git, or a path. For a task's files it is the checkout's path. Empty if it is not known."`
+
+	// Source reads the content that rules ask for. It is nil in an input that was stored or sent.
+	Source Source `json:"-"`
+
 	Imported bool `json:"imported,omitempty" doc:"An approver has declared these commits an old history, whose secrets have been replaced."`
 
 	Destination *Destination `json:"destination,omitempty" doc:"Where a task's push or request goes."`

@@ -172,3 +172,12 @@ func ForgeOf(remote string) (start string, overSSH []string) {
 	}
 	return start, overSSH
 }
+
+// RemoteName returns what records call a remote, or "" if there is no such remote.
+func (c *Checkout) RemoteName(ctx context.Context, remote string) string {
+	url, err := c.PushURL(ctx, remote)
+	if err != nil {
+		return ""
+	}
+	return RepoName(url)
+}

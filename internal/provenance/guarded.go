@@ -15,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/change"
 	"example.com/git-escrow/internal/git"
+	"example.com/git-escrow/internal/text"
 	"example.com/git-escrow/policies"
 )
 
@@ -23,6 +24,7 @@ const tags = "refs/tags/"
 // A Checker checks a repository's history against trusted attestations.
 type Checker struct {
 	Repo         *git.Repo
+	Name         string           // what rules know the repository as
 	Policy       *policies.Policy // without the repository's own files
 	Limits       config.Limits
 	Attestations []*attest.Attestation
@@ -63,7 +65,7 @@ func (c *Checker) Range(ctx context.Context, base, tip string) (*Range, error) {
 	if err := c.checkDepth(r.Input.Commits); err != nil {
 		return nil, err
 	}
-	r.Policy, r.Files = c.Policy.With(files), files
+	r.Policy, r.Files, r.Input.Repository = c.Policy.With(files), files, text.Raw(c.Name)
 	decision, err := r.Policy.Evaluate(ctx, &r.Input)
 	if err != nil {
 		return nil, err

@@ -105,6 +105,7 @@ func (c *Checker) TagReview(ctx context.Context, repo text.Raw, tag Tag, checked
 		return Review{}, err
 	}
 	in.Actor, in.Update.Kind, in.Update.Old = facts.Actor{Name: "unknown", Agent: true}, "create", ""
+	in.Repository = repo
 	decision, err := checked.Policy.Evaluate(ctx, &in)
 	return Review{
 		Repo: repo, Ref: text.Raw(tag.Ref), New: tag.ID, Type: in.Update.Type, Input: &in, Policy: checked.Policy, Files: checked.Files, Decision: decision,

@@ -14,6 +14,7 @@ import (
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/policies"
 )
 
 // The variables that a task's command gets.
@@ -42,6 +43,12 @@ func (s *Supervisor) Records(ctx context.Context) (records []*ledger.Record, err
 // Judge returns the verdict of the operator's policy, with no side effect.
 func (s *Supervisor) Judge(ctx context.Context, input *facts.Input, repoPolicy map[string][]byte) (facts.Decision, error) {
 	var decision facts.Decision
+	var wants policies.Wants
+	if err := s.ask(ctx, http.MethodPost, wantsPath, verdictRequest{RepoPolicy: repoPolicy}, &wants); err != nil {
+		return decision, err
+	} else if err := wants.Fill(ctx, input); err != nil {
+		return decision, err
+	}
 	err := s.ask(ctx, http.MethodPost, judgePath, verdictRequest{*input, repoPolicy}, &decision)
 	return decision, err
 }

@@ -21,6 +21,7 @@ import (
 const (
 	statusPath = "/escrow/status"
 	judgePath  = "/escrow/judge"
+	wantsPath  = "/escrow/wants"
 	advicePath = "/escrow/advice"
 	signPath   = "/escrow/sign"
 )
@@ -54,6 +55,7 @@ func (r *run) handler(lineage shadowremote.Lineage) *http.ServeMux {
 	}))
 	mux.Handle("GET "+statusPath, answer(r.status))
 	mux.Handle("POST "+judgePath, answer(r.judge))
+	mux.Handle("POST "+wantsPath, answer(r.wants))
 	if r.Box != nil {
 		mux.Handle("POST "+signPath, answer(r.sign))
 	}
@@ -80,6 +82,15 @@ func (r *run) status(request *http.Request) (any, error) {
 		record.Stage, record.Detail = "", nil // they describe the host
 	}
 	return records, err
+}
+
+// wants tells a check in the task which content to send with its facts.
+func (r *run) wants(request *http.Request) (any, error) {
+	var q verdictRequest
+	if err := json.NewDecoder(request.Body).Decode(&q); err != nil {
+		return nil, errors.New("the question is not JSON of the right form; use \"git escrow check\"")
+	}
+	return r.Boundary.Policy().With(q.RepoPolicy).Wants(), nil
 }
 
 func (r *run) judge(request *http.Request) (any, error) {

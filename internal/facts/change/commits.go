@@ -21,6 +21,8 @@ const (
 	maxNesting = 100
 	// maxLabel is how much of a subject or an author's name is a fact.
 	maxLabel = 300
+	// maxTrailers is how many lines of trailers are read.
+	maxTrailers = 200
 )
 
 // readCommits reads the facts of the commits that it has not read, and notes their trees.
@@ -87,8 +89,34 @@ func parseCommit(raw []byte) (commit facts.Commit) {
 		}
 	}
 	subject, _, _ := bytes.Cut(bytes.TrimSpace(message), []byte("\n"))
-	commit.Subject = label(subject)
+	commit.Subject, commit.Trailers = label(subject), trailers(message)
 	return commit
+}
+
+// trailers reads the "Key: value" lines of a message's last paragraph, unless that is its subject.
+func trailers(message []byte) (found []facts.Trailer) {
+	var paragraph [][]byte
+	for line := range bytes.Lines(bytes.TrimSpace(message)) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			paragraph = [][]byte{}
+		} else if paragraph != nil && len(paragraph) < maxTrailers {
+			paragraph = append(paragraph, line)
+		}
+	}
+	open := false
+	for _, line := range paragraph {
+		if open && (line[0] == ' ' || line[0] == '\t') {
+			last := &found[len(found)-1]
+			last.Value = label([]byte(last.Value + " " + label(line)))
+			continue
+		}
+		key, value, ok := bytes.Cut(line, []byte(":"))
+		name := strings.ToLower(strings.TrimRight(string(key), " \t"))
+		if open = ok && name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""; open {
+			found = append(found, facts.Trailer{Key: label([]byte(name)), Value: label(value)})
+		}
+	}
+	return found
 }
 
 func label(raw []byte) string {

@@ -330,7 +330,7 @@ func TestSeveralReadersFindWhatOneDoes(t *testing.T) {
 
 	runtime.GOMAXPROCS(3)
 	r.options.Limits.PushPaths = commits * files
-	if shared, err := change.Push(t.Context(), r.repo, u, r.options); err != nil || !reflect.DeepEqual(shared, alone) {
+	if shared, err := change.Push(t.Context(), r.repo, u, r.options); err != nil || !reflect.DeepEqual(shared.Commits, alone.Commits) || !reflect.DeepEqual(shared.Changes, alone.Changes) {
 		t.Errorf("three readers found other facts than one: %v", err)
 	}
 	r.options.Limits.PushPaths--

@@ -63,6 +63,7 @@ type net struct {
 // content returns the facts of some commits, and of the net change.
 func (r *reader) content(nodes []git.Node, whole net) (facts.Input, error) {
 	in := facts.Input{Version: facts.Version, Kind: facts.KindPush, Commits: []facts.Commit{}, Changes: []facts.Change{}}
+	in.Source = &Source{Options: r.Options, Repos: []*git.Repo{r.repo}}
 	err := r.eachCommit(nodes, func(found ownChanges) {
 		in.Commits = append(in.Commits, found.commit)
 		for _, c := range r.finish(found.draft) {

@@ -67,7 +67,18 @@ func decodeTOML(content []byte) (node, error) {
 
 // decodeYAML returns several documents as a list of them.
 func decodeYAML(content []byte) (node, error) {
-	var documents []any
+	documents, err := yamlDocuments(content)
+	if err != nil {
+		return node{}, err
+	}
+	n := node{documents}
+	if len(documents) == 1 {
+		n = node{documents[0]}
+	}
+	return n, n.checkDepth(0)
+}
+
+func yamlDocuments(content []byte) (documents []any, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
 		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -75,17 +86,31 @@ func decodeYAML(content []byte) (node, error) {
 		} else if err != nil {
 			var line int
 			_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line) // not every error has one
-			return node{}, malformed("YAML", line)
+			return nil, malformed("YAML", line)
 		}
 		if document != nil {
 			documents = append(documents, document)
 		}
 	}
-	n := node{documents}
-	if len(documents) == 1 {
-		n = node{documents[0]}
+	return documents, nil
+}
+
+// Documents decodes a JSON, YAML or TOML file, by its name. An error never quotes the content.
+func Documents(name string, content []byte) (documents []any, err error) {
+	if ext := strings.ToLower(path.Ext(name)); ext == ".yaml" || ext == ".yml" {
+		if documents, err = yamlDocuments(content); err == nil {
+			err = node{documents}.checkDepth(0)
+		}
+	} else {
+		var n node
+		if n, err = (&file{path: name, content: content}).decode(); n.exists() {
+			documents = []any{n.value}
+		}
 	}
-	return n, n.checkDepth(0)
+	if err != nil {
+		return nil, err
+	}
+	return documents, nil
 }
 
 // decode chooses the format by the file's name.
