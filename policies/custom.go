@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -37,6 +38,9 @@ func (c *custom) modules(tests bool) (map[string]*ast.Module, error) {
 	for _, name := range c.sources.names() {
 		if tests || !isTest(name) {
 			shown := path.Join(c.dir, name)
+			if strings.HasPrefix(name, bundleFolder) {
+				shown = name
+			}
 			module, err := parse(shown, c.sources[name], true)
 			if err != nil {
 				return nil, err

@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +18,7 @@ import (
 	"example.com/git-escrow/internal/config"
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/text"
+	"example.com/git-escrow/policies/bundle"
 )
 
 // A Policy is the pack, with the rules and settings of an operator and perhaps
@@ -37,23 +36,11 @@ type base struct {
 	settings config.Policy
 	deadline time.Duration
 
+	bundle      bundle.ID
+	bundleFault string
+
 	mu    sync.Mutex
 	known map[string]*Policy // by the digest of a repository's files
-}
-
-// Load reads the operator's rules. It compiles nothing: a rule that does not
-// compile is an error of Compile and Evaluate.
-func Load(home config.Home, settings *config.Config) (*Policy, error) {
-	files, err := readRules(home.PolicyDir())
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the operator's rules: %w", err)
-	}
-	b := newBase(builtIn(), files, home.PolicyDir(), settings.Policy, settings.Limits.Evaluation.Duration)
-	named := slices.Concat(settings.Locked, slices.Sorted(maps.Keys(settings.Approval.Quorum)))
-	if err := checkNames(settings.Tuning, named, b.pack.sources, b.operator.sources); err != nil {
-		return nil, fmt.Errorf("%s: %w", home.File(), err)
-	}
-	return b.policy(nil), nil
 }
 
 // CheckRuleNames returns an error if a name or a glob matches no rule, built in or the operator's.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/policies/bundle"
 )
 
 const snapshotVersion = 2
@@ -21,6 +22,7 @@ type snapshot struct {
 	Deadline   time.Duration `json:"deadline"`
 	Operator   sources       `json:"operator,omitempty"`
 	Repository sources       `json:"repository,omitempty"`
+	Bundle     bundle.ID     `json:"bundle,omitzero"`
 	Pack       sources       `json:"pack"`
 	Lists      tables        `json:"lists"` // absent in version 1, whose rules read none
 }
@@ -41,7 +43,7 @@ func (p *Policy) Digest() string {
 func (p *Policy) takeSnapshot() ([]byte, string) {
 	// Strings, numbers, and lists and maps of them always encode.
 	encoded, _ := json.Marshal(snapshot{
-		Version: snapshotVersion, Settings: p.settings, Deadline: p.deadline,
+		Version: snapshotVersion, Settings: p.settings, Deadline: p.deadline, Bundle: p.bundle,
 		Operator: p.operator.sources, Repository: p.repository.files, Pack: p.pack.sources, Lists: p.pack.tables,
 	})
 	return encoded, digest(encoded)

@@ -50,6 +50,9 @@ func loadPolicy() (*policies.Policy, *config.Config, error) {
 		return nil, nil, err
 	}
 	policy, err := policies.Load(home, settings)
+	if err == nil && policy.BundleFault() != nil {
+		say("%v", policy.BundleFault())
+	}
 	return policy, settings, err
 }
 

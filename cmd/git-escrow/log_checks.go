@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +17,13 @@ import (
 func logChecks() []*cli.Command {
 	return []*cli.Command{
 		{Name: "verify", Usage: "check that no entry was edited, removed, reordered or cut; exit 4 if one was", Action: withLog(verifyLog)},
-		{Name: "replay", Usage: "judge each recorded input with its recorded policy; exit 4 if a verdict differs", Action: withLog(replayLog)},
+		{
+			Name: "replay", Usage: "judge each recorded input with its recorded policy; exit 4 if a verdict differs", Action: withLog(replayLog),
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "bundle", Usage: "judge with the signed bundle in `FILE`, to see what it would change"},
+				&cli.BoolFlag{Name: "current", Usage: "judge with the policy that is in force now", DisableDefaultText: true},
+			},
+		},
 		{Name: "checkpoint", Usage: "print the latest signed checkpoint", Action: withLog(printCheckpoint)},
 		{Name: "bundles", Usage: "print the attestation of every push that has landed, one on each line", Action: withLog(printBundles)},
 		{
@@ -54,10 +61,14 @@ func verifyLog(c *cli.Context, b *boundary.Boundary) error {
 }
 
 func replayLog(c *cli.Context, b *boundary.Boundary) error {
+	trial, err := policyOnTrial(c, b)
+	if err != nil {
+		return err
+	}
 	differing := 0
-	n, err := boundary.Replay(c.Context, b.Ledger(), func(e *ledger.Entry, why error) {
+	n, err := boundary.ReplayWith(c.Context, b.Ledger(), trial, func(e *ledger.Entry, why error) {
 		differing++
-		fmt.Printf("entry %d, action %.8s: %s\n", e.Index, text.Line(e.Action), text.Line(why.Error()))
+		fmt.Printf("entry %d, action %.8s, %s in %s: %s\n", e.Index, text.Line(cmp.Or(e.Action, "-")), text.Line(e.Target), text.Line(e.Repo), text.Line(why.Error()))
 	})
 	if err != nil {
 		return err

@@ -66,6 +66,9 @@ func openAsItIs(c *cli.Context) (*boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	if fault := b.Policy().BundleFault(); fault != nil {
+		say("%v", fault)
+	}
 	reserve.Keep(home.State)
 	b.Watch(announce(b))
 	remotes := shadowremote.NewDoor(b)

@@ -26,10 +26,12 @@ func policyCommands() []*cli.Command {
 			{Name: "input", Usage: "print the document that the rules see for some commits", ArgsUsage: "[BASE..TIP]", Flags: []cli.Flag{draftFlag}, Action: runPolicyInput},
 			{Name: "schema", Usage: "print the JSON Schema of that document", Action: runPolicySchema},
 			{Name: "capabilities", Usage: "print the built-ins that rules may call, for \"opa check --capabilities\"", Action: runPolicyCapabilities},
+			{Name: "helpers", Usage: "print the Rego of data.escrow.lib, for \"opa build\"", Action: runPolicyHelpers},
 			{
 				Name: "init", Usage: "write settings and an example rule with its test to .escrow/", Action: runPolicyInit,
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "operator", Usage: "write to the operator's folder, for every repository", DisableDefaultText: true}},
 			},
+			{Name: "update", Usage: "fetch the company's bundle now, and say which revision is in force", Action: runPolicyUpdate},
 			{Name: "test", Usage: "check the operator's policy and the work tree's .escrow/, and run their tests", Action: runPolicyTest},
 		},
 	}}

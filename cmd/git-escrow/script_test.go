@@ -41,6 +41,7 @@ func TestScripts(t *testing.T) {
 					"project": scriptProject,
 					"risky":   scriptRisky,
 					"api":     scriptAPI,
+					"website": scriptWebsite,
 					"exits":   scriptExits,
 					"capture": scriptCapture,
 				},
@@ -90,6 +91,13 @@ func scriptAPI(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("API", server.URL)
 	settings := fmt.Appendf(nil, "[network]\nallow_private = [%q]\n", server.Listener.Addr())
 	ts.Check(errors.Join(os.MkdirAll(ts.Getenv("ESCROW_HOME"), 0o700), os.WriteFile(filepath.Join(ts.Getenv("ESCROW_HOME"), "config.toml"), settings, 0o600)))
+}
+
+// "website DIR" serves a folder at $SITE.
+func scriptWebsite(ts *testscript.TestScript, _ bool, args []string) {
+	server := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs(args[0]))))
+	ts.Defer(server.Close)
+	ts.Setenv("SITE", server.URL)
 }
 
 // "exits STATUS PROGRAM [ARG...]" is exec for one exact exit status.

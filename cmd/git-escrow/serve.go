@@ -69,6 +69,7 @@ func serve(c *cli.Context) error {
 	s.Go("pull requests", checks.Run)
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
 	s.Every("pins", 6*time.Hour, b.WatchPins)
+	s.Every("bundle", min(10*time.Second, max(time.Second, b.Settings().Bundle.Refresh.Duration)), s.Rules().FollowBundle)
 	s.Go("reload", reloadOnHangUp(s.Rules()))
 	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, s.Rules(), log) })
 

@@ -189,6 +189,7 @@ func (c *change) keepEvidence(ctx context.Context, it *item) (err error) {
 	if it.input == nil {
 		return nil
 	}
+	it.Bundle = it.policy.Bundle().Revision
 	if it.Input, err = c.PutBlob(ctx, it.input); err != nil {
 		return err
 	}

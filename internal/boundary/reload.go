@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/policies"
 )
 
 // A Reloader follows the settings and the policy for a process that keeps
@@ -21,6 +22,8 @@ type Reloader struct {
 	pending  *rules // read from them, and not yet in force
 	fault    error  // why they cannot be used
 	fromFile bool
+
+	bundleFault error // why the last try for a newer bundle failed
 }
 
 // NewReloader follows the files that b was opened with, and logs each change.
@@ -40,6 +43,38 @@ func (r *Reloader) Reload(ctx context.Context) {
 	_, err := os.Stat(r.b.home.File())
 	r.pending, r.fromFile = nil, r.fromFile || err == nil
 	r.log.Info("reloaded", "policy", r.b.Policy().Digest())
+}
+
+// FollowBundle asks for a newer bundle if that is due, and reloads if there is one.
+func (r *Reloader) FollowBundle(ctx context.Context) error {
+	if r.b.Settings().Bundle.URL == "" {
+		return nil
+	}
+	latest, fault := policies.Load(r.b.home, r.b.Settings())
+	isNew := fault == nil && latest.Bundle() != r.b.Policy().Bundle()
+	if fault == nil {
+		fault = latest.BundleFault()
+	}
+	r.mu.Lock()
+	known := fmt.Sprint(fault) == fmt.Sprint(r.bundleFault)
+	if r.bundleFault = fault; isNew {
+		r.seen = ""
+	}
+	r.mu.Unlock()
+	if isNew {
+		r.Reload(ctx)
+	}
+	if known {
+		return nil
+	}
+	return fault
+}
+
+// BundleFault says why FollowBundle last failed to get the published bundle.
+func (r *Reloader) BundleFault() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.bundleFault
 }
 
 // Fault says why the files cannot be used as they are now. It puts nothing in force.

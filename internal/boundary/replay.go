@@ -1,6 +1,7 @@
 package boundary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,11 @@ import (
 // differs for each entry whose verdict or rules come out otherwise. It returns
 // how many decisions it replayed.
 func Replay(ctx context.Context, l *ledger.View, differs func(e *ledger.Entry, why error)) (int, error) {
+	return ReplayWith(ctx, l, nil, differs)
+}
+
+// ReplayWith is Replay with another operator's policy, unless that is nil. Each repository's own files stay as recorded.
+func ReplayWith(ctx context.Context, l *ledger.View, trial *policies.Policy, differs func(e *ledger.Entry, why error)) (int, error) {
 	const cached = 1024
 	restored := map[string]*policies.Policy{}
 	done := map[string]bool{}
@@ -31,7 +37,7 @@ func Replay(ctx context.Context, l *ledger.View, differs func(e *ledger.Entry, w
 			clear(restored)
 		}
 		done[decision], n = true, n+1
-		if why := replayEntry(ctx, l, e, restored); why != nil {
+		if why := replayEntry(ctx, l, e, trial, restored); why != nil {
 			differs(e, why)
 		}
 		return ctx.Err()
@@ -39,7 +45,7 @@ func Replay(ctx context.Context, l *ledger.View, differs func(e *ledger.Entry, w
 	return n, err
 }
 
-func replayEntry(ctx context.Context, l *ledger.View, e *ledger.Entry, restored map[string]*policies.Policy) error {
+func replayEntry(ctx context.Context, l *ledger.View, e *ledger.Entry, trial *policies.Policy, restored map[string]*policies.Policy) error {
 	if restored[e.Policy] == nil {
 		snapshot, err := l.Blob(ctx, e.Policy)
 		if err == nil {
@@ -53,7 +59,11 @@ func replayEntry(ctx context.Context, l *ledger.View, e *ledger.Entry, restored 
 	if err != nil {
 		return err
 	}
-	decision, err := restored[e.Policy].Evaluate(ctx, in)
+	policy := restored[e.Policy]
+	if trial != nil {
+		policy, in.Repository = trial.For(policy), cmp.Or(in.Repository, e.Repo)
+	}
+	decision, err := policy.Evaluate(ctx, in)
 	rules := ledger.RulesOf(decision.Findings)
 	switch {
 	case e.Verdict == facts.Deny && len(e.Rules) == 0:

@@ -18,6 +18,7 @@ type Config struct {
 	Version int `toml:"version" doc:"The version of this file's format."`
 
 	Policy
+	Bundle       Bundle       `toml:"bundle" doc:"A company's rules and their tuning, from a signed bundle."`
 	Limits       Limits       `toml:"limits" doc:"Past a limit, the answer is a refusal that names it."`
 	Approval     Approval     `toml:"approval" doc:"Who approves, and how many it takes."`
 	Pins         Pins         `toml:"pins" doc:"When a bumped action in a privileged job passes."`
@@ -39,6 +40,7 @@ type Config struct {
 func Default() *Config {
 	return &Config{
 		Version:      Version,
+		Bundle:       defaultBundle,
 		Limits:       defaultLimits,
 		Approval:     defaultApproval,
 		Pins:         defaultPins,
@@ -69,7 +71,7 @@ func Load(home Home) (*Config, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w; correct it and try again", home.File(), err)
 	}
-	files := []*string{&c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile}
+	files := []*string{&c.Bundle.KeyFile, &c.Notices.SecretFile, &c.Review.OIDC.ClientSecretFile}
 	for i := range c.Protected {
 		files = append(files, &c.Protected[i].TokenFile, &c.Protected[i].WebhookSecretFile)
 	}
@@ -104,6 +106,7 @@ func (c *Config) check() error {
 	}
 	return errors.Join(
 		c.Policy.check(),
+		c.Bundle.check(),
 		c.Limits.check(),
 		c.Approval.check(),
 		c.Pins.check(),

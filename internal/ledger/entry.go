@@ -49,6 +49,7 @@ type Entry struct {
 	Rules   []string      `json:"rules,omitempty"`  // those that fired
 	Input   string        `json:"input,omitempty"`  // the digest of the blob that was judged
 	Policy  string        `json:"policy,omitempty"` // the digest of the blob that judged it
+	Bundle  int64         `json:"bundle,omitempty"` // the revision of the bundle in that policy
 
 	Receipt string   `json:"receipt,omitempty"`
 	Nonces  []string `json:"nonces,omitempty"`
@@ -66,6 +67,7 @@ func (e Entry) About(r *Record) Entry {
 	e.Action, e.Digest, e.Kind, e.Actor, e.Repo, e.Target = r.ID, r.Digest(), r.Kind, r.Actor.Name, r.Repo, r.Target
 	e.Task, e.State, e.Receipt = r.Task, r.State, r.Receipt
 	e.Verdict, e.Rules, e.Input, e.Policy = r.Verdict, RulesOf(r.Findings), r.Input, r.Policy
+	e.Bundle = r.Bundle
 	return e
 }
 

@@ -82,6 +82,7 @@ type Record struct {
 	Abridged string        `json:"abridged,omitempty"` // the digest of as much of a large input as a person reads
 	Input    string        `json:"input"`              // the digest of the document that was judged
 	Policy   string        `json:"policy"`             // the digest of the policy that judged it
+	Bundle   int64         `json:"bundle,omitempty"`   // the revision of the bundle in that policy
 	Lineage  []facts.Event `json:"lineage,omitempty"`
 	Labels   []string      `json:"labels,omitempty"` // what its task had gained when it was proposed
 	PatchID  string        `json:"patch_id,omitempty"`

@@ -49,6 +49,17 @@ func (s *Server) mountOperations() {
 		}
 		return 0
 	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "escrow_bundle_revision", Help: "The revision of the bundle in force on this node; 0 for none.",
+	}, func() float64 { return float64(s.b.Policy().Bundle().Revision) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "escrow_bundle_failing", Help: "1 while this node cannot use the published bundle, and goes by the last good one.",
+	}, func() float64 {
+		if s.rules.BundleFault() != nil {
+			return 1
+		}
+		return 0
+	})
 	registry.MustRegister(queueCollector{s.b.Store()})
 	s.b.Watch(m.observe)
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
