@@ -171,7 +171,7 @@ func (d door) previewUpdate(ctx context.Context, r *ledger.Record) (*boundary.Pr
 	if det.New == "" {
 		return &boundary.Preview{Text: fmt.Sprintf("deletes %s, which is at %s", text.Line(r.Target), text.Short(r.From))}, nil
 	}
-	judged, err := d.b.Ledger().Input(ctx, r.Input)
+	judged, err := d.b.Ledger().Outline(ctx, r.Input)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read what was judged for %s: %w", r.Short(), err)

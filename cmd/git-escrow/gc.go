@@ -46,6 +46,13 @@ func collectGarbage(c *cli.Context) error {
 			return err
 		}
 	}
+	if b.Settings().Ledger.KeepInputs.Duration > 0 {
+		n, err := b.DropInputs(c.Context, c.Bool("dry-run"))
+		if err != nil {
+			return fmt.Errorf("cannot drop old inputs: %w", err)
+		}
+		fmt.Printf("%s %s older than ledger.keep_inputs\n", map[bool]string{true: "would drop", false: "dropped"}[c.Bool("dry-run")], text.Count(n, "input"))
+	}
 	stages, err := b.Stages().Sweep(c.Context, c.Bool("dry-run"))
 	swept := overlay.Sweep(c.Context, b.Home(), c.Bool("dry-run"))
 	idle := fmt.Sprintf("%s, and the scratch folders of %s", text.Count(swept.Workspaces, "idle workspace"), text.Count(swept.Scratch, "task"))

@@ -66,12 +66,15 @@ func replayLog(c *cli.Context, b *boundary.Boundary) error {
 		return err
 	}
 	differing := 0
-	n, err := boundary.ReplayWith(c.Context, b.Ledger(), trial, func(e *ledger.Entry, why error) {
+	n, dropped, err := boundary.ReplayWith(c.Context, b.Ledger(), trial, func(e *ledger.Entry, why error) {
 		differing++
 		fmt.Printf("entry %d, action %.8s, %s in %s: %s\n", e.Index, text.Line(cmp.Or(e.Action, "-")), text.Line(e.Target), text.Line(e.Repo), text.Line(why.Error()))
 	})
 	if err != nil {
 		return err
+	}
+	if dropped > 0 {
+		fmt.Printf("passed over %s whose input was dropped\n", text.Count(dropped, "decision"))
 	}
 	if differing > 0 {
 		return exitError{status: exitDenied, err: fmt.Errorf("%d of %s came out otherwise", differing, text.Count(n, "decision"))}

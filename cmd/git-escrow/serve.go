@@ -70,6 +70,10 @@ func serve(c *cli.Context) error {
 	s.Every("recover", 30*time.Second, recoverReleases(b, log))
 	s.Every("pins", 6*time.Hour, b.WatchPins)
 	s.Every("bundle", min(10*time.Second, max(time.Second, b.Settings().Bundle.Refresh.Duration)), s.Rules().FollowBundle)
+	s.Every("old inputs", 24*time.Hour, func(ctx context.Context) error {
+		_, err := b.DropInputs(ctx, false)
+		return err
+	})
 	s.Go("reload", reloadOnHangUp(s.Rules()))
 	s.Go("hooks", func(ctx context.Context) error { return hooks.Serve(ctx, b, s.Rules(), log) })
 

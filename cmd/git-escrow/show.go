@@ -98,7 +98,7 @@ func showRecords(c *cli.Context, b *boundary.Boundary, records []*ledger.Record)
 }
 
 func writePatch(ctx context.Context, b *boundary.Boundary, r *ledger.Record, w io.Writer) ([]string, error) {
-	in, err := b.Ledger().Input(ctx, r.Input)
+	in, err := b.Ledger().Outline(ctx, r.Input)
 	if err != nil {
 		return nil, err
 	}

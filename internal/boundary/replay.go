@@ -16,16 +16,17 @@ import (
 // differs for each entry whose verdict or rules come out otherwise. It returns
 // how many decisions it replayed.
 func Replay(ctx context.Context, l *ledger.View, differs func(e *ledger.Entry, why error)) (int, error) {
-	return ReplayWith(ctx, l, nil, differs)
+	n, _, err := ReplayWith(ctx, l, nil, differs)
+	return n, err
 }
 
 // ReplayWith is Replay with another operator's policy, unless that is nil. Each repository's own files stay as recorded.
-func ReplayWith(ctx context.Context, l *ledger.View, trial *policies.Policy, differs func(e *ledger.Entry, why error)) (int, error) {
+// It also counts the decisions whose input was dropped.
+func ReplayWith(ctx context.Context, l *ledger.View, trial *policies.Policy, differs func(e *ledger.Entry, why error)) (n, dropped int, err error) {
 	const cached = 1024
 	restored := map[string]*policies.Policy{}
 	done := map[string]bool{}
-	n := 0
-	err := l.Entries(ctx, ledger.Span{}, func(e *ledger.Entry) error {
+	err = l.Entries(ctx, ledger.Span{}, func(e *ledger.Entry) error {
 		decision := fmt.Sprint(e.Action, e.Input, e.Policy, e.Verdict, e.Rules)
 		if e.Input == "" || done[decision] {
 			return nil
@@ -36,13 +37,15 @@ func ReplayWith(ctx context.Context, l *ledger.View, trial *policies.Policy, dif
 		if len(restored) > 16 {
 			clear(restored)
 		}
-		done[decision], n = true, n+1
-		if why := replayEntry(ctx, l, e, trial, restored); why != nil {
+		done[decision] = true
+		if why := replayEntry(ctx, l, e, trial, restored); errors.Is(why, ledger.ErrDropped) {
+			dropped++
+		} else if n++; why != nil {
 			differs(e, why)
 		}
 		return ctx.Err()
 	})
-	return n, err
+	return n, dropped, err
 }
 
 func replayEntry(ctx context.Context, l *ledger.View, e *ledger.Entry, trial *policies.Policy, restored map[string]*policies.Policy) error {

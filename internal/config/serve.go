@@ -56,5 +56,6 @@ type Attestations struct {
 
 // Ledger says where the record is kept.
 type Ledger struct {
-	URL string `toml:"url" doc:"A PostgreSQL URL, for a ledger that several nodes share. Empty means SQLite in the state folder."`
+	URL        string   `toml:"url" doc:"A PostgreSQL URL, for a ledger that several nodes share. Empty means SQLite in the state folder."`
+	KeepInputs Duration `toml:"keep_inputs" doc:"How long a bulky input is kept whole, such as 90d. 0 keeps it for good."`
 }

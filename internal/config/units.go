@@ -53,7 +53,13 @@ func (d Duration) String() string {
 
 // UnmarshalText reads a duration.
 func (d *Duration) UnmarshalText(written []byte) (err error) {
-	d.Duration, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(written), " ", "")))
+	plain := strings.ToLower(strings.ReplaceAll(string(written), " ", ""))
+	if days, ok := strings.CutSuffix(plain, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 16); err == nil {
+			plain = strconv.FormatUint(24*n, 10) + "h"
+		}
+	}
+	d.Duration, err = time.ParseDuration(plain)
 	if err != nil {
 		return fmt.Errorf("%q is not a duration such as \"30s\" or \"1h\"", written)
 	}

@@ -30,7 +30,7 @@ func (p *Printer) Actions(ctx context.Context, b *boundary.Boundary, records []*
 }
 
 func (p *Printer) action(ctx context.Context, b *boundary.Boundary, r *ledger.Record) error {
-	in, err := b.Ledger().Input(ctx, r.Input)
+	in, err := b.Ledger().Outline(ctx, r.Input)
 	if err != nil {
 		return err
 	}

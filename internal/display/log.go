@@ -3,13 +3,14 @@ package display
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/ledger"
+	"example.com/git-escrow/internal/ledger/search"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -32,35 +33,19 @@ func Entry(e *ledger.Entry) string {
 	return text.Line(strings.Join(words, " "))
 }
 
-// An Audit sums up what audit mode has seen. The zero Audit is ready to use.
-type Audit struct {
-	verdicts map[facts.Verdict]int
-	rules    map[string]int
-}
-
-// Add counts an entry, if audit mode wrote it.
-func (a *Audit) Add(e *ledger.Entry) {
-	if e.Event != ledger.Observed {
-		return
-	}
-	if a.verdicts == nil {
-		a.verdicts, a.rules = map[facts.Verdict]int{}, map[string]int{}
-	}
-	a.verdicts[e.Verdict]++
-	for _, rule := range e.Rules {
-		a.rules[rule]++
-	}
-}
-
-// String returns the sum as lines, or nothing if no entry counted.
-func (a *Audit) String() string {
-	if a.verdicts == nil {
+// Audit returns what audit mode has seen as lines, or nothing if it has seen nothing.
+func Audit(a *search.Audit) string {
+	if len(a.Verdicts) == 0 {
 		return ""
 	}
-	held, denied := a.verdicts[facts.Hold], a.verdicts[facts.Deny]
-	sum := fmt.Sprintf("\nof %s judged without enforcing, %d would have been held and %d denied\n", text.Count(a.verdicts[facts.Allow]+held+denied, "update"), held, denied)
-	for _, rule := range slices.SortedFunc(maps.Keys(a.rules), func(x, y string) int { return cmp.Or(a.rules[y]-a.rules[x], cmp.Compare(x, y)) }) {
-		sum += fmt.Sprintf("%6d  %s\n", a.rules[rule], text.Line(rule))
+	var out strings.Builder
+	held, denied := a.Verdicts[facts.Hold], a.Verdicts[facts.Deny]
+	fmt.Fprintf(&out, "of %s judged without enforcing, %d would have been held and %d denied\n", text.Count(a.Verdicts[facts.Allow]+held+denied, "update"), held, denied)
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "HELD\tDENIED\tRULE\tREPOSITORY")
+	for _, row := range a.Rows() {
+		fmt.Fprintf(table, "%d\t%d\t%s\t%s\n", row.Held, row.Denied, text.Line(row.Rule), text.Line(row.Repo))
 	}
-	return sum
+	_ = table.Flush() // a Builder takes everything
+	return out.String()
 }

@@ -52,6 +52,11 @@ func (r reader) Blob(ctx context.Context, digest string) ([]byte, error) {
 		return nil, err
 	}
 	if len(stored) == 0 {
+		if outline, err := r.outlineOf(ctx, digest); err != nil {
+			return nil, err
+		} else if outline != "" {
+			return nil, ErrDropped
+		}
 		return nil, fmt.Errorf("%w: the document %.12s is missing", ErrAltered, digest)
 	}
 	content := stored[1:]

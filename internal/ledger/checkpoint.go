@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -78,14 +77,7 @@ func (l *View) sign(c checkpoint) (string, error) {
 
 // authentic parses a checkpoint, and reports whether one of our keys signed it.
 func (l *View) authentic(signed string) (checkpoint, bool) {
-	c, err := parseCheckpoint(signed)
-	return c, err == nil && slices.ContainsFunc(append([]attest.PublicKey{l.opts.Key.Public()}, l.opts.Retired...), func(key attest.PublicKey) bool {
-		verifier, err := noteVerifier(c.origin, key)
-		if err == nil {
-			_, err = note.Open([]byte(signed), note.VerifierList(verifier))
-		}
-		return err == nil
-	})
+	return signedBy(signed, append([]attest.PublicKey{l.opts.Key.Public()}, l.opts.Retired...))
 }
 
 // Checkpoint returns the latest signed checkpoint as it is stored.

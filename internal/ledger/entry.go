@@ -27,6 +27,7 @@ const (
 	Restored   = "restored"   // a chain of attestations was missing or rewound
 	Unnoticed  = "unnoticed"  // a notice could not be delivered
 	Noted      = "noted"      // a person wrote something about an action
+	Dropped    = "dropped"    // an old input was replaced by its outline
 	Reopened   = "reopened"   // the log goes on after a restore
 )
 
@@ -56,6 +57,9 @@ type Entry struct {
 	By      string   `json:"by,omitempty"` // the person who did it
 	Reason  string   `json:"reason,omitempty"`
 	Record  string   `json:"record,omitempty"` // the digest of the record as it was saved
+
+	Dropped string `json:"dropped,omitempty"` // the digest of an input that is no longer kept
+	Outline string `json:"outline,omitempty"` // the digest of what is left of it
 
 	// Stored is the entry as the log holds it, once it has been read from there.
 	Stored []byte `json:"-"`

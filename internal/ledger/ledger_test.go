@@ -27,6 +27,7 @@ func TestLedger(t *testing.T) {
 			"a failed update writes nothing":    failedUpdatesWriteNothing,
 			"writers do not lose updates":       writersDoNotLoseUpdates,
 			"a nonce is used once":              noncesAreUsedOnce,
+			"old inputs are dropped":            onlyOldInputsOfEndedActionsAreDropped,
 			"locks exclude":                     locksExclude,
 			"a new name keeps what has landed":  newNamesKeepWhatHasLanded,
 			"stages come back whole":            stagesComeBackWhole,

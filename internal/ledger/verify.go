@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -159,7 +160,7 @@ func (a *audit) checkEntry(ctx context.Context, e Entry, row logRow) error {
 			}
 		}
 	}
-	if err := a.checkBlobs(ctx, e.Input, e.Policy); err != nil {
+	if err := a.checkBlobs(ctx, e.Input, e.Policy, e.Outline); err != nil {
 		return err
 	}
 	switch {
@@ -178,7 +179,7 @@ func (a *audit) checkBlobs(ctx context.Context, digests ...string) error {
 		if digest == "" || a.blobs[digest] {
 			continue
 		}
-		if _, err := a.Blob(ctx, digest); err != nil {
+		if _, err := a.Blob(ctx, digest); err != nil && !errors.Is(err, ErrDropped) {
 			return err
 		}
 		if len(a.blobs) >= 1024 {

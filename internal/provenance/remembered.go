@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"example.com/git-escrow/attest"
@@ -104,7 +105,9 @@ func approvalOf(ctx context.Context, book *ledger.View, r *ledger.Record) (*atte
 		return nil, err
 	}
 	in, err := book.Input(ctx, r.Input)
-	if err != nil {
+	if errors.Is(err, ledger.ErrDropped) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	a := &attest.Attestation{Predicate: *NewPredicate(r.Repo, in, r.Findings)}

@@ -30,7 +30,7 @@ func (repo *repository) report(ctx context.Context, o Outcome, all []Outcome, op
 	c := comment{repository: repo, Outcome: o, keeps: options.Keeps}
 	if o.Record != nil {
 		var unread error
-		if c.input, unread = repo.b.Ledger().Input(ctx, o.Record.Input); unread != nil {
+		if c.input, unread = repo.b.Ledger().Outline(ctx, o.Record.Input); unread != nil {
 			return errors.Join(err, unread)
 		}
 	}

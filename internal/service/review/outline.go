@@ -104,7 +104,7 @@ func (s *Server) outline(ctx context.Context, r *ledger.Record, preview *boundar
 	if preview.Repo != nil {
 		listing.Go(func() { files, o.unlisted = change.Diff(ctx, preview.Repo, preview.Base, preview.Tip, s.diffOptions()) })
 	}
-	in, err := s.b.Ledger().Input(ctx, cmp.Or(r.Abridged, r.Input))
+	in, err := s.b.Ledger().Outline(ctx, cmp.Or(r.Abridged, r.Input))
 	if listing.Wait(); err != nil {
 		return nil, err
 	}

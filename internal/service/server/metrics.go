@@ -60,7 +60,7 @@ func (s *Server) mountOperations() {
 		}
 		return 0
 	})
-	registry.MustRegister(queueCollector{s.b.Store()})
+	registry.MustRegister(queueCollector{s.b.Store()}, &auditCollector{ledger: s.b.Ledger()})
 	s.b.Watch(m.observe)
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
 	s.mux.HandleFunc("GET /readyz", s.ready)
