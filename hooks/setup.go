@@ -26,7 +26,7 @@ func SetUp(ctx context.Context, t *Target, setup Setup, listed []config.Approver
 		}
 	}
 	settings, unreadable := config.Load(setup.Home)
-	if t.Forge != "bare" && unreadable == nil && len(settings.Approval.Approvers)+len(listed) == 0 {
+	if t.Forge != "bare" && unreadable == nil && len(settings.Approval.Approvers)+len(settings.Approval.Groups)+len(listed) == 0 {
 		if foreign {
 			listed, err = makeApprover(by, say)
 		} else if !setup.Audit && !settings.Forge.Audits() {

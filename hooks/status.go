@@ -158,7 +158,7 @@ func (s Status) Audits() bool { return s.Setup.Audit || config.AsksForAudit(s.Se
 // Warnings names what the hooks of a target leave open.
 func (t *Target) Warnings(home config.Home) (warnings []string) {
 	if settings, err := config.Load(home); err == nil {
-		if t.Forge != "bare" && len(settings.Approval.Approvers) == 0 {
+		if t.Forge != "bare" && len(settings.Approval.Approvers)+len(settings.Approval.Groups) == 0 {
 			warnings = append(warnings, "nobody is listed as an approver, so the hooks' own key approves; add one with \"git escrow hook install --approver NAME=FILE\"")
 		}
 		if t.Forge != "bare" && len(settings.Forge.Agents) == 0 {

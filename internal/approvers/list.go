@@ -45,6 +45,7 @@ func Parse(settings *config.Config, file string) (*List, error) {
 // With returns the list with the local keys, and the ledger that knows what is revoked.
 func (l List) With(keys *Keys, records *ledger.View) *List {
 	l.Keys, l.records = keys, records
+	l.entries = l.withMembers()
 	return &l
 }
 
@@ -92,6 +93,9 @@ func parseApprovers(settings config.Approval) ([]approver, error) {
 			owners[credential] = entry.Name
 		}
 		approvers, globs = append(approvers, a), slices.Concat(globs, entry.Repos, entry.Refs, entry.Rules)
+	}
+	for _, g := range settings.Groups {
+		approvers, globs = append(approvers, groupEntry(g)), slices.Concat(globs, g.Repos, g.Refs, g.Rules)
 	}
 	for _, glob := range globs {
 		if !doublestar.ValidatePattern(glob) {

@@ -11,6 +11,7 @@ import (
 // Approval says whose signature releases a held action.
 type Approval struct {
 	Approvers    []Approver     `toml:"approvers" doc:"The people who approve. While the list is empty, the local key does."`
+	Groups       []Group        `toml:"groups" doc:"Groups at the sign-in provider, whose members approve on the review pages."`
 	Quorum       map[string]int `toml:"quorum" doc:"For a rule's name or a glob of names, how many different approvers it takes."`
 	SelfApproval bool           `toml:"self_approval" doc:"Whether a person may approve their own push."`
 	PassTTL      Duration       `toml:"pass_ttl" doc:"How long an approval stays good if it is not used at once."`
@@ -56,7 +57,7 @@ func (a Approval) check() error {
 			return fmt.Errorf("the quorum for %q cannot leave rules out; list those that need it", rule)
 		}
 		a.Quorum[name] = max(n, a.Quorum[name])
-		if most := max(1, len(people)); n < 1 || n > most {
+		if most := max(1, len(people)); n < 1 || n > most && len(a.Groups) == 0 {
 			return fmt.Errorf("the quorum for %q is %d, and must be from 1 to the number of approvers, %d", rule, n, most)
 		}
 	}

@@ -109,6 +109,7 @@ func (c *Config) check() error {
 		c.Bundle.check(),
 		c.Limits.check(),
 		c.Approval.check(),
+		c.checkGroups(),
 		c.Pins.check(),
 		c.Notices.check(),
 		c.Forge.check(),

@@ -20,6 +20,8 @@ type OIDC struct {
 	Issuer           string `toml:"issuer" doc:"The provider's issuer URL."`
 	ClientID         string `toml:"client_id" doc:"The id that the provider gave escrow."`
 	ClientSecretFile string `toml:"client_secret_file" doc:"The file that holds the client's secret, relative to the settings. Empty for a public client."`
+	GroupsClaim      string `toml:"groups_claim" doc:"The claim that lists a person's groups. Empty means groups."`
+	NameClaim        string `toml:"name_claim" doc:"The claim that names a group's member on record. Empty means their verified address, or else their subject."`
 }
 
 var defaultReview = Review{SessionTTL: Duration{8 * time.Hour}}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -80,8 +81,23 @@ func (s *Server) client(ctx context.Context) (*oidc.Provider, *oauth2.Config, er
 	return provider, &oauth2.Config{
 		ClientID: settings.OIDC.ClientID, ClientSecret: strings.TrimSpace(string(secret)),
 		Endpoint: provider.Endpoint(), RedirectURL: settings.Origin().String() + Prefix + "callback",
-		Scopes: []string{oidc.ScopeOpenID, "email"},
+		Scopes: s.scopes(provider),
 	}, nil
+}
+
+// scopes asks for groups only of a provider that offers them, since others refuse the sign-in.
+func (s *Server) scopes(provider *oidc.Provider) []string {
+	scopes := []string{oidc.ScopeOpenID, "email"}
+	if len(s.b.Settings().Approval.Groups) == 0 {
+		return scopes
+	}
+	var offered struct {
+		Scopes []string `json:"scopes_supported"`
+	}
+	if _ = provider.Claims(&offered); slices.Contains(offered.Scopes, "groups") {
+		scopes = append(scopes, "groups")
+	}
+	return append(scopes, "profile")
 }
 
 func (s *Server) startOIDC(v *request) error {
@@ -158,10 +174,39 @@ func (s *Server) exchange(ctx context.Context, code, secret string) (identities 
 			claims = emailClaims{info.Email, info.EmailVerified}
 		}
 	}
+	identities, unverified = []string{id.Subject}, claims.Email
 	if (claims.Verified == true || claims.Verified == "true") && strings.Contains(claims.Email, "@") {
-		return []string{claims.Email, id.Subject}, "", nil
+		identities, unverified = []string{claims.Email, id.Subject}, ""
 	}
-	return []string{id.Subject}, claims.Email, nil
+	return identities, unverified, s.noteGroups(ctx, provider, token, id, identities, unverified)
+}
+
+// noteGroups puts on record which groups the provider has a person in.
+func (s *Server) noteGroups(ctx context.Context, provider *oidc.Provider, token *oauth2.Token, id *oidc.IDToken, identities []string, unverified string) error {
+	if len(s.b.Settings().Approval.Groups) == 0 {
+		return nil
+	}
+	settings := s.b.Settings().Review.OIDC
+	claim, claims := cmp.Or(settings.GroupsClaim, "groups"), map[string]any{}
+	if _ = id.Claims(&claims); claims[claim] == nil {
+		if info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token)); err == nil && info.Subject == id.Subject {
+			_ = info.Claims(&claims)
+		}
+	}
+	m := approvers.Member{Subject: id.Subject, Name: identities[0], Identities: identities, Unverified: unverified}
+	if settings.NameClaim != "" {
+		m.Name, _ = claims[settings.NameClaim].(string)
+	}
+	groups, isList := claims[claim].([]any)
+	if !isList {
+		groups = []any{claims[claim]}
+	}
+	for _, group := range groups {
+		if name, ok := group.(string); ok {
+			m.Groups = append(m.Groups, name)
+		}
+	}
+	return s.b.Approvers().NoteMember(ctx, s.b.Store(), m)
 }
 
 // explainExchange says why the provider did not trade its code for a token.
