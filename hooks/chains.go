@@ -23,7 +23,7 @@ func (p *push) checkChains(ctx context.Context) error {
 	}
 	objects := p.quarantined().Objects(ctx)
 	defer objects.Close()
-	checker := provenance.ChainChecker{Objects: objects, Limits: limits}
+	checker := provenance.ChainChecker{Objects: objects, Limits: limits, Tips: p.refs.Tips}
 	for _, u := range p.chains {
 		added, err := checker.Check(u.Ref, u.Old, u.New)
 		if errors.As(err, new(*config.LimitError)) {

@@ -238,7 +238,12 @@ func (d door) attest(ctx context.Context, repo *git.Repo, a boundary.Admission) 
 	if err != nil || link == (git.RefUpdate{}) {
 		return err
 	}
-	return repo.UpdateRefs(ctx, link)
+	if err := repo.UpdateRefs(ctx, link); err != nil {
+		return err
+	}
+	// What cannot be folded keeps its ref, and is tried again another day.
+	_ = a.Chains.Fold(ctx, repo, func(updates ...git.RefUpdate) error { return repo.UpdateRefs(ctx, updates...) })
+	return nil
 }
 
 // Discard has nothing to do: all that the door keeps of a push is in its stage.

@@ -87,7 +87,12 @@ func (rel *release) restoreChains(ctx context.Context) (taken bool) {
 		}
 		return err == nil, err
 	})
-	return ctx.Err() == nil
+	if ctx.Err() != nil {
+		return false
+	}
+	// What cannot be folded keeps its ref, and is tried again another day.
+	_ = rel.admitted[0].Chains.Fold(ctx, rel.repo, func(updates ...git.RefUpdate) error { return rel.pushChains(ctx, updates...) })
+	return true
 }
 
 // keepInLedger notes that a push has landed without its attestation, and says

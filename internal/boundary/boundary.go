@@ -145,7 +145,7 @@ func (b *Boundary) Secret(purpose string) []byte {
 
 // chains returns a keeper of a repository's chains of attestations.
 func (b *Boundary) chains(repo text.Raw) *provenance.Chains {
-	return &provenance.Chains{Store: b.Store(), Keys: b.keys, Repo: repo, Publish: b.Settings().Attestations.Push}
+	return &provenance.Chains{Store: b.Store(), Keys: b.keys, Repo: repo, Publish: b.Settings().Attestations.Push, FoldAfter: b.Settings().Attestations.FoldAfter.Duration}
 }
 
 // door returns the door that staged an action.

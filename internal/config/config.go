@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Version is the version of the settings format.
@@ -49,7 +50,7 @@ func Default() *Config {
 		Network:      defaultNetwork,
 		Forge:        defaultForge,
 		Notices:      Notices{Desktop: true},
-		Attestations: Attestations{Push: true},
+		Attestations: Attestations{Push: true, FoldAfter: Duration{30 * 24 * time.Hour}},
 	}
 }
 

@@ -51,7 +51,8 @@ func (n Notices) check() error {
 
 // Attestations says where attestations go.
 type Attestations struct {
-	Push bool `toml:"push" doc:"Whether they go to refs/escrow/ on the real remote. Turn it off for a host that refuses such refs; they then stay in the ledger."`
+	Push      bool     `toml:"push" doc:"Whether they go to refs/escrow/ on the real remote. Turn it off for a host that refuses such refs; they then stay in the ledger."`
+	FoldAfter Duration `toml:"fold_after" doc:"How long after its last attestation the chain of a deleted branch moves to the archive. 0 means never."`
 }
 
 // Ledger says where the record is kept.

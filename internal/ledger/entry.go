@@ -28,6 +28,7 @@ const (
 	Unnoticed  = "unnoticed"  // a notice could not be delivered
 	Noted      = "noted"      // a person wrote something about an action
 	Dropped    = "dropped"    // an old input was replaced by its outline
+	Folded     = "folded"     // the chains of branches that are gone moved to an archive
 	Reopened   = "reopened"   // the log goes on after a restore
 )
 

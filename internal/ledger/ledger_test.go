@@ -28,6 +28,7 @@ func TestLedger(t *testing.T) {
 			"writers do not lose updates":       writersDoNotLoseUpdates,
 			"a nonce is used once":              noncesAreUsedOnce,
 			"old inputs are dropped":            onlyOldInputsOfEndedActionsAreDropped,
+			"idle chains fold":                  idleChainsFold,
 			"locks exclude":                     locksExclude,
 			"a new name keeps what has landed":  newNamesKeepWhatHasLanded,
 			"stages come back whole":            stagesComeBackWhole,

@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -17,6 +18,9 @@ import (
 type ChainChecker struct {
 	Objects *git.Objects
 	Limits  config.Limits
+	Tips    map[string]string // of the chains before the push, by ref
+
+	archived map[string]map[[sha256.Size]byte]bool // the bundles in the archives that it has read
 
 	size config.Size // of the bundles so far
 }
@@ -34,7 +38,7 @@ type Addition struct {
 func (c *ChainChecker) Check(ref, old, tip string) (added []Addition, err error) {
 	switch tip {
 	case "":
-		return nil, errors.New("attestations cannot be deleted")
+		return nil, c.checkArchived(ref, old)
 	case old:
 		return nil, nil
 	}
@@ -75,7 +79,7 @@ func (l *Link) check(ref string) (*attest.Attestation, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case ChainRef(a.SignedBy(), a.Ref) != ref:
+	case ChainRef(a.SignedBy(), a.Ref) != ref && archiveOf(a) != ref:
 		return nil, errors.New("it belongs on another chain")
 	case len(entries) != 2 || !bytes.Equal(l.Key, a.SignedBy().Encode()) || !bytes.Equal(l.plain, commit(l.tree.ID, l.Parent, a)):
 		return nil, errors.New("it carries something besides its bundle and key")

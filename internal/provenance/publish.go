@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
+	"time"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/approvers"
@@ -21,6 +22,9 @@ type Chains struct {
 	Keys    *approvers.Keys
 	Repo    text.Raw
 	Publish bool // attestations go to the repository, and not only to the ledger
+
+	FoldAfter time.Duration // how long the chain of a branch that is gone keeps its ref; 0 for good
+	started   bool          // Extend has begun a chain
 
 	tips     map[string]string           // on the real remote; nil once they may be out of date
 	seen     map[string]ledger.SeenChain // newly found in order
@@ -154,6 +158,7 @@ func (c *Chains) Extend(ctx context.Context, repo *git.Repo, bundle []byte) (git
 	if c.extended = update.New; update.New == update.Old {
 		return git.RefUpdate{}, nil
 	}
+	c.started = update.Old == ""
 	if len(bundles) > 1 {
 		err = c.noteRestored(ctx, name)
 	}
