@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
+	"os/exec" //nolint:depguard // only to name the plug-in's errors; sigstore starts it
 	"regexp"
 	"time"
 

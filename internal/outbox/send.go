@@ -84,9 +84,9 @@ func (d *Door) release(ctx context.Context, record *ledger.Record, to *relay) er
 		return unsent(err)
 	}
 	defer waiting.For(ctx, r.Place().Authority()+" to answer")()
-	reply, c, err := d.roundTrip(d.network.NewClient(true), r, out, c) //nolint:bodyclose // below, or by the relay
+	reply, c, err := d.roundTrip(d.network.NewClient(true), r, out, c)
 	if err == nil && r.message.Asks() {
-		reply, c, err = d.finishCall(sending, r, reply, c, to != nil) //nolint:bodyclose // likewise
+		reply, c, err = d.finishCall(sending, r, reply, c, to != nil)
 	}
 	if err != nil && !connected.Load() {
 		return unsent(proxy.CannotReach(r.Place(), err))

@@ -222,7 +222,7 @@ func TestAnApprovedCallEndsWithNoClientThere(t *testing.T) {
 	w := newWorld(t)
 	server := w.serveTools(sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})
 	server.add("deploy", nil, func(ctx context.Context, call *sdk.CallToolRequest) string {
-		_, err := call.Session.ListRoots(ctx, nil)
+		_, err := call.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers of the earlier era still ask for it
 		call.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{})
 		return fmt.Sprint(err)
 	})

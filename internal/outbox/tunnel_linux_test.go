@@ -72,7 +72,7 @@ func TestAWebSocketIsAHeldConnection(t *testing.T) {
 			got == "Bearer "+strings.Repeat("*", len(token))+"hello "+token[:1]
 	}
 	r := w.start(Session{})
-	if talks(r.socket(live)) || talks(r.socket(live)) || len(w.held()) != 1 || len(live.seen())+len(w.lookups) > 0 {
+	if first, again := talks(r.socket(live)), talks(r.socket(live)); first || again || len(w.held()) != 1 || len(live.seen())+len(w.lookups) > 0 {
 		t.Fatalf("%q are held, and the server saw %q", w.held(), live.seen())
 	}
 	w.approve(w.nextHeld(), ledger.Held)

@@ -180,7 +180,7 @@ func TestOneAgentCannotCrowdOutAnother(t *testing.T) {
 		open = s.dial().send("GET", site, greedy).gets(200, "a page")
 	}
 	s.dial().send("GET", site, s.outboxToken("greedy", 0)).gets(429, "greedy has too many connections open: the limit is 3")
-	open.Conn.Close()
+	open.Close()
 	s.await(func() bool { status, _ := s.dial().send("GET", site, greedy).reply(); return status == 200 })
 
 	share := s.server.shareOf("greedy")
