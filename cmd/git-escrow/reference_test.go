@@ -32,7 +32,7 @@ func TestBashCompletes(t *testing.T) {
 	testrepos.Need(t, "bash")
 	for line, want := range map[string]string{
 		"git escrow app":            "approve",
-		"git-escrow log re":         "replay reopen",
+		"git-escrow log re":         "replay reopen report",
 		"git escrow pass issue --t": "--ttl",
 		"git escrow run -- cmd --a": "",
 	} {

@@ -39,7 +39,7 @@ func TestEveryKindIsKnown(t *testing.T) {
 		"tools":         "publishes signs scanner tests builds agent shell interpreter downloads wrapper launcher inert maven-command",
 		"actions":       "publishes signs scanner agent cache runs",
 		"key_files":     "key suspect dotenv sample suspect-stem upload",
-		"sandbox_paths": "system usr-link etc manager variable beside-bin marker hidden roots browser-policies settings version mise mise-table",
+		"sandbox_paths": "system macos unmounted temp-variable usr-link etc manager variable beside-bin marker hidden roots browser-policies settings version mise mise-table",
 		"withheld":      "server engine gives-machine gives-session gives-keys engine-port session manifest browser-maker",
 		"caches":        "cache pinned",
 		"publishers":    "package-source build-backend hook-owner actions images action-mirror shared-host key-prefix other-forge",
