@@ -59,17 +59,18 @@ func BenchmarkRunTrue(b *testing.B) {
 
 func worldWithFiles(b *testing.B, tracked, ignored int) *taskWorld {
 	w := newTaskWorld(b)
-	filesIn := func(dir string, n, lines int) testrepos.Files {
-		files := testrepos.Files{}
+	// One at a time, since Linux counts this process's peak of memory as that of each child too.
+	write := func(dir string, n, lines int) {
 		for i := range n {
-			files[fmt.Sprintf("%s/%d/%d.js", dir, i/20, i)] = strings.Repeat(fmt.Sprintf("exports.value = %d;\n", i), lines)
+			w.work.Write(testrepos.Files{fmt.Sprintf("%s/%d/%d.js", dir, i/20, i): strings.Repeat(fmt.Sprintf("exports.value = %d;\n", i), lines)})
 		}
-		return files
 	}
 	w.work.Git("config", "gc.auto", "0")
-	w.work.Commit("Add files", filesIn("src", tracked, 100))
+	write("src", tracked, 100)
+	w.work.Git("add", "--all")
+	w.work.Git("commit", "--quiet", "-m", "Add files")
 	w.work.Git("repack", "-adq")
-	w.work.Write(filesIn("node_modules", ignored, 20))
+	write("node_modules", ignored, 20)
 	time.Sleep(time.Second) // so that git trusts its index
 	w.work.Git("status")
 	return w
