@@ -71,7 +71,7 @@ func TestABadTrustFileIsRefused(t *testing.T) {
 		"version = 2\nnews = 1":                "has version 2",
 		"version = 1":                          "no key under [[gates]]",
 		string(attest.NewKey().Public().PEM()): "give it with --key",
-		start + "ends = 'x'":                 "unknown setting",
+		start + "ends = 'x'":                   "unknown setting",
 		start + "from = '2026-01-01'":          "not a place in a log",
 		start + "until = 'git-escrow/a/0 1'":   "go together",
 		start + "[quorum]\n'*' = 0":            "1 or more",
