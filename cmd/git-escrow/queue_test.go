@@ -157,3 +157,39 @@ func TestExceptLeavesAFileOutOfAHeldPush(t *testing.T) {
 		t.Errorf("the remote's branch changes %q, and the checkout has the files: %v", got, w.has("note.txt"))
 	}
 }
+
+func TestAnApprovedPushAppliesNoIgnoredFile(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	w.work.Write(testrepos.Files{".git/info/exclude": "out.txt\n"})
+	w.task(exitHeld, riskyCommit+"git push -q origin topic || true; echo built >out.txt")
+	w.approveOnly("push")
+	if w.theOnly("files", "held"); w.has("out.txt") {
+		t.Error("a file that the push did not show was applied")
+	}
+
+	// Files that hold nothing more than the push need no second answer.
+	w = newTaskWorld(t)
+	w.task(exitHeld, riskyCommit+"git push -q origin topic || true")
+	w.approveOnly("push")
+	w.wantNothingHeld()
+}
+
+func TestNothingLandsOfARunningAtomicTaskThatWasDiscardedWhole(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	cmd := w.command(taskArgs("git push -q origin main:first; read -r line; git push -q origin main:second", "--atomic")...)
+	in, err := cmd.StdinPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	w.await(func() string { return "the first push" }, func() bool { return len(w.listed("push", "held")) == 1 })
+	p := w.openPages()
+	p.open(w.theOnly("push", "held").ID)
+	w.wantAll(p.press("discard"), "It was discarded")
+	_, err = in.Write([]byte("go on\n"))
+	must(t, err)
+	if cmd.Wait() == nil || w.origin.Tip("refs/heads/second") != "" {
+		t.Error("the task succeeded, or its later push has landed")
+	}
+	w.wantAll(w.exits(exitFailed, "git-escrow", "approve", "--yes", w.theOnly("push", "held").ID), "discarded whole")
+}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/git-escrow/attest"
+	"example.com/git-escrow/internal/boundary"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/testrepos"
 )
@@ -242,4 +243,36 @@ func TestSignInReturnsToThePageThatWasAskedFor(t *testing.T) {
 			t.Errorf("sign-in would go on to %q", got)
 		}
 	}
+}
+
+func TestNothingIsLeftOutOfADeniedPush(t *testing.T) {
+	w := newWorld(t, true)
+	w.branch("leaky", testrepos.Files{"note.txt": "a note\n", "token.txt": "token = " + testrepos.MadeUpToken() + "\n"})
+	r := w.wantState(w.push("HEAD"), ledger.Denied)
+	_, err := w.b.LeaveOut(t.Context(), r, boundary.Parts{Paths: []string{"token.txt"}}, "admin")
+	if err == nil || w.origin.Tip("refs/heads/leaky") != "" {
+		t.Errorf("the rest of a denied push was proposed: %v", err)
+	}
+}
+
+func TestASelectionStopsAtAnActionThatGoesWrong(t *testing.T) {
+	w := newWorld(t, true)
+	address, arrived := w.receiver(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	web, c := w.agentsWeb(), w.signIn()
+	first, second := w.holdRequest(web, address+"/1", "text/plain", "x"), w.holdRequest(web, address+"/2", "text/plain", "x")
+	c.post("approve", c.get("select?id="+first.ID+"&id="+second.ID).form()).want(http.StatusConflict, "those after it were not approved")
+	if len(arrived) != 1 {
+		t.Errorf("%d requests have arrived, want the first alone", len(arrived))
+	}
+}
+
+func TestAnAbridgedHoldStillShowsWhatTheNetDiffHides(t *testing.T) {
+	w := newWorld(t, true)
+	r := w.hold("large", manyFiles(250), testrepos.Files{"scratch.txt": "left in history\n"}, testrepos.Files{"scratch.txt": testrepos.Deleted})
+	if r.Abridged == "" {
+		t.Fatal("the input is not abridged")
+	}
+	c := w.signIn()
+	c.get(r.ID).want(http.StatusOK, "250 files", "What CI can do", "npm dist-tag")
+	c.get(c.get("files?id="+r.ID).href("scratch.txt")).want(http.StatusOK, "left in history")
 }

@@ -6,10 +6,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,18 +20,7 @@ func TestMembersOfAGroupApproveOnceEach(t *testing.T) {
 	w := newWorld(t, false)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	w.must(err)
-	var idToken atomic.Value
-	described := &oidctest.Server{Algorithms: []string{"ES256"}, PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: "ES256"}}}
-	mux := http.NewServeMux()
-	mux.Handle("/", described)
-	mux.HandleFunc("/token", func(out http.ResponseWriter, _ *http.Request) {
-		out.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(out).Encode(map[string]any{"access_token": "a", "token_type": "bearer", "id_token": idToken.Load()})
-	})
-	provider := httptest.NewServer(mux)
-	defer provider.Close()
-	described.SetIssuer(provider.URL)
-	w.write("secret", "s")
+	provider, idToken := w.standInProvider(key)
 	w.configure(oidcSettings+"[approval.quorum]\n'*' = 3\n[[approval.groups]]\nname = 'release'\n", w.url, provider.URL, "escrow")
 	r := w.hold("topic", widened())
 

@@ -74,18 +74,7 @@ func TestOnlyASoundAnswerSignsIn(t *testing.T) {
 	w.must(err)
 	otherKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	w.must(err)
-	var idToken atomic.Value
-	described := &oidctest.Server{Algorithms: []string{"ES256"}, PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: "ES256"}}}
-	mux := http.NewServeMux()
-	mux.Handle("/", described)
-	mux.HandleFunc("/token", func(out http.ResponseWriter, _ *http.Request) {
-		out.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(out).Encode(map[string]any{"access_token": "a", "token_type": "bearer", "id_token": idToken.Load()})
-	})
-	provider := httptest.NewServer(mux)
-	defer provider.Close()
-	described.SetIssuer(provider.URL)
-	w.write("secret", "s")
+	provider, idToken := w.standInProvider(key)
 	w.configure(oidcSettings, w.url, provider.URL, "escrow")
 
 	type claims = map[string]any
@@ -128,4 +117,21 @@ func TestOnlyASoundAnswerSignsIn(t *testing.T) {
 			}
 		})
 	}
+}
+
+// standInProvider starts a provider that publishes the key, and answers with the ID token that is stored.
+func (w *world) standInProvider(key *ecdsa.PrivateKey) (*httptest.Server, *atomic.Value) {
+	idToken := &atomic.Value{}
+	described := &oidctest.Server{Algorithms: []string{"ES256"}, PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "1", Algorithm: "ES256"}}}
+	mux := http.NewServeMux()
+	mux.Handle("/", described)
+	mux.HandleFunc("/token", func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(out).Encode(map[string]any{"access_token": "a", "token_type": "bearer", "id_token": idToken.Load()})
+	})
+	provider := httptest.NewServer(mux)
+	w.Cleanup(provider.Close)
+	described.SetIssuer(provider.URL)
+	w.write("secret", "s")
+	return provider, idToken
 }
