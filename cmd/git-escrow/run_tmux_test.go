@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -74,7 +76,16 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 		pushStep + " && " + riskyStep + "; echo push-$?", "curl -sd one https://chat.test/messages", "curl -sd two https://chat.test/messages",
 	}}
 	m.access = m.issue(0)
-	w.mux.Handle("/", m)
+	// The model waits after its push. A hold that came while the prompt was open would keep it open.
+	answered, goOn := context.WithCancel(t.Context())
+	w.mux.HandleFunc("/", func(to http.ResponseWriter, r *http.Request) {
+		m.mutex.Lock()
+		begun := m.step > 0
+		if m.mutex.Unlock(); begun {
+			<-answered.Done()
+		}
+		m.ServeHTTP(to, r)
+	})
 	w.reply("chat.test/", "the real reply")
 	w.env = append(w.env, "ANTHROPIC_API_KEY="+m.access)
 	w.write(testrepos.Files{"home/.claude.json": fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": [%q]},
@@ -95,6 +106,8 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 	agent.shows(`^(.*\n){39}y approve.*\n$`)
 	w.theOnly("push", "held")
 	agent.keys("y", "Enter")
+	agent.shows(`(?s)Do the.*work.*\n─{100}\n`)
+	goOn()
 
 	watch.keys("git escrow watch", "Enter")
 	watch.shows(`(?s)POST https://chat.test/messages.*one.*y approve`)
@@ -137,6 +150,9 @@ func TestAPersonDecidesBesideARealAgent(t *testing.T) {
 	agent.shows(`/exit`)
 	agent.keys("Enter")
 	agent.shows(`(?s)applied the task's changes.*outside>\s*$`)
+	if all := agent.tmux("capture-pane", "-p", "-S", "-", "-t", agent.name); strings.Contains(all, "git escrow approve") {
+		t.Errorf("the task's end asks for what is decided:\n%s", all)
+	}
 }
 
 func TestThePromptIsThePersonsAlone(t *testing.T) {

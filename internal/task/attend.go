@@ -3,6 +3,8 @@ package task
 import (
 	"context"
 	"os"
+	"slices"
+	"strings"
 
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/internal/task/editor"
@@ -39,5 +41,14 @@ func (c *confinement) attend(ctx context.Context, command sandbox.Command) (int,
 		c.Say("the bell rings when something is held; %s shows it, and lets you decide", terminal.PromptKey)
 	}
 	asking := prompt.Prompt{Boundary: c.Boundary, Answers: c.Answers, Task: c.task.ID}
-	return terminal.Run(ctx, c.Box, command, terminal.Options{Prompt: asking.Run, Holds: c.holds})
+	return terminal.Run(ctx, c.Box, command, terminal.Options{
+		Prompt: asking.Run, Holds: c.holds, Outdated: func(words string) bool { return c.tellsOfPastHold(ctx, words) },
+	})
+}
+
+// tellsOfPastHold reports whether words ask for the approval of an action that no longer waits.
+func (r *run) tellsOfPastHold(ctx context.Context, words string) bool {
+	// If the ledger cannot be read, the words are printed.
+	past, _ := r.Boundary.Ledger().Records(ctx, ledger.Filter{Task: r.task.ID, States: []ledger.State{ledger.Released, ledger.Discarded, ledger.Stale}})
+	return slices.ContainsFunc(past, func(record *ledger.Record) bool { return strings.Contains(words, "git escrow approve "+record.Short()) })
 }

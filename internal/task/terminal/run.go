@@ -22,6 +22,8 @@ import (
 type Options struct {
 	Prompt func(context.Context, *Console) error // what PromptKey opens
 	Holds  <-chan string                         // a line for each new thing to decide
+	// Outdated reports whether words that had to wait for the command's end no longer hold.
+	Outdated func(words string) bool
 }
 
 // Interactive reports whether a command gets the keyboard from its start.

@@ -149,7 +149,7 @@ func (s *session) close(said <-chan string) {
 	for words := range said {
 		s.kept = append(s.kept, words)
 	}
-	fmt.Fprint(Stderr, strings.Join(s.kept, ""))
+	fmt.Fprint(Stderr, strings.Join(slices.DeleteFunc(s.kept, s.Outdated), ""))
 }
 
 // press hands the user's keys to the command, up to the one that opens the prompt.
