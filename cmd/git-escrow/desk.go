@@ -93,6 +93,7 @@ func (d desk) approveAll(records []*ledger.Record, ask question) error {
 }
 
 // approveShown judges the records' units afresh, asks once about them all, and approves each in turn.
+// It stops at one that goes wrong, since those after it may build on it.
 func (d desk) approveShown(records []*ledger.Record, ask question) error {
 	status, listed := exitDone, map[string]bool{}
 	var units [][]*ledger.Record
@@ -114,13 +115,21 @@ func (d desk) approveShown(records []*ledger.Record, ask question) error {
 		return err
 	}
 	landed := map[string]bool{} // a push can take its task's files along
+	var wrong *ledger.Record
 	for _, unit := range units {
-		if !landed[unit[0].ID] {
-			outcome, err := d.approve(unit)
-			status = worse(status, report(err))
-			for _, r := range outcome {
-				landed[r.ID] = r.State == ledger.Released
-			}
+		if landed[unit[0].ID] {
+			continue
+		} else if wrong != nil {
+			say("%s was not approved, since it may build on %s; it still waits", unit[0].Short(), wrong.Short())
+			continue
+		}
+		outcome, err := d.approve(unit)
+		status = worse(status, report(err))
+		for _, r := range outcome {
+			landed[r.ID] = r.State == ledger.Released
+		}
+		if len(outcome) == 0 || slices.ContainsFunc(outcome, boundary.WentWrong) {
+			wrong = unit[0]
 		}
 	}
 	return exitWith(status)

@@ -193,3 +193,32 @@ func TestNothingLandsOfARunningAtomicTaskThatWasDiscardedWhole(t *testing.T) {
 	}
 	w.wantAll(w.exits(exitFailed, "git-escrow", "approve", "--yes", w.theOnly("push", "held").ID), "discarded whole")
 }
+
+func TestAWalkFromAfarDiscardsAnAtomicTaskWhole(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t, "bash")
+	w.env = append(w.env, "PAGER=cat")
+	w.task(exitHeld, riskyCommit+"git push -q origin topic", "--atomic")
+	address := testrepos.FreeAddress(w)
+	testrepos.StartService(w, w.command("git-escrow", "serve", "--listen", address), testrepos.Listening(address))
+	s := newUsersShell(w)
+	s.press("git-escrow approve --server http://"+address+"; echo status $?\n", "discard, quit]")
+	s.press("d\n", "Tell the agent why")
+	s.press("\n", "status 0")
+	w.wantNothingHeld()
+	if w.origin.Tip("refs/heads/topic") != "" {
+		t.Error("a part has landed")
+	}
+}
+
+func TestATasksApprovalStopsAtWhatGoesWrong(t *testing.T) {
+	t.Parallel()
+	w := newTaskWorld(t)
+	w.task(exitHeld, "for v in v2 v3; do git push -q origin main:refs/tags/$v || true; done")
+	must(t, os.MkdirAll(w.origin.Dir+"/hooks", 0o755))
+	must(t, os.WriteFile(w.origin.Dir+"/hooks/update", []byte("#!/bin/sh\n[ $1 != refs/tags/v2 ]\n"), 0o755))
+	w.wantAll(w.exits(exitFailed, "git-escrow", "approve", "--yes", w.listed("push", "held")[0].Task), "was not approved, since it may build on")
+	if w.theOnly("push", "held"); w.origin.Tip("refs/tags/v3") != "" {
+		t.Error("the later push has landed")
+	}
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"math"
 	"os"
@@ -129,11 +128,8 @@ func approveThere(c *cli.Context) error {
 		},
 		withFiles: func(*ledger.Record) []*ledger.Record { return nil },
 		apart:     func(*ledger.Record) func() error { return nil },
-		discard: func(records []*ledger.Record, reason string) (err error) {
-			for _, r := range records {
-				err = errors.Join(err, service.Discard(c.Context, r.ID, reason))
-			}
-			return err
+		discard: func(records []*ledger.Record, reason string) error {
+			return service.DiscardAll(c.Context, records, reason)
 		},
 		waiting: func() ([]queue.Item, error) {
 			items, err := service.Items(c.Context, false)

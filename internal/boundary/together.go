@@ -46,6 +46,11 @@ func Units(records []*ledger.Record) (units [][]*ledger.Record) {
 	return units
 }
 
+// WentWrong reports whether an action that was just approved has neither landed nor goes on waiting.
+func WentWrong(r *ledger.Record) bool {
+	return !slices.Contains([]ledger.State{ledger.Released, ledger.Held, ledger.Admitted}, r.State)
+}
+
 // ApproveInTurn approves whole units as they were shown, and returns what became of them.
 // It stops at one that goes wrong, since those after it may build on it.
 func (b *Boundary) ApproveInTurn(ctx context.Context, shown []*ledger.Record, by approvers.Issuer) (outcome []*ledger.Record, err error) {
@@ -56,7 +61,7 @@ func (b *Boundary) ApproveInTurn(ctx context.Context, shown []*ledger.Record, by
 		}
 		unit, err = b.Approve(ctx, unit, by)
 		for _, r := range unit {
-			if outcome = append(outcome, r); i < len(units)-1 && !slices.Contains([]ledger.State{ledger.Released, ledger.Held, ledger.Admitted}, r.State) {
+			if outcome = append(outcome, r); i < len(units)-1 && WentWrong(r) {
 				err = fmt.Errorf("%s is %s, so those after it were not approved: %s", r.Short(), r.State, r.Reason)
 			}
 		}

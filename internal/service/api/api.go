@@ -68,6 +68,7 @@ type approval struct {
 
 type dismissal struct {
 	Reason string `json:"reason"`
+	Whole  bool   `json:"whole,omitempty"`
 }
 
 type patch struct {

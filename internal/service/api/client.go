@@ -215,13 +215,23 @@ func (c *Client) Approve(ctx context.Context, unit []*ledger.Record, reason stri
 
 // Discard drops an action in the approver's name.
 func (c *Client) Discard(ctx context.Context, id, reason string) error {
-	_, err := c.about(ctx, "POST", id, "discard", dismissal{reason})
+	_, err := c.about(ctx, "POST", id, "discard", dismissal{Reason: reason})
 	return err
+}
+
+// DiscardAll does at the service what Boundary.DiscardAll does.
+func (c *Client) DiscardAll(ctx context.Context, records []*ledger.Record, reason string) error {
+	for _, unit := range boundary.Units(records) {
+		if _, err := c.about(ctx, "POST", unit[0].ID, "discard", dismissal{Reason: reason, Whole: true}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Note keeps the approver's words about an action.
 func (c *Client) Note(ctx context.Context, id, words string) error {
-	_, err := c.about(ctx, "POST", id, "note", dismissal{words})
+	_, err := c.about(ctx, "POST", id, "note", dismissal{Reason: words})
 	return err
 }
 

@@ -330,6 +330,7 @@ components:
       required: [reason]
       properties:
         reason: {type: string, description: For the agent to read. It may be empty.}
+        whole: {type: boolean, description: "For a discard: if the action is part of an atomic task, drop all of that task in one step."}
     Link:
       type: object
       required: [path]

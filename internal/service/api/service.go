@@ -277,8 +277,10 @@ func (s *service) approve(c *call, r *ledger.Record, _ []*ledger.Record) (any, e
 func (s *service) discard(c *call, r *ledger.Record, _ []*ledger.Record) (any, error) {
 	var given dismissal
 	err := c.decode(&given)
-	if err == nil {
-		err = s.b.Discard(context.WithoutCancel(c.Context()), r.ID, c.name, given.Reason)
+	if ctx := context.WithoutCancel(c.Context()); err == nil && given.Whole {
+		err = s.b.DiscardAll(ctx, []*ledger.Record{r}, c.name, given.Reason)
+	} else if err == nil {
+		err = s.b.Discard(ctx, r.ID, c.name, given.Reason)
 	}
 	if err != nil {
 		return nil, err
