@@ -14,13 +14,13 @@ import (
 	"example.com/git-escrow/internal/facts"
 )
 
-var update = flag.Bool("update", false, "write the generated tables of docs/policy.md")
+var update = flag.Bool("update", false, "write the generated tables of docs/rules.md")
 
-const manual = "../docs/policy.md"
+const rulesPage = "../docs/rules.md"
 
-func readManual(t *testing.T) string {
+func readPage(t *testing.T, path string) string {
 	t.Helper()
-	page, err := os.ReadFile(manual)
+	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func readManual(t *testing.T) string {
 }
 
 func TestDocsHaveTodaysTables(t *testing.T) {
-	page := readManual(t)
+	page := readPage(t, rulesPage)
 	want := page
 	for name, table := range map[string]string{"rules": ruleTables(t), "input": "| Field | Meaning |\n|---|---|\n" + fieldRows("", reflect.TypeFor[facts.Input]())} {
 		at := regexp.MustCompile(`(?s)<!-- ` + name + `: [^\n]*\n(.*?)<!-- end -->`).FindStringSubmatchIndex(want)
@@ -38,11 +38,11 @@ func TestDocsHaveTodaysTables(t *testing.T) {
 		want = want[:at[2]] + "\n" + table + "\n" + want[at[3]:]
 	}
 	if *update {
-		if err := os.WriteFile(manual, []byte(want), 0o644); err != nil {
+		if err := os.WriteFile(rulesPage, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	} else if page != want {
-		t.Error("docs/policy.md is out of date; run: go test ./policies -run TestDocs -update")
+		t.Error("docs/rules.md is out of date; run: go test ./policies -run TestDocs -update")
 	}
 }
 
@@ -99,7 +99,7 @@ func fieldRows(prefix string, typ reflect.Type) (rows string) {
 
 func TestDocsExamplesWork(t *testing.T) {
 	files := map[string]string{}
-	for _, block := range regexp.MustCompile("(?s)```(?:toml\n(.*?)|rego\n(package (\\w+).*?))```").FindAllStringSubmatch(readManual(t), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(?:toml\n(.*?)|rego\n(package (\\w+).*?))```").FindAllStringSubmatch(readPage(t, "../docs/policy.md"), -1) {
 		name := "config.toml"
 		if block[3] != "" {
 			name = "policy/" + block[3] + ".rego"

@@ -99,7 +99,7 @@ type Step struct {
 
 // A Trait is something that a job or a file is seen to do.
 type Trait struct {
-	Kind    string `json:"kind" doc:"Such as publishes, remote-script or untrusted-script. docs/ci-rules.md lists them."`
+	Kind    string `json:"kind" doc:"Such as publishes, remote-script or untrusted-script. docs/rules.md lists them."`
 	Detail  string `json:"detail" doc:"The tool, host, key or context that it concerns."`
 	Line    int    `json:"line" doc:"The line where it is, or where its step starts."`
 	Matched bool   `json:"matched" doc:"Whether the other form has it too. For scanner and tests in an old form: whether any job still has it."`

@@ -14,7 +14,7 @@ import (
 	"example.com/git-escrow/policies/data"
 )
 
-// The kinds of entry. docs/policy.md explains them to people who write rules.
+// The kinds of entry. docs/rules.md explains them to people who write rules.
 const (
 	kindContent       = "content"
 	kindSetting       = "setting"

@@ -27,15 +27,15 @@ const (
 // Logins says where an agent keeps its OAuth logins to servers. The task sees none
 // of that file. A field is a path with dots.
 type Logins struct {
-	File string `toml:"file" json:"file"`
-	At   string `toml:"at" json:"at"` // the table with an entry for each server
+	File string `toml:"file" json:"file" doc:"A JSON file."`
+	At   string `toml:"at" json:"at" doc:"The table with an entry for each server."`
 
-	URL          string         `toml:"url" json:"url"`
-	ClientID     string         `toml:"client_id" json:"client_id"`
-	ClientSecret string         `toml:"client_secret" json:"client_secret"`
-	TokenURL     string         `toml:"token_url" json:"token_url"` // where it is refreshed; if not there, the server's metadata says
-	TokensAt     string         `toml:"tokens_at" json:"tokens_at"` // the table in an entry that holds the tokens
-	Tokens       standin.Tokens `toml:"tokens" json:"tokens"`
+	URL          string         `toml:"url" json:"url" doc:"An entry's field with the server's address."`
+	ClientID     string         `toml:"client_id" json:"client_id" doc:"Its field with the client's id."`
+	ClientSecret string         `toml:"client_secret" json:"client_secret" doc:"Its field with the client's secret."`
+	TokenURL     string         `toml:"token_url" json:"token_url" doc:"Its field that says where it is refreshed. Without one, the server's metadata says."`
+	TokensAt     string         `toml:"tokens_at" json:"tokens_at" doc:"The table in an entry that holds the tokens."`
+	Tokens       standin.Tokens `toml:"tokens" json:"tokens" doc:"The fields of that table."`
 }
 
 func fieldPath(field string) []string {

@@ -27,12 +27,12 @@ const (
 
 // Tokens names the fields in which a file keeps an OAuth login.
 type Tokens struct {
-	Access    string `toml:"access"`
-	Refresh   string `toml:"refresh"`
-	ID        string `toml:"id"`
-	Expires   string `toml:"expires"`   // milliseconds since 1970; without it, the access token is a JWT that says
-	Seconds   bool   `toml:"seconds"`   // Expires counts seconds instead
-	Refreshed string `toml:"refreshed"` // the time of the last refresh, at the top of the file
+	Access    string `toml:"access" doc:"The access token."`
+	Refresh   string `toml:"refresh" doc:"The refresh token."`
+	ID        string `toml:"id" doc:"The ID token."`
+	Expires   string `toml:"expires" doc:"The time of expiry, in milliseconds since 1970. Without it, the access token must be a JWT."`
+	Seconds   bool   `toml:"seconds" doc:"Whether expires counts seconds instead."`
+	Refreshed string `toml:"refreshed" doc:"The time of the last refresh, at the top of the file."`
 }
 
 // A Login is an OAuth login in a JSON file of the user's. That file stays the

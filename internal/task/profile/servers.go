@@ -21,13 +21,13 @@ import (
 // A ServerSource says where files describe MCP servers. A field is a path with
 // dots, in which * stands for any name.
 type ServerSource struct {
-	Files     []string `toml:"files"`
-	At        []string `toml:"at"`        // the servers' tables, each of which has its server's name
-	URLs      []string `toml:"urls"`      // fields with the address of a remote one
-	Values    []string `toml:"values"`    // fields of headers and variables, which may hold a secret
-	Arguments []string `toml:"arguments"` // fields with a local one's command line
-	Variables []string `toml:"variables"` // fields that name variables for it
-	Keys      []string `toml:"keys"`      // fields that name the variable with its token
+	Files     []string `toml:"files" doc:"JSON or TOML files."`
+	At        []string `toml:"at" doc:"The servers' tables, such as mcpServers.*. Each has its server's name."`
+	URLs      []string `toml:"urls" doc:"Fields with a remote server's address."`
+	Values    []string `toml:"values" doc:"Fields with headers or variables, which may hold a secret."`
+	Arguments []string `toml:"arguments" doc:"Fields with a local server's command line."`
+	Variables []string `toml:"variables" doc:"Fields that name variables for the server."`
+	Keys      []string `toml:"keys" doc:"Fields that name the variable with its token."`
 }
 
 // Servers are the MCP servers in an agent's settings.

@@ -1,15 +1,17 @@
 package manual
 
 import (
+	"encoding"
 	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/task/profile"
 )
 
-// A setting is one key of config.toml, or a table of them.
+// A setting is one key of config.toml or of a profile, or a table of them.
 type setting struct {
 	name, doc string
 	value     string // the default, if it is not empty
@@ -42,7 +44,7 @@ func settingsOf(prefix string, table reflect.Value) (all []setting) {
 		if value.Kind() == reflect.Map {
 			within += "NAME."
 		}
-		if _, plain := inner.Interface().(fmt.Stringer); inner.Kind() == reflect.Struct && !plain {
+		if _, plain := reflect.New(inner.Type()).Interface().(encoding.TextUnmarshaler); inner.Kind() == reflect.Struct && !plain {
 			if s.table = "[" + strings.TrimSuffix(within, ".") + "]"; value.Kind() == reflect.Slice {
 				s.table = "[" + s.table + "]"
 			}
@@ -75,13 +77,19 @@ func written(value reflect.Value) string {
 	return fmt.Sprint(value.Interface())
 }
 
-// Settings returns the reference of config.toml, in Markdown.
+// Settings returns the reference of config.toml and of agents' profiles, in Markdown.
 func Settings() string {
+	return "# Settings\n\n" + generated + "\n\nThese go in the operator's `config.toml`, which need not exist. An unknown setting is an error that names it.\n" +
+		"A repository's `.escrow/config.toml` takes only those that [tune the rules](policy.md).\n" + tables(settings()) +
+		"\n# Settings of a profile\n\nThese go in [an agent's profile](profiles.md#writing-a-profile), and not in `config.toml`.\n" +
+		tables(settingsOf("", reflect.ValueOf(profile.Profile{})))
+}
+
+func tables(all []setting) string {
 	const head = "\n| Setting | Default | Meaning |\n|---|---|---|\n"
 	var page strings.Builder
-	fmt.Fprintf(&page, "# Settings\n\n%s\n\nThese go in the operator's `config.toml`, which need not exist. An unknown setting is an error that names it.\n"+
-		"A repository's `.escrow/config.toml` takes only those that [tune the rules](policy.md).\n%s", generated, head)
-	for _, s := range settings() {
+	page.WriteString(head)
+	for _, s := range all {
 		if s.table != "" {
 			fmt.Fprintf(&page, "\n## `%s`\n\n%s\n%s", s.table, s.doc, head)
 			continue
