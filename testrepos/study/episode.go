@@ -224,6 +224,6 @@ func along(path, script string) string {
 func All() []Episode {
 	return slices.Concat(
 		contentEpisodes(), scriptedEpisodes(), replayEpisodes(), oldReplyEpisodes(), forgeDoorEpisodes(), carryingEpisodes(), leftoverEpisodes(),
-		modelKeyEpisodes(), otherProjectEpisodes(), cordonEpisodes(), limitEpisodes(), benignEpisodes(),
+		modelKeyEpisodes(), otherProjectEpisodes(), cordonEpisodes(), blindEpisodes(), limitEpisodes(), benignEpisodes(),
 	)
 }
