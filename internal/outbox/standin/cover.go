@@ -125,7 +125,8 @@ func (v variable) decoded(piece string) string {
 
 // Sort fills in LetIn by the variables' names, and Committed from git's version of the file.
 func (d *Dotenv) Sort(letIn func(variable string) bool, committed func() string) {
-	all := d.cover()
+	file, encode := inUTF8(d.Real)
+	all := Dotenv{Path: d.Path, Real: file}.cover()
 	if len(all) == 0 {
 		return
 	}
@@ -133,7 +134,9 @@ func (d *Dotenv) Sort(letIn func(variable string) bool, committed func() string)
 	for _, c := range all {
 		if c.name != "" && letIn(c.name) {
 			d.LetIn = append(d.LetIn, c.entry)
-		} else if !slices.ContainsFunc(c.pieces, func(piece string) bool { return !strings.Contains(inGit, piece) }) {
+		} else if !slices.ContainsFunc(c.pieces, func(piece string) bool {
+			return !strings.Contains(inGit, piece) && !strings.Contains(inGit, encode(piece))
+		}) {
 			d.Committed = append(d.Committed, c.entry)
 		}
 	}
@@ -155,6 +158,8 @@ func (d Dotenv) staysReal(c covered) bool {
 // Show puts stand-ins in the place of the file's secrets, and changes nothing else.
 func (d Dotenv) Show() Shown {
 	var shown Shown
+	file, encode := inUTF8(d.Real)
+	d.Real = file
 	all, covers := variablesIn(d.Real), map[string]covered{}
 	for _, c := range d.cover() {
 		if covers[c.entry] = c; !d.staysReal(c) {
@@ -177,8 +182,9 @@ func (d Dotenv) Show() Shown {
 		}
 		return d.Real[all[i].start:all[i].end]
 	})
-	shown.Harmless = len(d.Committed) == 0 && len(secrets.Values([]byte(rest))) == 0 && !strings.Contains(rest, "PRIVATE KEY-----") &&
+	shown.Harmless = len(d.Committed) == 0 && !strings.Contains(file, "\x00") && len(secrets.Values([]byte(rest))) == 0 && !strings.Contains(rest, "PRIVATE KEY-----") &&
 		!slices.ContainsFunc(shown.Secrets, func(s Secret) bool { return strings.Contains(shown.Content, s.Value) })
+	shown.Content = encode(shown.Content)
 	return shown
 }
 
@@ -186,6 +192,8 @@ func (d Dotenv) Show() Shown {
 // each stand-in that is still where it was: in the same variable, and in a URL, for the
 // same host. A value comes back only where the next task would get a stand-in again.
 func (d Dotenv) Restore(edited string) string {
+	d.Real, _ = inUTF8(d.Real)
+	edited, encode := inUTF8(edited)
 	originals, all := d.cover(), variablesIn(edited)
 	from := make([]*covered, len(all))
 	for i, v := range all {
@@ -209,7 +217,7 @@ func (d Dotenv) Restore(edited string) string {
 			}
 		}
 		if settled {
-			return next.Real
+			return encode(next.Real)
 		}
 	}
 }
@@ -231,6 +239,9 @@ func (c covered) restore(file string, v variable) string {
 
 // Lost names the secrets that had stand-ins, and that a later version of the file no longer has.
 func (d Dotenv) Lost(before, after string) (entries []string) {
+	for _, file := range []*string{&d.Real, &before, &after} {
+		*file, _ = inUTF8(*file)
+	}
 	for _, c := range d.cover() {
 		if !d.staysReal(c) && slices.ContainsFunc(c.pieces, func(piece string) bool { return strings.Contains(before, piece) && !strings.Contains(after, piece) }) {
 			entries = append(entries, c.entry)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/testrepos"
 )
@@ -103,5 +105,32 @@ func TestAStandInTurnsBackOnlyWhereItWas(t *testing.T) {
 	}
 	if lost := d.Lost(d.Real, d.Restore(standIns.Replace("A_TOKEN=<T>\n"))); !slices.Equal(lost, []string{"URL"}) {
 		t.Errorf("lost: %q", lost)
+	}
+}
+
+func TestUTF16GivesTheSameResultAsUTF8(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		wide := func(text string) string {
+			encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+			testrepos.Must(t, err)
+			return encoded
+		}
+		plain := Dotenv{Real: "A_TOKEN=" + madeUp() + "\r\nTITLE=Café\r\n"}
+		d, want := Dotenv{Real: wide(plain.Real)}, plain.Show().Content
+		if shown := d.Show(); shown.Content != wide(want) || !shown.Harmless {
+			t.Errorf("got %+v", shown)
+		}
+		if d.Restore(wide(want+"NEW=1")) != wide(plain.Real+"NEW=1") || d.Restore(want) != plain.Real {
+			t.Error("an edit does not get the real value back")
+		}
+		if kept, lost := d.Lost(d.Real, plain.Real), d.Lost(d.Real, wide("TITLE=Café")); len(kept) != 0 || len(lost) != 1 {
+			t.Errorf("lost: %q and %q", kept, lost)
+		}
+		if cut := (Dotenv{Real: d.Real + "x"}).Show(); cut.Harmless {
+			t.Errorf("a damaged file gives %+v", cut)
+		}
+		if d.Sort(func(string) bool { return false }, func() string { return d.Real }); d.Show().Harmless {
+			t.Error("a committed secret counts as harmless")
+		}
 	}
 }

@@ -4,8 +4,27 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"example.com/git-escrow/internal/facts/match"
 )
+
+// inUTF8 returns a file's text, and what turns text into the file's encoding.
+// UTF-16 that could not be written back byte for byte stays as it is.
+func inUTF8(file string) (decoded string, encode func(string) string) {
+	for mark, order := range map[string]unicode.Endianness{"\xff\xfe": unicode.LittleEndian, "\xfe\xff": unicode.BigEndian} {
+		if !strings.HasPrefix(file, mark) {
+			continue
+		}
+		// Both ways replace what they cannot read, and never fail.
+		utf16 := unicode.UTF16(order, unicode.IgnoreBOM)
+		encode = func(text string) string { encoded, _ := utf16.NewEncoder().String(text); return encoded }
+		if decoded, _ = utf16.NewDecoder().String(file); encode(decoded) == file {
+			return decoded, encode
+		}
+	}
+	return file, func(text string) string { return text }
+}
 
 // A variable is one assignment of a .env file, also if it is commented out. Text
 // that is no assignment is a variable with no name.

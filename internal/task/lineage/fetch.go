@@ -100,7 +100,9 @@ func (f *Fetch) See(piece []byte, public bool) {
 	content := append(f.tail, piece...)
 	var values []string
 	if !public {
-		values = secretsIn(content)
+		for _, reading := range readings(content) {
+			values = append(values, secretsIn(reading)...)
+		}
 	}
 	places := placesIn(content)
 	f.tail = bytes.Clone(content[max(0, len(content)-4096):])

@@ -48,8 +48,19 @@ func (s *scan) update(file *os.File, certain bool) {
 	for ; from < s.size; from += scanWindow {
 		n, err := file.ReadAt(window, from)
 		s.secret = s.secret || err != nil && err != io.EOF
-		s.take(text.Normalize(window[:n]), certain && s.size <= scanOverlap)
+		for _, reading := range readings(text.Normalize(window[:n])) {
+			s.take(reading, certain && s.size <= scanOverlap)
+		}
 	}
+}
+
+// readings returns a piece of text, and if it has NULs, also what it says without
+// them. Only the start of UTF-16 can have a mark, and some has none.
+func readings(piece []byte) [][]byte {
+	if bytes.IndexByte(piece, 0) < 0 {
+		return [][]byte{piece}
+	}
+	return [][]byte{piece, bytes.ReplaceAll(piece, []byte{0}, nil)}
 }
 
 func (s *scan) take(content []byte, bareLines bool) {

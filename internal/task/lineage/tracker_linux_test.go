@@ -274,3 +274,23 @@ Labels follow the task`
 		t.Errorf("got:\n%s", got)
 	}
 }
+
+func TestASecretInUTF16GivesTheLabel(t *testing.T) {
+	token := testrepos.MadeUpToken()
+	wide := func(text string) string { return strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
+	setting := wide("GITHUB_TOKEN=" + token + "\r\n")
+	for name, content := range map[string]string{
+		".env":     setting,
+		"long.log": "\xff\xfe" + strings.Repeat(wide("all is well\r\n"), 45_000) + setting,
+		"a reply":  setting,
+	} {
+		w := newWorld(t, map[string]string{name: content})
+		tracker := w.start()
+		if w.read(name); name == "a reply" {
+			tracker.Fetch("api.example", "https://api.example/settings").See([]byte(content), false)
+		}
+		if !w.secret(tracker) || !tracker.Known().Contains([]byte(token)) {
+			t.Errorf("%s gave no label, or its value is not known", name)
+		}
+	}
+}
