@@ -30,7 +30,7 @@ const (
 var byteOrderMark = []byte("\uFEFF")
 
 // mayHide is a quick test that most text fails: it looks for a character that
-// is not ASCII, and for a long gap.
+// may not show, and for a long gap.
 func mayHide(content []byte) bool {
 	const (
 		high      = 0x8080808080808080
@@ -38,16 +38,26 @@ func mayHide(content []byte) bool {
 		leastRuns = offScreen/tabWidth/8 - 1
 	)
 	runs := 0 // of eight blanks
-	for ; len(content) >= 8; content = content[8:] {
-		word := binary.LittleEndian.Uint64(content)
-		if runs++; (word+beyond)&high != 0 {
-			runs = 0
+	for len(content) > 0 {
+		if len(content) >= 8 && binary.LittleEndian.Uint64(content)&high == 0 {
+			if runs++; (binary.LittleEndian.Uint64(content)+beyond)&high != 0 {
+				runs = 0
+			} else if runs >= leastRuns {
+				return true
+			}
+			content = content[8:]
+			continue
 		}
-		if word&high != 0 || runs >= leastRuns {
+		for len(content) > 0 && content[0] < utf8.RuneSelf {
+			content = content[1:]
+		}
+		r, size := utf8.DecodeRune(content)
+		if !isVisible(r) || isSelector(r) || unicode.Is(unicode.Zs, r) {
 			return true
 		}
+		runs, content = 0, content[size:]
 	}
-	return slices.ContainsFunc(content, func(c byte) bool { return c >= utf8.RuneSelf })
+	return false
 }
 
 func columns(blank rune) int {

@@ -23,16 +23,23 @@ var sextets = func() (table [256]uint8) {
 // That is how a token lies in a Kubernetes secret or a Docker login.
 func decodedText(data []byte) *view {
 	v := newView(0)
-	for at := 0; at < len(data); at++ {
+	for at := 0; at+shortestEncoded <= len(data); at++ {
+		// Read backwards, most of ordinary text need not be read at all.
 		start := at
-		for at < len(data) && sextets[data[at]] != 0 {
-			at++
+		for at += shortestEncoded - 1; at >= start && sextets[data[at]] != 0; {
+			at--
 		}
-		if at-start < shortestEncoded {
+		if at >= start {
 			continue
+		}
+		for at = start + shortestEncoded; at < len(data) && sextets[data[at]] != 0; {
+			at++
 		}
 		for shift := range 4 {
 			if start+shift+probed <= at && decodesToText(data[start+shift:][:probed]) {
+				if len(v.text) == 0 {
+					v = newView(at - start)
+				}
 				at = max(at, v.decode(data, start+shift))
 				break
 			}

@@ -42,7 +42,7 @@ func ownRules() []*rule {
 
 // afterName matches what lies between a name and its value. The groups are the
 // link between them and the value's opening quote.
-var afterName = match.Regexp(`(?i)^(?:[_.-]?(?:\d\d?|prod|production|live|staging|dev|value))?(` +
+var afterName = newPattern(`(?i)^(?:[_.-]?(?:\d\d?|prod|production|live|staging|dev|value))?(` +
 	quote + `?\]?(?:[: \t]+&?(?:str|string))?[ \t]*(?:=>|[:?]?=|:)[ \t]*` + // an assignment
 	`|` + quote + `?\s+value[ \t]*[:=][ \t]*` + // a name and a value side by side, in XML or YAML
 	`|` + quote + `,[ \t]*|[>(]|[ \t]+)(?:[bru@]?(` + quote + `))?(?:(?:bearer|basic|token) )?`)
@@ -56,7 +56,7 @@ func (r *rule) findNamed(matches []Match, data []byte, at int) (_ []Match, tried
 		}
 	}
 	rest := data[end:min(len(data), at+longestSetting)]
-	groups := afterName().FindSubmatchIndex(rest)
+	groups := afterName.findAtStart(rest)
 	if groups == nil {
 		return matches, at + 1
 	}
@@ -114,6 +114,8 @@ func (s setting) value() string {
 	word := upTo(text, " \t\r")
 	after := strings.TrimSpace(text[len(word):])
 	switch {
+	case len(word) < shortestPassword:
+		return ""
 	case s.link == ">" && strings.HasSuffix(s.before, "<") && strings.Contains(word, "</"):
 		return upTo(word, "<")
 	case !strings.ContainsAny(s.link, ":=") && !strings.HasPrefix(s.name, "--") && lead != "env":
@@ -144,7 +146,7 @@ func upTo(s, ends string) string {
 }
 
 var (
-	urlLogin = match.Regexp(`^://([^\s:/"'<>\\]{0,64}):([^\s/"'<>\\\x60]{8,200})@([\w.\[-]+)`)
+	urlLogin = newPattern(`^://([^\s:/"'<>\\]{0,64}):([^\s/"'<>\\\x60]{8,200})@([\w.\[-]+)`)
 	// notALogin matches a port before a query, and an image's tag before its digest.
 	notALogin = match.Regexp(`^\d+[?#]\w*=|@sha(?:256|512)$`)
 	// publicHost matches a name with a dot that is not kept for examples or for one machine.
@@ -153,7 +155,7 @@ var (
 
 // findInURL appends the password of the URL whose "://" is at data[at].
 func findInURL(matches []Match, data []byte, at int) (_ []Match, tried int) {
-	groups := urlLogin().FindSubmatchIndex(data[at:min(len(data), at+2*longestSetting)])
+	groups := urlLogin.findAtStart(data[at:min(len(data), at+2*longestSetting)])
 	if groups == nil {
 		return matches, at + 1
 	}

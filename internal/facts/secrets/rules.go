@@ -35,7 +35,7 @@ type rule struct {
 	weak      bool
 	multiline bool
 	reach     int // how far from its keyword a match can start or end
-	pattern   func() *regexp.Regexp
+	pattern   func() *pattern
 	path      func() *regexp.Regexp
 	// find appends the matches around the keyword at data[at]. It returns the
 	// offset up to which that has dealt with later keywords too.
@@ -50,7 +50,7 @@ type allowlist struct {
 	Stopwords   []string
 
 	once    sync.Once
-	pattern *regexp.Regexp
+	pattern *pattern
 }
 
 type ruleSet struct {
@@ -121,15 +121,15 @@ func (r *rule) prepare() {
 	case "jwt":
 		r.Keywords, r.reach = []string{".ey"}, 8<<10 // "ey" alone is in every other line
 	}
-	r.pattern = sync.OnceValue(func() *regexp.Regexp {
+	r.pattern = sync.OnceValue(func() *pattern {
 		if byName {
 			// The prefix finds nothing more, and is most of the cost. Inside a string, quotes are escaped.
-			return regexp.MustCompile(strings.NewReplacer(
+			return newPattern(strings.NewReplacer(
 				namePrefix, "", nameEnd, `(?:\\*[\s'"]){0,3}`, valueStart, `(?:\\*[\x60'"\s=]){0,5}`, valueEnd, `(?:[\x60'"\s;]|\\+[nr'"]|$)`,
 			).Replace(r.Regex))
 		}
 		// A token is no less one before a bracket, a comma, an @ or a NUL.
-		return regexp.MustCompile(strings.ReplaceAll(r.Regex, valueEnd, `(?:[^\w+/=-]|$)`))
+		return newPattern(strings.ReplaceAll(r.Regex, valueEnd, `(?:[^\w+/=-]|$)`))
 	})
 	r.path = match.Regexp(r.Path)
 }
@@ -187,11 +187,11 @@ func (a *allowlist) allows(value, match string) bool {
 	if len(a.Regexes) == 0 {
 		return false
 	}
-	a.once.Do(func() { a.pattern = regexp.MustCompile("(?:" + strings.Join(a.Regexes, ")|(?:") + ")") })
+	a.once.Do(func() { a.pattern = newPattern("(?:" + strings.Join(a.Regexes, ")|(?:") + ")") })
 	if a.RegexTarget == "match" {
-		return a.pattern.MatchString(match)
+		return a.pattern.matches(match)
 	}
-	return a.pattern.MatchString(value)
+	return a.pattern.matches(value)
 }
 
 func containsAny(s string, parts []string) bool {

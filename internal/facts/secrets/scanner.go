@@ -138,7 +138,7 @@ func (r *rule) try(matches []Match, data []byte, at int) (_ []Match, tried int) 
 	if !r.multiline && r.Path == "" && !mayHoldToken(text) {
 		return matches, tried
 	}
-	for _, groups := range r.pattern().FindAllSubmatchIndex(text, -1) {
+	for _, groups := range r.pattern().findAll(text, tried-start) {
 		if cutStart && groups[0] == 0 || start+groups[0] > tried {
 			continue // the cut may have made it; if not, another try has it whole
 		}

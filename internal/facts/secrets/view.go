@@ -17,7 +17,9 @@ func newView(size int) *view {
 }
 
 func (v *view) add(c byte, at, width int) {
-	v.text, v.place, v.width = append(v.text, c), append(v.place, int32(at+width)), append(v.width, uint8(width))
+	v.text = append(v.text, c)
+	v.place = append(v.place, int32(at+width))
+	v.width = append(v.width, uint8(width))
 }
 
 // locate moves matches from the view to the data.
