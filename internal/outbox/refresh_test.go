@@ -71,3 +71,23 @@ func TestAFailedRefreshLeavesTheLoginAsItWas(t *testing.T) {
 		t.Errorf("the task got %s, the server %v, and the file has %v", got.body, server.seen(), saved)
 	}
 }
+
+func TestALoginThatTheAgentOutsideSavesMeanwhileIsKeptAndUsed(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusOK, http.StatusBadRequest} {
+		w, theirs := newWorld(t), `{"access": "theirs", "refresh": "newer", "expires": 99999999999999}`
+		file := make(chan string, 1)
+		server := w.serve("https://login.test", func(rw http.ResponseWriter, _ *http.Request) {
+			w.write(<-file, theirs)
+			rw.WriteHeader(status)
+			fmt.Fprint(rw, `{"access_token": "ours", "refresh_token": "ours"}`)
+		})
+		w.allowing("")
+		session, login, body := w.expiredLogin(server, rand.Text())
+		file <- login.File
+		w.start(session).expect(http.StatusOK, login.Source("access").StandIn("theirs"), "POST", server.url+"/token", body, "Content-Type: application/json")
+		if saved, _ := os.ReadFile(login.File); string(saved) != theirs {
+			t.Errorf("after %d the file has %s", status, saved)
+		}
+	}
+}

@@ -111,15 +111,18 @@ func (l *Login) renew(file Fields, exchange func(string) (Grant, error)) (Fields
 	if err := errors.Join(os.WriteFile(probe, make([]byte, 64<<10), 0o600), os.Remove(probe)); err != nil {
 		return nil, fmt.Errorf("the login was not refreshed, since %q could not be saved afterwards: %w", l.File, err)
 	}
-	grant, err := exchange(file.Table(l.At...).Text(l.Tokens.Refresh))
-	if err != nil {
-		return nil, err
-	}
-	// The owner may have saved another service's login meanwhile.
+	spent := file.Table(l.At...).Text(l.Tokens.Refresh)
+	grant, err := exchange(spent)
+	// Most owners take no lock, and may have saved this login or another meanwhile.
 	if now, err := ReadFields(path); err == nil && now.Table(l.At...) != nil {
 		file = now
 	}
 	tokens := file.Table(l.At...)
+	if saved := tokens.Text(l.Tokens.Refresh); saved != spent && saved != "" {
+		return tokens, nil
+	} else if err != nil {
+		return nil, err
+	}
 	for field, token := range map[string]string{l.Tokens.Access: grant.Access, l.Tokens.Refresh: grant.Refresh, l.Tokens.ID: grant.ID} {
 		if field != "" && token != "" {
 			tokens[field] = token
