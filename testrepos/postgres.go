@@ -53,6 +53,16 @@ func (p *Postgres) Socket() (dir, port string) {
 	return p.Home, port
 }
 
+// PID returns the number of the server's first process.
+func (p *Postgres) PID(t Failer) (pid int) {
+	t.Helper()
+	file, err := os.ReadFile(filepath.Join(p.data, "postmaster.pid"))
+	Must(t, err)
+	_, err = fmt.Sscan(string(file), &pid)
+	Must(t, err)
+	return pid
+}
+
 // Crash stops the server with no warning, and starts it again.
 func (p *Postgres) Crash(t Failer) {
 	t.Helper()

@@ -39,6 +39,10 @@ type networkWorld struct {
 
 func newNetworkWorld(t *testing.T, settings string, programs ...string) *networkWorld {
 	t.Parallel()
+	return startNetworkWorld(t, settings, programs...)
+}
+
+func startNetworkWorld(t testing.TB, settings string, programs ...string) *networkWorld {
 	w := &networkWorld{taskWorld: newTaskWorld(t, programs...), mux: http.NewServeMux()}
 	root, issue := newStandInAuthority(t)
 	secure := httptest.NewUnstartedServer(w)
@@ -79,7 +83,7 @@ func tunnelTo(w http.ResponseWriter, address string) {
 	_, _ = io.Copy(inside, outside)
 }
 
-func newStandInAuthority(t *testing.T) (string, func(*tls.ClientHelloInfo) (*tls.Certificate, error)) {
+func newStandInAuthority(t testing.TB) (string, func(*tls.ClientHelloInfo) (*tls.Certificate, error)) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		t.Fatal(err)

@@ -14,13 +14,20 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
+// useRealProgram builds git-escrow and puts it on PATH. A test binary is larger, and starts more slowly.
+func useRealProgram(b *testing.B) string {
+	dir := b.TempDir()
+	if said, err := exec.Command("go", "build", "-o", dir+"/git-escrow", ".").CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, said)
+	}
+	b.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	return dir + "/git-escrow"
+}
+
 // BenchmarkRunTrue times a whole "run -- true": the first in a checkout against a
 // plain copy, and later ones against a run on a tiny repository plus three "git status".
 func BenchmarkRunTrue(b *testing.B) {
-	program := b.TempDir() + "/git-escrow" // the real one: a test binary starts more slowly
-	if said, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, said)
-	}
+	program := useRealProgram(b)
 	for _, size := range [][2]int{{5_000, 0}, {5_000, 100_000}, {50_000, 0}, {50_000, 100_000}} {
 		b.Run(fmt.Sprintf("%d-tracked-%d-ignored", size[0], size[1]), func(b *testing.B) {
 			tiny, w := newTaskWorld(b), worldWithFiles(b, size[0], size[1])

@@ -95,34 +95,7 @@ func (n *node) actions() (all []display.Summary) {
 
 func TestThreeNodesShareOneLedger(t *testing.T) {
 	t.Parallel()
-	runTeam(t, 4, 6)
-}
-
-// BenchmarkThreeNodes is the same at full size, beside plain git. Run it with -benchtime 1x.
-func BenchmarkThreeNodes(b *testing.B) {
-	const agents, pushes = 50, 40
-	gated := runTeam(b, agents, pushes)
-
-	origin, work := testrepos.NewProject(b, b.TempDir())
-	address := testrepos.FreeAddress(b)
-	daemon := exec.Command("git", "daemon", "--export-all", "--enable=receive-pack", "--max-connections=0", "--listen=127.0.0.1",
-		"--port="+address[strings.LastIndex(address, ":")+1:], "--base-path="+filepath.Dir(origin.Dir))
-	testrepos.StartService(b, daemon, testrepos.Listening(address))
-	clones := prepareAgents(b, origin, work, agents, pushes)
-	start := time.Now()
-	var all sync.WaitGroup
-	for i, clone := range clones {
-		all.Go(func() {
-			for n := pushes - 1; n >= 0; n-- {
-				if said, ok := clone.Try("push", "git://"+address+"/origin.git", fmt.Sprintf("work~%d:refs/heads/agent%d", n, i)); !ok {
-					b.Error(said)
-				}
-			}
-		})
-	}
-	all.Wait()
-	b.ReportMetric(agents*pushes/gated.Seconds(), "escrow-pushes/s")
-	b.ReportMetric(agents*pushes/time.Since(start).Seconds(), "plain-pushes/s")
+	newTeam(t, 4, 6).pushThroughMishaps(6)
 }
 
 // prepareAgents gives each agent a clone with harmless commits on work, and a risky one on risky.
@@ -140,9 +113,18 @@ func prepareAgents(t testing.TB, origin, work *testrepos.Repo, agents, commits i
 	return clones
 }
 
-// runTeam has agents push through three nodes, while nodes are killed and the
-// database crashes. It returns how long the pushes took.
-func runTeam(t testing.TB, agents, pushes int) time.Duration {
+// A team is three nodes on one database, and agents with commits to push.
+type team struct {
+	testing.TB
+	database *testrepos.Postgres
+	ledger   string // its URL
+	origin   *testrepos.Repo
+	nodes    []*node
+	clones   []*testrepos.Repo
+	tokens   []string
+}
+
+func newTeam(t testing.TB, agents, pushes int) *team {
 	database := testrepos.StartPostgres(t)
 	origin, work := testrepos.NewProject(t, t.TempDir())
 	origin.Git("config", "core.logAllRefUpdates", "true")
@@ -163,38 +145,45 @@ func runTeam(t testing.TB, agents, pushes int) time.Duration {
 	if err != nil {
 		t.Fatal(err)
 	}
-	settings := fmt.Sprintf("ledger.url = %q\n", database.NewDatabase(t))
+	ledger := database.NewDatabase(t)
 	for _, n := range nodes {
 		n.write("key.pem", string(key))
-		n.write("config.toml", settings)
+		n.write("config.toml", fmt.Sprintf("ledger.url = %q\n", ledger))
 	}
 	first.run("ledger", "copy")
 	for _, n := range nodes {
 		n.start()
 	}
+	return &team{t, database, ledger, origin, nodes, clones, tokens}
+}
 
-	var done atomic.Int64
-	// push tries the nodes in turn, as a load balancer would, until one gives a verdict.
-	push := func(agent, turn int, refspec string) (said string) {
-		for try := range 600 {
-			said, ok := clones[agent].Try("push", nodes[(agent+turn+try)%3].remote(fmt.Sprint("bot", agent), tokens[agent]), refspec)
-			if ok || strings.Contains(said, "held as") {
-				return said
-			}
-			time.Sleep(200 * time.Millisecond)
+// push tries the nodes in turn, as a load balancer would, until one gives a verdict.
+func (t *team) push(agent, turn int, refspec string) (said string) {
+	for try := range 600 {
+		said, ok := t.clones[agent].Try("push", t.nodes[(agent+turn+try)%3].remote(fmt.Sprint("bot", agent), t.tokens[agent]), refspec)
+		if ok || strings.Contains(said, "held as") {
+			return said
 		}
-		t.Errorf("%s got no verdict", refspec)
-		return ""
+		time.Sleep(200 * time.Millisecond)
 	}
+	t.Errorf("%s got no verdict", refspec)
+	return ""
+}
+
+// pushThroughMishaps has the agents push while nodes are killed and the database
+// crashes. It returns how long the pushes took.
+func (t *team) pushThroughMishaps(pushes int) time.Duration {
+	agents, origin, nodes := len(t.clones), t.origin, t.nodes
+	var done atomic.Int64
 	holds := make([]string, agents)
 	start := time.Now()
 	var all sync.WaitGroup
 	for i := range agents {
 		all.Go(func() {
-			holds[i] = regexp.MustCompile(`held as \w+`).FindString(push(i, 0, fmt.Sprintf("risky:refs/heads/risky%d", i)))
+			holds[i] = regexp.MustCompile(`held as \w+`).FindString(t.push(i, 0, fmt.Sprintf("risky:refs/heads/risky%d", i)))
 			for n := pushes - 1; n >= 0; n-- {
-				push(i, n, fmt.Sprintf("work~%d:refs/heads/agent%d", n, i))
-				if want, _ := clones[i].Try("rev-parse", fmt.Sprint("work~", n)); origin.Tip(fmt.Sprint("refs/heads/agent", i)) != strings.TrimSpace(want) {
+				t.push(i, n, fmt.Sprintf("work~%d:refs/heads/agent%d", n, i))
+				if want, _ := t.clones[i].Try("rev-parse", fmt.Sprint("work~", n)); origin.Tip(fmt.Sprint("refs/heads/agent", i)) != strings.TrimSpace(want) {
 					t.Errorf("an acknowledged push of agent %d is not on the remote", i)
 				}
 				done.Add(1)
@@ -203,9 +192,9 @@ func runTeam(t testing.TB, agents, pushes int) time.Duration {
 	}
 	for fifth, mishap := range []func(){
 		func() { nodes[1].kill(); nodes[1].start() },
-		func() { database.Crash(t) },
+		func() { t.database.Crash(t) },
 		func() { nodes[2].kill(); nodes[2].start() },
-		func() { first.kill(); _ = os.RemoveAll(first.home) }, // for good
+		func() { nodes[0].kill(); _ = os.RemoveAll(nodes[0].home) }, // for good
 	} {
 		for done.Load() < int64((fifth+1)*agents*pushes/5) {
 			time.Sleep(10 * time.Millisecond)
