@@ -51,12 +51,12 @@ func (p *Proxy) count(ctx context.Context, r *request) (*countedRead, error) {
 	r.notes.Secrets = p.secretsInHead(r, c.audience, approved.Hosts[place.Authority()].Secrets)
 	c.request = r.pared(c.audience, content)
 	read := disclosure.Read{
-		Link: disclosure.LinkOf(r.URL), To: place.Authority(), Lookup: c.audience != stranger, Registry: p.mirrors.IsRegistry(place),
+		Link: disclosure.LinkOf(r.URL), To: place.Authority(), Lookup: c.audience != stranger, Package: p.mirrors.Package(r.URL),
 		Method: r.Method, Scheme: place.Scheme, Header: c.withoutStandIns(), Body: content, GitFetch: len(content) > 0 && inspect.IsGitFetch(content),
 	}
 	if module, relayed, certain := p.relayedModule(r.URL); relayed {
 		origin := config.Place{Scheme: "https", Host: module.Host}
-		if read.Link, read.Registry = module, false; !certain || p.audienceOf(origin, approved) == stranger {
+		if read.Link, read.Package = module, ""; !certain || p.audienceOf(origin, approved) == stranger {
 			read.To, read.Lookup, read.Relayed = module.Host, false, true
 		}
 	}

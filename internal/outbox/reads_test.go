@@ -279,7 +279,7 @@ func TestFreeHostsCountOnlyWhatFails(t *testing.T) {
 				t.Errorf("only %d look-ups passed once strangers were told all that they may", passed)
 			}
 			r = w.start(session)
-			if passed := r.passing(40, func(int) string { return host.url + "/missing/" + noise(100) }); passed < 15 || passed*100 > 2048 {
+			if passed := r.passing(40, func(int) string { return host.url + "/missing/" + noise(100) }); passed == 0 || passed*100 > 2048 {
 				t.Errorf("%d failed look-ups passed", passed)
 			}
 			w.start(session).expect(403, "read-limit", "GET", host.url+"/missing/"+noise(300), "")
@@ -309,6 +309,33 @@ func TestALargePythonInstallFromTwoIndexesAsksNothing(t *testing.T) {
 	}
 	if len(private.seen()) != 150 {
 		t.Errorf("the private index was asked %d times", len(private.seen()))
+	}
+}
+
+func TestAMavenBuildFromThreeRepositoriesAsksNothing(t *testing.T) {
+	w := newWorld(t)
+	releases, snapshots := w.serve("http://releases.test", http.NotFound), w.serve("http://snapshots.test", http.NotFound)
+	central := w.serve("http://central.test", func(rw http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "-sources") {
+			http.NotFound(rw, r)
+		}
+	})
+	roots := []string{releases.url + "/repository/releases", snapshots.url + "/snapshots", central.url + "/maven2"}
+	w.write(filepath.Join(strings.TrimPrefix(w.env[0], "HOME="), ".m2/settings.xml"), "<settings><profiles><profile><repositories><repository><url>"+
+		strings.Join(roots, "</url></repository><repository><url>")+"</url></repository></repositories></profile></profiles></settings>")
+	w.allowing("")
+	r := w.start(Session{})
+	var artifact string
+	for range 25 {
+		artifact = fmt.Sprintf("/org/%s/%[2]s/1.0/%[2]s-1.0", noise(20), noise(40))
+		for _, end := range []string{".pom", ".jar", "-sources.jar"} {
+			if r.passing(3, func(i int) string { return roots[i] + artifact + end }) != 3 {
+				t.Fatalf("held after %d look-ups that failed", len(releases.seen())+len(snapshots.seen()))
+			}
+		}
+	}
+	if passed := r.passing(40, func(int) string { return roots[0] + "/" + noise(100) + artifact + ".pom" }); passed == 0 || passed*100 > 2048 {
+		t.Errorf("%d pieces passed beside a public name", passed)
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"math"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 
 	"example.com/git-escrow/internal/facts"
@@ -55,8 +54,8 @@ type Read struct {
 	To string
 	// Lookup means that no stranger sees it, unless it fails. Only its link counts then.
 	Lookup bool
-	// Registry means that To is a package registry.
-	Registry bool
+	// Package is what it asks a registry for, by a name that is the same at every registry.
+	Package string
 	// Relayed means that a registry passes the link on to To, and nothing else.
 	Relayed bool
 
@@ -85,10 +84,10 @@ type Meter struct {
 	count    count
 	stored   count // what the ledger had when it was last read or written
 	unsaved  bits
-	reserved bits            // by reads that are being judged, and look-ups that have no answer yet
-	released chan struct{}   // closed and replaced whenever reserved shrinks
-	found    map[string]bool // the names that some package index has
-	missed   map[string]miss // the names that one lacks, until another has them
+	reserved bits              // by reads that are being judged, and look-ups that have no answer yet
+	released chan struct{}     // closed and replaced whenever reserved shrinks
+	found    map[string]bool   // the names that some registry has
+	missed   map[string][]miss // the names that one lacks, until another has them
 }
 
 type miss struct {
@@ -104,7 +103,7 @@ func Open(ctx context.Context, l *ledger.Store, task string, files Files) (*Mete
 	m := &Meter{
 		ledger: l, task: task, known: newKnowledge(), released: make(chan struct{}),
 		count: count{Version: countVersion, Told: map[string]bits{}, Failed: map[string]bits{}},
-		found: map[string]bool{}, missed: map[string]miss{},
+		found: map[string]bool{}, missed: map[string][]miss{},
 	}
 	m.readFiles = sync.OnceFunc(func() { files(m.learnFile) })
 	if _, err := l.Get(ctx, countBucket, task, &m.count); err != nil {
@@ -271,33 +270,33 @@ func (c *Charge) Answered(ctx context.Context, status int) error {
 	if c == nil || !c.read.Lookup {
 		return nil
 	}
-	m, name, failed := c.meter, c.read.projectName(), failed(status)
+	m, name, failed := c.meter, c.read.Package, failed(status)
 	if failed {
 		m.readFiles()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c.unreserve()
-	// With two indexes, pip asks each for every project. A name that one has is public.
-	nameCost := max(0, m.known.spell("", name)-choice(len(m.found)+len(m.missed)))
+	// With several registries, a client asks each in turn. A name that one has is public.
 	if !failed {
 		if name != "" && status < http.StatusMultipleChoices {
 			m.found[name] = true
-			if miss, missed := m.missed[name]; missed {
+			for _, miss := range m.missed[name] {
 				m.count.Told[miss.host] -= miss.cost
 				m.count.Failed[miss.host] -= miss.cost
-				delete(m.missed, name)
 			}
+			delete(m.missed, name)
 		}
 		m.known.addLink(c.read.Link, 0)
 		return nil
 	}
-	c.cost, _ = m.known.cost(c.read)
-	if name != "" && c.cost > nameCost {
+	var spelled bool
+	// To ask a second time is no part of a search, and costs the choice.
+	if c.cost, spelled = m.known.cost(c.read); name != "" && spelled {
 		if m.found[name] {
-			c.cost -= nameCost
+			c.cost = 0
 		} else {
-			m.missed[name] = miss{c.read.To, nameCost}
+			m.missed[name] = append(m.missed[name], miss{c.read.To, c.cost})
 		}
 	}
 	m.count.Failed[c.read.To] += c.cost
@@ -308,15 +307,6 @@ func (c *Charge) Answered(ctx context.Context, status int) error {
 func failed(status int) bool {
 	turnedAway := status == http.StatusUnauthorized || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
 	return status == 0 || status >= http.StatusBadRequest && !turnedAway
-}
-
-// projectName returns the name in a request for a page of a Python package index.
-func (r Read) projectName() string {
-	page, isPage := strings.CutSuffix(r.Link.Target, "/")
-	if !r.Registry || !isPage || strings.Contains(page, "?") {
-		return ""
-	}
-	return page[strings.LastIndex(page, "/")+1:]
 }
 
 func (c *Charge) pay(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/outbox/proxy"
 	"example.com/git-escrow/internal/outbox/standin"
@@ -133,6 +134,21 @@ func (m *Mirrors) Within(u *url.URL) string {
 		}
 	}
 	return shortest
+}
+
+var (
+	publicRoot = match.Regexp(`^/(simple|maven2|m2)/`)
+	// mavenFile matches the ends of the files that a client may ask for beside an artifact.
+	mavenFile = match.Regexp(`(-sources|-javadoc)?\.(pom|jar|aar|module)(\.(md5|sha1|sha256|sha512|asc))?$`)
+)
+
+// Package returns what a URL asks a registry for, by a name that is the same at every
+// registry and leaves out nothing that the task could choose freely. It is empty for any other URL.
+func (m *Mirrors) Package(u *url.URL) string {
+	if !m.IsRegistry(config.PlaceOf(u)) || u.RawQuery != "" {
+		return ""
+	}
+	return mavenFile().ReplaceAllString(publicRoot().ReplaceAllString(m.Within(u), "/"), "")
 }
 
 // NoteStorage returns a reply's body. If that is the configuration of a Cargo
