@@ -65,7 +65,7 @@ func TestDocsLinksAndSettingsAreGood(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(path), link[1])
 			}
-			heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", `\W+`) + `$`)
+			heading := regexp.MustCompile(`(?im)^#+ [[:punct:]]*` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", `\W+`) + `[[:punct:]]*$`)
 			if _, err := os.Stat(target); err != nil || link[2] != "" && !heading.MatchString(pages[target]) {
 				t.Errorf("%s: the link %s leads nowhere", path, link[0])
 			}
