@@ -31,6 +31,8 @@ func TestAForgesOtherDoorsStayShutUnderAllowWrites(t *testing.T) {
 	}
 	for _, c := range []struct{ rule, call, kind, body string }{
 		{denied, notes, "", `{"body": "Done\r\n\/MERGE"}`},
+		{denied, notes, "", `{"body": "Done\r/merge"}`},
+		{denied, notes, "", `{"body": "/mer\rge"}`},
 		{denied, notes, "", `{"body": "/approve", "body": "Done"}`},
 		{denied, notes, form, `body=a;b%0A/me%0Drge`},
 		{denied, notes + "?body=%2Frebase", "", ""},

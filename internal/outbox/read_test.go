@@ -45,6 +45,7 @@ func TestReadsAndWritesAreToldApart(t *testing.T) {
 
 		{held, "GET /a", "a body", ""},
 		{held, "GET /a", "", "X-HTTP-Method-Override: DELETE"},
+		{held, "GET /a", "", "X-HTTP_Method.Override: DELETE"},
 		{held, "GET /a?_METHOD=delete", "", ""},
 		{held, "POST /messages?/git-upload-pack", "0000", ""},
 		{held, "POST /messages;/git-upload-pack", "0000", ""},

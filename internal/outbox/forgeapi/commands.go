@@ -81,7 +81,10 @@ func (s textSearch) add(field, value string) {
 	case "assignee", "assignees", "assignees[]":
 		value = "@" + value
 	}
-	value = strings.ToLower(strings.ReplaceAll(value, "\r", ""))
+	// One reader drops a carriage return, and another ends a line at it.
+	if value = strings.ToLower(value); strings.Contains(value, "\r") {
+		value = strings.ReplaceAll(value, "\r", "") + "\n" + strings.ReplaceAll(value, "\r", "\n")
+	}
 	for _, m := range lineCommand().FindAllStringSubmatch(value, -1) {
 		s.commands[strings.TrimSpace(m[1]+m[2]+" "+m[3])] = true
 	}

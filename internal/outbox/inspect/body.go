@@ -19,6 +19,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"example.com/git-escrow/internal/config"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/outbox/proxy"
 )
 
@@ -36,10 +37,14 @@ func (r *Request) Place() config.Place { return config.PlaceOf(r.URL) }
 // Overrides reports whether the request asks to be taken for another: with
 // another method or path, or as another user.
 func (r *Request) Overrides() bool {
-	query := Parameters(r.URL.RawQuery)
-	return slices.ContainsFunc([]string{"_method", "_httpmethod", "x-http-method-override", "$httpmethod", "sudo"}, query.Has) ||
-		slices.ContainsFunc([]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Sudo"},
-			func(name string) bool { return len(r.Header[name]) > 0 })
+	for name := range r.Header {
+		// A server that hands headers on as variables spells "-", "_" and "." alike.
+		name = strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(name), "_", "-"), ".", "-")
+		if match.Is(name, "x-http-method-override x-http-method x-method-override x-original-url x-rewrite-url sudo") {
+			return true
+		}
+	}
+	return slices.ContainsFunc([]string{"_method", "_httpmethod", "x-http-method-override", "$httpmethod", "sudo"}, Parameters(r.URL.RawQuery).Has)
 }
 
 // ErrUnreadable means that a body is not packed as its headers say.
