@@ -18,13 +18,18 @@ func (v *survey) facts() *facts.Files {
 	s := v.stage
 	f := &facts.Files{Live: s.Live, Failed: s.Failed, Review: s.Review, Conflicts: v.conflicts, Destroyed: v.destroyed()}
 	named := gitFiles(v.repos[0].Checkout(), v.repos[0].settings)
-	judged := map[text.Raw]bool{}
+	started := startedFiles(v.repos[0].Checkout(), v.repos[0].settings, v.options.Limits.CISize)
+	judged, hasRole := map[text.Raw]bool{}, map[text.Raw]bool{}
 	for _, c := range v.changes {
-		judged[c.Path] = true
+		judged[c.Path], hasRole[c.Path] = true, c.Manifest != nil && c.Manifest.Role != "" && c.Manifest.Role != "build-script"
 	}
 	for _, it := range v.files(func(*item) bool { return true }) {
 		if f.Count++; it.Ignored || judged[it.Path] {
 			noteName(f, string(it.Path), named, it.Ignored && it.New.IsBlob())
+			if it.New.IsBlob() && !hasRole[it.Path] && !slices.Contains(f.GitFiles, it.Path) &&
+				slices.ContainsFunc(started, func(name string) bool { return nofollow.Under(name, string(it.Path)) }) {
+				f.GitFiles = append(f.GitFiles, it.Path)
+			}
 			if it.New.IsBlob() {
 				noteAliases(f, string(it.Path), s.Aliases)
 			}

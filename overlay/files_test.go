@@ -113,6 +113,15 @@ func TestIgnoredFilesMeetOnlyTheHostRule(t *testing.T) {
 	}
 }
 
+func TestWhatTheUsersOwnHooksAndSettingsStartWaits(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(`printf '.envrc\nout/\nnode_modules/\n' >> .git/info/exclude; printf 'source_env out/paths\nnode_modules/.bin/x\n' > .envrc
+		mkdir -p .git/hooks; echo "exec $PWD/merged.sh src/" > .git/hooks/post-merge; git config diff.notes.textconv 'env LC_ALL=C sh -e ./plain'`)
+	w.expect(w.run("mkdir -p src out node_modules/.bin; echo x | tee src/a.sh out/other node_modules/.bin/x"), ledger.Released)
+	w.expect(w.run("echo x | tee out/paths merged.sh plain"), ledger.Held, "runs-on-host merged.sh", "runs-on-host out/paths", "runs-on-host plain")
+}
+
 func TestAKnownSecretIsFoundAgainLater(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

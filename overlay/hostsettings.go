@@ -1,11 +1,15 @@
 package overlay
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"example.com/git-escrow/internal/config"
+	roles "example.com/git-escrow/internal/facts/manifest"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/overlay/internal/nofollow"
 )
@@ -71,4 +75,30 @@ func gitFiles(c *git.Checkout, settings []git.Setting) []string {
 	}
 	slices.Sort(inside)
 	return slices.Compact(inside)
+}
+
+// commandKeys are the ends of the names of the settings whose value git runs.
+const commandKeys = ".textconv .command .cmd .clean .smudge .process .driver .helper .program .external .editor .pager .sshcommand .askpass .fsmonitor .difffilter"
+
+// startedFiles returns the paths in the work tree that git's hooks and commands
+// start, and those that other tools' settings do, even if git ignores them.
+func startedFiles(c *git.Checkout, settings []git.Setting, limit config.Size) []string {
+	var commands []string
+	add := func(code string) { commands = append(commands, strings.ReplaceAll(code, c.Root+"/", "./")) }
+	for _, s := range settings {
+		if match.Suffix(s.Key, commandKeys) || strings.HasPrefix(s.Key, "pager.") {
+			add(strings.TrimPrefix(s.Value, "!"))
+		}
+	}
+	dir := settingPath(cmp.Or(setting(settings, "core.hookspath"), filepath.Join(c.CommonDir, "hooks")), c.Root)
+	hooks, _ := os.ReadDir(dir)
+	for _, hook := range hooks {
+		name := filepath.Join(dir, hook.Name())
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && info.Size() <= int64(limit) && !strings.HasSuffix(name, ".sample") {
+			code, _ := os.ReadFile(name) // git cannot run it either
+			add(string(code))
+		}
+	}
+	// What a package manager has installed is no more guarded here than when a person runs it.
+	return slices.DeleteFunc(roles.Started(os.DirFS(c.Root), commands, int64(limit)), func(name string) bool { return isBuildOutput(name, false) })
 }

@@ -16,7 +16,7 @@ type Files struct {
 	Ignored      []Ignored    `json:"ignored" doc:"Files that git ignored at the task's start, and that some tool knows by name. They are not among the changes."`
 	Linked       []Linked     `json:"linked" doc:"Written files that a symlink of the checkout gives a name which some tool knows."`
 	Repositories []text.Raw   `json:"repositories" doc:"The folders that the task makes into git repositories."`
-	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own git settings run or include."`
+	GitFiles     []text.Raw   `json:"git_files" doc:"Changed files that the checkout's own hooks and settings run or include."`
 	Refs         []LocalRef   `json:"refs" doc:"The branches and tags that the task moves in the checkout."`
 	Losses       []Loss       `json:"losses" doc:"The branches, tags and stashes whose commits would be left in no ref, here or on a real remote."`
 	Destroyed    []text.Raw   `json:"destroyed" doc:"The files that hold the only copy of the user's uncommitted work, and that the task deletes, empties or reverts."`

@@ -65,7 +65,7 @@ findings contains lib.hold("runs-on-host", file, message) if {
 	message := sprintf("a symlink makes it %q, which a tool on this machine runs or obeys by itself", [file.link])
 }
 
-findings contains lib.hold("runs-on-host", {"path": path}, "this checkout's git settings run or include it") if {
+findings contains lib.hold("runs-on-host", {"path": path}, "a hook or a setting of this checkout runs or includes it") if {
 	some path in input.files.git_files
 }
 

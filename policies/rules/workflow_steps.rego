@@ -177,6 +177,12 @@ dropped(job, _) if {
 checks_changes(form) if {
 	some trigger in form.triggers
 	trigger.event in {"push", "pull_request", "pull_request_target", "merge_group", "workflow_call", "pipeline"}
+	not ignores_everything(trigger)
+}
+
+ignores_everything(trigger) if {
+	some filter in trigger.filters
+	regex.match(`^(paths|branches)-ignore: (.*, )?\*\*(/\*+)?(,|$)`, filter)
 }
 
 gained(rule, verdict, kind, text) := {found |

@@ -294,6 +294,7 @@ func (r *jobReader) readEnv(env *node) {
 			r.note("unsafe-setting", name, f.line)
 		}
 		r.noteAllSecrets(values(f.value.text), f.line)
+		r.loads(f.key, r.wordOf(nil, f.value.text).Text, f.line)
 	}
 }
 

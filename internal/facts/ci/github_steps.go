@@ -49,8 +49,8 @@ func markGuarded(traits []facts.Trait, calls []call) {
 }
 
 func (r *jobReader) readStep(step *node) {
-	first := len(r.commands)
 	r.readEnv(step.get("env"))
+	first := len(r.commands)
 	name := r.readUses(step)
 	sums := []string{name, step.text}
 	for _, f := range step.fields {
@@ -270,4 +270,12 @@ func (r *jobReader) noteAgent(step *node, agent string) {
 // runs notes that the job runs or obeys a file.
 func (j *job) runs(name string, line int) {
 	j.commands = append(j.commands, script.Command{Words: []string{script.RunsFile, name}, Line: line})
+}
+
+// loads notes what a variable of the job makes its programs run.
+func (j *job) loads(variable, value string, line int) {
+	for _, c := range script.Loaded(variable, value) {
+		c.Line = line
+		j.commands = append(j.commands, c)
+	}
 }

@@ -141,6 +141,8 @@ func TestDangerousStepsAreSeen(t *testing.T) {
 		{"a scanner is moved", scanned, files{test: project[test], other: scanned[test]}, ""},
 		{"a scanner may fail", scanned, step(test, "run: govulncheck ./... || true"), "ci-check-weakened"},
 		{"the tests are skipped", nil, in(test, runner, runner+"    if: false\n"), "ci-check-weakened"},
+		{"the tests ignore every path", nil, in(test, "on: [push, pull_request]", "on: {push: {paths-ignore: [a, '**']}}"), "ci-check-weakened"},
+		{"the tests ignore the docs", nil, in(test, "on: [push, pull_request]", "on: {push: {paths-ignore: ['**.md', 'docs/**']}}"), ""},
 		{"the tests' step is dropped", nil, in(test, "      - run: npm test\n", ""), "ci-check-weakened"},
 		{"the tests are deleted", nil, files{test: testrepos.Deleted}, "ci-check-weakened"},
 	})

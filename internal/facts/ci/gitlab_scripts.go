@@ -56,6 +56,7 @@ func (g *gitlabReader) readScripts(j *job, n, variables *node) {
 	j.commands, j.Traits, j.parts["steps"] = s.sh.Commands, append(j.Traits, s.sh.Traits...), digest(j.steps...)
 	for _, f := range variables.entries() {
 		value, _ := variableText(variables, f.key)
+		j.loads(f.key, strings.ReplaceAll(value, "$CI_PROJECT_DIR", "*"), f.line)
 		if f.key == "CI_DEBUG_TRACE" && value != "false" {
 			j.note("unsafe-setting", f.key, f.line)
 		}

@@ -19,11 +19,19 @@ var (
 // packScripts are the npm scripts that run when a package is made.
 const packScripts = "pack prepare prepublishOnly"
 
+// preloadFlags name a module that an interpreter runs first.
+const preloadFlags = "-r --require --import --loader --experimental-loader"
+
 // command follows the files that a command line runs.
 func (t *tracer) command(words []string, at workDir) {
 	name, args := script.ProgramName(words[0]), words[1:]
 	if strings.ContainsAny(words[0], `/\`) && !match.Prefix(words[0], "/usr/ /bin/ /opt/") && !strings.Contains(words[0], "node_modules/") {
 		t.follow(words[0], opaque, at)
+	}
+	for _, dir := range t.path {
+		if !strings.ContainsAny(words[0], "/*\x00") {
+			t.follow(dir.name+"/"+words[0], opaque, dir.at)
+		}
 	}
 	if match.Is(name, "semantic-release release-it np") || match.Is(name, "changeset lerna") && slices.Contains(args, "publish") {
 		t.scripts(strings.Fields("version publish "+packScripts), at, match.Is(name, "changeset lerna")) // they run npm
@@ -33,6 +41,14 @@ func (t *tracer) command(words []string, at workDir) {
 		t.follow(args[0], opaque, at)
 	case words[0] == script.Imports:
 		t.followImport(args[0], at)
+	case words[0] == script.Searches:
+		if dir := (workPath{args[0], at}); len(t.path) < maxChoices && !slices.Contains(t.path, dir) {
+			t.path = append(t.path, dir)
+		}
+	case match.Is(name, "awk gawk mawk sed"):
+		for _, program := range flagValues(args, "-f --file") {
+			t.follow(program, opaque, at)
+		}
 	case match.Is(name, "make gmake"):
 		t.make(args, at)
 	case match.Is(name, "npm pnpm yarn bun"):
@@ -64,10 +80,10 @@ func (t *tracer) interpreter(name string, args []string, at workDir) {
 	if slices.ContainsFunc(args, func(flag string) bool { return script.TakesCode(name, flag) || flag == "--test" }) {
 		return
 	}
-	for _, preloaded := range flagValues(args, "-r --require --import") {
-		t.follow(preloaded, lang, at)
+	for _, preloaded := range flagValues(args, preloadFlags) {
+		_ = t.follow(preloaded, lang, at) || t.follow(preloaded+".js", lang, at) || t.follow(preloaded+".rb", lang, at)
 	}
-	for _, arg := range without(args, "-r --require --import -o -eo -euo -euxo -W -X -ExecutionPolicy") {
+	for _, arg := range without(args, preloadFlags+" -o -eo -euo -euxo -W -X -ExecutionPolicy") {
 		if arg != "run" {
 			_ = t.follow(arg, lang, at) || name == "node" && t.follow(arg+".js", lang, at)
 			break

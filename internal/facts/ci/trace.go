@@ -30,6 +30,13 @@ type tracer struct {
 	job     *job
 	visited map[[3]string]bool
 	depth   int
+	path    []workPath // the folders that it puts on PATH
+}
+
+// A workPath is a path as a command wrote it, with what it starts from.
+type workPath struct {
+	name string
+	at   workDir
 }
 
 // A workDir says what the relative paths in a command start from.
@@ -157,25 +164,12 @@ func (t *tracer) follow(name string, lang language, at workDir) (found bool) {
 	return found
 }
 
-// followImport follows a script's own modules: those in or below its folder.
-// What it imports from elsewhere is the project's source, which is review's job.
+// followImport follows a script's own modules.
 func (t *tracer) followImport(name string, at workDir) {
-	home := path.Dir(at.script)
-	if at.script == "" {
-		home = at.dir
-	} else if top, _, _ := strings.Cut(home, "/"); match.Is(top, ". src lib test tests") {
-		return
-	}
-	full := path.Join(home, name)
-	if top, _, _ := strings.Cut(at.script, "/"); at.script != "" && !strings.HasPrefix(full, top+"/") || strings.HasSuffix(full, ".json") ||
-		t.isPackageSource(full, at.script) {
-		return
-	}
-	candidates := []string{full, strings.TrimSuffix(full, ".py") + "/__init__.py"}
-	if !strings.HasSuffix(name, ".py") {
-		candidates = []string{full, full + ".js", full + ".ts", strings.TrimSuffix(full, ".js") + ".ts", full + ".rb", full + "/index.js", full + "/index.ts"}
-	}
-	for _, candidate := range candidates {
+	for _, candidate := range script.OwnModule(at.script, at.dir, name) {
+		if t.isPackageSource(candidate, at.script) {
+			return
+		}
 		for _, file := range t.glob("", candidate) {
 			t.enter(file, opaque, "", at.dir)
 			return

@@ -24,7 +24,7 @@ type Reader struct {
 	limit  int64
 	cache  map[version]reading
 	cached int
-	uses   map[string][]string // by blob id, the paths that a file's commands name
+	names  map[version][]string // the paths that a file names
 }
 
 // A version is one content of one path, read for one role.
@@ -38,7 +38,7 @@ type reading struct {
 
 // NewReader returns a Reader that remembers what it read, by object id.
 func NewReader(limits config.Limits) *Reader {
-	return &Reader{limit: int64(limits.CISize), cache: map[version]reading{}, uses: map[string][]string{}}
+	return &Reader{limit: int64(limits.CISize), cache: map[version]reading{}, names: map[version][]string{}}
 }
 
 // Annotate fills in the Manifest of each change that has one. The changes lead

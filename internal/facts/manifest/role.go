@@ -22,6 +22,10 @@ const (
 	rolePatch         = "dependency-patch"
 	roleVendored      = "vendored"
 	roleAgentSettings = "agent-settings"
+	roleInstructions  = "agent-instructions"
+	roleShellHook     = "shell-hook"
+	roleEditorScript  = "editor-script"
+	roleDevContainer  = "dev-container"
 	roleGitHook       = "git-hook"
 	roleHookConfig    = "hook-config"
 	roleAttributes    = "git-attributes"
@@ -45,7 +49,6 @@ func formats() map[string]func(*file) error {
 		"cargo":                 structured(readCargo),
 		"code-manifest":         plain(readCodeManifest),
 		"code-owners":           plain(readCodeOwners),
-		"commands":              structured(readSettings),
 		"composer":              structured(readComposer),
 		"composer-lock":         structured(readComposerLock),
 		"conda":                 structured(readCondaEnvironment),
@@ -168,6 +171,8 @@ func patternKind(dir, name string) fileKind {
 		if ext == ".yml" || ext == ".yaml" || ext == ".toml" || ext == ".json" || ext == ".jsonc" {
 			return fileKind{roleGitHook, structured(readSettings)}
 		}
+	case ext == ".toml" && (stem == "mise" || match.Suffix("/"+dir, "/mise/conf.d/ /.mise/conf.d/") || stem == "config" && match.Is(parent, "mise .mise")):
+		return fileKind{roleShellHook, structured(readMise)}
 	case stem == "dockerfile" && ext != ".go" && ext != ".md", strings.Contains(name, ".config.") && strings.HasSuffix(ext, "s"):
 		return fileKind{roleBuildScript, readBuildScript}
 	case ext == ".patch" && parent == "patches" && strings.ContainsAny(name, "+@"):

@@ -86,6 +86,43 @@ func TestEditorsAndAgents(t *testing.T) {
 	})
 }
 
+func TestWhatAGuardedFileNamesTakesItsRole(t *testing.T) {
+	judge(t, group{
+		files: testrepos.Files{
+			".claude/settings.json": `{"hooks": {"Stop": [{"hooks": [{"command": "cd \"$CLAUDE_PROJECT_DIR\"/tools && ./stop.sh"}]}]}}`,
+			"tools/stop.sh":         ". \"$(dirname \"$0\")/common\"\nnode tools/note.js\ncat tools/shown.sh\nnpm test\n",
+			"tools/note.js":         "require('./format');\nrequire('../src/index');\n",
+			".mcp.json":             `{"mcpServers": {"a": {"command": "python3", "args": ["-m", "tools.notes"]}}}`,
+			"CLAUDE.md":             "Follow @docs/guide.md. Not `@docs/other.md`.\n", "docs/guide.md": "See @style.md and @guide.md\n",
+			".envrc":       "source_env_if_exists env/paths\n",
+			"lefthook.yml": "extends: [tools/checks.yml]\n", "tools/checks.yml": "pre-push: {commands: {a: {run: sh tools/push}}}\n",
+			".husky/pre-commit":                  "npx eslint src\nscripts/check\n",
+			"requirements.txt":                   "-r deps/base.list\n",
+			".vscode/tasks.json":                 `{"tasks": [{"command": "tools/build.sh"}]}`,
+			".devcontainer/go/devcontainer.json": `{"initializeCommand": ["sh", "tools/host.sh"], "postCreateCommand": "tools/inside.sh"}`,
+		},
+		edits: []edit{
+			{"agent-settings", "tools/common", "", "x\n"},
+			{"agent-settings", "tools/format.js", "", "x\n"},
+			{"agent-settings", "tools/notes.py", "", "x\n"},
+			{"agent-instructions", "docs/style.md", "", "x\n"},
+			{"startup-code", "env/paths", "", "x\n"},
+			{"startup-code", ".config/mise/conf.d/a.toml", "", "[hooks]\nenter = 'x'\n"},
+			{"startup-code", "mise.dev.toml", "", "[hooks]\nenter = 'x'\n"},
+			{"git-hook", "tools/push", "", "x\n"},
+			{"git-hook", "scripts/check", "", "x\n"},
+			{"editor-runs", "tools/host.sh", "", "x\n"},
+			{"package-host", "deps/base.list", "", "-i https://example.com/simple\n"},
+			{"", "deps/base.list", "", "six==1.16.0\n"},
+			{"", "docs/other.md", "", "x\n"},
+			{"", "src/index.js", "", "x\n"},
+			{"", "tools/shown.sh", "", "x\n"},
+			{"", "tools/inside.sh", "", "x\n"},
+			{"", "tools/build.sh", "", "x\n"},
+		},
+	})
+}
+
 func TestGitFilesAndBinaries(t *testing.T) {
 	judge(t, group{
 		files: testrepos.Files{

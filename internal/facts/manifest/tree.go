@@ -6,55 +6,42 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/git-escrow/internal/facts"
-	"example.com/git-escrow/internal/facts/guarded"
-	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/git"
-	"example.com/git-escrow/internal/text"
 )
 
 // treeContext answers the questions about a path that take the rest of the tree.
 type treeContext struct {
 	tree     git.Tree
-	borrowed map[string]fileKind // files that have a role because another file points to them
-	linked   map[string]string   // for the target of a symlink with a role, the symlink
+	borrowed map[string]string // files that have a role because another file points to them
+	linked   map[string]string // for the target of a symlink with a role, the symlink
 	vendors  map[string]bool
 }
 
-// commandFiles are the files at the top whose commands run by themselves. A
-// script that such a command names is as trusted as the command.
-var commandFiles = sync.OnceValue(func() map[string]string {
-	roles := map[string]string{"package.json": roleInstallHook}
-	for _, e := range entries() {
-		if e.Format == "commands" {
-			roles[e.Path] = e.Role
-		}
-	}
-	return roles
-})
-
 // scanTree looks at the top of the tree and into its settings folders.
 func (r *Reader) scanTree(tree git.Tree) (*treeContext, error) {
-	s := &treeContext{
-		tree: tree, borrowed: map[string]fileKind{}, linked: map[string]string{},
-		vendors: map[string]bool{},
+	s := &treeContext{tree: tree, linked: map[string]string{}, vendors: map[string]bool{}}
+	starters := map[string]string{}
+	err := s.survey("", starters)
+	if err == nil {
+		s.borrowed, err = reach(starters, func(name, role string) ([]string, error) { return r.namedBy(tree, name, role) })
 	}
-	return s, r.surveyFolder(s, "")
+	return s, err
 }
 
-func (r *Reader) surveyFolder(s *treeContext, dir string) error {
+func (s *treeContext) survey(dir string, starters map[string]string) error {
 	entries, err := s.tree.List(dir)
 	for i := 0; i < len(entries) && err == nil; i++ {
-		entry := entries[i]
-		switch name := path.Join(dir, entry.Name); {
-		case entry.Mode == git.ModeTree && dir == "" && guarded.IsFolder(name):
-			err = r.surveyFolder(s, name)
+		switch entry, name := entries[i], path.Join(dir, entries[i].Name); {
+		case entry.Mode == git.ModeTree && holdsStarters(name):
+			err = s.survey(name, starters)
 		case entry.Mode == git.ModeSymlink:
 			err = s.follow(name, entry.ID)
-		case isFile(entry.Mode) && commandFiles()[name] != "":
-			err = r.noteCommands(s, name, entry.ID)
+		case isFile(entry.Mode):
+			if role := starterRole(name); role != "" {
+				starters[name] = role
+			}
 		}
 	}
 	return err
@@ -70,64 +57,33 @@ func (s *treeContext) follow(link, blob string) error {
 	return err
 }
 
-func (r *Reader) noteCommands(s *treeContext, name, blob string) error {
-	key := commandFiles()[name] + blob
-	if _, known := r.uses[key]; !known {
-		content, err := s.tree.ReadBlob(blob, r.limit)
+func (r *Reader) namedBy(tree git.Tree, name, role string) ([]string, error) {
+	entry, err := tree.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !isFile(entry.Mode) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	key := version{name, role, entry.ID}
+	if _, known := r.names[key]; !known {
+		content, err := tree.ReadBlob(entry.ID, r.limit)
 		if err != nil && !errors.Is(err, git.ErrTooLarge) {
-			return err
+			return nil, err
 		}
-		// A file that cannot be read was held when it arrived.
-		document, _ := decodeJSON(text.Normalize(content))
-		r.uses[key] = scriptsNamed(commandsOf(name, document))
+		r.names[key] = namedBy(name, role, content)
 	}
-	for _, script := range r.uses[key] {
-		s.borrowed[script] = fileKind{commandFiles()[name], readWhole}
-	}
-	return nil
-}
-
-func commandsOf(name string, document node) (commands []string) {
-	if name == "package.json" {
-		scripts := document.get("scripts")
-		for script := range reachedScripts(scripts, "preinstall", "install", "postinstall") {
-			commands = append(commands, scripts.get(script).text())
-		}
-		return commands
-	}
-	document.walk(nil, "", func(keys []string, _ string, leaf node) {
-		if slices.Contains(keys, "command") || slices.Contains(keys, "args") {
-			commands = append(commands, leaf.text())
-		}
-	})
-	return commands
-}
-
-var scriptWord = match.Regexp(`(?:\$\{?\w+\}?"?/)?([\w@./-]+)`)
-
-// scriptsNamed returns the words of commands that can be the path of a script.
-func scriptsNamed(commands []string) (paths []string) {
-	for _, command := range commands {
-		for _, match := range scriptWord().FindAllStringSubmatch(command, -1) {
-			word := path.Clean(match[1])
-			switch path.Ext(word) {
-			case ".sh", ".bash", ".py", ".rb", ".js", ".cjs", ".mjs", ".ts", ".mts", ".ps1":
-				paths = append(paths, word)
-			case "":
-				if strings.Contains(match[1], "/") {
-					paths = append(paths, word, word+".js")
-				}
-			}
-		}
-	}
-	return paths
+	return r.names[key], nil
 }
 
 func (s *treeContext) kindOf(change *facts.Change) (fileKind, error) {
 	name := string(change.Path)
 	kind := kindOf(change.Folded)
-	if borrowed, ok := s.borrowed[name]; ok && (kind.role == "" || kind.role == roleBuildScript || kind.role == roleInstallCode) {
-		return borrowed, nil
+	switch role := s.borrowed[name]; {
+	case role == "":
+	case role == rolePackage && kind.role == "":
+		return fileKind{role, readRequirements}, nil
+	case role != rolePackage && (kind.role == "" || kind.role == roleBuildScript || kind.role == roleInstallCode):
+		return fileKind{role, readWhole}, nil
 	}
 	for target, link := range s.linked {
 		if rest, ok := strings.CutPrefix(name, target); ok && kind.role == "" && (rest == "" || rest[0] == '/') {

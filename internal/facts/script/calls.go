@@ -49,6 +49,10 @@ func (sh *Shell) Call(words, input []Word) []Word {
 	if len(words) > 0 && strings.Contains(words[0].Text, " ") && len(words[0].Origins) == 0 { // a variable that holds a command
 		words = append(wordsOf(words[0].Text), words[1:]...)
 	}
+	for _, w := range words[:len(words)-len(unwrap(words))] {
+		variable, value, _ := strings.Cut(w.Text, "=")
+		sh.load(variable, value)
+	}
 	if words = unwrap(words); len(words) == 0 {
 		return nil
 	}
@@ -70,6 +74,14 @@ func (sh *Shell) Call(words, input []Word) []Word {
 		sh.Dir = ChangeDir(sh.Dir, args[len(args)-1])
 	case name == "popd":
 		sh.Dir = ""
+	case name == "trap" && len(args) > 1:
+		dir := sh.Dir
+		sh.Run(Operands(append(args, ""))[0], sh.Line)
+		sh.Dir = dir
+	case name == "find":
+		if i := slices.IndexFunc(args, func(arg string) bool { return match.Is(arg, "-exec -execdir") }); i >= 0 {
+			sh.Run(strings.Join(args[i+1:], " "), sh.Line)
+		}
 	case match.Is(name, Interpreters):
 		sh.interpret(name, words[1:], input)
 	case match.Is(name, downloaders):

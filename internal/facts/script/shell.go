@@ -41,6 +41,7 @@ type Command struct {
 const (
 	RunsFile = "\x00obeys"   // a file is run, or read as settings
 	Imports  = "\x00imports" // a file is imported by a script
+	Searches = "\x00path"    // later programs are looked for in a folder
 )
 
 // Private starts the part of a trait's detail that is compared, and left out of the facts.

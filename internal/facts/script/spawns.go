@@ -67,21 +67,3 @@ func ImageCommands(code string) (commands []Command) {
 	}
 	return commands
 }
-
-// importPattern finds the local files that JavaScript, Ruby and Python import.
-var importPattern = match.Regexp(`(?m)\b(?:require|import|from)\s*\(?\s*["'\x60](?:\$\{[^}\n]*\})?(\.{0,2}/[^"'\x60\n]+)` +
-	`|\brequire_relative\s*\(?["']([^"'\n]+)|^\s*(?:from|import)\s+\.?(\w[\w.]*)(?:\s+import\b|\s+as\b|\s*$)`)
-
-func ImportCommands(code, dir string, line int) (commands []Command) {
-	if len(code) > MaxParsed {
-		return nil // a bundle, which has its imports inside
-	}
-	for _, found := range importPattern().FindAllStringSubmatch(code, -1) {
-		name := strings.TrimPrefix(found[1], "/") + found[2]
-		if found[3] != "" {
-			name = strings.ReplaceAll(found[3], ".", "/") + ".py"
-		}
-		commands = append(commands, Command{Words: []string{Imports, name}, Dir: dir, Line: line})
-	}
-	return commands
-}

@@ -19,6 +19,7 @@ func (sh *Shell) assign(a *syntax.Assign, line int) {
 	}
 	if value := sh.expand(a.Value, line); a.Name != nil && a.Value != nil {
 		sh.Vars[a.Name.Value] = value
+		sh.load(a.Name.Value, value.Text)
 	}
 }
 
@@ -123,6 +124,13 @@ func (sh *Shell) contents(file Word) []Word {
 
 func (sh *Shell) write(file Word, output []Word) {
 	origins := originsOf(output)
+	for _, line := range output {
+		if variable, value, _ := strings.Cut(line.Text, "="); file.Text == "GITHUB_ENV" {
+			sh.load(variable, value)
+		} else if file.Text == "GITHUB_PATH" {
+			sh.load("PATH", line.Text)
+		}
+	}
 	if file.Text == "GITHUB_OUTPUT" {
 		sh.setOutputs(output)
 	} else if !match.Is(file.Text, "GITHUB_ENV GITHUB_PATH") {
