@@ -3,8 +3,6 @@ package git
 import (
 	"bytes"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -50,11 +48,7 @@ func listObjects(ctx context.Context, list call, tips, others []string) (map[str
 
 // BlobID returns the id that content has as a blob.
 func (c *Checkout) BlobID(content []byte) string {
-	object := append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)
-	if c.Format == "sha256" {
-		return fmt.Sprintf("%x", sha256.Sum256(object))
-	}
-	return fmt.Sprintf("%x", sha1.Sum(object))
+	return objectID(c.Format == "sha256", "blob", content)
 }
 
 // An ObjectFile is a loose object or a pack.

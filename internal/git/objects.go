@@ -2,6 +2,7 @@ package git
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,9 +24,10 @@ type Object struct {
 	Size int64
 }
 
-// Objects reads objects through one git process, started at first use. It is
-// for one goroutine at a time, and must be closed.
+// Objects reads objects through one git process, started for the first that is not
+// a small loose one. It is for one goroutine at a time, and must be closed.
 type Objects struct {
+	loose func(name string) (Object, []byte, bool) // false if git must answer
 	start func() error
 	stop  func() error
 	in    io.Writer
@@ -38,6 +40,13 @@ type Objects struct {
 // Objects returns a reader of the repository's objects.
 func (r *Repo) Objects(ctx context.Context) *Objects {
 	o := &Objects{trees: map[string][]Entry{}}
+	loose := r.looseObjects()
+	o.loose = func(name string) (Object, []byte, bool) {
+		if o.stop != nil || ctx.Err() != nil {
+			return Object{}, nil, false
+		}
+		return loose.find(name)
+	}
 	o.start = func() error {
 		// Past the threshold git streams a packed blob, and does not hold it whole.
 		cmd, explain := r.git("-c", "core.bigFileThreshold=8m", "cat-file", "--batch-command", "--buffer").command(ctx)
@@ -75,10 +84,18 @@ func (o *Objects) end() error {
 
 // Stat describes an object. The name is an id, or an id with a suffix such as
 // "^{tree}". If there is no such object, the error is fs.ErrNotExist.
-func (o *Objects) Stat(name string) (Object, error) { return o.ask("info", name) }
+func (o *Objects) Stat(name string) (Object, error) {
+	if object, _, ok := o.loose(name); ok {
+		return object, nil
+	}
+	return o.ask("info", name)
+}
 
 // Stream hands an object's content to read, which need not read all of it.
 func (o *Objects) Stream(name string, read func(Object, io.Reader) error) error {
+	if object, content, ok := o.loose(name); ok {
+		return read(object, bytes.NewReader(content))
+	}
 	object, err := o.ask("contents", name)
 	if err != nil {
 		return err

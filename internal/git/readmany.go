@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,10 @@ import (
 // StreamEach is Stream for many full ids, in order, without a wait for git
 // between them. A missing object is an error. Read must not use o.
 func (o *Objects) StreamEach(ids []string, read func(Object, io.Reader) error) error {
+	ids, err := o.eachLoose(ids, read)
+	if err != nil {
+		return err
+	}
 	return o.askEach("contents", ids, func(object Object) error {
 		content := &exactReader{o.out, object.Size}
 		if err := read(object, content); err != nil {
@@ -24,7 +29,25 @@ func (o *Objects) StreamEach(ids []string, read func(Object, io.Reader) error) e
 
 // StatEach is StreamEach without the content.
 func (o *Objects) StatEach(ids []string, visit func(Object) error) error {
+	ids, err := o.eachLoose(ids, func(object Object, _ io.Reader) error { return visit(object) })
+	if err != nil {
+		return err
+	}
 	return o.askEach("info", ids, visit)
+}
+
+// eachLoose reads objects until one needs git, and returns the ids that are left.
+func (o *Objects) eachLoose(ids []string, read func(Object, io.Reader) error) ([]string, error) {
+	for i, id := range ids {
+		object, content, ok := o.loose(id)
+		if !ok || object.ID != id {
+			return ids[i:], nil
+		}
+		if err := read(object, bytes.NewReader(content)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 // Head returns up to n bytes from the start of an object. It does not wait for

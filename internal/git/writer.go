@@ -3,7 +3,6 @@ package git
 import (
 	"bytes"
 	"compress/zlib"
-	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -50,19 +49,12 @@ func (w *Writer) Tree(entries ...Entry) (string, error) {
 
 // Object writes an object of any type and returns its id.
 func (w *Writer) Object(kind string, content []byte) (string, error) {
-	raw := append(fmt.Appendf(nil, "%s %d\x00", kind, len(content)), content...)
-	hash := sha1.New()
-	if w.sha256 {
-		hash = sha256.New()
-	}
-	hash.Write(raw)
-	id := hex.EncodeToString(hash.Sum(nil))
-
+	id := objectID(w.sha256, kind, content)
 	var packed bytes.Buffer
 	packer := packers.Get().(*zlib.Writer)
 	defer packers.Put(packer)
 	packer.Reset(&packed)
-	_, err := packer.Write(raw)
+	_, err := packer.Write(append(objectHeader(kind, content), content...))
 	if err = errors.Join(err, packer.Close()); err == nil {
 		err = w.place(filepath.Join(w.dir, id[:2], id[2:]), packed.Bytes())
 	}

@@ -168,8 +168,7 @@ func (c *Chains) Extend(ctx context.Context, repo *git.Repo, bundle []byte) (git
 // chainLacks returns a chain's tip, and what it lacks: of the ledger's bundles,
 // and then next, if that is not nil.
 func (c *Chains) chainLacks(ctx context.Context, remote *git.Repo, name string, next []byte) (tip string, bundles [][]byte, err error) {
-	tips, err := remote.Refs(ctx, name)
-	if err != nil {
+	if tip, err = remote.Tip(ctx, name); err != nil {
 		return "", nil, err
 	}
 	known, err := c.Store.Chains(ctx, c.Repo)
@@ -178,7 +177,7 @@ func (c *Chains) chainLacks(ctx context.Context, remote *git.Repo, name string, 
 	}
 	objects := remote.Objects(ctx)
 	defer objects.Close()
-	if tip = tips[name]; tip == "" || tip != known[name].Tip {
+	if tip == "" || tip != known[name].Tip {
 		if _, bundles, err = c.readChain(ctx, objects, name, tip, known[name].Ours); err != nil {
 			return "", nil, err
 		}

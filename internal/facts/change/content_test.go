@@ -214,7 +214,7 @@ func TestAPushStartsFewProcesses(t *testing.T) {
 	for _, c := range []struct {
 		old    string
 		starts int
-	}{{old, 2}, {"", 2 + 5}} { // a new branch also asks where it forks, and whether a tag has its name
+	}{{old, 1}, {"", 1 + 4}} { // a new branch also asks where it forks, and whether a tag has its name
 		in, err = change.Push(t.Context(), r.repo, change.Update{Ref: topicRef, Old: c.old, New: tip, DefaultRef: mainRef}, r.options)
 		starts, _ := os.ReadFile(filepath.Join(dir, "starts"))
 		equal(t, "processes so far, commits and error", fmt.Sprint(len(starts), len(in.Commits), err), fmt.Sprint(c.starts, 12, nil))
