@@ -13,7 +13,7 @@ import (
 // group are a simple test of the input, they say more exactly when it must run.
 
 var (
-	ruleStart = regexp.MustCompile(`(?m)^findings\b(?:.* if (?:\{\n\t)?(.*)\n\t?(.*))?`)
+	ruleStart = regexp.MustCompile(`\nfindings\b(?:.* if (?:\{\n\t)?(.*)\n\t?(.*))?`)
 	loopLine  = regexp.MustCompile(`^some (\w+) in input\.([\w.]+)$`)
 	testLine  = regexp.MustCompile(`^(?:(?:some \w+|"\w+") in ([\w.]+)|count\(([\w.]+)\) > 0|([\w.]+) != ""|([\w.]+)` +
 		"|([\\w.]+) == \"(\\w+)\"|regex\\.match\\(`([^`]+)`, ([\\w.]+)\\))$")
@@ -64,14 +64,18 @@ func testOf(line, variable, path string) inputPart {
 		indexes, typ = append(indexes, fields[i].Index), fields[i].Type
 	}
 	var holds func(reflect.Value) bool
-	switch pattern, err := regexp.Compile(m[7]); {
+	switch {
 	case typ.Kind() == reflect.Bool && m[4] != "":
 		holds = reflect.Value.Bool
 	case typ.Kind() == reflect.Slice && m[1]+m[2] != "", typ.Kind() == reflect.String && m[3] != "":
 		holds = func(v reflect.Value) bool { return v.Len() > 0 }
 	case typ == reflect.TypeFor[string]() && m[5] != "":
 		holds = func(v reflect.Value) bool { return v.String() == m[6] }
-	case typ == reflect.TypeFor[string]() && m[8] != "" && err == nil:
+	case typ == reflect.TypeFor[string]() && m[8] != "":
+		pattern, err := regexp.Compile(m[7])
+		if err != nil {
+			return nil
+		}
 		holds = func(v reflect.Value) bool { return pattern.MatchString(v.String()) }
 	default:
 		return nil

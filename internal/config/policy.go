@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/text/glob"
 )
 
@@ -91,10 +91,10 @@ func (t *Tuning) check() error {
 }
 
 // windowsPath finds a backslash that escapes nothing.
-var windowsPath = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*\\[\pL\pN._]|\w\\\*`)
+var windowsPath = match.Regexp(`(?:^|[^\\])(?:\\\\)*\\[\pL\pN._]|\w\\\*`)
 
 func checkGlobs(setting string, patterns []string) error {
-	if i := slices.IndexFunc(patterns, windowsPath.MatchString); i >= 0 {
+	if i := slices.IndexFunc(patterns, func(p string) bool { return strings.Contains(p, `\`) && windowsPath().MatchString(p) }); i >= 0 {
 		return fmt.Errorf("%s: %q has a backslash, and folders are set apart by \"/\"", setting, patterns[i])
 	}
 	if _, err := glob.Paths(patterns); err != nil {

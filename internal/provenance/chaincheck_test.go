@@ -89,7 +89,7 @@ func TestWhatEscrowWritesHoldsNoSecret(t *testing.T) {
 		}
 		// Nor can the luck of a digest or a signature make it seem to.
 		for line := range strings.Lines(lines.String()) {
-			if _, value, _ := strings.Cut(strings.TrimSpace(line), `"`); randomForm.MatchString(strings.TrimSuffix(value, `"`)) || strings.HasPrefix(line, `checkpoint: "`) {
+			if _, value, _ := strings.Cut(strings.TrimSpace(line), `"`); randomForm().MatchString(strings.TrimSuffix(value, `"`)) || strings.HasPrefix(line, `checkpoint: "`) {
 				t.Errorf("%s: this is searched: %s", name, line)
 			}
 		}

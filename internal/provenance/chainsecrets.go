@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/git-escrow/attest"
 	"example.com/git-escrow/internal/facts"
+	"example.com/git-escrow/internal/facts/match"
 	"example.com/git-escrow/internal/facts/secrets"
 )
 
@@ -26,9 +26,9 @@ const (
 var (
 	randomFields = strings.Fields(`hint keyid sig gitCommit gitTag gitTree gitBlob sha256 old new commits commit old_blob new_blob
 		policy key action receipt checkpoint attempt after findings content changes state nonce signature`)
-	randomForm = regexp.MustCompile(`^([0-9a-f]{16,64}|(SHA256:)?[A-Za-z0-9+/]{43}=?|[A-Za-z0-9+/]{86}==|` +
+	randomForm = match.Regexp(`^([0-9a-f]{16,64}|(SHA256:)?[A-Za-z0-9+/]{43}=?|[A-Za-z0-9+/]{86}==|` +
 		`git-escrow/[a-z2-7]{26}/\d+\n\d+\n[A-Za-z0-9+/]{43}=\n\n— git-escrow/[a-z2-7]{26}/\d+ [A-Za-z0-9+/]{91}=\n)$`)
-	longSignature = regexp.MustCompile(`^[A-Za-z0-9+/]{88,}={0,2}$`) // of a key that is not Ed25519
+	longSignature = match.Regexp(`^[A-Za-z0-9+/]{88,}={0,2}$`) // of a key that is not Ed25519
 )
 
 // scanBundle returns the secrets in a bundle, inside its signature and outside.
@@ -65,9 +65,9 @@ func writeStrings(lines *bytes.Buffer, document []byte) error {
 		case isText && bytes.HasPrefix(document[decoder.InputOffset():], []byte(":")):
 			field = value
 			lines.WriteString("\n" + field + ": ")
-		case isText && (field == "sig" || field == "signature") && longSignature.MatchString(value):
+		case isText && (field == "sig" || field == "signature") && longSignature().MatchString(value):
 			lines.WriteString("null\n")
-		case isText && (!slices.Contains(randomFields, field) || !randomForm.MatchString(value)):
+		case isText && (!slices.Contains(randomFields, field) || !randomForm().MatchString(value)):
 			lines.WriteString(`"` + value + "\"\n")
 		default:
 			lines.WriteString("null\n")

@@ -9,6 +9,7 @@ package data
 import (
 	"embed"
 	"strings"
+	"sync"
 )
 
 //go:embed *.txt
@@ -32,10 +33,21 @@ func Table(name string) [][]string {
 	return parse(string(content))
 }
 
+// parsed holds the tables that Of and All have read. Every start of the program asks for some many times.
+var parsed sync.Map
+
+func sharedTable(name string) [][]string {
+	rows, ok := parsed.Load(name)
+	if !ok {
+		rows, _ = parsed.LoadOrStore(name, Table(name))
+	}
+	return rows.([][]string)
+}
+
 // Of returns the other columns of each entry of NAME.txt whose first column is kind.
 // It panics if there is no such entry.
 func Of(name, kind string) (names []string) {
-	for _, row := range Table(name) {
+	for _, row := range sharedTable(name) {
 		if row[0] == kind {
 			names = append(names, row[1:]...)
 		}
@@ -49,13 +61,13 @@ func Of(name, kind string) (names []string) {
 // Words is Of as one string, with spaces between the names.
 func Words(name, kind string) string { return strings.Join(Of(name, kind), " ") }
 
-// All returns every table by its name.
+// All returns every table by its name. The caller must not change their rows.
 func All() map[string][][]string {
 	tables := map[string][][]string{}
 	entries, _ := files.ReadDir(".") // an embedded folder cannot fail to be read
 	for _, entry := range entries {
 		name := strings.TrimSuffix(entry.Name(), ".txt")
-		tables[name] = Table(name)
+		tables[name] = sharedTable(name)
 	}
 	return tables
 }
