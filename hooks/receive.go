@@ -23,8 +23,8 @@ import (
 	"example.com/git-escrow/policies"
 )
 
-// Receive runs pre-receive or post-receive in this process. Whatever goes wrong
-// refuses the push, except in audit mode.
+// Receive runs pre-receive or post-receive in this process, which should then end.
+// Whatever goes wrong refuses the push, except in audit mode.
 func Receive(ctx context.Context, home config.Home, call handover.Call) handover.Reply {
 	if call.Hook == preReceive {
 		go policies.Prepare() // while the ledger opens and git reads
@@ -33,8 +33,13 @@ func Receive(ctx context.Context, home config.Home, call handover.Call) handover
 	if err != nil {
 		return newRun(home, call).fail(ctx, err)
 	}
-	defer b.Close()
-	return answer(ctx, b, call, exists(home.File()))
+	reply := answer(ctx, b, call, exists(home.File()))
+	if call.Hook == preReceive && !reply.Refuse {
+		_ = b.Leave() // to post-receive
+	} else {
+		_ = b.Close()
+	}
+	return reply
 }
 
 // Probe checks that a hook could judge a push now, and returns what tells Status so.

@@ -98,6 +98,9 @@ func (b *Boundary) Reload(ctx context.Context) error {
 // Close closes the ledger.
 func (b *Boundary) Close() error { return b.ledger.Close() }
 
+// Leave is Close for a process that ends now, when another is about to open the ledger.
+func (b *Boundary) Leave() error { return b.ledger.Leave() }
+
 // Register lets this process approve, recover and discard the actions of these doors.
 func (b *Boundary) Register(doors ...Door) {
 	for _, door := range doors {

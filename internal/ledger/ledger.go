@@ -105,6 +105,19 @@ func (l *Ledger) Close() error {
 	return l.db.Close()
 }
 
+// Leave is Close for a process that ends now, when another is about to open the
+// ledger. SQLite's write-ahead log stays for that one to fold into the database,
+// which spares three flushes to disk. Every finished Update is as durable there.
+func (l *Ledger) Leave() error {
+	if l.Shared() {
+		return l.Close()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.witness.flush()
+	return nil
+}
+
 // ReuseSpace folds SQLite's write-ahead log into the database, so that the next
 // Update writes over it and needs no more of the disk.
 func (l *Ledger) ReuseSpace(ctx context.Context) {
