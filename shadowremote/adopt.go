@@ -9,13 +9,12 @@ import (
 	"example.com/git-escrow/internal/git"
 )
 
-// adopt puts into the mirror what the real remote has just taken, which saves
-// downloading it again. It packs just what the updates lead to: the client's
-// own pack may hold more, such as a ref that is held.
-func (rel *release) adopt(ctx context.Context, updates []git.RefUpdate) error {
+// packForMirror returns a new object folder with just what the updates lead to.
+// The client's own pack may hold more, such as a ref that is held.
+func (rel *release) packForMirror(ctx context.Context, updates []git.RefUpdate) (string, error) {
 	scratch, err := os.MkdirTemp(rel.scratch, scratchPrefix)
 	if err != nil {
-		return err
+		return "", err
 	}
 	var tips []string
 	for _, u := range updates {
@@ -27,9 +26,12 @@ func (rel *release) adopt(ctx context.Context, updates []git.RefUpdate) error {
 	if err = os.Mkdir(packs, 0o700); err == nil && len(tips) > 0 {
 		err = rel.repo.WithObjects(scratch).PackInto(ctx, packs, tips, rel.real.tips())
 	}
-	if err != nil {
-		return err
-	}
+	return scratch, err
+}
+
+// adopt puts into the mirror what the real remote has just taken, which saves
+// downloading it again. The objects are those of packForMirror.
+func (rel *release) adopt(ctx context.Context, updates []git.RefUpdate, objects string) error {
 	mirror := rel.remote.mirror(rel.real.format)
 	unlock, err := lockMirror(ctx, mirror, filelock.Exclusive)
 	if err != nil {
@@ -39,7 +41,7 @@ func (rel *release) adopt(ctx context.Context, updates []git.RefUpdate) error {
 	if !exists(mirror.Dir) {
 		return os.ErrNotExist
 	}
-	if err := linkObjects(scratch, mirror.ObjectDir()); err != nil {
+	if err := linkObjects(objects, mirror.ObjectDir()); err != nil {
 		return err
 	}
 	if err := mirror.UpdateRefs(ctx, updates...); err != nil {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"example.com/git-escrow/internal/boundary"
@@ -147,6 +148,14 @@ func (rel *release) send(ctx context.Context) error {
 
 // push moves refs on the real remote, all or none, and then in the mirror.
 func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options []string) error {
+	// The mirror's pack is made while the real remote works, and used only once that has taken the push.
+	packing, stop := context.WithCancel(ctx)
+	packed := sync.OnceValues(func() (string, error) { return rel.packForMirror(packing, updates) })
+	var work sync.WaitGroup
+	defer work.Wait()
+	defer stop()
+	work.Go(func() { _, _ = packed() })
+
 	earlier := rel.heard
 	rejections, err := rel.upstream.Push(ctx, rel.repo, git.Push{Updates: updates, Options: options, Message: func(line string) {
 		rel.hear(line, earlier)
@@ -166,7 +175,7 @@ func (rel *release) push(ctx context.Context, updates []git.RefUpdate, options [
 		_ = os.Remove(rel.remote.ledgerOnlyFile())
 	}
 	rel.said = nil // a refusal's words stay for the next try, whose own may say less
-	if rel.adopt(ctx, updates) != nil {
+	if objects, err := packed(); err != nil || rel.adopt(ctx, updates, objects) != nil {
 		rel.remote.synced.Store(nil) // the next fetch catches up
 	}
 	return nil
