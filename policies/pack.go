@@ -58,6 +58,7 @@ var builtIn = sync.OnceValue(func() *pack { return newPack(embeddedSources(false
 func Prepare() {
 	_, _ = builtIn().decider()
 	_, _ = builtIn().program(builtIn().groupsFor(&facts.Input{Kind: facts.KindPush, Changes: make([]facts.Change, 1)}))
+	_, _ = builtIn().lists()
 }
 
 // embeddedSources returns the pack's tests, or else its rules.
