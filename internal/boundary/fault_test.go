@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -69,7 +68,7 @@ func (j job) run(ctx context.Context) {
 		if name != j.At || seen.Add(1) != int64(j.Skip)+1 {
 			return nil
 		}
-		_ = appendLine(filepath.Join(j.Dir, "faults"), j.Fault+" at "+j.At)
+		_ = appendLine(j.Dir+".faults", j.Fault+" at "+j.At)
 		switch j.Fault {
 		case "kill":
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
@@ -98,7 +97,7 @@ func (j job) run(ctx context.Context) {
 		records, err = w.b.Recover(ctx)
 	}
 	if err == nil && len(records) > 0 && step("answer") == nil {
-		_ = appendLine(filepath.Join(j.Dir, "answers"), answer{records[0].ID, records[0].State})
+		_ = appendLine(j.Dir+".answers", answer{records[0].ID, records[0].State})
 	}
 }
 

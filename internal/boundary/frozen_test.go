@@ -49,6 +49,7 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 		w, err := openWorld(ctx, dir, ledger.Options{Now: frozenAt})
 		check(t, err)
 		defer w.b.Close()
+		check(t, os.Rename(filepath.Join(dir, "world"), w.file()))
 
 		_, err = w.b.ledger.Verify(ctx)
 		check(t, err)
@@ -89,7 +90,7 @@ func freezeState(t *testing.T, dir string) {
 	_, err = w.b.IssueAhead(ctx, &ahead, approvers.Issuer{Name: "reviewer", Role: attest.RolePerson, Signer: w.b.keys.Current}, time.Hour)
 	check(t, err)
 	receipt, err := w.b.ledger.Receipt(ctx, released.Receipt)
-	check(t, errors.Join(err, w.b.Close(), os.Remove(key)))
+	check(t, errors.Join(err, w.b.Close(), os.Remove(key), os.Rename(w.file(), filepath.Join(state, "world"))))
 	check(t, os.WriteFile(filepath.Join(state, "bundle.json"), receipt.Bundle, 0o600))
 	check(t, os.CopyFS(dir, os.DirFS(state)))
 }

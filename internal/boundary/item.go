@@ -3,6 +3,7 @@ package boundary
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -228,7 +229,8 @@ func (b *Boundary) keepStages(ctx context.Context, items []*item) error {
 		}
 		dir, err := b.Stages().path(it.Stage)
 		if err == nil {
-			err = durable.SyncTree(dir)
+			// Another process may have made the folder of stages, and not yet synced its name.
+			err = errors.Join(durable.SyncTree(dir), durable.Sync(b.home.State))
 		}
 		if err == nil && b.ledger.Shared() && !it.Local {
 			err = b.ledger.PutStage(ctx, it.Stage, dir)

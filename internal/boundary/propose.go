@@ -143,8 +143,9 @@ func (b *Boundary) decide(ctx context.Context, items []*item) error {
 	if cause := obstacle(items); cause != nil {
 		return b.hold(ctx, items, cause.Error())
 	}
-	// A pusher still has its commits after a crash. Files and requests are only in their stage.
-	if !items[0].MovesRefs {
+	// A pusher still has its commits after a crash. Files and requests are only in their
+	// stage, and what took a person's pass may have to go back to one.
+	if !items[0].MovesRefs || !needsNoPerson(items) {
 		if err := b.keepStages(ctx, items); err != nil {
 			return err
 		}

@@ -156,6 +156,8 @@ func (b *Boundary) sendAgain(ctx context.Context, items []*item) error {
 	return err
 }
 
+func needsNoPerson(items []*item) bool { return strictest(items) == facts.Allow || items[0].Deferred }
+
 // awaitPusher deals with items that only their pusher can send. They stay
 // admitted while their passes are good: a forge may still be at work, and the
 // same push may come again.
@@ -166,7 +168,7 @@ func (b *Boundary) awaitPusher(ctx context.Context, items []*item) error {
 			return err
 		}
 		state, reason := ledger.Held, short.Reason
-		if strictest(items) == facts.Allow || items[0].Deferred {
+		if needsNoPerson(items) {
 			state, reason = ledger.Stale, "it was allowed but did not land, and only its pusher can send it again"
 		}
 		for _, it := range items {

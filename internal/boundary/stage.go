@@ -30,8 +30,11 @@ func (s Stages) Root() string { return filepath.Join(s.home.State, "stages") }
 // New makes an empty folder for a door to fill. Defer Drop.
 func (s Stages) New() (name, dir string, err error) {
 	name = strings.ToLower(rand.Text())
-	dir, err = s.home.Dir("stages", name)
-	return name, dir, err
+	if _, err := s.home.Dir("stages"); err != nil {
+		return "", "", err
+	}
+	dir = filepath.Join(s.Root(), name)
+	return name, dir, os.Mkdir(dir, 0o700) // most stages are never synced
 }
 
 func (s Stages) path(name string) (string, error) {

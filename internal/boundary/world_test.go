@@ -23,6 +23,7 @@ type world struct {
 	b    *Boundary
 	step func(name string) error // a fault, or nil
 
+	wasCut   bool // its power has failed
 	blind    bool // Landed cannot tell
 	moved    bool // every target has moved
 	handOver bool // it acts as a forge's hook
@@ -34,7 +35,8 @@ type effect struct {
 	Time                    int64
 }
 
-func (w *world) file() string { return filepath.Join(w.b.home.State, "world") }
+// file is beside the state folder, where a power cut does not reach it.
+func (w *world) file() string { return w.b.home.State + ".world" }
 
 func appendLine(path string, value any) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"example.com/git-escrow/internal/fsutil/durable"
 )
 
 // Home says where the operator's files and escrow's state are.
@@ -59,7 +61,7 @@ func (h Home) RetiredKeysFile() string { return filepath.Join(h.State, "retired-
 // Dir returns a folder of the state that only its owner can open, made if missing.
 func (h Home) Dir(elem ...string) (string, error) {
 	dir := filepath.Join(append([]string{h.State}, elem...)...)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := durable.MkdirAll(dir); err != nil {
 		return "", fmt.Errorf("cannot use the state folder: %w; make it writable, or point ESCROW_HOME elsewhere", err)
 	}
 	return dir, nil

@@ -37,6 +37,24 @@ func place(path string, content []byte, mode fs.FileMode, move func(from, to str
 	return Sync(filepath.Dir(path))
 }
 
+// MkdirAll makes a folder and those above it that are missing, for their owner alone.
+func MkdirAll(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return os.MkdirAll(dir, 0o700) // it names what is in the way
+	}
+	if err := MkdirAll(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := Sync(parent); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return syncFileSystem(dir)
+}
+
 // Sync flushes one file or folder.
 func Sync(path string) error {
 	f, err := os.Open(path)
