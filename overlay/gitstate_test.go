@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,7 +101,7 @@ func TestRemoteTrackingBranchesComeFromTheRemote(t *testing.T) {
 func TestAnUnfinishedRebaseWaitsForResume(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sh("git switch -qc topic; echo topic > README.md; git commit -qam Topic; git switch -q main; echo main > README.md; git commit -qam Main")
+	w.sh(twoLinesThatConflict)
 	r := w.expect(w.run("git switch -q topic; git rebase main || true"), ledger.Held, "unfinished-operation")
 	_, err := w.approve(r)
 	w.refuses(err, "rebase", "--resume")
@@ -115,6 +116,32 @@ func TestATaskCanEndTheUsersMerge(t *testing.T) {
 	w.expect(w.sameAsPlain("echo both > README.md; git add -u"), ledger.Released)
 	w.expect(w.run("echo both > README.md; git commit -qa --no-edit"), ledger.Released)
 	w.prints("test ! -e .git/MERGE_HEAD; git status --porcelain; git log -1 --format=%p | wc -w", "2")
+}
+
+const twoLinesThatConflict = "git switch -qc topic; echo topic > README.md; git commit -qam Topic; git switch -q main; echo main > README.md; git commit -qam Main"
+
+func TestATaskCanEndTheUsersRebase(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(twoLinesThatConflict + "; git rebase main topic || true")
+	w.land(w.run("echo both > README.md; git add -u; git rebase --continue"))
+	w.prints("test ! -e .git/rebase-merge; git status -sb; git log --format=%s", "## topic\nTopic\nMain\nStart")
+}
+
+func TestAConflictLeftInReftablesWaitsForResume(t *testing.T) {
+	t.Parallel()
+	if exec.Command("git", "init", "--ref-format=reftable", t.TempDir()).Run() != nil {
+		t.Skip("this git has no reftables")
+	}
+	w := newWorld(t, "--ref-format=reftable")
+	w.sh(twoLinesThatConflict)
+	before := w.state(w.root)
+	for _, operation := range []string{"merge", "revert", "cherry-pick"} {
+		w.expect(w.run("git "+operation+" topic || true"), ledger.Held, "unfinished-operation")
+		w.equals(before)
+	}
+	w.sh("git cherry-pick topic || true")
+	w.expect(w.run("echo both > README.md; git add -u"), ledger.Released)
 }
 
 func TestALinkedWorktree(t *testing.T) {

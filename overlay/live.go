@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -206,11 +206,10 @@ func (l *Live) round(ended context.Context) {
 // usersOperation names a merge, a rebase or the like that the user has begun since the task did.
 func (l *Live) usersOperation(ctx context.Context) string {
 	for _, repo := range l.copy.Repos() {
-		for _, file := range operationFiles {
-			if _, err := os.Lstat(filepath.Join(l.copy.Host(repo).GitDir, file)); err == nil && git.OperationName(file) != "" {
-				if state, _ := l.agreedState(ctx, repo); state[git.KeyOperation+file] == "" {
-					return git.OperationName(file)
-				}
+		unfinished, _ := l.copy.Host(repo).Operations(ctx) // the round names the error
+		for _, key := range slices.Sorted(maps.Keys(unfinished)) {
+			if state, _ := l.agreedState(ctx, repo); state[key] == "" {
+				return unfinished[key]
 			}
 		}
 	}

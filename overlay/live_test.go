@@ -115,6 +115,18 @@ func TestLiveChangesFlowBothWays(t *testing.T) {
 	w.run("test ! -e new; test -z \"$(git status --porcelain)\"") // the next task gets nothing of it
 }
 
+func TestNothingFlowsDuringTheUsersRebase(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(twoLinesThatConflict)
+	l := w.startLive()
+	w.sh("git rebase main topic || true")
+	l.sees("grep -q 'middle of a git rebase' " + SignalsInside + "/notice")
+	l.do("echo a > a")
+	w.sh("test ! -e a; git rebase --abort")
+	l.shows("cat a", "a")
+}
+
 func TestALiveTasksRiskyPathWaitsByItself(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -80,7 +80,7 @@ func (g *stager) isSameFile(files *scanner, e entry) bool {
 
 // operationFiles are what git keeps while a merge, rebase or the like is under way.
 var operationFiles = strings.Fields(`MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_RR MERGE_AUTOSTASH AUTO_MERGE SQUASH_MSG
-	CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD gitstate.Rebase-merge gitstate.Rebase-apply sequencer
+	CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer
 	BISECT_LOG BISECT_START BISECT_TERMS BISECT_NAMES BISECT_EXPECTED_REV BISECT_ANCESTORS_OK`)
 
 // storeFinished removes the files of an operation that the user began and the task ended.

@@ -28,7 +28,11 @@ func (g *stager) chooseMoves(found *foundRepo, b *stagedRepo) error {
 		}
 		// An operation that the user began is theirs to end, unless the task went on with it.
 		if start[key] != "" {
-			if touched, err := g.copy.TouchedGit(g.ctx, filepath.Join(string(b.GitDir), file)); err != nil {
+			marker := filepath.Join(string(b.GitDir), file)
+			if g.copy.GitOriginal(marker) == nil { // it is in a reftable, and has its message beside it
+				marker = filepath.Join(string(b.GitDir), "MERGE_MSG")
+			}
+			if touched, err := g.copy.TouchedGit(g.ctx, marker); err != nil {
 				return err
 			} else if !touched {
 				continue

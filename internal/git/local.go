@@ -3,6 +3,7 @@ package git
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -105,7 +106,7 @@ func (e IndexEntry) String() string { return e.Mode + " " + e.ID + " " + e.Stage
 
 // inert prepares a call in the checkout that starts no hook or monitor.
 func (c *Checkout) inert(args ...string) call {
-	inert := At(c.GitDir).git(append([]string{"--work-tree=" + c.Root}, args...)...)
+	inert := At(c.GitDir).git(append([]string{"--work-tree=" + c.Root, "-c", "core.fsync=reference,index"}, args...)...)
 	inert.dir = c.Root
 	inert.env = append(inert.env, "GIT_COMMITTER_NAME=git-escrow", "GIT_COMMITTER_EMAIL=git-escrow@localhost")
 	return inert
@@ -164,8 +165,27 @@ func (c *Checkout) LocalState(ctx context.Context) (LocalState, error) {
 	if err != nil {
 		return nil, err
 	}
+	unfinished, err := c.Operations(ctx)
+	maps.Copy(state, unfinished)
+	return state, err
+}
+
+// Operations returns the part of the state that names unfinished operations.
+func (c *Checkout) Operations(ctx context.Context) (LocalState, error) {
+	state := LocalState{}
+	_, noReftables := os.Stat(filepath.Join(c.CommonDir, "reftable"))
 	for _, operation := range operations {
-		if _, err := os.Lstat(filepath.Join(c.GitDir, operation[0])); err == nil {
+		_, err := os.Lstat(filepath.Join(c.GitDir, operation[0]))
+		if err != nil && noReftables == nil && (operation[0] == "CHERRY_PICK_HEAD" || operation[0] == "REVERT_HEAD") {
+			// With reftables these are refs. The name in full tells them from a branch of that name.
+			found, refErr := c.inert("rev-parse", "--quiet", "--verify", "--symbolic-full-name", operation[0]).line(ctx)
+			if refErr != nil && !exited(refErr, 1) {
+				return nil, refErr
+			} else if refErr == nil && !strings.HasPrefix(found, "refs/") {
+				err = nil
+			}
+		}
+		if err == nil {
 			state[KeyOperation+operation[0]] = operation[1]
 		}
 	}
