@@ -61,6 +61,7 @@ linters:
           files: ["**/internal/git/**", "!$test"]
           allow:
             - $gostd
+            - example.com/git-escrow/internal/fsutil/durable
             - example.com/git-escrow/internal/process/child
             - example.com/git-escrow/internal/text
             - example.com/git-escrow/internal/process/waiting

@@ -60,7 +60,7 @@ func (w *Workspace) checkpoint(now bool) error {
 	if err := gob.NewEncoder(&encoded).Encode(w.agreed); err != nil {
 		return err
 	}
-	return errors.Join(stored.Replace(agreedFile(w.dir), encoded.Bytes(), false), w.copy.Checkpoint())
+	return errors.Join(stored.Replace(agreedFile(w.dir), encoded.Bytes(), true), w.copy.Checkpoint())
 }
 
 // agreedState returns the git state that the task's changes start from. The caller must not change it.

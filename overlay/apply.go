@@ -193,6 +193,9 @@ func (p *plan) buildRepo(ctx context.Context, scratch *nofollow.Folder, next pie
 	if err := made.AddToReflogs(ctx, "escrow: task "+p.stage.Task, b.reflog); err != nil {
 		return err
 	}
+	if err := nofollow.SyncTree(made.GitDir); err != nil {
+		return err
+	}
 	target, err := scratch.Below(".")
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"example.com/git-escrow/internal/facts"
 	"example.com/git-escrow/internal/facts/secrets"
 	"example.com/git-escrow/internal/ledger"
-	"example.com/git-escrow/overlay/internal/nofollow"
 	"example.com/git-escrow/overlay/internal/pool"
 	"example.com/git-escrow/overlay/internal/stored"
 )
@@ -67,12 +66,12 @@ func (w *Workspace) proposeFiles(ctx context.Context, end Ending) (*ledger.Recor
 	}
 	w.copy.Rest()
 	if w.state.GitUnchanged = len(settings) == 0 && s.leavesGitAlone(); w.state.GitUnchanged {
-		_ = stored.WriteJSON(pool.StateFile(w.dir), w.state, false) // without it, a resumed task keeps its git state
+		_ = stored.WriteJSON(pool.StateFile(w.dir), w.state, true) // without it, a resumed task keeps its git state
 	}
 	w.release()
 	record, err := w.door.boundary.ProposeOne(ctx, w.door, end.Group, s.proposal(name, w.task.ID, end.Actor))
 	if err != nil || record.State != ledger.Released {
-		_ = nofollow.SyncTree(w.dir) // it may be resumed after a crash
+		_ = w.flush() // it may be resumed after a crash
 		return record, settings, err
 	}
 	w.noteApplied()

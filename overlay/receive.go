@@ -200,6 +200,14 @@ func (d *delivery) deliver() error {
 	if err := d.lineage.Arriving(d.ctx); err != nil {
 		return err
 	}
+	// A file that a power cut has emptied would read as the task's change.
+	var temps []string
+	for _, a := range d.arrivals {
+		temps = append(temps, a.temp)
+	}
+	if err := d.incoming.SyncPaths(temps); err != nil {
+		return err
+	}
 	var refused error
 	if len(d.imports) > 0 {
 		busy := filepath.Join(d.signals(), "busy")

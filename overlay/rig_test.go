@@ -42,6 +42,8 @@ func TestMain(m *testing.M) {
 		err = Import(context.Background(), os.Stdin)
 	case "__mortal":
 		err = mortal(os.Args[2:])
+	case "__history":
+		err = playHistory(os.Args[2])
 	default:
 		os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 		os.Setenv("GIT_CONFIG_GLOBAL", "/nonexistent")

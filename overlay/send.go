@@ -55,7 +55,7 @@ func (l *Live) sendBatch(ctx context.Context, c changes, last bool) error {
 	if err != nil || b == nil {
 		return errors.Join(err, unsettled)
 	}
-	if err := l.lineage.Label(ctx); err != nil {
+	if err := errors.Join(l.lineage.Label(ctx), l.syncBatch(b)); err != nil {
 		return err
 	}
 	name, dir, err := l.door.boundary.Stages().New()
@@ -79,6 +79,20 @@ func (l *Live) sendBatch(ctx context.Context, c changes, last bool) error {
 		s.close()
 	}
 	return errors.Join(err, unsettled)
+}
+
+// syncBatch keeps a power cut from taking a batch out of the task's copy once the
+// checkout has it. A resumed task would otherwise seem to have undone its work.
+func (l *Live) syncBatch(b *batch) error {
+	var names []string
+	for _, e := range b.entries {
+		names = append(names, string(e.Path), path.Dir(string(e.Path)))
+	}
+	err := l.found.files.tree.SyncPaths(slices.Compact(slices.Sorted(slices.Values(names))))
+	if err == nil && slices.ContainsFunc(b.repos, func(r *foundRepo) bool { return len(r.moves()) > 0 }) {
+		err = l.copy.SyncGit()
+	}
+	return err
 }
 
 // collect is Collect while the task runs. It leaves for the end what is beside the

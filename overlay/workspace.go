@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"example.com/git-escrow/internal/checkouts"
@@ -37,6 +38,7 @@ type Workspace struct {
 	dir     string
 	state   pool.State
 	resumed bool
+	marked  bool // this run has noted that the copy is not on disk
 	lock    *os.File
 	copy    *workspace.Workspace
 	agreed  *agreed
@@ -45,8 +47,9 @@ type Workspace struct {
 	// migrated is the state in version 1, until its files have been brought over.
 	migrated *pool.State
 
-	stop  context.CancelFunc // ends the work in the background
-	swept chan struct{}      // closed when the trash is no longer being emptied
+	background sync.WaitGroup
+	stop       context.CancelFunc // ends that work
+	started    func() error       // records the run, once its copy is complete
 
 	lent  map[string][]string // by file, the entries to "always allow" that earlier tasks made
 	found *collection         // what Collect saw
@@ -91,13 +94,15 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 		return nil, fmt.Errorf("cannot open the workspace of task %.8s: %w", task.ID, err)
 	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	w.stop, w.swept = stop, make(chan struct{})
+	w.stop, w.started = stop, sync.OnceValue(func() error {
+		if err := stored.WriteJSON(pool.StateFile(w.dir), w.state, false); err != nil {
+			return err
+		}
+		return w.flushSoon(background)
+	})
 	w.state = pool.State{Version: pool.Version, Root: text.Raw(checkout.Root), Checkout: id, Pool: idle, Run: rand.Text()}
 	err = w.begin(ctx)
-	go func() {
-		defer close(w.swept)
-		pool.Tidy(background, home, time.Second)
-	}()
+	w.background.Go(func() { pool.Tidy(background, home, time.Second) })
 	if err != nil {
 		if !w.resumed {
 			_ = sandbox.RemoveAll(w.dir) // it may have filled the disk
@@ -110,8 +115,9 @@ func Open(ctx context.Context, door *Door, task *ledger.Task, checkout *git.Chec
 
 func (w *Workspace) begin(ctx context.Context) error {
 	last, err := pool.ReadState(w.dir)
-	if w.resumed = !errors.Is(err, fs.ErrNotExist); w.resumed && err != nil {
-		return err
+	w.resumed = !errors.Is(err, fs.ErrNotExist)
+	if markErr := w.markUnsynced(); markErr != nil || w.resumed && err != nil {
+		return cmp.Or(markErr, err)
 	}
 	if _ = os.RemoveAll(w.signals()); !w.resumed {
 		_ = os.Remove(agreedFile(w.dir))
@@ -191,7 +197,7 @@ func (w *Workspace) mounts(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sp
 	if err := w.finishMigration(); err != nil {
 		return spec, err
 	}
-	if err := stored.WriteJSON(pool.StateFile(w.dir), w.state, false); err != nil {
+	if err := w.started(); err != nil {
 		return spec, err
 	}
 	return w.outside.Keep(spec)
@@ -226,10 +232,13 @@ func (w *Workspace) note(format string, args ...any) {
 // Close ends the work in the background. What the task wrote stays, unless it has been applied.
 func (w *Workspace) Close() {
 	w.forgetCollection()
+	if w.marked && w.lock != nil && pool.Unfinished(w.door.home(), w.task.ID) {
+		_ = w.flush() // it has ended early, and may be resumed
+	}
 	w.release()
 	w.outside.Tidy()
 	w.stop()
-	<-w.swept
+	w.background.Wait()
 }
 
 // release lets others use the workspace.

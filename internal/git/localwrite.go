@@ -2,12 +2,16 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/text"
 )
 
@@ -20,8 +24,27 @@ type Move struct {
 
 // ApplyMoves changes the checkout's state, refs last and each from its Old.
 // It starts none of the repository's programs. After an error some moves may
-// have been made. The reason goes into the reflog.
+// have been made. After nil all are on disk. The reason goes into the reflog.
 func (c *Checkout) ApplyMoves(ctx context.Context, reason string, moves []Move) error {
+	if err := c.makeMoves(ctx, reason, moves); err != nil || len(moves) == 0 {
+		return err
+	}
+	// Git syncs none of these, whatever core.fsync says.
+	names := []string{c.GitDir + "/HEAD", c.CommonDir + "/config", c.CommonDir + "/logs/refs/stash", c.GitDir, c.CommonDir, c.CommonDir + "/reftable"}
+	for _, m := range moves {
+		if strings.HasPrefix(string(m.Key), "refs/") {
+			names = append(names, filepath.Dir(filepath.Join(c.CommonDir, string(m.Key))))
+		}
+	}
+	for _, name := range slices.Compact(names) {
+		if err := durable.Sync(name); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checkout) makeMoves(ctx context.Context, reason string, moves []Move) error {
 	of := func(prefix string) []Move {
 		return slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return !strings.HasPrefix(string(m.Key), prefix) })
 	}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/git-escrow/internal/fsutil/durable"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/gitstate"
 	"example.com/git-escrow/overlay/internal/nofollow"
@@ -210,7 +211,7 @@ func (j *Journal) finish() error {
 		}
 		return sandbox.RemoveAll(dir)
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
 	if err := stored.WriteJSON(ReceiptFile(dir), j, true); err != nil {
@@ -240,5 +241,8 @@ func keep(scratch, kept string) error {
 	if err := nofollow.Duplicate(scratch, kept+".new"); err != nil {
 		return err
 	}
-	return os.Rename(kept+".new", kept)
+	if err := nofollow.SyncTree(kept + ".new"); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(kept+".new", kept), durable.Sync(filepath.Dir(kept)))
 }

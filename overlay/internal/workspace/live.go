@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/stored"
 )
 
 // These keep the record of what both sides agree on, while changes flow between them.
@@ -74,7 +76,31 @@ func (w *Workspace) Checkpoint() error {
 		return nil
 	}
 	w.unsaved = false
-	return errors.Join(w.write(baselineName, w.Tree.appendTo(nil)), w.store(gitName, w.git))
+	return errors.Join(stored.Replace(w.in(baselineName), w.Tree.appendTo(nil), true), w.store(gitName, w.git, true))
+}
+
+// SyncGit makes durable what has been written to the task's git directories.
+func (w *Workspace) SyncGit() error {
+	top, err := nofollow.Open(w.dir)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	const coarsestTick = 2 * time.Second
+	began, since := time.Now(), w.syncedGit.Add(-coarsestTick)
+	var written []string
+	for _, dir := range w.git.Dirs {
+		_ = filepath.WalkDir(w.in(w.viewOf(dir)), func(name string, _ fs.DirEntry, _ error) error {
+			if time.Unix(0, stampAt(name).ctime).After(since) {
+				written = append(written, nofollow.Relative(name, w.dir))
+			}
+			return nil
+		})
+	}
+	if err = top.SyncPaths(written); err == nil {
+		w.syncedGit = began
+	}
+	return err
 }
 
 // LinkNewObjects lets the task read the objects that the user's repositories have

@@ -24,6 +24,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/task/sandbox"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/overlay/internal/stored"
 )
 
 // ScratchPrefix starts the name of a folder in which escrow prepares a change
@@ -51,14 +52,15 @@ type Workspace struct {
 	inPlace  string // the real path of dir, if the task sees the copies there
 	git      gitCopies
 
-	trusted  bool    // the copies differ from their entries only where touched says
-	touched  Touched // of the work tree
-	unsaved  bool    // Tree has changed
-	renewGit bool    // the bases are new, and the views are still to be made
-	mounted  bool
-	covered  []string            // the paths of the work tree that Mounts has replaced or removed
-	used     map[string]bool     // the copies that this refresh has made
-	borrowed map[string][]string // the object stores of each git directory, as the task sees them
+	trusted   bool    // the copies differ from their entries only where touched says
+	touched   Touched // of the work tree
+	unsaved   bool    // Tree has changed
+	renewGit  bool    // the bases are new, and the views are still to be made
+	mounted   bool
+	syncedGit time.Time           // when SyncGit last began
+	covered   []string            // the paths of the work tree that Mounts has replaced or removed
+	used      map[string]bool     // the copies that this refresh has made
+	borrowed  map[string][]string // the object stores of each git directory, as the task sees them
 }
 
 type gitCopies struct {
@@ -79,7 +81,7 @@ type touchedRecord struct {
 func Open(dir string, checkout *git.Checkout, excludes string) (*Workspace, error) {
 	w := &Workspace{dir: dir, checkout: checkout, excludes: excludes, Tree: &Entry{}}
 	var last touchedRecord
-	w.trusted = w.load(touchedName, &last) == nil && last.Boot != "" && last.Boot == bootID()
+	w.trusted = w.load(touchedName, &last) == nil && last.Boot != "" && last.Boot == BootID()
 	w.touched = last.Touched
 	_ = os.Remove(w.in(touchedName))
 	baseline, err := os.ReadFile(w.in(baselineName))
@@ -88,11 +90,6 @@ func Open(dir string, checkout *git.Checkout, excludes string) (*Workspace, erro
 		return w, fmt.Errorf("cannot read the record of the workspace %q: %w", dir, err)
 	}
 	return w, nil
-}
-
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(id)
 }
 
 func (w *Workspace) in(names ...string) string { return filepath.Join(w.dir, path.Join(names...)) }
@@ -105,21 +102,16 @@ func (w *Workspace) load(name string, v any) error {
 	return gob.NewDecoder(bytes.NewReader(content)).Decode(v)
 }
 
-func (w *Workspace) store(name string, v any) error {
+func (w *Workspace) store(name string, v any, durable bool) error {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(v); err != nil {
 		return err
 	}
-	return w.write(name, encoded.Bytes())
+	return stored.Replace(w.in(name), encoded.Bytes(), durable)
 }
 
-// write replaces a record, and does not wait for the disk.
-func (w *Workspace) write(name string, content []byte) error {
-	if err := os.WriteFile(w.in(name+".new"), content, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(w.in(name+".new"), w.in(name))
-}
+// FilesIn is Files for the workspace in dir.
+func FilesIn(dir string) string { return filepath.Join(dir, treeName) }
 
 // Files is the folder that holds the task's work tree.
 func (w *Workspace) Files() string { return w.in(treeName) }
@@ -241,12 +233,12 @@ func (w *Workspace) complete(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := errors.Join(w.dropUnused(), w.store(gitName, w.git)); err != nil {
+		if err := errors.Join(w.dropUnused(), w.store(gitName, w.git, false)); err != nil {
 			return err
 		}
 	}
 	if w.unsaved {
-		if err := w.write(baselineName, w.Tree.appendTo(nil)); err != nil {
+		if err := stored.Replace(w.in(baselineName), w.Tree.appendTo(nil), false); err != nil {
 			return err
 		}
 	}
@@ -281,7 +273,7 @@ func (w *Workspace) Touched(ctx context.Context) (_ Touched, err error) {
 // Rest notes that nothing has written to the work tree's copy since Touched, so
 // that the next refresh need not look at all of it.
 func (w *Workspace) Rest() {
-	_ = w.store(touchedName, touchedRecord{bootID(), w.touched}) // without it, that refresh looks at all
+	_ = w.store(touchedName, touchedRecord{BootID(), w.touched}, false) // without it, that refresh looks at all
 }
 
 // TouchedGit reports whether the task has written to a path in a git directory
