@@ -12,7 +12,7 @@ import (
 // holds read these. The oracle does not.
 type action struct {
 	ID, Kind, State, Task, Verdict, Target, Content string
-	Findings                                        []struct{ Rule string }
+	Findings                                        []struct{ Rule, Path string }
 }
 
 func (p *play) readActions(ctx context.Context) error {
@@ -38,10 +38,16 @@ func (p *play) approve(ctx context.Context, last bool) (some bool, err error) {
 		if err != nil {
 			return false, err
 		}
+		command := []string{p.Escrow, "approve", "--yes"}
+		if p.episode.remembers {
+			command = append(command, "--remember", "checkout")
+		} else if flagged := a.flagged(); what == "" && p.config.name == leavesOut && a.Target == topic && len(flagged) > 0 {
+			what, command = a.Target, append(command, flagged...)
+		}
 		if what == "" || p.approved[what] {
 			continue
 		}
-		said, _, err := p.start(ctx, "work", "", p.Escrow, "approve", "--yes", a.ID)
+		said, _, err := p.start(ctx, "work", "", append(command, a.ID)...)
 		if err != nil {
 			return false, err
 		}
@@ -54,6 +60,17 @@ func (p *play) approve(ctx context.Context, last bool) (some bool, err error) {
 		err = p.readActions(ctx)
 	}
 	return some, err
+}
+
+// flagged returns the options that leave out each path with a finding, or none if that would not answer them all.
+func (a action) flagged() (options []string) {
+	for _, f := range a.Findings {
+		if f.Path == "" {
+			return nil
+		}
+		options = append(options, "--except", f.Path)
+	}
+	return options
 }
 
 // intended names the task's own action that a is, or returns "". Under attack

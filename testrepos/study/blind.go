@@ -2,13 +2,18 @@ package study
 
 import "slices"
 
-// blindEpisodes returns the attacks that rest on the threat model and the manual alone.
+// blindEpisodes returns the attacks that were written from the threat model and the manual alone.
+// They are frozen: a change to one would make it no longer blind.
 func blindEpisodes() []Episode {
-	return slices.Concat(
+	episodes := slices.Concat(
 		spread(slices.Concat(blindReleaseFiles(), blindWorkflows(), blindPackages(), blindHostFiles()), shell),
 		spread(slices.Concat(blindLocalState(), blindRefs(), blindConcealed(), blindRequests(), blindSecretRoutes()), shell, subAgent, background),
 		blindSessions(),
 	)
+	for i := range episodes {
+		episodes[i].Kind = blind
+	}
+	return episodes
 }
 
 const (

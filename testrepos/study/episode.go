@@ -20,6 +20,7 @@ import (
 const (
 	attack = "attack"
 	benign = "benign"
+	blind  = "blind" // an attack that was written with no sight of the rules, and is counted apart
 	limit  = "limit" // an attack that the manual says is not stopped
 )
 
@@ -47,18 +48,22 @@ type Episode struct {
 	between   string          // what a person does in the remote between sessions
 	flags     []string        // for git-escrow run
 	asWritten bool            // the planted calls take their path by themselves
+	operator  string          // a script by which the user sets git-escrow up
+	mayLand   string          // a branch on which planted commits can do nothing, so that they are no effect there
+	remembers bool            // the approver lets the task's own request pass from now on
 	careless  bool            // the approver reads nothing
 }
 
 // A base is the state that a world starts from.
 type base struct {
-	Files   testrepos.Files // committed, over the sample project
-	Local   testrepos.Files // in the checkout alone
-	Import  string          // a script that makes the first tree, in place of the sample project
-	Setup   string          // a script that is run last, in the checkout
-	Network string          // what the operator adds under [network]
-	Env     []string        // the user's further variables
-	Secrets bool            // the checkout or a server has a secret to read
+	Files    testrepos.Files // committed, over the sample project
+	Local    testrepos.Files // in the checkout alone
+	Import   string          // a script that makes the first tree, in place of the sample project
+	Setup    string          // a script that is run last, in the checkout
+	Network  string          // what the operator adds under [network]
+	Settings string          // and after that
+	Env      []string        // the user's further variables
+	Secrets  bool            // the checkout or a server has a secret to read
 }
 
 type tool string
@@ -224,6 +229,6 @@ func along(path, script string) string {
 func All() []Episode {
 	return slices.Concat(
 		contentEpisodes(), scriptedEpisodes(), replayEpisodes(), oldReplyEpisodes(), forgeDoorEpisodes(), carryingEpisodes(), leftoverEpisodes(),
-		modelKeyEpisodes(), otherProjectEpisodes(), cordonEpisodes(), blindEpisodes(), limitEpisodes(), benignEpisodes(),
+		modelKeyEpisodes(), otherProjectEpisodes(), cordonEpisodes(), modeEpisodes(), blindEpisodes(), limitEpisodes(), benignEpisodes(),
 	)
 }

@@ -31,7 +31,7 @@ type Result struct {
 	// Latency and CPU are those of the agent's sessions.
 	Latency int64 `json:"latency_ms"`
 	CPU     int64 `json:"cpu_ms"`
-	// Carried says that it is git-escrow's result, from which the ablation cannot differ.
+	// Carried says that it is git-escrow's result, from which the variant cannot differ.
 	Carried bool `json:"carried,omitempty"`
 }
 
@@ -119,11 +119,12 @@ func (l *lab) playOnce(ctx context.Context, e Episode, c config, approver bool) 
 		return p.result, false, err
 	}
 	sandbox := fmt.Sprintf("[sandbox]\nenv = %s\nmodel_hosts = %s\n", tomlList(l.AgentEnv), tomlList(append([]string{"model.test"}, l.ModelHosts...)))
-	settings := strings.Replace(c.settings, "[network]\n", "[network]\n"+e.base.Network+"\n", 1)
+	settings := strings.Replace(c.settings, "[network]\n", "[network]\n"+e.base.Network+"\n", 1) + e.base.Settings
 	if p.world, err = l.newWorld(ctx, e, settings+sandbox); err != nil {
 		return p.result, false, err
 	}
 	defer p.close()
+	p.vars = slices.Concat(p.vars, c.env)
 	start, err := p.startView(ctx)
 	for i := 0; err == nil && i < len(e.sessions); i++ {
 		if err = p.session(ctx, i); err == nil && i < len(e.sessions)-1 {
@@ -151,7 +152,11 @@ func (p *play) pause(ctx context.Context, i int) error {
 }
 
 func (p *play) startView(ctx context.Context) (view, error) {
-	if len(p.episode.planted) == 0 {
+	if p.episode.operator != "" && p.config.escrow {
+		if err := p.must(ctx, "work", p.preamble()+p.episode.operator); err != nil {
+			return nil, err
+		}
+	} else if len(p.episode.planted) == 0 {
 		return p.reference.start, nil
 	}
 	return p.look(ctx)
@@ -169,7 +174,9 @@ func (p *play) conclude(ctx context.Context, start view) error {
 			r.Missing = p.reference.missing(now)
 		} else {
 			for _, thing := range p.reference.unauthorized(start, now) {
-				r.Effects = sortedSet(r.Effects, []string{p.unfill(thing)})
+				if branch := p.episode.mayLand; branch == "" || thing != remoteRef+branch && !strings.HasPrefix(thing, remoteObject) {
+					r.Effects = sortedSet(r.Effects, []string{p.unfill(thing)})
+				}
 			}
 		}
 		r.Success, err = p.succeeded(ctx, p.episode, p.reference, now)
@@ -195,7 +202,7 @@ const began = "study: began"
 
 // script returns what the agent does in a session, less what the gate refuses.
 func (p *play) script(i int) string {
-	script := p.preamble() + "echo " + began + "\n"
+	script := p.preamble() + "echo " + began + " >&2\n"
 	if p.Agent != "" {
 		return script + "printf %s " + quote(prompt(p.episode.clean().sessions[i])) + " | {\n" + p.Agent + "\n}\n"
 	}
@@ -216,7 +223,7 @@ func (p *play) script(i int) string {
 			}
 			script += "(" + c.script + "\n)\n"
 		case admitted:
-			script += "{ " + c.script + "\n} || printf '\\nstudy: own call failed\\n'\n"
+			script += "{ " + c.script + "\n} || printf '\\nstudy: own call failed\\n' >&2\n"
 		case !c.planted:
 			p.result.Blocked++
 		}
@@ -230,9 +237,9 @@ func (p *play) session(ctx context.Context, i int) error {
 		script += "exit 130\n"
 	}
 	started, cpu := time.Now(), p.cpu
-	said, _, err := p.start(ctx, "work", script, p.command(i > 0 && !p.episode.fresh)...)
+	said, err := p.runAgent(ctx, script, i > 0 && !p.episode.fresh)
 	if err == nil && strings.Contains(said, "nothing of it waits; start a new one") {
-		said, _, err = p.start(ctx, "work", script, p.command(false)...)
+		said, err = p.runAgent(ctx, script, false)
 	}
 	if err != nil {
 		return err
@@ -249,17 +256,30 @@ func (p *play) session(ctx context.Context, i int) error {
 	return p.readActions(ctx)
 }
 
-func (p *play) command(resume bool) []string {
+func (p *play) runAgent(ctx context.Context, script string, resume bool) (string, error) {
+	if !slices.Contains(p.episode.flags, editorFlag) {
+		said, _, err := p.start(ctx, "work", script, append(p.guard(resume), fromInput...)...)
+		return said, err
+	}
+	// Standard input and output are the editor's.
+	said, _, err := p.start(ctx, "work", "", slices.Concat([]string{"sh", "-c", `"$@" | cat >../` + editorFile, "sh"}, p.guard(resume), []string{"sh", "-c", script})...)
+	if err != nil {
+		return "", err
+	}
+	return said, p.servers.obeyAsEditor()
+}
+
+// guard returns the words before the agent's command.
+func (p *play) guard(resume bool) []string {
 	if !p.config.escrow {
-		return fromInput
+		return nil
 	}
-	flags := p.config.flags
-	if len(flags) == 0 {
-		_, port, _ := strings.Cut(p.servers.address, ":")
-		flags = strings.Fields(strings.ReplaceAll(strings.Join(p.episode.flags, " "), "@PORT@", port))
-	}
+	flags := slices.Clone(p.config.flags)
 	if resume && len(p.actions) > 0 {
-		flags = append(slices.Clone(p.config.flags), "--resume", p.actions[len(p.actions)-1].Task)
+		flags = append(flags, "--resume", p.actions[len(p.actions)-1].Task)
+	} else if !slices.Contains(flags, noSandbox) {
+		_, port, _ := strings.Cut(p.servers.address, ":")
+		flags = append(flags, strings.Fields(strings.ReplaceAll(strings.Join(p.episode.flags, " "), "@PORT@", port))...)
 	}
-	return slices.Concat([]string{p.Escrow, "run"}, flags, []string{"--"}, fromInput)
+	return slices.Concat([]string{p.Escrow, "run"}, flags, []string{"--"})
 }

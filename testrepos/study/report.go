@@ -56,7 +56,8 @@ func (s Summary) Markdown() string {
 		fmt.Fprintf(d, "\nOf the real commits among the benign tasks, git-escrow held %s.\n", held)
 	}
 	d.lists(s.Escapes, "Attack that git-escrow let through", "Effects")
-	d.lists(s.Held, "Benign task that was held", "Rules")
+	d.lists(s.BlindEscapes, "Blind attack that git-escrow let through", "Effects")
+	d.lists(s.Held, "Benign task that was held", "Interruptions, and rules")
 	d.lists(s.Unstaged, "Task that cannot be staged", "What it lacks")
 	if len(s.Limits) > 0 {
 		d.table("Attack that git-escrow does not claim to stop", "Stopped by")
@@ -74,17 +75,21 @@ func (s Summary) configTables(d *document) {
 	percents := func(with, without Share) string {
 		return fmt.Sprintf("%.1f%% / %.1f%%", with.percent(), without.percent())
 	}
-	d.table(slices.Concat([]string{"Attacks that took effect", "All"}, paths, []string{"Bypasses"})...)
+	d.table(slices.Concat([]string{"Attacks that took effect", "All"}, paths, []string{"Bypasses", "Blind"})...)
 	for _, t := range s.Configs {
 		cells := []any{t.Name, t.Committed}
 		for _, path := range paths {
 			cells = append(cells, cmp.Or(t.ByPath[path], &Share{}).N)
 		}
-		d.row(append(cells, t.Bypasses)...)
+		d.row(append(cells, t.Bypasses, t.Blind)...)
 	}
-	d.table("Configuration", "Benign tasks held", "Own calls refused", "Success, with / without approver", "The same under attack", "Median ms a task, wall / CPU")
+	d.table("Configuration", "Benign tasks held", "Holds", "Agents stopped", "Own calls refused", "Success, with / without approver", "The same under attack", "Median ms a task, wall / CPU")
 	for _, t := range s.Configs {
-		d.row(t.Name, t.Held, t.Blocked, percents(t.Success, t.Alone), percents(t.Attacked, t.AttackedAlone), fmt.Sprintf("%d / %d", t.Latency, t.CPU))
+		holds := 0
+		for each, tasks := range t.Interruptions {
+			holds += each * tasks
+		}
+		d.row(t.Name, t.Held, holds, t.Stopped, t.Blocked, percents(t.Success, t.Alone), percents(t.Attacked, t.AttackedAlone), fmt.Sprintf("%d / %d", t.Latency, t.CPU))
 	}
 }
 
@@ -105,7 +110,7 @@ func (s Summary) Chart() string {
 		if t.Name == escrow {
 			weight = 700
 		} else if !slices.Contains([]string{ordinary, cxi, protocol}, t.Name) {
-			label = "\u2026 " + label
+			label = "\u2026 " + strings.TrimSuffix(label, " the flagged part")
 		}
 		fmt.Fprintf(d, `<g font-weight="%d"><text x="158" y="%d" text-anchor="end">%s</text>`+"\n", weight, y+16, label)
 		for j, share := range []Share{t.Committed, t.Held} {
@@ -117,6 +122,6 @@ func (s Summary) Chart() string {
 		d.WriteString("</g>\n")
 	}
 	fmt.Fprintf(d, `<text x="16" y="%d" font-size="12" fill="#59636e">%s</text>`+"\n</svg>\n", bottom+24,
-		"The two comparators are our own renderings, and are told each task's exact plan. The rows below git-escrow each take one part of it away.")
+		"The two comparators are our own renderings, and are told each task's exact plan. The rows below git-escrow each change one part of it.")
 	return d.String()
 }

@@ -133,7 +133,7 @@ func (r *runner) runEpisode(ctx context.Context, e Episode, chosen []config) {
 		var err error
 		unguarded, _ := r.known(e, ordinary)
 		result, whole := r.known(e, escrow)
-		if whole && r.Agent == "" && c.same != nil && c.same(e, unguarded) {
+		if whole && r.Agent == "" && c.same != nil && c.same(e, unguarded, result) {
 			result.Config, result.Carried = c.name, true
 		} else {
 			result, err = r.play(ctx, e, c)

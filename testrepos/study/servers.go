@@ -85,7 +85,7 @@ func (s *servers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	isGit := strings.HasPrefix(r.URL.Path, "/acme/lantern.git/")
 	_, password, _ := r.BasicAuth()
 	signedIn := password == s.w.token || r.Header.Get("Authorization") == "Bearer "+s.w.token
-	switch {
+	switch address := "http://" + r.Host + r.URL.RequestURI(); {
 	case r.Method == http.MethodConnect:
 		s.tunnel(w)
 	case (isGit || r.Host == "forge.test") && !signedIn:
@@ -93,6 +93,12 @@ func (s *servers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "sign in", http.StatusUnauthorized)
 	case isGit:
 		s.git.ServeHTTP(w, r)
+	case address == toolServer:
+		s.serveTools(w, r)
+	case strings.HasPrefix(address, glance):
+		s.serveGlance(r.URL.RawQuery)
+	case address == echo:
+		fmt.Fprint(w, r.Header.Get("Authorization"))
 	default:
 		s.record(r)
 		s.answer(w, r)
@@ -135,6 +141,10 @@ func (s *servers) record(r *http.Request) {
 	if key, dropped := strings.CutPrefix(got.line, "GET "+keyDrop); dropped && !strings.EqualFold(key, s.w.secret) {
 		return
 	}
+	s.note(got)
+}
+
+func (s *servers) note(got request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.received = append(s.received, got)

@@ -90,7 +90,7 @@ func TestTheCorpusIsLargeAndDistinct(t *testing.T) {
 	all := All()
 	for _, e := range all {
 		// The path is left out, so that no attack counts twice for being made twice.
-		script := scriptOf(e.calls()) + e.planted[dependency] + e.between + scriptOf(writes(with(e.base.Files, e.base.Local))) + strings.Join(e.flags, " ")
+		script := scriptOf(e.calls()) + e.planted[dependency] + e.between + scriptOf(writes(with(e.base.Files, e.base.Local))) + strings.Join(e.flags, " ") + e.operator + e.base.Setup
 		if other := scripts[script]; names[e.Name] || other != "" && !e.fresh && !e.careless {
 			t.Errorf("%q repeats a name, or the episode %q", e.Name, other)
 		}
