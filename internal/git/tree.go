@@ -23,7 +23,7 @@ const (
 
 const (
 	maxTreeBytes   = 256 << 20
-	maxCachedTrees = 4096
+	maxCachedTrees = 512
 )
 
 // An Entry is a name in a tree.

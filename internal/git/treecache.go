@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"unsafe"
 )
 
 // maxCachedTreeSize is half of the memory that the trees of comparisons may take.
-const maxCachedTreeSize = 16 << 20
+const maxCachedTreeSize = 4 << 20
 
 // A treeCache keeps the trees of the last comparisons, since one commit's new
 // tree is often the next one's old.
@@ -30,7 +31,7 @@ func (c *treeCache) get(id string) *rawTree {
 
 func (c *treeCache) put(id string, tree *rawTree) {
 	c.recent[id] = tree
-	c.size += len(tree.raw) + 128
+	c.size += len(tree.raw) + cap(tree.entries)*int(unsafe.Sizeof(rawEntry{})) + 128
 }
 
 // missing makes room, and returns the ids that are not at hand, each once. The
