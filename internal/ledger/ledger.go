@@ -167,6 +167,9 @@ func (l *Store) update(ctx context.Context, change func(*Tx) error) error {
 		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
 	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit
+	if _, err := l.upToDate(ctx, raw); err != nil { // a newer program may have migrated it since it was opened
+		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
+	}
 	tx := &Tx{Edit{reader: reader{raw}, Now: l.Now(), ledger: &l.View}}
 	if err := change(tx); err != nil {
 		return l.engine.explain(err)

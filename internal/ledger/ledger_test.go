@@ -195,7 +195,11 @@ func newerLedgersAreRefused(t *testing.T, opts Options) {
 	l, ctx := connect(t, opts), t.Context()
 	tx, err := l.engine.begin(ctx)
 	check(t, err)
-	check(t, errors.Join(l.engine.setVersion(ctx, tx, Version+1), tx.Commit(), l.Close()))
+	check(t, errors.Join(l.engine.setVersion(ctx, tx, Version+1), tx.Commit()))
+	if err := save(ctx, l, heldPush("late")); err == nil || !strings.Contains(err.Error(), "newer git-escrow") {
+		t.Errorf("a write to a ledger that was migrated meanwhile gave %v", err)
+	}
+	check(t, l.Close())
 	before, _ := os.ReadFile(filepath.Join(opts.Dir, FileName))
 	if _, err := Connect(ctx, opts); err == nil || !strings.Contains(err.Error(), "newer git-escrow") {
 		t.Errorf("a newer ledger gave %v", err)

@@ -86,7 +86,7 @@ func (l *Ledger) migrate(ctx context.Context) error {
 	return tx.Commit()
 }
 
-func (l *Ledger) upToDate(ctx context.Context, q querier) (bool, error) {
+func (l *View) upToDate(ctx context.Context, q querier) (bool, error) {
 	n, err := l.engine.version(ctx, q)
 	if err == nil && (n > Version || n < 0) {
 		err = fmt.Errorf("its format is version %d, and this git-escrow reads up to version %d; install a newer git-escrow", n, Version)
