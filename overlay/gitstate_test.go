@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"example.com/git-escrow/internal/git"
 	"example.com/git-escrow/internal/ledger"
 	"example.com/git-escrow/overlay/internal/nofollow"
+	"example.com/git-escrow/testrepos"
 )
 
 func TestGitStateComesBack(t *testing.T) {
@@ -129,9 +131,12 @@ func TestATaskCanEndTheUsersRebase(t *testing.T) {
 }
 
 func TestAConflictLeftInReftablesWaitsForResume(t *testing.T) {
-	t.Parallel()
 	if exec.Command("git", "init", "--ref-format=reftable", t.TempDir()).Run() != nil {
-		t.Skip("this git has no reftables")
+		newer, err := filepath.EvalSymlinks(testrepos.Need(t, "newer-git"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("PATH", filepath.Dir(newer)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	}
 	w := newWorld(t, "--ref-format=reftable")
 	w.sh(twoLinesThatConflict)

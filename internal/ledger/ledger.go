@@ -166,7 +166,7 @@ func (l *Store) update(ctx context.Context, change func(*Tx) error) error {
 	if won(); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}
-	defer raw.Rollback() //nolint:errcheck // it has nothing to do after a commit
+	defer raw.Rollback()                            //nolint:errcheck // it has nothing to do after a commit
 	if _, err := l.upToDate(ctx, raw); err != nil { // a newer program may have migrated it since it was opened
 		return fmt.Errorf("%w: %w", ErrUnwritable, l.engine.explain(err))
 	}

@@ -106,7 +106,7 @@ func namedBy(name, role string, content []byte) (paths []string) {
 		}
 	case match.Is(ext, ".json .jsonc .yml .yaml .toml"):
 		document, _ := (&file{path: name, content: content}).decode()
-		paths = scriptsInAll(commandsOf(name, role, document))
+		paths = scriptsInAll(commandsOf(role, document))
 	case match.Is(interpreter, script.Shells), !hasShebang && (match.Is(ext, ".sh .bash .zsh .ps1") || ext == "" || path.Base(name)[0] == '.'):
 		paths = scriptsIn(script.Read(code, 0).Commands, name)
 	case hasShebang, match.Is(ext, scriptEnds):
@@ -116,7 +116,7 @@ func namedBy(name, role string, content []byte) (paths []string) {
 }
 
 // commandsOf returns the values of a settings file that are run unasked, as shell code.
-func commandsOf(name, role string, document node) (commands []string) {
+func commandsOf(role string, document node) (commands []string) {
 	keys := "command args run entry extends hooks source"
 	switch {
 	case role == roleInstallHook:
