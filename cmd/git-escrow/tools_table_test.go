@@ -47,8 +47,7 @@ keeps something from it, [escrow says so](running.md#when-something-is-missing).
 ## What differs from outside
 
 - **Java** gets the proxy and its roots from ~JAVA_TOOL_OPTIONS~, and so prints a line about that variable on standard error.
-- **Maven and Gradle with several repositories** ask each in turn. Look-ups that fail [are counted](network.md#what-a-read-may-tell),
-  so a first build can be held, once for each repository.
+- **Maven and Gradle with several repositories** ask each in turn. A look-up [counts](network.md#what-a-read-may-tell) only if none of them has the artifact.
 - **mise** gets the tools of your own settings, and not their variables or tasks.
 - **git-crypt** works because the task has its key, and can read all that it hides.
 - **gRPC** calls are writes, so [each method is held](network.md#grpc-and-websockets) until you have it remembered.
