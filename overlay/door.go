@@ -164,6 +164,9 @@ func (d *Door) release(ctx context.Context, r *ledger.Record, p *plan) error {
 	if err := p.obstacle(); err != nil {
 		return journal.Refuse(err)
 	}
+	if err := d.muteReflogs(ctx, p); err != nil {
+		return journal.Refuse(err)
+	}
 	if err := d.apply(ctx, p, r.ID); err != nil {
 		return err
 	}

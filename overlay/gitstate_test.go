@@ -179,6 +179,15 @@ func TestAnAddedWorkTreeComesBackAsOne(t *testing.T) {
 	w.prints("git worktree list | wc -l; git branch --list feature; test ! -e ../feature", "2")
 }
 
+func TestALabelledTaskLeavesNoWordsInAReflog(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.expect(w.run(`git update-ref --create-reflog -m hidden refs/heads/kept HEAD
+		git update-ref --create-reflog -m 'checkout: moving from hidden to main' refs/heads/other HEAD; git switch -qc side`,
+		func(task *ledger.Task) { task.Labels = []string{"secret"} }), ledger.Released)
+	w.prints("! grep -r hidden .git/logs; git reflog -1 --format=%gs kept; git switch -q -; git branch --show-current", "in a task that had read a secret\nmain")
+}
+
 func TestReflogsComeBackWithTheirCommits(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

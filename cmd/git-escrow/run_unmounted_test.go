@@ -77,6 +77,16 @@ func TestWithoutMountsAnAgentKeepsItsConversationsAndItsMemoryIsJudged(t *testin
 	}
 }
 
+func TestWithoutMountsAConversationKeepsTheLabel(t *testing.T) {
+	w, _ := newUnmountedWorld(t)
+	w.user("git remote set-head origin -a; echo app.log > .git/info/exclude")
+	w.work.Write(testrepos.Files{"app.log": "GITHUB_TOKEN=" + testrepos.MadeUpToken() + "\n"})
+	const file = `~/.claude/projects/$(printf %s "$PWD" | tr -c a-zA-Z0-9 -)/1.jsonl`
+	w.task(exitDone, "("+disguise+"; echo) > "+file, "--profile", "claude")
+	w.task(exitDone, pushing("ls "+file+" | wc -l", "other"), "--profile", "claude")
+	w.wantPushHeld(pushing("cat "+file, "leak"), "--profile", "claude")
+}
+
 func TestWithoutMountsTheTerminalHasJobControl(t *testing.T) {
 	w, backEnd := newUnmountedWorld(t, "bash")
 	s := newUsersShell(w)

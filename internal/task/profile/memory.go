@@ -134,7 +134,9 @@ func (v *Session) Follow(tracker *lineage.Tracker) {
 			kept = append(kept, lineage.Kept{Folder: text.Raw(folder), Glob: "**", Shown: folder})
 		}
 		for _, name := range c.Conversations {
-			shared(c.state.path(name))
+			if c.task.Workspace == "" { // otherwise they are copied, and among the logs
+				shared(c.state.path(name))
+			}
 		}
 		for _, name := range c.Private {
 			shared(filepath.Join(c.kept, name))
