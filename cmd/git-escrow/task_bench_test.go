@@ -12,7 +12,7 @@ import (
 	"example.com/git-escrow/testrepos"
 )
 
-var taskTests = flag.Int("task-tests", 100, "how many test files BenchmarkTask's project has")
+var taskTests = flag.Int("task-tests", 36, "how many test files BenchmarkTask's project has")
 
 // taskSteps are what the scripted agent does.
 var taskSteps = [][2]string{
@@ -77,8 +77,8 @@ func timeTask(w *networkWorld, args []string, spent map[string]float64) {
 // npmWorld has a project of 500 source files, and a registry with its 200 dependencies of 25 files each.
 func npmWorld(b *testing.B) *networkWorld {
 	w := startNetworkWorld(b, "", "npm")
-	w.env = append(w.env, "NODE_EXTRA_CA_CERTS="+w.root+"/roots.pem")
-	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\nupdate-notifier=false\n"})
+	w.env = append(w.env, "npm_config_cafile="+w.root+"/roots.pem")
+	w.write(testrepos.Files{"home/.npmrc": "registry=https://npm.test/\nupdate-notifier=false\nfetch-retries=0\n"})
 	w.reply("POST npm.test/-/npm/v1/security/", "{}")
 	module := func(seed int) string {
 		var code strings.Builder
