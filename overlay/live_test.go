@@ -115,6 +115,17 @@ func TestLiveChangesFlowBothWays(t *testing.T) {
 	w.run("test ! -e new; test -z \"$(git status --porcelain)\"") // the next task gets nothing of it
 }
 
+func TestObjectsThatAKilledRunLinkedAreLinkedAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	l := w.startLive()
+	// The record lacks these folders, and an object that is half copied.
+	w.sh(`id=$(echo mine | git hash-object --stdin); rest=${id#??}; cd ` + l.space.dir + `/objects/*
+		mkdir -p $(printf '%02x ' $(seq 0 255)); echo half > ${id%$rest}/$rest`)
+	w.sh("echo mine > mine; git add mine; git commit -qm Mine")
+	l.sees(`test "$(git show HEAD:mine)" = mine`)
+}
+
 func TestNothingFlowsDuringTheUsersRebase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

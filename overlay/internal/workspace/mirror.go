@@ -367,6 +367,10 @@ func (v *folderSync) make(e *Entry) (err error) {
 	if err := v.open(); err != nil {
 		return err
 	}
+	// After a kill, an additive run meets names that no entry has.
+	if v.additive && e.kind != nofollow.Dir {
+		_ = unix.Unlinkat(v.to, e.Name, 0) // it may be half copied
+	}
 	switch e.kind {
 	case nofollow.File:
 		v.placed.Add(1)
@@ -374,7 +378,10 @@ func (v *folderSync) make(e *Entry) (err error) {
 	case nofollow.Link:
 		err = unix.Symlinkat(e.link, v.to, e.Name)
 	default:
-		return unix.Mkdirat(v.to, e.Name, 0o700)
+		if err := unix.Mkdirat(v.to, e.Name, 0o700); !v.additive || !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		return nil
 	}
 	if err != nil {
 		return err
