@@ -1,6 +1,7 @@
 package ci_test
 
 import (
+	"fmt"
 	"testing"
 
 	"example.com/git-escrow/testrepos"
@@ -44,6 +45,7 @@ func TestWhatAPrivilegedJobRunsIsGuarded(t *testing.T) {
 		{"a file that a later step's variable loads", runs("echo NODE_OPTIONS=--require=./tools/b >>$GITHUB_ENV", one("tools/b.js")), edited("tools/b.js"), held},
 		{"a file that a step's variable loads", both(step(release, "{run: ruby x, env: {RUBYOPT: -r./tools/b}}"), one("tools/b.rb")), edited("tools/b.rb"), held},
 		{"a program that PATH finds first", runs("echo $PWD/bin >>$GITHUB_PATH", one("bin/b")), edited("bin/npm"), held},
+		{"a program at the end of a long PATH", runs("export PATH="+longPath+"bin", one("bin/b")), edited("bin/npm"), "ci-unreadable"},
 		{"a program on PATH that nothing runs", runs("export PATH=bin:$PATH", one("bin/b")), edited("bin/b"), ""},
 		{"a module that hides one of Python's own", runs("python tools/b.py", files{"tools/b.py": "import os as o, json; import re\n"}), edited("tools/json/__init__.py"), held},
 		{"a script that is only checked", runs("shellcheck tools/b.sh", one("tools/b.sh")), edited("tools/b.sh"), ""},
@@ -144,3 +146,11 @@ func TestOtherSystemsAreKnownByPath(t *testing.T) {
 		{"a bundle with a test", bundled, files{"dist/index.js": "2\n", "src/index.test.js": "2\n"}, "action-bundle"},
 	})
 }
+
+// longPath has more folders than are followed.
+var longPath = func() (dirs string) {
+	for i := range 300 {
+		dirs += fmt.Sprint("d", i, ":")
+	}
+	return dirs
+}()

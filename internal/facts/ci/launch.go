@@ -42,8 +42,11 @@ func (t *tracer) command(words []string, at workDir) {
 	case words[0] == script.Imports:
 		t.followImport(args[0], at)
 	case words[0] == script.Searches:
-		if dir := (workPath{args[0], at}); len(t.path) < maxChoices && !slices.Contains(t.path, dir) {
+		if dir := (workPath{args[0], at}); !slices.Contains(t.path, dir) {
 			t.path = append(t.path, dir)
+		}
+		if len(t.path) > maxChoices {
+			t.traced = maxTraced + 1
 		}
 	case match.Is(name, "awk gawk mawk sed"):
 		for _, program := range flagValues(args, "-f --file") {
