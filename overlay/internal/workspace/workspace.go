@@ -114,7 +114,7 @@ func (w *Workspace) store(name string, v any, durable bool) error {
 func FilesIn(dir string) string { return filepath.Join(dir, treeName) }
 
 // Files is the folder that holds the task's work tree.
-func (w *Workspace) Files() string { return w.in(treeName) }
+func (w *Workspace) Files() string { return FilesIn(w.dir) }
 
 // Repos returns the checkout, then the repositories in it, outer before inner.
 func (w *Workspace) Repos() []*Repo { return w.git.Repos }
